@@ -1,0 +1,28 @@
+//: *
+#include <math.h>
+#include <stddef.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <type_traits>
+
+#ifdef _WIN32
+#define HYB_EXPORT extern "C" __declspec(dllexport)
+#else
+#define HYB_EXPORT extern "C" __attribute__((visibility("default")))
+#endif
+
+//: HYB_NOINLINE
+#if defined(__CUDACC__)
+#define HYB_NOINLINE __noinline__
+#elif defined(_MSC_VER)
+#define HYB_NOINLINE __declspec(noinline)
+#elif defined(__clang__)
+#define HYB_NOINLINE __attribute__((noinline))
+#else
+#define HYB_NOINLINE __attribute__((noipa))
+#endif
+
+//: threadIdx blockIdx blockDim gridDim [pure lane]
+//: warpSize [pure]
+//: memcpy memset

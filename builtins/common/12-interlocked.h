@@ -1,0 +1,62 @@
+//: hyb::atomic_min hyb::atomic_max
+namespace hyb {
+// For floats, as Math.Min and Math.Max. A value that changes nothing costs one load.
+template <bool Max, class T> static inline __device__ T atomic_extreme(T* at, T value) {
+    if constexpr (std::is_integral_v<T>) {
+#ifdef __CUDA_ARCH__
+        if (__isLocal(at)) return atomic_exchange(at, (value > *at) == Max ? value : *at);
+#endif
+        return Max ? atomicMax(at, value) : atomicMin(at, value);
+    } else {
+        using bits = std::conditional_t<sizeof(T) == 4, int, long long>;
+        for (T old = peek(at);;) {
+            T wanted = Max ? hyb::max(old, value) : hyb::min(old, value);
+            if (old != old || bit_cast<bits>(wanted) == bit_cast<bits>(old)) return old;
+            T seen = atomic_cas(at, old, wanted);
+            if (bit_cast<bits>(seen) == bit_cast<bits>(old)) return old;
+            old = seen;
+        }
+    }
+}
+template <class T> static inline __device__ T atomic_min(T* at, same_as<T> value) { return atomic_extreme<false>(at, value); }
+template <class T> static inline __device__ T atomic_max(T* at, same_as<T> value) { return atomic_extreme<true>(at, value); }
+}
+
+//: hyb::interlocked_add hyb::interlocked_increment hyb::interlocked_decrement
+namespace hyb {
+// .NET returns the new value, where CUDA returns the old.
+template <class T> static inline __device__ T interlocked_add(T* at, same_as<T> value) {
+    return (T)((std::make_unsigned_t<T>)atomic_add(at, value) + value);
+}
+template <class T> static inline __device__ T interlocked_increment(T* at) { return interlocked_add(at, (T)1); }
+template <class T> static inline __device__ T interlocked_decrement(T* at) { return interlocked_add(at, (T)-1); }
+}
+
+//: hyb::fenced
+namespace hyb {
+// Locks are built from exchanges, so those order other accesses. The CPU's atomics already do.
+template <class F> static inline __device__ auto fenced(F operation) -> decltype(operation()) {
+#ifdef __CUDA_ARCH__
+    __threadfence();
+    auto result = operation();
+    __threadfence();
+    return result;
+#else
+    return operation();
+#endif
+}
+}
+
+//: hyb::interlocked_exchange
+namespace hyb {
+template <class T> static inline __device__ T interlocked_exchange(T* at, same_as<T> value) {
+    return fenced([=] { return atomic_exchange(at, value); });
+}
+}
+
+//: hyb::interlocked_compare_exchange
+namespace hyb {
+template <class T> static inline __device__ T interlocked_compare_exchange(T* at, same_as<T> value, same_as<T> expected) {
+    return fenced([=] { return atomic_cas(at, expected, value); });
+}
+}

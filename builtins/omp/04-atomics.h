@@ -1,0 +1,71 @@
+//: hyb::as_atomic
+namespace hyb {
+template <class T> static inline std::atomic<T>& as_atomic(const T* at) { return *(std::atomic<T>*)at; }
+}
+
+//: hyb::atomic_update
+namespace hyb {
+template <class T, class F> static inline T atomic_update(T* at, F change) {
+    T old = as_atomic(at).load();
+    while (!as_atomic(at).compare_exchange_weak(old, (T)change(old))) {}
+    return old;
+}
+}
+
+//: atomicAdd
+template <class T> static inline T atomicAdd(T* at, hyb::same_as<T> value) {
+    if constexpr (std::is_integral_v<T>) return hyb::as_atomic(at).fetch_add(value);
+    else return hyb::atomic_update(at, [=](T old) { return old + value; });
+}
+
+//: atomicSub
+template <class T> static inline T atomicSub(T* at, hyb::same_as<T> value) { return hyb::as_atomic(at).fetch_sub(value); }
+
+//: atomicExch
+template <class T> static inline T atomicExch(T* at, hyb::same_as<T> value) { return hyb::as_atomic(at).exchange(value); }
+
+//: atomicAnd
+template <class T> static inline T atomicAnd(T* at, hyb::same_as<T> value) { return hyb::as_atomic(at).fetch_and(value); }
+
+//: atomicOr
+template <class T> static inline T atomicOr(T* at, hyb::same_as<T> value) { return hyb::as_atomic(at).fetch_or(value); }
+
+//: atomicXor
+template <class T> static inline T atomicXor(T* at, hyb::same_as<T> value) { return hyb::as_atomic(at).fetch_xor(value); }
+
+//: atomicMin
+template <class T> static inline T atomicMin(T* at, hyb::same_as<T> value) {
+    return hyb::atomic_update(at, [=](T old) { return value < old ? value : old; });
+}
+
+//: atomicMax
+template <class T> static inline T atomicMax(T* at, hyb::same_as<T> value) {
+    return hyb::atomic_update(at, [=](T old) { return value > old ? value : old; });
+}
+
+//: atomicInc
+static inline unsigned atomicInc(unsigned* at, unsigned limit) {
+    return hyb::atomic_update(at, [=](unsigned old) { return old >= limit ? 0 : old + 1; });
+}
+
+//: atomicDec
+static inline unsigned atomicDec(unsigned* at, unsigned limit) {
+    return hyb::atomic_update(at, [=](unsigned old) { return old == 0 || old > limit ? limit : old - 1; });
+}
+
+//: atomicCAS
+template <class T> static inline T atomicCAS(T* at, hyb::same_as<T> expected, hyb::same_as<T> value) {
+    hyb::as_atomic(at).compare_exchange_strong(expected, value);
+    return expected;
+}
+
+//: __threadfence __threadfence_system
+static inline void __threadfence() { std::atomic_thread_fence(std::memory_order_seq_cst); }
+static inline void __threadfence_system() { __threadfence(); }
+
+//: __threadfence_block
+// The threads of a block take turns on one core.
+static inline void __threadfence_block() { std::atomic_signal_fence(std::memory_order_seq_cst); }
+
+//: __ldg [reads]
+template <class T> static inline T __ldg(const T* at) { return *at; }

@@ -1,0 +1,21 @@
+//: hyb::atomic_cas
+namespace hyb {
+template <class T> static inline T atomic_cas(T* at, same_as<T> expected, same_as<T> value) { return atomicCAS(at, expected, value); }
+}
+
+//: hyb::atomic_exchange
+namespace hyb {
+template <class T> static inline T atomic_exchange(T* at, same_as<T> value) { return atomicExch(at, value); }
+}
+
+//: hyb::atomic_add
+namespace hyb {
+template <class T> static inline T atomic_add(T* at, same_as<T> value) { return atomicAdd(at, value); }
+}
+
+//: hyb::atomic_and hyb::atomic_or hyb::atomic_xor
+namespace hyb {
+template <class T> static inline T atomic_and(T* at, same_as<T> value) { return atomicAnd(at, value); }
+template <class T> static inline T atomic_or(T* at, same_as<T> value) { return atomicOr(at, value); }
+template <class T> static inline T atomic_xor(T* at, same_as<T> value) { return atomicXor(at, value); }
+}

@@ -1,0 +1,120 @@
+//: hyb::stack_pool
+#if defined(_WIN32)
+#define NOMINMAX
+#define WIN32_LEAN_AND_MEAN
+#include <windows.h>
+#include <vector>
+#else
+#include <sys/mman.h>
+#if defined(__x86_64__) && !defined(__SANITIZE_ADDRESS__) && !defined(HYB_UCONTEXT)
+#define HYB_DIRECT_SWITCH
+#else
+#include <ucontext.h>
+#endif
+#endif
+
+namespace hyb {
+namespace {
+// A point of execution with its own stack. It stays on one worker, and its entry function never returns.
+#if defined(_WIN32)
+struct fiber {
+    void* handle;
+};
+
+inline void switch_fiber(fiber* from, fiber* to) {
+    from->handle = IsThreadAFiber() ? GetCurrentFiber() : ConvertThreadToFiber(nullptr);
+    SwitchToFiber(to->handle);
+}
+
+struct stack_pool {
+    std::vector<void*> handles;
+    size_t bytes = 0;
+    ~stack_pool() { reserve(0, 0); }
+    bool reserve(size_t count, size_t each) {
+        for (void* handle : handles) if (handle) DeleteFiber(handle);
+        handles.assign(count, nullptr);
+        bytes = each;
+        return true;
+    }
+    bool start(fiber* f, size_t index, void (*entry)()) {
+        if (handles[index]) DeleteFiber(handles[index]);
+        auto call = [](void* function) { ((void (*)())function)(); };
+        return (f->handle = handles[index] = CreateFiberEx(0, bytes, FIBER_FLAG_FLOAT_SWITCH, call, (void*)entry)) != nullptr;
+    }
+};
+#else
+#ifdef HYB_DIRECT_SWITCH
+struct fiber {
+    void *rip, *rsp, *rbp;
+};
+
+// Out of line, so that only the registers that a callee must keep are live.
+[[maybe_unused]] HYB_NOINLINE void switch_fiber(fiber* from, fiber* to) {
+    asm volatile("leaq 1f(%%rip), %%rax\n movq %%rax, (%0)\n movq %%rsp, 8(%0)\n movq %%rbp, 16(%0)\n"
+                 "movq 8(%1), %%rsp\n movq 16(%1), %%rbp\n jmpq *(%1)\n 1:"
+                 : "+D"(from), "+S"(to) : : "rax", "rbx", "r12", "r13", "r14", "r15", "memory", "cc");
+}
+#else
+struct fiber {
+    ucontext_t state;
+};
+
+inline void switch_fiber(fiber* from, fiber* to) { swapcontext(&from->state, &to->state); }
+#endif
+
+// One mapping for all of a worker's stacks. Only the pages that are touched take memory.
+struct stack_pool {
+    char* base = nullptr;
+    size_t size = 0, stride = 0;
+    ~stack_pool() { reserve(0, 0); }
+    bool reserve(size_t count, size_t each) {
+        stride = (each + 4095) / 4096 * 4096 + 320;  // spreads the tops of the stacks over the cache's sets
+        if (count && count * stride <= size) return true;
+        if (size) munmap(base, size);
+        size = count * stride;
+        if (!size) return true;
+        base = (char*)mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+        if (base == MAP_FAILED) size = 0;
+#ifdef MADV_NOHUGEPAGE
+        if (size) madvise(base, size, MADV_NOHUGEPAGE);
+#endif
+        return size != 0;
+    }
+    bool start(fiber* f, size_t index, void (*entry)()) {
+#ifdef HYB_DIRECT_SWITCH
+        void** top = (void**)(base + (index + 1) * stride) - 1;
+        *top = nullptr;  // the return address, where a debugger's backtrace ends
+        *f = {(void*)entry, top, nullptr};
+#else
+        if (getcontext(&f->state)) return false;
+        f->state.uc_stack.ss_sp = base + index * stride;
+        f->state.uc_stack.ss_size = stride;
+        f->state.uc_link = nullptr;
+        makecontext(&f->state, entry, 0);
+#endif
+        return true;
+    }
+};
+#endif
+
+// Room for more than the 512 KB of locals that a GPU allows a thread. Recursion gets its own on top.
+constexpr size_t base_stack_bytes = 640 << 10;
+}
+}
+
+//: hyb::check_stack [context]
+namespace hyb {
+// Calls work() with room for recursion, whatever stack the worker was given. False if there is no memory for that.
+template <class Work> static bool on_deep_stack(int bytes, Work& work) {
+    static thread_local stack_pool stacks;
+    static thread_local struct { fiber outer, inner; Work* work; } call;
+    auto entry = [] {
+        (*call.work)();
+        switch_fiber(&call.inner, &call.outer);
+    };
+    call.work = &work;
+    if (!stacks.reserve(1, base_stack_bytes + bytes) || !stacks.start(&call.inner, 0, entry)) return false;
+    switch_fiber(&call.outer, &call.inner);
+    return true;
+}
+}
