@@ -3,10 +3,12 @@ namespace hyb {
 // For floats, as Math.Min and Math.Max. A value that changes nothing costs one load.
 template <bool Max, class T> static inline __device__ T atomic_extreme(T* at, T value) {
     if constexpr (std::is_integral_v<T>) {
-#ifdef __CUDA_ARCH__
-        if (__isLocal(at)) return atomic_exchange(at, (value > *at) == Max ? value : *at);
+        auto atomic = [=](T* p) { return Max ? atomicMax(p, value) : atomicMin(p, value); };
+#ifdef __CUDACC__
+        return atomically(at, atomic, [=](T old) { return (value > old) == Max ? value : old; });
+#else
+        return atomic(at);
 #endif
-        return Max ? atomicMax(at, value) : atomicMin(at, value);
     } else {
         using bits = std::conditional_t<sizeof(T) == 4, int, long long>;
         for (T old = peek(at);;) {
