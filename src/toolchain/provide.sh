@@ -2,7 +2,7 @@
 # Finds the named tools, installs pinned builds from conda-forge for those that are missing, and prints the
 # environment that reaches them as NAME=VALUE lines. `./dev` runs this file, and `hybridizer run` embeds it.
 #
-#   provide.sh [dotnet] [dotnet8] [g++] [nvcc] [shellcheck]
+#   provide.sh [dotnet] [dotnet8] [g++] [nvcc | nvcc12] [shellcheck]
 set -euo pipefail
 
 cache=${HYBRIDIZER_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/hybridizer}
@@ -92,6 +92,7 @@ need_gxx() {
   PATH=$PATH:$prefix/bin
 }
 
+# need_nvcc VERSION: any toolkit that is already there, or else that version.
 need_nvcc() {
   need_gxx
   command -v nvcc >/dev/null && return
@@ -102,7 +103,7 @@ need_nvcc() {
       return
     fi
   done
-  install cuda-13.0 cuda-version=13.0 cuda-nvcc libcurand-dev
+  install "cuda-$1" "cuda-version=$1" cuda-nvcc libcurand-dev
   PATH=$PATH:$prefix/bin
 }
 
@@ -117,7 +118,8 @@ for tool; do
     dotnet) need_dotnet ;;
     dotnet8) need_dotnet8 ;;
     g++) need_gxx ;;
-    nvcc) need_nvcc ;;
+    nvcc) need_nvcc 13.0 ;;
+    nvcc12) need_nvcc 12.9 ;;
     shellcheck) need_shellcheck ;;
     *) die "unknown tool '$tool'" ;;
   esac

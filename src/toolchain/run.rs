@@ -1,0 +1,268 @@
+//! `hybridizer run`: csc, this compiler, g++ or nvcc, and then the program.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitCode, Stdio};
+use std::time::SystemTime;
+use std::{env, fs, io, path};
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::gpu::Gpu;
+use super::{Framework, IMPLICIT_USINGS, Sdk, Tools, cache};
+use crate::embedded::RUNTIME_SOURCES;
+
+const DOTNET_MAJOR: u32 = 10;
+const RUNTIME: &str = "Hybridizer.Runtime.CUDAImports.dll";
+const PROGRAM: &str = "App.dll";
+
+#[derive(clap::Args)]
+pub struct RunArgs {
+    /// The program's C# source
+    #[arg(required = true, value_name = "FILE.cs")]
+    files: Vec<PathBuf>,
+
+    /// Where the kernels run [default: CUDA if there is a GPU, otherwise OMP]
+    #[arg(long, ignore_case = true)]
+    flavor: Option<Flavor>,
+
+    #[command(flatten)]
+    options: Options,
+
+    /// The program's own arguments
+    #[arg(last = true, value_name = "ARGS")]
+    arguments: Vec<OsString>,
+}
+
+#[derive(clap::Args, Hash)]
+struct Options {
+    /// Build the C# as Debug, which turns the checks on
+    #[arg(long)]
+    debug: bool,
+
+    /// Check bounds, nulls and division
+    #[arg(long, conflicts_with = "unchecked")]
+    checked: bool,
+
+    /// Leave those checks out
+    #[arg(long)]
+    unchecked: bool,
+
+    /// Allow fused multiply-add
+    #[arg(long)]
+    fma: bool,
+
+    /// Allow fused multiply-add and approximate math
+    #[arg(long)]
+    fast_math: bool,
+}
+
+impl Options {
+    fn compiler_flags(&self) -> impl Iterator<Item = &'static str> {
+        let flags = [
+            (self.checked, "--checked"),
+            (self.unchecked, "--unchecked"),
+            (self.fma, "--fma"),
+            (self.fast_math, "--fast-math"),
+        ];
+        flags.into_iter().filter_map(|(given, flag)| given.then_some(flag))
+    }
+}
+
+#[derive(clap::ValueEnum, Clone, Copy)]
+#[value(rename_all = "UPPER")]
+enum Flavor {
+    Cuda,
+    Omp,
+}
+
+/// How one flavor is built.
+#[derive(Hash)]
+struct Native {
+    flavor: &'static str,
+    compiler: &'static str,
+    flags: &'static [&'static str],
+    source: &'static str,
+    satellite: &'static str,
+}
+
+const CUDA: Native = Native {
+    flavor: "CUDA",
+    compiler: "nvcc",
+    flags: if cfg!(windows) { &["-O3", "-arch=native"] } else { &["-O3", "-arch=native", "-Xcompiler=-fPIC"] },
+    source: "hybridizer.all.cuda.cu",
+    satellite: "App_CUDA.dll",
+};
+
+const OMP: Native = Native {
+    flavor: "OMP",
+    compiler: "g++",
+    flags: &["-O2", "-fopenmp", "-fPIC"],
+    source: "hybridizer.all.omp.cpp",
+    satellite: if cfg!(windows) { "App_OMP.dll" } else { "libApp_OMP.so" },
+};
+
+/// Builds the program, unless the cache has it, and runs it.
+pub fn run(args: RunArgs) -> Result<ExitCode> {
+    let read = |file: &PathBuf| fs::read(file).with_context(|| format!("cannot read {}", file.display()));
+    let texts = args.files.iter().map(read).collect::<Result<Vec<_>>>()?;
+    let files = args.files.iter().map(path::absolute).collect::<io::Result<Vec<_>>>()?;
+
+    let gpu = choose_gpu(args.flavor)?;
+    let (native, toolchain) = match gpu {
+        Some(gpu) => (&CUDA, if gpu.runs_cuda_13() { "nvcc" } else { "nvcc12" }),
+        None => (&OMP, "g++"),
+    };
+    let builder = Builder::new(Tools::provide(&["dotnet", toolchain])?)?;
+
+    let cache = cache::root()?;
+    let compilers = [env::current_exe()?, builder.tools.locate(native.compiler)?].map(identity);
+    let key = (&files, texts, &args.options, native, gpu, compilers, &builder.sdk, &builder.framework);
+    let folder = cache::entry(&cache, key, |folder| {
+        fs::copy(builder.runtime(&cache)?, folder.join(RUNTIME))?;
+        builder.program(folder, &files, &args.options)?;
+        builder.transcode(folder, native, &args.options)?;
+        builder.satellite(folder, native, &files)
+    })?;
+
+    let mut program = builder.tools.command(&builder.dotnet);
+    program.arg(folder.join(PROGRAM)).args(args.arguments).env("HYBRIDIZER_SATELLITE", folder.join(native.satellite));
+    hand_over(program).context("cannot start the program")
+}
+
+fn choose_gpu(flavor: Option<Flavor>) -> Result<Option<Gpu>> {
+    if let Some(Flavor::Omp) = flavor {
+        return Ok(None);
+    }
+    let gpu = Gpu::first();
+    match (flavor, gpu) {
+        (Some(_), None) => bail!("--flavor CUDA needs an NVIDIA GPU and its driver; --flavor OMP runs on the CPU"),
+        (None, None) => eprintln!("hybridizer: no GPU found, so kernels run on the CPU (OMP flavor)"),
+        (None, Some(_)) => eprintln!("hybridizer: kernels run on the GPU (CUDA flavor)"),
+        (Some(_), Some(_)) => {}
+    }
+    Ok(gpu)
+}
+
+/// Changes when the program is replaced.
+fn identity(program: PathBuf) -> (Option<(u64, Option<SystemTime>)>, PathBuf) {
+    (fs::metadata(&program).ok().map(|file| (file.len(), file.modified().ok())), program)
+}
+
+struct Builder {
+    tools: Tools,
+    dotnet: PathBuf,
+    sdk: Sdk,
+    framework: Framework,
+}
+
+impl Builder {
+    fn new(tools: Tools) -> Result<Builder> {
+        let dotnet = tools.locate("dotnet")?;
+        let root = dotnet.parent().context("dotnet has no folder")?;
+        let (sdk, framework) = (Sdk::find(root, DOTNET_MAJOR)?, Framework::find(root, DOTNET_MAJOR)?);
+        Ok(Builder { tools, dotnet, sdk, framework })
+    }
+
+    /// The host runtime, from the sources inside this binary.
+    fn runtime(&self, cache: &Path) -> Result<PathBuf> {
+        let folder = cache::entry(cache, (RUNTIME_SOURCES, &self.sdk, &self.framework), |folder| {
+            let sources = tempfile::tempdir_in(folder)?;
+            let mut files = Vec::new();
+            for (name, text) in RUNTIME_SOURCES {
+                let file = sources.path().join(name);
+                fs::create_dir_all(file.parent().unwrap_or(sources.path()))?;
+                fs::write(&file, text)?;
+                files.push(file);
+            }
+            self.csc(&folder.join(RUNTIME), &files, &["-target:library", "-optimize+", "-warn:0"])?;
+            Ok(Vec::new())
+        })?;
+        Ok(folder.join(RUNTIME))
+    }
+
+    fn program(&self, folder: &Path, files: &[PathBuf], options: &Options) -> Result<()> {
+        let runtime = format!("-reference:\"{}\"", folder.join(RUNTIME).display());
+        let build = if options.debug { "-optimize- -define:DEBUG" } else { "-optimize+" };
+        // Annotations alone, so that a program gets no warnings whether or not it uses them.
+        self.csc(&folder.join(PROGRAM), files, &[&runtime, build, "-debug:portable", "-nullable:annotations"])?;
+        Ok(fs::write(folder.join(PROGRAM).with_extension("runtimeconfig.json"), self.framework.runtime_config())?)
+    }
+
+    fn csc(&self, output: &Path, files: &[PathBuf], flags: &[&str]) -> Result<()> {
+        let usings = output.with_extension("Usings.cs");
+        fs::write(&usings, IMPLICIT_USINGS)?;
+        let quoted = |flag: &str, file: &Path| format!("{flag}\"{}\"", file.display());
+        let mut lines = vec!["-nologo -nostdlib -unsafe -deterministic -nowarn:1701,1702".to_owned()];
+        lines.push(format!("-define:{}", self.framework.symbols().join(";")));
+        lines.extend(flags.iter().map(|&flag| flag.to_owned()));
+        lines.extend(self.framework.references().iter().map(|file| quoted("-reference:", file)));
+        lines.extend(self.framework.generators().iter().map(|file| quoted("-analyzer:", file)));
+        lines.extend(files.iter().chain([&usings]).map(|file| quoted("", file)));
+        lines.push(quoted("-out:", output));
+
+        // The references alone can exceed the longest command line on Windows.
+        let response = output.with_extension("rsp");
+        fs::write(&response, lines.join("\n"))?;
+        let mut csc = self.tools.command(&self.dotnet);
+        step("the C# compiler", csc.arg(self.sdk.csc()).arg("-noconfig").arg(format!("@{}", response.display())))
+    }
+
+    fn transcode(&self, folder: &Path, native: &Native, options: &Options) -> Result<()> {
+        let mut compiler = self.tools.command(env::current_exe()?);
+        compiler.arg("--dll-fullpaths").arg(folder.join(PROGRAM)).args(["--flavors", native.flavor]);
+        compiler.arg("--working-directory").arg(folder).arg("--generate-line-info").args(options.compiler_flags());
+        step("compiling the kernels", &mut compiler)
+    }
+
+    /// Returns the user's headers that went into it, which are looked for beside the C# files.
+    fn satellite(&self, folder: &Path, native: &Native, files: &[PathBuf]) -> Result<Vec<PathBuf>> {
+        let (source, rules) = (folder.join(native.source), folder.join("satellite.d"));
+        let mut compiler = self.tools.command(native.compiler);
+        compiler.args(native.flags).args(["-std=c++17", "-shared", "-MMD", "-MF"]).arg(&rules);
+        for include in files.iter().filter_map(|file| file.parent()) {
+            compiler.arg("-I").arg(include);
+        }
+        step(native.compiler, compiler.arg(&source).arg("-o").arg(folder.join(native.satellite)))?;
+        let headers = prerequisites(&fs::read_to_string(rules)?);
+        Ok(headers.into_iter().filter(|header| !header.starts_with(folder)).collect())
+    }
+}
+
+/// Runs a build tool. What it prints goes to standard error, so that standard output is the program's alone.
+fn step(name: &str, command: &mut Command) -> Result<()> {
+    let status = command.stdin(Stdio::null()).stdout(io::stderr()).status();
+    let status = status.with_context(|| format!("cannot start {}", command.get_program().display()))?;
+    ensure!(status.success(), "{name} failed");
+    Ok(())
+}
+
+/// The files that a Makefile rule depends on.
+fn prerequisites(rule: &str) -> Vec<PathBuf> {
+    let list = rule.split_once(": ").map_or("", |(_, list)| list);
+    let list = list.replace("\\ ", "\0").replace("\\#", "#").replace("$$", "$");
+    list.split_whitespace().filter(|&word| word != "\\").map(|word| word.replace('\0', " ").into()).collect()
+}
+
+/// Replaces this process, so that signals and the exit status are the program's own.
+#[cfg(unix)]
+fn hand_over(mut program: Command) -> io::Result<ExitCode> {
+    Err(std::os::unix::process::CommandExt::exec(&mut program))
+}
+
+#[cfg(not(unix))]
+fn hand_over(mut program: Command) -> io::Result<ExitCode> {
+    // An `ExitCode` has only eight bits.
+    std::process::exit(program.status()?.code().unwrap_or(1))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn makefile_escapes_are_undone() {
+        let rule = "/a\\ b/x.so: /a\\ b/x.cpp \\\n /c\\#/h$$.h\n";
+        assert_eq!(prerequisites(rule), [PathBuf::from("/a b/x.cpp"), PathBuf::from("/c#/h$.h")]);
+    }
+}
