@@ -1,0 +1,122 @@
+using Hybridizer.Runtime.CUDAImports.Host;
+
+namespace Hybridizer.Runtime.CUDAImports;
+
+internal struct Settings
+{
+    public dim3 Grid, Block;
+    public int SharedBytes;
+    public IntPtr Stream;
+    public bool GridSync;
+    public int? Device;
+}
+
+// A setting lasts until it is changed. So that `wrapped.SetDistrib(...).Run(...)` is safe on a shared runner, a thread
+// also keeps a copy of what it has set, for its own next launch.
+public sealed partial class HybRunner
+{
+    delegate void Change<T>(ref Settings settings, T value);
+
+    sealed class Pending
+    {
+        public object? Owner;
+        public Settings Settings;
+    }
+
+    [ThreadStatic] static Pending? pending;
+
+    readonly object gate = new();
+    Settings shared;
+
+    public int GridDimX { get => PeekSettings().Grid.x; set => SetGrid(Whole(PeekSettings().Grid) with { x = value }); }
+    public int GridDimY { get => PeekSettings().Grid.y; set => SetGrid(Whole(PeekSettings().Grid) with { y = value }); }
+    public int GridDimZ { get => PeekSettings().Grid.z; set => SetGrid(Whole(PeekSettings().Grid) with { z = value }); }
+    public int BlockDimX { get => PeekSettings().Block.x; set => SetBlock(Whole(PeekSettings().Block) with { x = value }); }
+    public int BlockDimY { get => PeekSettings().Block.y; set => SetBlock(Whole(PeekSettings().Block) with { y = value }); }
+    public int BlockDimZ { get => PeekSettings().Block.z; set => SetBlock(Whole(PeekSettings().Block) with { z = value }); }
+    public int Shared { get => PeekSettings().SharedBytes; set => SetShared(value); }
+    public cudaStream_t Stream { get => new(PeekSettings().Stream); set => SetStream(value); }
+    public bool UseStream => PeekSettings().Stream != 0;
+    public bool UseGridSync { get => PeekSettings().GridSync; set => SetGridSync(value); }
+
+    /// <summary>The GPU that this thread's next launch goes to.</summary>
+    public int Device { get => PeekSettings().Device ?? cuda.CurrentDevice; set => SetDevice(value); }
+
+    /// <summary>Sets the number of blocks, and of threads in each.</summary>
+    public HybRunner SetDistrib(int gridDimX, int blockDimX) => SetDistrib(new dim3(gridDimX), new dim3(blockDimX));
+
+    /// <summary>Sets the grid and the block. <c>default(dim3)</c> lets the satellite choose, as it does at first.</summary>
+    public HybRunner SetDistrib(dim3 grid, dim3 block) =>
+        Apply((Valid(grid, nameof(grid)), Valid(block, nameof(block))), static (ref s, value) => (s.Grid, s.Block) = value);
+
+    /// <summary>Sets a grid of two dimensions, the block, and the shared bytes.</summary>
+    public HybRunner SetDistrib(int gridDimX, int gridDimY, int blockDimX, int blockDimY, int blockDimZ, int shared) =>
+        SetDistrib(gridDimX, gridDimY, 1, blockDimX, blockDimY, blockDimZ, shared);
+
+    /// <summary>Sets the grid, the block, and the shared bytes.</summary>
+    public HybRunner SetDistrib(int gridDimX, int gridDimY, int gridDimZ, int blockDimX, int blockDimY, int blockDimZ, int shared) =>
+        SetDistrib(new dim3(gridDimX, gridDimY, gridDimZ), new dim3(blockDimX, blockDimY, blockDimZ)).SetShared(shared);
+
+    /// <summary>Gives each block at least this many bytes of shared memory. The satellite adds what it knows it needs.</summary>
+    public HybRunner SetShared(int shared)
+    {
+        ArgumentOutOfRangeException.ThrowIfNegative(shared);
+        return Apply(shared, static (ref s, value) => s.SharedBytes = value);
+    }
+
+    /// <summary>
+    /// Queues launches on a stream. A call then waits only if it prints or has results to copy back.
+    /// <see cref="cudaStream_t.NO_STREAM"/> makes every call wait again. The CPU flavor always waits.
+    /// </summary>
+    public HybRunner SetStream(cudaStream_t stream) => Apply(stream.Handle, static (ref s, value) => s.Stream = value);
+
+    /// <summary>Makes launches cooperative, so that the whole grid can synchronise.</summary>
+    public HybRunner SetGridSync(bool value) => Apply(value, static (ref s, on) => s.GridSync = on);
+
+    /// <summary>Ties the runner to one GPU. Until then it follows the calling thread's <see cref="cuda.SetDevice"/>.</summary>
+    public HybRunner SetDevice(int device)
+    {
+        if (Flavor == HybridizerFlavor.CUDA && Gpu.Validate(device) != 0)
+            throw new ArgumentOutOfRangeException(nameof(device), device, $"The GPUs are numbered 0 to {Driver.DeviceCount - 1}.");
+        return Apply(device, static (ref s, value) => s.Device = value);
+    }
+
+    void SetGrid(dim3 grid) => Apply(Valid(grid, nameof(grid)), static (ref s, value) => s.Grid = value);
+
+    void SetBlock(dim3 block) => Apply(Valid(block, nameof(block)), static (ref s, value) => s.Block = value);
+
+    static dim3 Whole(dim3 extent) => extent.x == 0 ? 1 : extent;
+
+    // The upper limits are the satellite's to check: a loop kernel may ignore the geometry.
+    static dim3 Valid(dim3 extent, string name) => extent is { x: > 0, y: > 0, z: > 0 } or { x: 0, y: 0, z: 0 }
+        ? extent
+        : throw new ArgumentOutOfRangeException(name, extent, $"Each dimension of the {name} must be at least 1.");
+
+    HybRunner Apply<T>(T value, Change<T> change)
+    {
+        Pending own = pending ??= new Pending();
+        lock (gate)
+        {
+            change(ref shared, value);
+            if (own.Owner == gate) change(ref own.Settings, value);
+            else (own.Owner, own.Settings) = (gate, shared);
+        }
+        return this;
+    }
+
+    internal Settings PeekSettings()
+    {
+        if (pending is { } own && own.Owner == gate) return own.Settings;
+        lock (gate) return shared;
+    }
+
+    internal Settings TakeSettings()
+    {
+        if (pending is { } own && own.Owner == gate)
+        {
+            own.Owner = null;
+            return own.Settings;
+        }
+        lock (gate) return shared;
+    }
+}

@@ -1,0 +1,100 @@
+using System.Diagnostics;
+using Hybridizer.Runtime.CUDAImports.Host;
+
+namespace Hybridizer.Runtime.CUDAImports;
+
+/// <summary>Loads a satellite and launches its kernels. Any number of threads can use one runner.</summary>
+public sealed partial class HybRunner
+{
+    readonly Satellite satellite;
+    int stackBytes, logBytes = 8 << 20;
+    long arenaBytes = 256L << 20;
+
+    HybRunner(string path, HybridizerFlavor? wanted)
+    {
+        satellite = Satellite.Load(path);
+        if (wanted != null && wanted != Flavor)
+            throw new ArgumentException($"'{path}' is a satellite of the {Flavor} flavor, not of the {wanted} flavor.");
+        if (Flavor == HybridizerFlavor.CUDA) Driver.Status.Check($"run '{path}'");
+    }
+
+    /// <summary>Loads a CUDA satellite, and throws if there is no GPU.</summary>
+    /// <param name="dllName">A path, tried beside the application first. By default, the application's own satellite.</param>
+    public static HybRunner Cuda(string? dllName = null) => Open(dllName, HybridizerFlavor.CUDA);
+
+    /// <summary>Loads a CUDA satellite and wraps an object.</summary>
+    public static dynamic Cuda(object o, string? dllName) => Cuda(dllName).Wrap(o);
+
+    /// <summary>Loads a satellite that runs on the CPU.</summary>
+    /// <param name="dllName">A path, tried beside the application first. By default, the application's own satellite.</param>
+    public static HybRunner OMP(string? dllName = null) => Open(dllName, HybridizerFlavor.OMP);
+
+    /// <summary>Loads a satellite that runs on the CPU, and wraps an object.</summary>
+    public static dynamic OMP(object o, string? dllName) => OMP(dllName).Wrap(o);
+
+    /// <summary>
+    /// Loads the satellite that HYBRIDIZER_SATELLITE names, or else the one beside the application: CUDA if there is
+    /// a GPU, and otherwise OMP.
+    /// </summary>
+    public static HybRunner Auto() => new(SatelliteSearch.Auto(), null);
+
+    static HybRunner Open(string? name, HybridizerFlavor flavor) =>
+        new(name == null ? SatelliteSearch.Default(flavor) : SatelliteSearch.Named(name), flavor);
+
+    /// <summary>Frees the idle device and host memory that is kept for later calls.</summary>
+    public static void ReleasePooledMemory()
+    {
+        HostPool.Shared.Trim();
+        Gpu.TrimAll();
+    }
+
+    public HybridizerFlavor Flavor => satellite.Flavor;
+
+    /// <summary>
+    /// From the last launch until its kernel ended, without the copies of large arrays. A call that does not wait
+    /// shows only the time that it took to queue.
+    /// </summary>
+    public Stopwatch LastKernelDuration { get; } = new();
+
+    /// <summary>Each thread's stack in a recursive kernel. Zero, the default, lets the satellite choose.</summary>
+    public int StackBytes
+    {
+        get => stackBytes;
+        set => stackBytes = (int)AtLeast(value, 0);
+    }
+
+    /// <summary>The room for what one launch allocates with <c>new</c>. The default is 256 MiB.</summary>
+    public long ArenaBytes
+    {
+        get => arenaBytes;
+        set => arenaBytes = AtLeast(value, 0);
+    }
+
+    /// <summary>The room for what one launch prints. The default is 8 MiB.</summary>
+    public int LogBytes
+    {
+        get => logBytes;
+        set => logBytes = (int)AtLeast(value, 16);
+    }
+
+    /// <summary>Returns a <see cref="KernelProxy"/> for an object, or for a <see cref="Type"/>'s static entry points.</summary>
+    public dynamic Wrap(object o)
+    {
+        ArgumentNullException.ThrowIfNull(o);
+        return o is Type type
+            ? new KernelProxy(this, null, satellite.EntryPointsOf(type, hasInstance: false))
+            : new KernelProxy(this, o, satellite.EntryPointsOf(o.GetType(), hasInstance: true));
+    }
+
+    /// <summary>Waits for the kernels that were queued on streams, and throws the exception of one that faulted.</summary>
+    public void CheckExceptions() => GpuFor(PeekSettings())?.Synchronize();
+
+    internal Gpu? GpuFor(in Settings settings) =>
+        Flavor == HybridizerFlavor.CUDA ? Gpu.Get(settings.Device ?? cuda.CurrentDevice) : null;
+
+    static long AtLeast(long value, long least, [System.Runtime.CompilerServices.CallerMemberName] string name = "")
+    {
+        ArgumentOutOfRangeException.ThrowIfLessThan(value, least, name);
+        return value;
+    }
+}

@@ -1,0 +1,164 @@
+using System.Runtime.CompilerServices;
+using System.Runtime.InteropServices;
+
+namespace Hybridizer.Runtime.CUDAImports.Host;
+
+/// <summary>Runs a kernel from start to end. Each thread keeps one, so a call allocates nothing.</summary>
+internal sealed unsafe class Call
+{
+    static readonly object Success = 0;
+
+    [ThreadStatic] static Call? idle;
+
+    readonly Marshaller marshaller = new();
+    byte[] blockStorage = [];
+    // Whether the stream has work that uses this call's memory.
+    bool inFlight;
+
+    /// <summary>Called by a <see cref="Signature"/>'s stub, with the address of each argument.</summary>
+    public static object Invoke(KernelProxy proxy, bool[] isRawPointer, CompiledKernel kernel, byte** values)
+    {
+        // A call runs the application's code, such as a console writer, and that may call a kernel too.
+        ref Call? slot = ref idle;
+        Call call = slot ?? new Call();
+        slot = null;
+
+        Settings settings = proxy.Runner.TakeSettings();
+        Gpu? gpu = proxy.Runner.GpuFor(settings);
+        using Gpu.Scope scope = gpu?.Enter() ?? default;
+        try
+        {
+            call.Run(proxy.Runner, settings, gpu, kernel, isRawPointer, values);
+            return Success;
+        }
+        finally
+        {
+            if (call.inFlight) Driver.cuStreamSynchronize(settings.Stream);
+            call.inFlight = false;
+            call.marshaller.Reset();
+            slot = call;
+        }
+    }
+
+    void Run(HybRunner runner, in Settings settings, Gpu? gpu, CompiledKernel kernel, bool[] isRawPointer, byte** values)
+    {
+        KernelEntry entry = kernel.Entry;
+        Pack pack = marshaller.Pack;
+        IntPtr stream = gpu == null ? 0 : settings.Stream;
+        Capture? capture = stream == 0 ? null : Capture.On(stream);
+
+        byte* block = ZeroedBlock(entry.Size);
+        marshaller.Begin(kernel, gpu, stream != 0, capture);
+        marshaller.Send(isRawPointer, values, block);
+
+        bool waits = stream == 0 || marshaller.HasResults || entry.Prints;
+        Launch launch = Describe(runner, settings, entry, stream);
+        if (entry.Faults) launch.Fault = waits ? OwnFault() : QueuedFault(gpu!, kernel, capture);
+        if (stream != 0 && (waits || pack.Blocks.Count > 0)) CheckCapture(kernel, stream, capture, waits);
+
+        if (gpu != null && pack.Blocks.Count > 0)
+        {
+            inFlight = capture == null;
+            // A graph keeps the copy that is recorded here, even if the launch then fails.
+            capture?.Adopt(pack.Blocks);
+            pack.QueueUpload(stream);
+        }
+        runner.LastKernelDuration.Restart();
+        int code = kernel.Wrapper(&launch, block);
+        if (code == 0) marshaller.NoteLaunch(waits);
+        if (code == 0 && gpu != null && waits) Wait(kernel, stream);
+        runner.LastKernelDuration.Stop();
+
+        if (code != 0)
+        {
+            // On the CPU, a fault can be what made the rest of the kernel fail.
+            bool faulted = gpu == null && launch.Fault != null && launch.Fault->Claimed != 0;
+            throw faulted ? launch.Fault->ToException(kernel.Satellite) : launch.Failure(kernel, code);
+        }
+        if (!waits)
+        {
+            if (inFlight) gpu!.ReturnLater(pack.Blocks, stream);
+            inFlight = false;
+            return;
+        }
+        if (entry.Prints) Log.Print(kernel, gpu, launch.Log, launch.LogBytes);
+        if (entry.Faults && launch.Fault->Claimed != 0) throw launch.Fault->ToException(kernel.Satellite);
+        marshaller.Receive();
+    }
+
+    Launch Describe(HybRunner runner, in Settings settings, KernelEntry entry, IntPtr stream)
+    {
+        var launch = new Launch
+        {
+            Grid = settings.Grid,
+            Block = settings.Block,
+            SharedBytes = settings.SharedBytes,
+            StackBytes = runner.StackBytes,
+            Flags = settings.GridSync ? Launch.Cooperative : 0,
+            Stream = stream,
+        };
+        if (entry.Allocates || entry.Forks || entry.SyncsGrid)
+        {
+            launch.WorkspaceBytes = Launch.WorkspaceHeaderBytes + (entry.Allocates || entry.Forks ? runner.ArenaBytes : 0);
+            launch.Workspace = marshaller.Pack.RentBuffer(launch.WorkspaceBytes).Address;
+        }
+        if (entry.Prints)
+        {
+            launch.LogBytes = runner.LogBytes;
+            launch.Log = marshaller.Pack.RentBuffer(launch.LogBytes).Address;
+        }
+        return launch;
+    }
+
+    void Wait(CompiledKernel kernel, IntPtr stream)
+    {
+        marshaller.Pack.QueueDownload(stream);
+        inFlight = false;
+        cudaError_t error = Driver.cuStreamSynchronize(stream);
+        if (error != 0) throw CudaException.From(error, $"finish {kernel.Name}");
+    }
+
+    Fault* OwnFault()
+    {
+        var fault = (Fault*)marshaller.Pack.RentMirrored(sizeof(Fault)).Host;
+        *fault = default;
+        return fault;
+    }
+
+    static Fault* QueuedFault(Gpu gpu, CompiledKernel kernel, Capture? capture)
+    {
+        Fault* fault = gpu.QueuedFault(kernel.Satellite);
+        if (fault->Claimed != 0 && capture == null) gpu.ThrowQueuedFault();
+        return fault;
+    }
+
+    static void CheckCapture(CompiledKernel kernel, IntPtr stream, Capture? capture, bool waits)
+    {
+        if (capture != null && waits)
+            throw new InvalidOperationException(
+                $"{kernel.Name} cannot be captured in a graph, because it prints or has results to copy to the host." +
+                " Keep its results in resident arrays.");
+        if (capture == null && Capture.IsCapturing(stream))
+            throw new InvalidOperationException(
+                $"{kernel.Name} needs memory that has to live as long as the graph. Start the capture with cuda.StreamBeginCapture.");
+    }
+
+    byte* ZeroedBlock(int bytes)
+    {
+        const int align = 16;
+        if (blockStorage.Length < bytes + align) blockStorage = GC.AllocateArray<byte>(Math.Max(512, bytes + align), pinned: true);
+        var block = (byte*)Bytes.Align((long)Unsafe.AsPointer(ref blockStorage[0]), align);
+        NativeMemory.Clear(block, (nuint)bytes);
+        return block;
+    }
+
+    public static int MaxBlocksPerSM(HybRunner runner, CompiledKernel kernel, int threads, int sharedBytes)
+    {
+        using Gpu.Scope scope = runner.GpuFor(runner.PeekSettings())?.Enter() ?? default;
+        var launch = new Launch { Block = threads, SharedBytes = sharedBytes, StackBytes = runner.StackBytes, Flags = Launch.Query };
+        var call = new Call();
+        int code = kernel.Wrapper(&launch, call.ZeroedBlock(kernel.Entry.Size));
+        GC.KeepAlive(call);
+        return code == 0 ? launch.BlocksPerSM : throw launch.Failure(kernel, code);
+    }
+}

@@ -1,0 +1,100 @@
+using System.Dynamic;
+using System.Linq.Expressions;
+using System.Reflection;
+
+namespace Hybridizer.Runtime.CUDAImports.Host;
+
+/// <summary>The entry points that a satellite has for a wrapped type, and the binding of calls to them.</summary>
+internal sealed class EntryPoints
+{
+    readonly Satellite satellite;
+    readonly Type type;
+    readonly bool hasInstance;
+    readonly ILookup<string, (KernelEntry Entry, MethodInfo Method)> byName;
+
+    public EntryPoints(Satellite satellite, Type type, bool hasInstance)
+    {
+        (this.satellite, this.type, this.hasInstance) = (satellite, type, hasInstance);
+        byName = satellite.Manifest.Kernels
+            .Where(entry => satellite.FindType(entry.Owner) is { } owner && owner.IsAssignableFrom(type))
+            .Select(entry => (entry, method: satellite.FindMethod(entry)!))
+            .ToLookup(kernel => kernel.method.Name);
+    }
+
+    public bool Has(string name) => byName.Contains(name);
+
+    public CompiledKernel Single(string name) => byName[name].ToArray() switch
+    {
+        [] => throw Missing(name),
+        [var only] => satellite.KernelOf(only.Entry, only.Method),
+        _ => throw new AmbiguousMatchException($"{type.Name}.{name} has several entry points. Pass a delegate to one of them."),
+    };
+
+    public CompiledKernel Single(MethodInfo method)
+    {
+        foreach (var (entry, known) in byName[method.Name])
+            if (known.HasSameMetadataDefinitionAs(method) && known.GetGenericArguments().SequenceEqual(method.GetGenericArguments()))
+                return satellite.KernelOf(entry, known);
+        throw Missing(method.Name);
+    }
+
+    public MissingMethodException Missing(string name) => new(
+        $"The satellite '{satellite.Path}' has no entry point {type.Name}.{name}. Mark the method [EntryPoint] and rebuild." +
+        (byName.Count == 0 ? "" : $" It has: {string.Join(", ", byName.Select(group => group.Key))}."));
+
+    public DynamicMetaObject Bind(InvokeMemberBinder binder, Expression proxy, DynamicMetaObject[] arguments, BindingRestrictions rules)
+    {
+        int positional = arguments.Length - binder.CallInfo.ArgumentNames.Count;
+        Operand[] operands = [.. arguments.Select((argument, i) =>
+            new Operand(argument, i < positional ? null : binder.CallInfo.ArgumentNames[i - positional], IsConstant(binder, i)))];
+        Overload chosen = Choose(binder.Name, TypeArguments(binder), operands);
+        Signature signature = satellite.KernelOf(chosen.Entry, chosen.Method).SignatureFor(chosen.RawPointers);
+        return new DynamicMetaObject(
+            signature.CallWith(proxy, chosen.Arguments), operands.Aggregate(rules, (all, operand) => all.Merge(operand.Restrictions)));
+    }
+
+    Overload Choose(string name, Type[] typeArguments, Operand[] operands)
+    {
+        Overload[] fitting = [.. byName[name]
+            .Where(kernel => typeArguments.Length == 0 || kernel.Method.GetGenericArguments().SequenceEqual(typeArguments))
+            .Select(kernel => new Overload(kernel.Entry, kernel.Method, operands))
+            .Where(overload => overload.TryBind())];
+        string call = $"{type.Name}.{name}{List(typeArguments)}({string.Join(", ", (object[])operands)})";
+        if (fitting.Length == 0)
+            throw new MissingMethodException(
+                $"No entry point fits the call {call}. The satellite has: {Describe(byName[name].Select(kernel => kernel.Method))}.");
+
+        Overload chosen = Array.Find(fitting, best => fitting.All(other => other == best || best.IsBetterThan(other)))
+            ?? throw new AmbiguousMatchException($"The call {call} fits several entry points: {Describe(fitting.Select(o => o.Method))}.");
+        if (!chosen.Method.IsStatic && !hasInstance)
+            throw new InvalidOperationException($"{call} is an instance method. Pass an instance to Wrap, not the type.");
+        if (OverrideOf(chosen.Method) is { } derived)
+            throw new MissingMethodException(
+                $"{derived.DeclaringType!.Name} overrides the entry point {name}. Mark the override [EntryPoint] too, and rebuild.");
+        return chosen;
+    }
+
+    MethodInfo? OverrideOf(MethodInfo method)
+    {
+        for (Type? level = type; method.IsVirtual && level != null && level != method.DeclaringType; level = level.BaseType)
+            foreach (MethodInfo other in level.GetMethods(Satellite.Declared))
+                if (other.GetBaseDefinition().HasSameMetadataDefinitionAs(method.GetBaseDefinition())) return other;
+        return null;
+    }
+
+    static string List(Type[] types) => types.Length == 0 ? "" : $"<{string.Join(", ", types.Select(t => t.Name))}>";
+
+    static string Describe(IEnumerable<MethodInfo> methods) => string.Join("; ", methods.Select(method =>
+        method.Name + List(method.GetGenericArguments()) + "(" + string.Join(", ", method.GetParameters().Select(p =>
+            $"{(Conversions.NeedsReference(p) ? "ref " : "")}{Conversions.ValueType(p).Name} {p.Name}")) + ")"));
+
+    // C#'s binder keeps these two facts to itself. Another language's call has no type arguments and no constants.
+    static Type[] TypeArguments(InvokeMemberBinder binder) => Peek(binder, "TypeArguments") is IEnumerable<Type> types ? [.. types] : [];
+
+    static bool IsConstant(InvokeMemberBinder binder, int index) =>
+        Peek(binder, "_argumentInfo") is object[] infos && Peek(infos[index + 1], "LiteralConstant") is true;
+
+    static object? Peek(object owner, string name) =>
+        owner.GetType().GetProperty(name, Satellite.Declared)?.GetValue(owner)
+        ?? owner.GetType().GetField(name, Satellite.Declared)?.GetValue(owner);
+}

@@ -1,0 +1,154 @@
+using System.Reflection;
+using System.Reflection.Emit;
+using System.Runtime.CompilerServices;
+
+namespace Hybridizer.Runtime.CUDAImports.Host;
+
+/// <summary>A field, at <paramref name="Managed"/> in .NET's layout and at <paramref name="Offset"/> in the kernel's.</summary>
+internal sealed record Member(string Name, Layout Layout, int Managed, int Offset)
+{
+    /// <summary>For a class's field: whether the kernel may store to it, and to the arrays that it holds.</summary>
+    public bool Assigns, Writes;
+}
+
+/// <summary>A type as .NET lays it out, beside the same type as the manifest does.</summary>
+internal sealed class Layout
+{
+    public readonly TypeKind Kind;
+    public readonly Type Type;
+    public readonly int Size, Align, ManagedSize, Rank;
+    /// <summary>Whether the two layouts are the same bytes.</summary>
+    public readonly bool IsPlain;
+    public readonly Member[] Members = [];
+
+    readonly Satellite satellite;
+    readonly int elementIndex;
+    Layout? element;
+
+    public Layout(Satellite satellite, TypeEntry entry, Type type)
+    {
+        (this.satellite, elementIndex) = (satellite, entry.Element);
+        (Kind, Type, Size, Align, Rank) = (entry.Kind, type, entry.Size, entry.Align, entry.Rank);
+        ManagedSize = SizeOf(type);
+        bool hasReferences = HasReferences(type);
+        if (Kind == TypeKind.Struct && type.IsValueType)
+        {
+            Members = [.. entry.Fields.SelectMany(MembersOf)];
+            IsPlain = !hasReferences && Size == ManagedSize && Members.All(m => m.Layout.IsPlain && m.Managed == m.Offset);
+            return;
+        }
+        IsPlain = Kind is TypeKind.Primitive or TypeKind.Pointer;
+        if (IsPlain ? hasReferences || Size != ManagedSize : type.IsValueType || !hasReferences || Kind == TypeKind.Struct)
+            throw new NotSupportedException($"{type} cannot be passed to a kernel, which takes it as a {Kind} of {Size} bytes.");
+    }
+
+    // Found late, because a struct can hold an array of itself.
+    public Layout Element => element ??= satellite.LayoutOf(elementIndex, ElementTypeOf(Type)!);
+
+    /// <summary>The element type of an array or resident array, or null for any other type.</summary>
+    public static Type? ElementTypeOf(Type type)
+    {
+        if (type.IsArray) return type.GetElementType();
+        for (Type? level = type; level != null; level = level.BaseType)
+            if (level.BaseType == typeof(ResidentArray)) return level.GenericTypeArguments[0];
+        return null;
+    }
+
+    /// <summary>Where the kernel has the <paramref name="part"/> that is at a managed offset, or -1.</summary>
+    public long OffsetOf(Layout part, long managed)
+    {
+        if (managed < 0 || managed + part.ManagedSize > ManagedSize) return -1;
+        return part == this || IsPlain && part.IsPlain ? managed : OffsetOf(Members, part, managed);
+    }
+
+    public static long OffsetOf(Member[] members, Layout part, long managed)
+    {
+        foreach (Member member in members)
+            if (member.Layout.OffsetOf(part, managed - member.Managed) is >= 0 and var offset) return member.Offset + offset;
+        return -1;
+    }
+
+    IEnumerable<Member> MembersOf(FieldEntry entry)
+    {
+        FieldInfo field = FieldOf(Type, entry.Name);
+        Layout layout = satellite.LayoutOf(entry.Type, field.FieldType);
+        int managed = ManagedOffset(field, null);
+        for (int i = 0; i < entry.Count; i++)
+            yield return new Member(SourceName(field), layout, managed + i * layout.ManagedSize, entry.Offset + i * layout.Size);
+    }
+
+    public static FieldInfo FieldOf(Type owner, string name) =>
+        owner.GetField(name, Satellite.Declared) ?? throw new MissingFieldException(
+            $"{owner} has no field '{name}'. Compile the satellite against the version of .NET that the application runs on.");
+
+    /// <summary>The name that the author wrote, which for a property is inside its backing field's.</summary>
+    public static string SourceName(FieldInfo field) =>
+        field.Name.StartsWith('<') && field.Name.IndexOf('>') is > 1 and var end ? field.Name[1..end] : field.Name;
+
+    public static int SizeOf(Type type) =>
+        !type.IsValueType ? IntPtr.Size
+        : type.IsByRefLike ? throw new NotSupportedException($"{type} is a ref struct, which cannot be passed to a kernel.")
+        : (int)typeof(Unsafe).GetMethod(nameof(Unsafe.SizeOf))!.MakeGenericMethod(type).Invoke(null, null)!;
+
+    static bool HasReferences(Type type) =>
+        !type.IsPointer && !type.IsFunctionPointer && !type.IsPrimitive && (!type.IsValueType
+            || (bool)typeof(RuntimeHelpers).GetMethod(nameof(RuntimeHelpers.IsReferenceOrContainsReferences))!
+                .MakeGenericMethod(type).Invoke(null, null)!);
+
+    delegate int Measure(object? instance, ref byte origin);
+
+    /// <summary>A field's offset in a struct, or in <paramref name="instance"/>. Only the JIT can say.</summary>
+    public static int ManagedOffset(FieldInfo field, object? instance)
+    {
+        var method = new DynamicMethod("OffsetOf", typeof(int), [typeof(object), typeof(byte).MakeByRefType()], true);
+        ILGenerator il = method.GetILGenerator();
+        il.Emit(instance == null ? OpCodes.Ldarg_1 : OpCodes.Ldarg_0);
+        il.Emit(OpCodes.Ldflda, field);
+        il.Emit(OpCodes.Ldarg_1);
+        il.Emit(OpCodes.Sub);
+        il.Emit(OpCodes.Conv_I4);
+        il.Emit(OpCodes.Ret);
+        byte origin = 0;
+        return method.CreateDelegate<Measure>()(instance, ref instance == null ? ref origin : ref Bytes.OfObject(instance));
+    }
+}
+
+/// <summary>The image of a class, with only the fields that one kernel uses.</summary>
+internal sealed class ClassLayout
+{
+    public const int StringLengthOffset = 8, StringUnitsOffset = 12;
+
+    public readonly ClassEntry Entry;
+    public readonly Member[] Members;
+    public readonly bool IsAssigned;
+
+    public ClassLayout(CompiledKernel kernel, ClassEntry entry, object instance)
+    {
+        Entry = entry;
+        Satellite satellite = kernel.Satellite;
+        var members = new List<Member>();
+        if (entry.Boxed is { } boxed)
+        {
+            // The manifest does not say whether a method changes a box in place.
+            Layout value = satellite.LayoutOf(boxed.Type, instance.GetType());
+            bool mutable = value.Members.Length > 0 && value.Type.GetFields(Satellite.Declared).Any(f => !f.IsStatic && !f.IsInitOnly);
+            members.Add(new Member("", value, 0, boxed.Offset) { Assigns = mutable, Writes = true });
+        }
+        else if (!entry.IsString)
+        {
+            var uses = kernel.Entry.Fields.ToLookup(use => use.Id);
+            foreach (FieldEntry item in entry.Fields.Where(item => uses.Contains(item.Id)))
+            {
+                FieldInfo field = Layout.FieldOf(satellite.TypeNamed(item.Owner), item.Name);
+                Layout layout = satellite.LayoutOf(item.Type, field.FieldType);
+                members.Add(new Member(Layout.SourceName(field), layout, Layout.ManagedOffset(field, instance), item.Offset)
+                {
+                    Assigns = uses[item.Id].Any(use => use.Assigns),
+                    Writes = uses[item.Id].Any(use => use.Writes),
+                });
+            }
+        }
+        Members = [.. members];
+        IsAssigned = members.Exists(member => member.Assigns);
+    }
+}

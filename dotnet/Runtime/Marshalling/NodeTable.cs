@@ -1,0 +1,94 @@
+using System.Runtime.InteropServices;
+
+namespace Hybridizer.Runtime.CUDAImports.Host;
+
+internal enum NodeKind : byte
+{
+    Object,
+    /// <summary>An array with an image in the pack.</summary>
+    PackedArray,
+    /// <summary>A plain array with a device buffer of its own.</summary>
+    LargeArray,
+    /// <summary>A plain array that the CPU flavor uses in place.</summary>
+    PinnedArray,
+    /// <summary>A resident array on the GPU.</summary>
+    Resident,
+}
+
+/// <summary>An object or array that a call sends.</summary>
+internal struct Node
+{
+    public object Value;
+    public NodeKind Kind;
+    public Access Access;
+    public Place Place;
+    public long Bytes;
+    public ClassLayout? Class;
+    public Layout? Element;
+    /// <summary>On the CPU flavor, the resident array whose host copy this is.</summary>
+    public ResidentArray? Resident;
+    public GCHandle Pin;
+    /// <summary>How it was first reached, for messages: a node, or the complement of an argument's index, and a field.</summary>
+    public int Parent;
+    public string Field;
+}
+
+/// <summary>A call's nodes, found by reference or by the kernel's address. It keeps its storage between calls.</summary>
+internal sealed class NodeTable
+{
+    // Most calls have a few nodes, which a scan finds sooner than a hash does.
+    const int MaxScanned = 8, MaxIdleCapacity = 1 << 16;
+
+    Node[] nodes = new Node[16];
+    Dictionary<object, int> byValue = new(ReferenceEqualityComparer.Instance);
+    Dictionary<IntPtr, int> byAddress = [];
+
+    public int Count { get; private set; }
+
+    /// <summary>Valid until the next <see cref="Add"/>.</summary>
+    public ref Node this[int index] => ref nodes[index];
+
+    public Span<Node> All => nodes.AsSpan(0, Count);
+
+    public int Add(object value, NodeKind kind)
+    {
+        if (Count == nodes.Length) Array.Resize(ref nodes, 2 * Count);
+        ref Node node = ref nodes[Count];
+        (node.Value, node.Kind) = (value, kind);
+        return Count++;
+    }
+
+    public int Find(object value)
+    {
+        if (Count <= MaxScanned)
+        {
+            for (int i = 0; i < Count; i++)
+                if (nodes[i].Value == value) return i;
+            return -1;
+        }
+        for (int i = byValue.Count; i < Count; i++) byValue.Add(nodes[i].Value, i);
+        return byValue.TryGetValue(value, out int index) ? index : -1;
+    }
+
+    /// <summary>Call it only after the last <see cref="Add"/>.</summary>
+    public int FindAddress(IntPtr address)
+    {
+        if (byAddress.Count == 0)
+            for (int i = 0; i < Count; i++) byAddress[nodes[i].Place.Address] = i;
+        return byAddress.TryGetValue(address, out int index) ? index : -1;
+    }
+
+    public void Reset()
+    {
+        foreach (ref Node node in All)
+        {
+            if (node.Pin.IsAllocated) node.Pin.Free();
+            node = default;
+        }
+        if (nodes.Length > MaxIdleCapacity && Count < nodes.Length / 16)
+            (nodes, byValue, byAddress) = (new Node[16], new(ReferenceEqualityComparer.Instance), []);
+        byValue.Clear();
+        byAddress.Clear();
+        Count = 0;
+    }
+}

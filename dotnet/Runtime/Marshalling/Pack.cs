@@ -1,0 +1,94 @@
+namespace Hybridizer.Runtime.CUDAImports.Host;
+
+/// <summary>A value's place in a <see cref="Pack"/>: we write <see cref="Image"/>, and the kernel sees <see cref="Address"/>.</summary>
+internal readonly unsafe struct Place(IntPtr address, byte* image, int chunk)
+{
+    public readonly IntPtr Address = address;
+    /// <summary>Null for memory outside the pack.</summary>
+    public readonly byte* Image = image;
+    public readonly int Chunk = chunk;
+
+    public Place At(long offset) => new(Address + (nint)offset, Image == null ? null : Image + offset, Chunk);
+}
+
+/// <summary>
+/// The memory of one call. Small values are laid end to end in chunks, so that they cross in one copy each way.
+/// On the CPU flavor a chunk is its own mirror, and nothing is copied.
+/// </summary>
+internal sealed unsafe class Pack
+{
+    struct Chunk
+    {
+        public Block Block;
+        public long Used, BackFrom, BackTo;
+    }
+
+    public readonly List<Block> Blocks = [];
+    Chunk[] chunks = new Chunk[4];
+    int count;
+
+    /// <summary>Null on the CPU flavor.</summary>
+    public Gpu? Gpu;
+    public long PackedBytes { get; private set; }
+
+    /// <summary>Memory that only the kernel can reach.</summary>
+    public Block RentBuffer(long bytes) => Keep((Gpu?.Buffers ?? HostPool.Shared).Rent(bytes));
+
+    public Block RentMirrored(long bytes) => Keep((Gpu?.Mirrors ?? HostPool.Shared).Rent(bytes));
+
+    Block Keep(Block block)
+    {
+        Blocks.Add(block);
+        return block;
+    }
+
+    public Place Allocate(long bytes, int align)
+    {
+        // Even an empty array has an address of its own. A longer one starts on a cache line, as kernels expect.
+        bytes = Math.Max(bytes, 1);
+        align = Math.Max(align, bytes >= 512 ? 128 : 16);
+        long offset = count == 0 ? 0 : Bytes.Align(chunks[count - 1].Used, align);
+        if (count == 0 || offset + bytes > chunks[count - 1].Block.Bytes)
+        {
+            if (count == chunks.Length) Array.Resize(ref chunks, 2 * count);
+            Block block = RentMirrored(Math.Max(bytes, count switch { 0 => 64 << 10, 1 => 1 << 20, _ => 8 << 20 }));
+            chunks[count++] = new Chunk { Block = block, BackFrom = long.MaxValue };
+            offset = 0;
+        }
+        ref Chunk chunk = ref chunks[count - 1];
+        chunk.Used = offset + bytes;
+        PackedBytes += bytes;
+        return new Place(chunk.Block.Address + (nint)offset, chunk.Block.Host + offset, count - 1);
+    }
+
+    public void MarkForDownload(Place place, long bytes)
+    {
+        if (place.Image == null) return;
+        ref Chunk chunk = ref chunks[place.Chunk];
+        long offset = place.Image - chunk.Block.Host;
+        chunk.BackFrom = Math.Min(chunk.BackFrom, offset);
+        chunk.BackTo = Math.Max(chunk.BackTo, offset + bytes);
+    }
+
+    public void QueueUpload(IntPtr stream)
+    {
+        foreach (ref Chunk chunk in chunks.AsSpan(0, count))
+            Driver.cuMemcpyHtoDAsync_v2(chunk.Block.Address, chunk.Block.Host, chunk.Used, stream).Check("copy arguments to the GPU");
+    }
+
+    public void QueueDownload(IntPtr stream)
+    {
+        foreach (ref Chunk chunk in chunks.AsSpan(0, count))
+            if (chunk.BackFrom < chunk.BackTo)
+                Driver.cuMemcpyDtoHAsync_v2(
+                    chunk.Block.Host + chunk.BackFrom, chunk.Block.Address + (nint)chunk.BackFrom, chunk.BackTo - chunk.BackFrom,
+                    stream).Check("copy results from the GPU");
+    }
+
+    public void Reset()
+    {
+        foreach (Block block in Blocks) block.Return();
+        Blocks.Clear();
+        (count, PackedBytes) = (0, 0);
+    }
+}

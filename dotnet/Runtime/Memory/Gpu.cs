@@ -1,0 +1,226 @@
+using static Hybridizer.Runtime.CUDAImports.Host.Driver;
+
+namespace Hybridizer.Runtime.CUDAImports.Host;
+
+/// <summary>One GPU's primary context, and what the runtime keeps in it.</summary>
+internal sealed unsafe class Gpu
+{
+    const int MaxBusyBlocks = 256;
+    const long MaxBusyBytes = 1L << 30;
+
+    // Empty until a GPU is used, so that the CPU flavor never starts the driver.
+    static Gpu?[] all = [];
+    static readonly object allGate = new();
+
+    public readonly int Ordinal;
+    public readonly IntPtr Context;
+    public readonly Pool Buffers, Mirrors;
+    public readonly Stager Stager;
+
+    // Blocks of calls that did not wait. Each is free once its event has passed.
+    readonly Queue<(Block Block, IntPtr Event, bool LastOfEvent)> busy = new();
+    readonly Stack<IntPtr> idleEvents = new();
+    long busyBytes;
+
+    (Satellite Satellite, IntPtr Record)[] queuedFaults = [];
+    readonly object faultGate = new();
+
+    /// <summary>Set by a reset, after which every address and handle from this context is void.</summary>
+    public bool IsLost { get; private set; }
+
+    Gpu(int ordinal, IntPtr context)
+    {
+        (Ordinal, Context) = (ordinal, context);
+        cuDeviceTotalMem_v2(out size_t total, ordinal);
+        Buffers = new GpuPool(this, mirrored: false, Math.Min((long)total / 4, 4L << 30));
+        Mirrors = new GpuPool(this, mirrored: true, 256L << 20);
+        Stager = new Stager(this);
+    }
+
+    public static cudaError_t Validate(int ordinal) =>
+        Status != 0 ? Status : (uint)ordinal < (uint)DeviceCount ? 0 : cudaError_t.cudaErrorInvalidDevice;
+
+    static Gpu? InUse(int ordinal) => (uint)ordinal < (uint)all.Length ? all[ordinal] : null;
+
+    public static cudaError_t TryGet(int ordinal, out Gpu? gpu)
+    {
+        if ((gpu = InUse(ordinal)) != null) return 0;
+        cudaError_t error = Validate(ordinal);
+        if (error != 0) return error;
+        lock (allGate)
+        {
+            if (all.Length == 0) all = new Gpu?[DeviceCount];
+            if (all[ordinal] == null && (error = cuDevicePrimaryCtxRetain(out IntPtr context, ordinal)) == 0)
+                Volatile.Write(ref all[ordinal], new Gpu(ordinal, context));
+            gpu = all[ordinal];
+            return error;
+        }
+    }
+
+    public static Gpu Get(int ordinal)
+    {
+        cudaError_t error = TryGet(ordinal, out Gpu? gpu);
+        return gpu ?? throw CudaException.From(error, $"use GPU {ordinal}");
+    }
+
+    public static cudaError_t Reset(int ordinal)
+    {
+        lock (allGate)
+        {
+            if (InUse(ordinal) is { } gpu)
+            {
+                gpu.IsLost = true;
+                gpu.Stager.Stop();
+                all[ordinal] = null;
+                PageLocked.RemoveAll(ordinal);
+                cuDevicePrimaryCtxRelease_v2(ordinal);
+            }
+            return cuDevicePrimaryCtxReset_v2(ordinal);
+        }
+    }
+
+    public static void TrimAll()
+    {
+        foreach (Gpu? gpu in all) gpu?.Trim();
+    }
+
+    /// <summary>Makes the context current. Disposing puts back the one that it replaced, if there was one.</summary>
+    public Scope Enter()
+    {
+        IntPtr previous;
+        cuCtxGetCurrent(&previous);
+        if (previous == Context) return default;
+        cuCtxSetCurrent(Context);
+        return new Scope(previous);
+    }
+
+    public readonly struct Scope(IntPtr previous) : IDisposable
+    {
+        public void Dispose()
+        {
+            if (previous != 0) cuCtxSetCurrent(previous);
+        }
+    }
+
+    public cudaError_t TryAllocate(out IntPtr address, long bytes)
+    {
+        using var mode = IgnoreCaptures();
+        cudaError_t error = cuMemAlloc_v2(out address, bytes);
+        if (error != cudaError_t.cudaErrorMemoryAllocation) return error;
+
+        // The collector cannot see device memory run out, so unreachable resident arrays may be holding it.
+        Trim();
+        GC.Collect();
+        GC.WaitForPendingFinalizers();
+        return cuMemAlloc_v2(out address, bytes);
+    }
+
+    public IntPtr Allocate(long bytes)
+    {
+        cudaError_t error = TryAllocate(out IntPtr address, bytes);
+        if (error == 0) return address;
+        cuMemGetInfo_v2(out size_t free, out _);
+        throw CudaException.From(error, $"allocate {bytes:N0} bytes on GPU {Ordinal}, which has {(long)free:N0} free");
+    }
+
+    /// <summary>Host memory that the device reaches at the same address.</summary>
+    public static IntPtr AllocatePageLocked(long bytes)
+    {
+        using var mode = IgnoreCaptures();
+        const cudaHostAllocFlags flags = cudaHostAllocFlags.cudaHostAllocPortable | cudaHostAllocFlags.cudaHostAllocMapped;
+        cuMemHostAlloc(out IntPtr address, bytes, (uint)flags).Check($"allocate {bytes:N0} bytes of page-locked memory");
+        return address;
+    }
+
+    /// <summary>Callable from any thread. It fails only once the context is broken, which other calls report.</summary>
+    public void Free(IntPtr address, IntPtr pageLocked = 0)
+    {
+        if (IsLost) return;
+        using var scope = Enter();
+        using var mode = IgnoreCaptures();
+        cuMemFree_v2(address);
+        if (pageLocked != 0) cuMemFreeHost(pageLocked);
+    }
+
+    /// <summary>Returns the blocks to their pools once the work that is now on the stream has ended.</summary>
+    public void ReturnLater(List<Block> blocks, IntPtr stream)
+    {
+        using var mode = IgnoreCaptures();
+        lock (busy)
+        {
+            Reclaim(MaxBusyBytes);
+            if (!idleEvents.TryPop(out IntPtr signal))
+                cuEventCreate(out signal, cudaEventFlags.cudaEventDisableTiming).Check("create an event");
+            cudaError_t error = cuEventRecord(signal, stream);
+            if (error != 0) idleEvents.Push(signal);
+            error.Check("record an event");
+            for (int i = 0; i < blocks.Count; i++)
+            {
+                busy.Enqueue((blocks[i], signal, i == blocks.Count - 1));
+                busyBytes += blocks[i].Bytes;
+            }
+            blocks.Clear();
+        }
+    }
+
+    void Reclaim(long keepBytes)
+    {
+        while (busy.TryPeek(out var oldest))
+        {
+            if (busyBytes > keepBytes || busy.Count > MaxBusyBlocks) cuEventSynchronize(oldest.Event);
+            else if (cuEventQuery(oldest.Event) == cudaError_t.cudaErrorNotReady) return;
+            busy.Dequeue();
+            busyBytes -= oldest.Block.Bytes;
+            if (oldest.LastOfEvent) idleEvents.Push(oldest.Event);
+            oldest.Block.Return();
+        }
+    }
+
+    void Trim()
+    {
+        using var scope = Enter();
+        lock (busy) Reclaim(0);
+        Buffers.Trim();
+        Mirrors.Trim();
+    }
+
+    /// <summary>Waits for every stream, and throws the exception of a queued kernel that faulted.</summary>
+    public void Synchronize()
+    {
+        using var scope = Enter();
+        cuCtxSynchronize().Check("wait for the GPU");
+        ThrowQueuedFault();
+    }
+
+    /// <summary>Where the satellite's kernels record a fault when no call is waiting for them.</summary>
+    public Fault* QueuedFault(Satellite satellite)
+    {
+        foreach (var (owner, record) in Volatile.Read(ref queuedFaults))
+            if (owner == satellite) return (Fault*)record;
+        lock (faultGate)
+        {
+            var record = (Fault*)AllocatePageLocked(sizeof(Fault));
+            *record = default;
+            Volatile.Write(ref queuedFaults, [.. queuedFaults, (satellite, (IntPtr)record)]);
+            return record;
+        }
+    }
+
+    public void ThrowQueuedFault()
+    {
+        foreach (var (satellite, address) in Volatile.Read(ref queuedFaults))
+        {
+            var record = (Fault*)address;
+            if (Volatile.Read(ref record->Claimed) == 0) continue;
+            Fault fault;
+            lock (faultGate)
+            {
+                // The kernel may still be filling in the record.
+                cuCtxSynchronize().Check("wait for a kernel that faulted");
+                fault = *record;
+                *record = default;
+            }
+            if (fault.Claimed != 0) throw fault.ToException(satellite);
+        }
+    }
+}

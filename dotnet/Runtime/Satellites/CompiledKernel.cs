@@ -1,0 +1,95 @@
+using System.Collections.Concurrent;
+using System.Reflection;
+using System.Runtime.CompilerServices;
+
+namespace Hybridizer.Runtime.CUDAImports.Host;
+
+/// <summary>What a kernel may do with a value. Each path to an array or object adds its own.</summary>
+[Flags]
+internal enum Access
+{
+    None = 0,
+    /// <summary>The kernel needs the host's content.</summary>
+    Upload = 1,
+    Writes = 2,
+    /// <summary>Not under <c>[In]</c>: changes go back to the host.</summary>
+    Returns = 4,
+    CopyBack = Writes | Returns,
+}
+
+internal sealed class Argument(ArgumentEntry entry, Layout layout, string label)
+{
+    public readonly ArgumentEntry Entry = entry;
+    public readonly Layout Layout = layout;
+    /// <summary>The name in messages.</summary>
+    public readonly string Label = label;
+    public FieldInfo? Static;
+
+    /// <summary>Whether the referenced value itself is written back.</summary>
+    public readonly bool WritesBack = entry.ByRef && entry.Writes && (entry.Out || !entry.In);
+
+    // C#'s `in` and `out` set the same flags as the attributes, but say nothing about what the value refers to.
+    public readonly Access Access =
+        (entry.Reads || entry.Writes && (entry.ByRef || entry.In || !entry.Out) ? Access.Upload : 0)
+        | (entry.Writes ? Access.Writes : 0)
+        | (entry.ByRef || entry.Out || !entry.In ? Access.Returns : 0);
+}
+
+/// <summary>An entry point of a satellite, with everything that a call needs worked out.</summary>
+internal sealed unsafe class CompiledKernel
+{
+    public readonly Satellite Satellite;
+    public readonly KernelEntry Entry;
+    public readonly MethodInfo Method;
+    public readonly Argument[] Arguments;
+    /// <summary>The indices of the by-reference arguments, largest value first, as it may contain a later one.</summary>
+    public readonly int[] References;
+    public readonly delegate* unmanaged<Launch*, byte*, int> Wrapper;
+
+    readonly ConcurrentDictionary<Type, ClassLayout> classes = [];
+    readonly ConcurrentDictionary<string, Signature> signatures = [];
+
+    public CompiledKernel(Satellite satellite, KernelEntry entry, MethodInfo method)
+    {
+        (Satellite, Entry, Method) = (satellite, entry, method);
+        Wrapper = (delegate* unmanaged<Launch*, byte*, int>)satellite.Export(entry.Symbol);
+        var parameters = new Queue<ParameterInfo>(method.GetParameters());
+        Arguments = Array.ConvertAll(entry.Arguments, argument => argument.Source switch
+        {
+            ArgumentSource.This => Describe(argument, method.DeclaringType!, "this"),
+            ArgumentSource.Parameter => DescribeParameter(argument, parameters.Dequeue()),
+            _ => DescribeStatic(argument),
+        });
+        References = [.. Enumerable.Range(0, Arguments.Length)
+            .Where(i => Arguments[i].Entry.ByRef).OrderByDescending(i => Arguments[i].Layout.ManagedSize)];
+    }
+
+    public string Name => $"{Method.DeclaringType!.Name}.{Method.Name}";
+
+    Argument Describe(ArgumentEntry entry, Type type, string label) => new(entry, Satellite.LayoutOf(entry.Type, type), label);
+
+    Argument DescribeParameter(ArgumentEntry entry, ParameterInfo parameter) =>
+        Describe(entry, Conversions.ValueType(parameter), parameter.Name ?? entry.Name);
+
+    Argument DescribeStatic(ArgumentEntry entry)
+    {
+        Type owner = Satellite.TypeNamed(entry.Owner);
+        FieldInfo field = Layout.FieldOf(owner, entry.Name);
+        RuntimeHelpers.RunClassConstructor(owner.TypeHandle);
+        Argument argument = Describe(entry, field.FieldType, $"{owner.Name}.{Layout.SourceName(field)}");
+        argument.Static = field;
+        return argument;
+    }
+
+    /// <summary>The layout of an object's class, or null if the satellite does not have it.</summary>
+    public ClassLayout? ClassOf(object instance)
+    {
+        Type type = instance.GetType();
+        if (classes.TryGetValue(type, out ClassLayout? layout)) return layout;
+        return Satellite.FindClass(type) is { } entry ? classes.GetOrAdd(type, new ClassLayout(this, entry, instance)) : null;
+    }
+
+    /// <param name="rawPointers">For each parameter, whether an address is passed in place of an array.</param>
+    public Signature SignatureFor(bool[] rawPointers) =>
+        signatures.GetOrAdd(string.Concat(rawPointers), _ => new Signature(this, rawPointers));
+}

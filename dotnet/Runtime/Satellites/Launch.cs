@@ -1,0 +1,34 @@
+using System.Runtime.InteropServices;
+
+namespace Hybridizer.Runtime.CUDAImports.Host;
+
+/// <summary><c>hyb::launch</c>, which docs/satellite.md describes.</summary>
+[StructLayout(LayoutKind.Sequential)]
+internal unsafe struct Launch
+{
+    public const uint Cooperative = 1, Query = 2;
+    public const int WorkspaceHeaderBytes = 65536;
+
+    public dim3 Grid, Block;
+    public int SharedBytes, StackBytes;
+    public uint Flags;
+    public int BlocksPerSM;
+    public IntPtr Stream, Error;
+    public Fault* Fault;
+    public IntPtr Workspace;
+    public long WorkspaceBytes;
+    public IntPtr Log;
+    public long LogBytes;
+
+    public readonly CudaException Failure(CompiledKernel kernel, int code)
+    {
+        static string Describe(dim3 extent) => extent.x == 0 ? "automatic" : extent.ToString();
+
+        var error = (cudaError_t)code;
+        string advice = kernel.Satellite.Flavor == HybridizerFlavor.CUDA ? CudaException.Advice(error) : "";
+        if (advice == "") advice = " Check the values given to SetDistrib and SetShared.";
+        return new CudaException(error,
+            $"Could not run {kernel.Name} (grid {Describe(Grid)}, block {Describe(Block)}, {SharedBytes} shared bytes): " +
+            $"{Marshal.PtrToStringUTF8(Error)?.TrimEnd('.') ?? error.ToString()}.{advice}");
+    }
+}

@@ -1,0 +1,111 @@
+using System.Text.Json;
+
+namespace Hybridizer.Runtime.CUDAImports.Host;
+
+/// <summary>A satellite's description of itself, member for member as docs/satellite.md has it.</summary>
+internal sealed class Manifest(Json json)
+{
+    public const int NewestVersion = 1;
+
+    public readonly string Flavor = json.Text("flavor") ?? "";
+    public readonly (string Name, Guid Mvid)[] Assemblies =
+        json.List("assemblies", item => (item.Text("name")!, Guid.Parse(item.Text("mvid")!)));
+    public readonly TypeEntry[] Types = json.List("types", item => new TypeEntry(item));
+    public readonly ClassEntry[] Classes = json.List("classes", item => new ClassEntry(item));
+    public readonly MemberEntry[] Methods = json.List("methods", item => new MemberEntry(item));
+    public readonly MemberEntry[] Refused = json.List("refused", item => new MemberEntry(item));
+    public readonly SiteEntry[] Sites = json.List("sites", item => new SiteEntry(item));
+    public readonly KernelEntry[] Kernels = json.List("kernels", item => new KernelEntry(item));
+}
+
+internal enum TypeKind { Primitive, Pointer, Struct, Array, Resident, Object, Delegate }
+
+internal sealed class TypeEntry(Json json)
+{
+    public readonly TypeKind Kind = Enum.Parse<TypeKind>(json.Text("kind")!, ignoreCase: true);
+    public readonly string Name = json.Text("name") ?? "";
+    public readonly int Size = json.Int("size"), Align = Math.Max(1, json.Int("align"));
+    public readonly int Element = json.Int("element"), Rank = Math.Max(1, json.Int("rank"));
+    public readonly FieldEntry[] Fields = json.List("fields", item => new FieldEntry(item));
+}
+
+internal sealed class FieldEntry(Json json)
+{
+    public readonly string Name = json.Text("name") ?? "", Owner = json.Text("owner") ?? "";
+    public readonly int Id = json.Int("id"), Type = json.Int("type"), Offset = json.Int("offset");
+    public readonly int Count = Math.Max(1, json.Int("count"));
+}
+
+internal sealed class ClassEntry(Json json)
+{
+    public readonly long Id = json.Long("id");
+    public readonly string Name = json.Text("name")!;
+    public readonly int Size = json.Int("size"), Align = json.Int("align");
+    public readonly bool IsString = json.Flag("string");
+    public readonly FieldEntry[] Fields = json.List("fields", item => new FieldEntry(item));
+    public readonly FieldEntry? Boxed = json.Member("boxed") is { } boxed ? new FieldEntry(boxed) : null;
+}
+
+/// <summary>A method, or a class if it has no token.</summary>
+internal class MemberEntry(Json json)
+{
+    public readonly long Id = json.Long("id");
+    public readonly string Owner = json.Text("owner")!;
+    public readonly int Token = json.Int("token");
+    public readonly string[] TypeArguments = json.List("typeArguments", item => item.Value.GetString()!);
+    public readonly string? Reason = json.Text("reason");
+}
+
+internal sealed class SiteEntry(Json json)
+{
+    public readonly string? Exception = json.Text("exception"), Parameter = json.Text("parameter");
+    public readonly string? Format = json.Text("format"), File = json.Text("file"), Method = json.Text("method");
+    public readonly int Line = json.Int("line");
+    public readonly int[] Arguments = json.List("arguments", item => item.Value.GetInt32());
+}
+
+internal sealed class KernelEntry(Json json) : MemberEntry(json)
+{
+    public readonly string Name = json.Text("name")!, Symbol = json.Text("symbol")!;
+    public readonly int Size = json.Int("size");
+    public readonly ArgumentEntry[] Arguments = json.List("arguments", item => new ArgumentEntry(item));
+    public readonly (int Id, bool Assigns, bool Writes)[] Fields =
+        json.List("fields", item => (item.Int("id"), item.Flag("assigns"), item.Flag("writes")));
+    public readonly bool Faults = json.Flag("faults"), Prints = json.Flag("prints");
+    public readonly bool Allocates = json.Flag("allocates"), Forks = json.Flag("forks"), SyncsGrid = json.Flag("syncsGrid");
+}
+
+internal enum ArgumentSource { This, Parameter, Static }
+
+internal sealed class ArgumentEntry(Json json)
+{
+    public readonly ArgumentSource Source = Enum.Parse<ArgumentSource>(json.Text("source")!, ignoreCase: true);
+    public readonly string Name = json.Text("name") ?? "", Owner = json.Text("owner") ?? "";
+    public readonly int Type = json.Int("type"), Offset = json.Int("offset");
+    public readonly bool ByRef = json.Flag("byRef"), Reads = json.Flag("reads"), Writes = json.Flag("writes");
+    public readonly bool In = json.Flag("in"), Out = json.Flag("out");
+}
+
+/// <summary>A JSON object whose missing members read as empty. The serializer would add much to start-up time.</summary>
+internal readonly record struct Json(JsonElement Value)
+{
+    public Json? Member(string name) =>
+        Value.TryGetProperty(name, out JsonElement member) && member.ValueKind != JsonValueKind.Null ? new Json(member) : null;
+
+    public string? Text(string name) => Member(name)?.Value.GetString();
+
+    public int Int(string name) => Member(name)?.Value.GetInt32() ?? 0;
+
+    public long Long(string name) => Member(name)?.Value.GetInt64() ?? 0;
+
+    public bool Flag(string name) => Member(name)?.Value.GetBoolean() ?? false;
+
+    public T[] List<T>(string name, Func<Json, T> read)
+    {
+        if (Member(name) is not { Value: var list }) return [];
+        var items = new T[list.GetArrayLength()];
+        int count = 0;
+        foreach (JsonElement item in list.EnumerateArray()) items[count++] = read(new Json(item));
+        return items;
+    }
+}
