@@ -1,0 +1,80 @@
+//! Generated code through g++ and nvcc, with warnings as errors.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::Result;
+
+use super::{Finish, TOOLS};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Flavor {
+    Cuda,
+    Omp,
+}
+
+impl Flavor {
+    pub fn name(self) -> &'static str {
+        match self {
+            Flavor::Cuda => "CUDA",
+            Flavor::Omp => "OMP",
+        }
+    }
+
+    /// The name of the generated file.
+    pub fn source(self) -> &'static str {
+        match self {
+            Flavor::Cuda => "hybridizer.all.cuda.cu",
+            Flavor::Omp => "hybridizer.all.omp.cpp",
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub enum Cxx {
+    /// As users build it.
+    Optimized,
+    /// Undefined behaviour ends the program.
+    Sanitized,
+}
+
+/// Builds the CPU satellite beside `source`.
+pub fn build_omp(source: &Path, cxx: Cxx, includes: &[&Path]) -> Result<PathBuf> {
+    let satellite = source.with_file_name("libCase_OMP.so");
+    let mut gxx = native("g++", source, includes, &satellite);
+    gxx.args(["-fopenmp", "-fPIC", "-shared", "-Wall", "-Wextra", "-Werror", "-Wl,--no-undefined"]);
+    match cxx {
+        Cxx::Optimized => gxx.arg("-O2"),
+        Cxx::Sanitized => gxx.args(["-O0", "-fsanitize=undefined,float-cast-overflow", "-fno-sanitize-recover=all"]),
+    };
+    gxx.succeed()?;
+    Ok(satellite)
+}
+
+/// Builds the CUDA satellite beside `source`, for this machine's GPU.
+pub fn build_cuda(source: &Path, includes: &[&Path]) -> Result<PathBuf> {
+    let satellite = source.with_file_name("Case_CUDA.dll");
+    nvcc(source, includes, &satellite).args(["-O3", "-arch=native", "-Xcompiler=-fPIC", "-shared"]).succeed()?;
+    Ok(satellite)
+}
+
+/// Takes `source` through every stage of nvcc for the oldest GPU that it supports. Needs no GPU.
+pub fn check_cuda(source: &Path, includes: &[&Path]) -> Result<()> {
+    nvcc(source, includes, &source.with_extension("o")).args(["-c", "-O0", "-arch=sm_75", "-Xptxas=-O1"]).succeed()?;
+    Ok(())
+}
+
+fn nvcc(source: &Path, includes: &[&Path], output: &Path) -> Command {
+    let mut nvcc = native("nvcc", source, includes, output);
+    nvcc.args(["-Werror=all-warnings", "-Xcompiler=-Werror"]);
+    nvcc
+}
+
+fn native(compiler: &str, source: &Path, includes: &[&Path], output: &Path) -> Command {
+    let mut command = TOOLS.command(compiler);
+    command.arg(source).arg("-o").arg(output).arg("-std=c++17");
+    for include in includes {
+        command.arg("-I").arg(include);
+    }
+    command
+}

@@ -1,0 +1,96 @@
+//! Runs each program under fixtures/ on the CPU flavor and on the GPU. With no GPU, its CUDA is only compiled.
+//! If HYBRIDIZER_PREBUILD names a folder, the programs are left there instead, to run on another machine.
+
+mod common;
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::{env, fs};
+
+use anyhow::Result;
+use common::*;
+use libtest_mimic::{Arguments, Trial};
+
+fn main() -> Result<ExitCode> {
+    let arguments = Arguments::from_args();
+    let prebuilt = env::var_os("HYBRIDIZER_PREBUILD").map(PathBuf::from);
+    let mut fixtures = Fixture::all()?;
+    if let Some(folder) = &prebuilt {
+        start_prebuilt(folder)?;
+        fixtures.retain(|fixture| fixture.flavors.contains(&Flavor::Cuda));
+    }
+
+    let mut trials = Vec::new();
+    for fixture in &fixtures {
+        for &build in &fixture.builds {
+            let (fixture, prebuilt) = (fixture.clone(), prebuilt.clone());
+            trials.push(Trial::test(format!("{}::{build:?}", fixture.name), move || {
+                let result = match prebuilt {
+                    Some(folder) => prebuild(&fixture, build, &folder),
+                    None => in_scratch(|folder| test(&fixture, build, folder)),
+                };
+                result.map_err(|error| format!("{error:#}").into())
+            }));
+        }
+    }
+    if prebuilt.is_none() && !arguments.list && !has_gpu() {
+        eprintln!("SKIPPED: there is no GPU, so the fixtures' CUDA is compiled but not run.");
+    }
+    Ok(libtest_mimic::run(&arguments, trials).exit_code())
+}
+
+fn test(fixture: &Fixture, build: Build, folder: &Path) -> Result<()> {
+    let program = fixture.compile(folder, build)?;
+    let includes = [fixture.folder()];
+
+    if fixture.flavors.contains(&Flavor::Omp) {
+        // Release code is what we transform most, so that is where undefined behaviour would come from.
+        let cxx = if build == Build::Release { Cxx::Sanitized } else { Cxx::Optimized };
+        let satellite = build_omp(&program.transcode(Flavor::Omp, flags(build))?, cxx, &includes)?;
+        program.assembly.run(Flavor::Omp, &satellite)?.passed()?;
+    }
+    if fixture.flavors.contains(&Flavor::Cuda) {
+        let source = program.transcode(Flavor::Cuda, flags(build))?;
+        if has_gpu() {
+            program.assembly.run(Flavor::Cuda, &build_cuda(&source, &includes)?)?.passed()?;
+        } else if fixture.builds.last() == Some(&build) {
+            // nvcc is the slowest step, and the builds differ in IL more than in what they ask of CUDA.
+            check_cuda(&source, &includes)?;
+        }
+    }
+    Ok(())
+}
+
+/// One build has `#line` directives and the other does not, so that both forms are compiled.
+fn flags(build: Build) -> &'static [&'static str] {
+    if build == Build::Debug { &["--generate-line-info"] } else { &[] }
+}
+
+fn start_prebuilt(prebuilt: &Path) -> Result<()> {
+    let programs = prebuilt.join("programs");
+    if programs.exists() {
+        fs::remove_dir_all(&programs)?;
+    }
+    fs::create_dir_all(programs)?;
+    for file in [repository().join("tests/prebuilt/run"), runtime()] {
+        copy_into(&file, prebuilt)?;
+    }
+    Ok(())
+}
+
+/// A program that fails to build leaves a folder with no CUDA in it, which `run` reports.
+fn prebuild(fixture: &Fixture, build: Build, prebuilt: &Path) -> Result<()> {
+    let folder = prebuilt.join("programs").join(format!("{}-{build:?}", fixture.name.replace('/', "-")));
+    fs::create_dir_all(&folder)?;
+    fixture.compile(&folder, build)?.transcode(Flavor::Cuda, flags(build))?;
+    for header in entries(fixture.folder())?.iter().filter(|file| has_extension(file, &["h", "hpp", "cuh"])) {
+        copy_into(header, &folder)?;
+    }
+    // `run` puts the one copy of the runtime back.
+    Ok(fs::remove_file(folder.join(runtime().file_name().unwrap_or_default()))?)
+}
+
+fn copy_into(file: &Path, folder: &Path) -> Result<()> {
+    fs::copy(file, folder.join(file.file_name().unwrap_or_default()))?;
+    Ok(())
+}
