@@ -1,0 +1,60 @@
+using System.Runtime.InteropServices;
+using Hybridizer.Runtime.CUDAImports;
+
+namespace Bench;
+
+interface IBuffer : IDisposable
+{
+    nint DevicePointer { get; }
+}
+
+/// <summary>An array that generated and hand-written kernels share. On a GPU it is resident, so no launch copies it.</summary>
+sealed unsafe class Buffer<T> : IBuffer where T : unmanaged
+{
+    readonly ResidentArrayGeneric<T>? resident;
+
+    public Buffer(int count, bool onGpu)
+    {
+        Host = new T[count];
+        if (!onGpu) return;
+        resident = new ResidentArrayGeneric<T>(count);
+        DevicePointer = resident.DevicePointer;
+        // This class does the copying, so the runtime must take the device's content to be the newer.
+        resident.Status = ResidentArrayStatus.HostNeedsRefresh;
+    }
+
+    public T[] Host { get; }
+
+    public nint DevicePointer { get; }
+
+    /// <summary>What to pass for an entry point's array parameter.</summary>
+    public dynamic Array => resident ?? (object)Host;
+
+    long Bytes => (long)Host.Length * sizeof(T);
+
+    public void Upload()
+    {
+        if (resident is null) return;
+        fixed (T* host = Host) Gpu.Check(cuda.Memcpy(DevicePointer, (nint)host, Bytes, cudaMemcpyKind.cudaMemcpyHostToDevice));
+    }
+
+    public T[] Download()
+    {
+        if (resident is null) return Host;
+        fixed (T* host = Host) Gpu.Check(cuda.Memcpy((nint)host, DevicePointer, Bytes, cudaMemcpyKind.cudaMemcpyDeviceToHost));
+        return Host;
+    }
+
+    public void Zero() => Fill(0);
+
+    /// <summary>Makes every element NaN, -1 or 255, so that one that a kernel misses is wrong.</summary>
+    public void Poison() => Fill(0xFF);
+
+    public void Dispose() => resident?.Dispose();
+
+    void Fill(byte value)
+    {
+        if (resident is null) MemoryMarshal.AsBytes(Host.AsSpan()).Fill(value);
+        else Gpu.Check(cuda.Memset(DevicePointer, value, Bytes));
+    }
+}

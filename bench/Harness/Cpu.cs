@@ -1,0 +1,52 @@
+using System.Diagnostics;
+using System.Dynamic;
+using Hybridizer.Runtime.CUDAImports;
+
+namespace Bench;
+
+/// <summary>Times the CPU flavor against the same methods run by .NET. Kernels that read thread indices run once, with no rival.</summary>
+sealed class Cpu : Report
+{
+    readonly List<double> ratios = [];
+
+    public override int Multiprocessors => Environment.ProcessorCount;
+
+    public override string Machine => $"CPU flavor, {Multiprocessors} cores";
+
+    public override string Heading => Line("median ms", ".NET", "OMP", "OMP/.NET");
+
+    public override void Measure(Workload workload)
+    {
+        foreach (Row row in workload.Rows())
+        {
+            bool timed = row.Geometry is null;
+            double omp = Attempt($"{row.Name}, OMP", () =>
+                Time(workload, row, Wrap(HybRunner.OMP("cpu/libBench_OMP.so"), row), timed ? 5 : 1));
+            double managed = timed ? Attempt($"{row.Name}, .NET", () => Time(workload, row, new Managed(), 5)) : 0;
+            if (timed && row.Kind != Kind.Abstraction) ratios.Add(omp / managed);
+            Console.WriteLine(timed ? Line(row.Name, Ms(managed), Ms(omp), Ratio(omp / managed)) : Line(row.Name, "", Ms(omp)));
+        }
+    }
+
+    public override void Summarise() => Summarise("OMP / .NET", ratios);
+
+    static double Time(Workload workload, Row row, object kernels, int count) => Median(count, i =>
+    {
+        workload.Reset();
+        long start = Stopwatch.GetTimestamp();
+        row.Launch(kernels);
+        double ms = Stopwatch.GetElapsedTime(start).TotalMilliseconds;
+        if (i == 0) Verify(workload, exact: true);
+        return ms;
+    });
+
+    /// <summary>Answers a call as a wrapper does, but with the managed method.</summary>
+    sealed class Managed : DynamicObject
+    {
+        public override bool TryInvokeMember(InvokeMemberBinder binder, object?[]? args, out object? result)
+        {
+            result = typeof(Kernels).GetMethod(binder.Name)!.Invoke(null, args);
+            return true;
+        }
+    }
+}

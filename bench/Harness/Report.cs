@@ -1,0 +1,61 @@
+using Hybridizer.Runtime.CUDAImports;
+
+namespace Bench;
+
+/// <summary>A table of times. A measurement that fails is reported and becomes NaN, and the others still run.</summary>
+abstract class Report
+{
+    public int Failures { get; private set; }
+
+    public abstract int Multiprocessors { get; }
+
+    public abstract string Machine { get; }
+
+    public abstract string Heading { get; }
+
+    public abstract void Measure(Workload workload);
+
+    public abstract void Summarise();
+
+    protected double Attempt(string name, Func<double> measure)
+    {
+        try
+        {
+            return measure();
+        }
+        catch (Exception error)
+        {
+            Failures++;
+            Console.WriteLine($"FAILED {name.Trim()}: {error.GetType().Name}: {error.Message}");
+            return double.NaN;
+        }
+    }
+
+    protected static void Verify(Workload workload, bool exact)
+    {
+        if (!workload.IsCorrect(exact)) throw new InvalidDataException("the result is wrong");
+    }
+
+    protected static object Wrap(HybRunner runner, Row row)
+    {
+        if (row.Geometry is { } g) runner.SetDistrib(new dim3(g.GridX, g.GridY, 1), new dim3(g.BlockX, g.BlockY, 1));
+        return runner.Wrap(new Kernels());
+    }
+
+    protected static double Median(int count, Func<int, double> sample) =>
+        Enumerable.Range(0, count).Select(sample).Order().ToArray()[count / 2];
+
+    protected static void Summarise(string name, IEnumerable<double> ratios)
+    {
+        double[] all = [.. ratios];
+        if (all.Length == 0) return;
+        double mean = Math.Exp(all.Average(Math.Log)), worst = all.Aggregate(Math.Max);
+        Console.WriteLine($"{name,-46} geometric mean of {all.Length,2}: {Ratio(mean)}   worst: {Ratio(worst)}");
+    }
+
+    protected static string Line(string name, params string[] cells) => $"{name,-22}" + string.Concat(cells.Select(cell => $"{cell,12}"));
+
+    protected static string Ms(double ms) => $"{ms:F4}";
+
+    protected static string Ratio(double ratio) => $"{ratio:F3}";
+}

@@ -1,0 +1,34 @@
+//! Keeps the benchmarks building and their kernels right. Nothing here is timed.
+
+mod common;
+
+use std::fs;
+
+use anyhow::Result;
+use common::*;
+
+#[test]
+fn the_benchmark_kernels_give_the_right_results() -> Result<()> {
+    in_scratch(|folder| {
+        let bench = repository().join("bench");
+        let sources = [entries(&bench.join("Kernels"))?, entries(&bench.join("Harness"))?].concat();
+        let program = Compilation::new(folder, "Bench").files(sources).implicit_usings()?.compile()?;
+        check_cuda(&program.transcode(Flavor::Cuda, &["--fma", "--checked"])?, &[])?;
+
+        let satellite = build_omp(&program.transcode(Flavor::Omp, &[])?, Cxx::Sanitized, &[])?;
+        fs::create_dir(folder.join("cpu"))?;
+        fs::rename(satellite, folder.join("cpu/libBench_OMP.so"))?;
+        let output = program.command().args(["--cpu", "--small", "--seed=1"]).succeed()?;
+        assert!(output.stdout.ends_with("Every result is correct.\n"), "{output}");
+        Ok(())
+    })
+}
+
+#[test]
+fn the_baselines_compile() -> Result<()> {
+    in_scratch(|folder| {
+        let source = folder.join("baselines.cu");
+        fs::copy(repository().join("bench/baselines.cu"), &source)?;
+        check_cuda(&source, &[])
+    })
+}
