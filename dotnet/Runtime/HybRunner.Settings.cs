@@ -1,3 +1,4 @@
+using System.Runtime.CompilerServices;
 using Hybridizer.Runtime.CUDAImports.Host;
 
 namespace Hybridizer.Runtime.CUDAImports;
@@ -110,6 +111,7 @@ public sealed partial class HybRunner
         lock (gate) return shared;
     }
 
+    [MethodImpl(Call.Hot)]
     internal Settings TakeSettings()
     {
         if (pending is { } own && own.Owner == gate)

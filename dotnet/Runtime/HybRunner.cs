@@ -1,4 +1,6 @@
 using System.Diagnostics;
+using System.Reflection;
+using System.Runtime.CompilerServices;
 using Hybridizer.Runtime.CUDAImports.Host;
 
 namespace Hybridizer.Runtime.CUDAImports;
@@ -51,8 +53,8 @@ public sealed partial class HybRunner
     public HybridizerFlavor Flavor => satellite.Flavor;
 
     /// <summary>
-    /// From the last launch until its kernel ended, without the copies of large arrays. A call that does not wait
-    /// shows only the time that it took to queue.
+    /// From the last launch until its kernel ended, without the copies of large arrays. It is zero after a call that
+    /// did not wait.
     /// </summary>
     public Stopwatch LastKernelDuration { get; } = new();
 
@@ -86,13 +88,24 @@ public sealed partial class HybRunner
             : new KernelProxy(this, o, satellite.EntryPointsOf(o.GetType(), hasInstance: true));
     }
 
+    /// <summary>How many blocks of an entry point fit on one multiprocessor at once.</summary>
+    public int MaxBlocksPerSM(MethodInfo method, int threadsPerBlock, int shared = 0)
+    {
+        CompiledKernel kernel = satellite.EntryPointsOf(method.DeclaringType!, hasInstance: false).Single(method);
+        return Call.MaxBlocksPerSM(this, kernel, threadsPerBlock, shared);
+    }
+
+    /// <inheritdoc cref="MaxBlocksPerSM(MethodInfo, int, int)"/>
+    public int MaxBlocksPerSM(Delegate method, int threadsPerBlock, int shared = 0) =>
+        MaxBlocksPerSM(method.Method, threadsPerBlock, shared);
+
     /// <summary>Waits for the kernels that were queued on streams, and throws the exception of one that faulted.</summary>
     public void CheckExceptions() => GpuFor(PeekSettings())?.Synchronize();
 
     internal Gpu? GpuFor(in Settings settings) =>
         Flavor == HybridizerFlavor.CUDA ? Gpu.Get(settings.Device ?? cuda.CurrentDevice) : null;
 
-    static long AtLeast(long value, long least, [System.Runtime.CompilerServices.CallerMemberName] string name = "")
+    static long AtLeast(long value, long least, [CallerMemberName] string name = "")
     {
         ArgumentOutOfRangeException.ThrowIfLessThan(value, least, name);
         return value;

@@ -1,3 +1,4 @@
+using System.Diagnostics;
 using System.Dynamic;
 using System.Linq.Expressions;
 using System.Reflection;
@@ -50,11 +51,17 @@ public sealed class KernelProxy : IDynamicMetaObjectProvider
 
     /// <inheritdoc cref="MaxBlocksPerSM(string, int, int)"/>
     public int MaxBlocksPerSM(MethodInfo method, int threadsPerBlock, int shared = 0) =>
-        Call.MaxBlocksPerSM(Runner, entryPoints.Single(method), threadsPerBlock, shared);
+        Runner.MaxBlocksPerSM(method, threadsPerBlock, shared);
 
     /// <inheritdoc cref="MaxBlocksPerSM(string, int, int)"/>
     public int MaxBlocksPerSM(Delegate method, int threadsPerBlock, int shared = 0) =>
         MaxBlocksPerSM(method.Method, threadsPerBlock, shared);
+
+    /// <inheritdoc cref="HybRunner.LastKernelDuration"/>
+    public Stopwatch LastKernelDuration => Runner.LastKernelDuration;
+
+    /// <inheritdoc cref="HybRunner.CheckExceptions"/>
+    public void CheckExceptions() => Runner.CheckExceptions();
 
     object After(HybRunner _) => this;
 

@@ -6,6 +6,9 @@ namespace Hybridizer.Runtime.CUDAImports.Host;
 /// <summary>Runs a kernel from start to end. Each thread keeps one, so a call allocates nothing.</summary>
 internal sealed unsafe class Call
 {
+    /// <summary>For the path of every launch, which is three times slower until tiered compilation gets to it.</summary>
+    public const MethodImplOptions Hot = MethodImplOptions.AggressiveOptimization;
+
     static readonly object Success = 0;
 
     [ThreadStatic] static Call? idle;
@@ -16,6 +19,7 @@ internal sealed unsafe class Call
     bool inFlight;
 
     /// <summary>Called by a <see cref="Signature"/>'s stub, with the address of each argument.</summary>
+    [MethodImpl(Hot)]
     public static object Invoke(KernelProxy proxy, bool[] isRawPointer, CompiledKernel kernel, byte** values)
     {
         // A call runs the application's code, such as a console writer, and that may call a kernel too.
@@ -40,6 +44,7 @@ internal sealed unsafe class Call
         }
     }
 
+    [MethodImpl(Hot)]
     void Run(HybRunner runner, in Settings settings, Gpu? gpu, CompiledKernel kernel, bool[] isRawPointer, byte** values)
     {
         KernelEntry entry = kernel.Entry;
@@ -63,7 +68,8 @@ internal sealed unsafe class Call
             capture?.Adopt(pack.Blocks);
             pack.QueueUpload(stream);
         }
-        runner.LastKernelDuration.Restart();
+        if (waits) runner.LastKernelDuration.Restart();
+        else runner.LastKernelDuration.Reset();
         int code = kernel.Wrapper(&launch, block);
         if (code == 0) marshaller.NoteLaunch(waits);
         if (code == 0 && gpu != null && waits) Wait(kernel, stream);
@@ -86,6 +92,7 @@ internal sealed unsafe class Call
         marshaller.Receive();
     }
 
+    [MethodImpl(Hot)]
     Launch Describe(HybRunner runner, in Settings settings, KernelEntry entry, IntPtr stream)
     {
         var launch = new Launch
@@ -110,6 +117,7 @@ internal sealed unsafe class Call
         return launch;
     }
 
+    [MethodImpl(Hot)]
     void Wait(CompiledKernel kernel, IntPtr stream)
     {
         marshaller.Pack.QueueDownload(stream);
@@ -143,6 +151,7 @@ internal sealed unsafe class Call
                 $"{kernel.Name} needs memory that has to live as long as the graph. Start the capture with cuda.StreamBeginCapture.");
     }
 
+    [MethodImpl(Hot)]
     byte* ZeroedBlock(int bytes)
     {
         const int align = 16;
@@ -154,6 +163,8 @@ internal sealed unsafe class Call
 
     public static int MaxBlocksPerSM(HybRunner runner, CompiledKernel kernel, int threads, int sharedBytes)
     {
+        ArgumentOutOfRangeException.ThrowIfNegativeOrZero(threads);
+        ArgumentOutOfRangeException.ThrowIfNegative(sharedBytes);
         using Gpu.Scope scope = runner.GpuFor(runner.PeekSettings())?.Enter() ?? default;
         var launch = new Launch { Block = threads, SharedBytes = sharedBytes, StackBytes = runner.StackBytes, Flags = Launch.Query };
         var call = new Call();

@@ -1,3 +1,5 @@
+using System.Runtime.CompilerServices;
+
 namespace Hybridizer.Runtime.CUDAImports.Host;
 
 /// <summary>What the launches in a CUDA graph depend on: resident arrays to keep in step, and memory to keep alive.</summary>
@@ -38,6 +40,7 @@ internal sealed unsafe class Capture(Gpu gpu, ulong id)
     }
 
     /// <summary>The capture that a stream is part of. It may have joined one by waiting for an event.</summary>
+    [MethodImpl(Call.Hot)]
     public static Capture? On(IntPtr stream)
     {
         if (recordingCount == 0 || IdOf(stream) is not { } id) return null;

@@ -4,6 +4,7 @@ namespace Hybridizer.Runtime.CUDAImports.Host;
 
 internal sealed unsafe partial class Marshaller
 {
+    [MethodImpl(Call.Hot)]
     static bool IsCopiedBack(in Node node) => node.Kind switch
     {
         NodeKind.Object => node.Class!.IsAssigned && (node.Access & Access.Returns) != 0,
@@ -12,6 +13,7 @@ internal sealed unsafe partial class Marshaller
     };
 
     /// <summary>Stores the results, once the kernel has ended and the pack is downloaded.</summary>
+    [MethodImpl(Call.Hot)]
     public void Receive()
     {
         if (!HasResults) return;

@@ -18,7 +18,11 @@ internal sealed unsafe partial class Marshaller
 
     static readonly Func<Delegate, bool> HasSingleTarget =
         typeof(Delegate).GetProperty("HasSingleTarget")?.GetMethod!.CreateDelegate<Func<Delegate, bool>>()
-        ?? (value => value.GetInvocationList().Length == 1);
+        ?? (value => InvocationList((MulticastDelegate)value) is not object[]);
+
+    // .NET 8 has no HasSingleTarget, and GetInvocationList allocates.
+    [UnsafeAccessor(UnsafeAccessorKind.Field, Name = "_invocationList")]
+    static extern ref object? InvocationList(MulticastDelegate value);
 
     public readonly Pack Pack = new();
     readonly NodeTable nodes = new();
@@ -37,9 +41,11 @@ internal sealed unsafe partial class Marshaller
     /// <summary>Whether the call has to wait for the kernel, to copy something back.</summary>
     public bool HasResults { get; private set; }
 
+    [MethodImpl(Call.Hot)]
     public void Begin(CompiledKernel target, Gpu? device, bool stream, Capture? recording) =>
         (kernel, gpu, Pack.Gpu, onStream, capture, HasResults) = (target, device, device, stream, recording, false);
 
+    [MethodImpl(Call.Hot)]
     public void Reset()
     {
         nodes.Reset();
@@ -47,11 +53,13 @@ internal sealed unsafe partial class Marshaller
         writtenByPointer.Clear();
         references.Clear();
         Pack.Reset();
+        capture = null;
     }
 
     /// <param name="isRawPointer">For each argument, whether an address stands in for an array.</param>
     /// <param name="values">Each argument's address, which does not move during the call.</param>
     /// <param name="block">The zeroed argument block.</param>
+    [MethodImpl(Call.Hot)]
     public void Send(bool[] isRawPointer, byte** values, byte* block)
     {
         Argument[] arguments = kernel.Arguments;
@@ -77,7 +85,7 @@ internal sealed unsafe partial class Marshaller
                 HasResults = true;
             }
             if (node.Kind != NodeKind.LargeArray) continue;
-            if (node.Access.HasFlag(Access.Upload))
+            if ((node.Access & Access.Upload) != 0)
                 gpu!.Stager.Upload(node.Place.Address, ref Bytes.OfArray((Array)node.Value), node.Bytes);
             // What the kernel skips must not show an earlier call's data.
             else if (IsCopiedBack(node)) gpu!.Stager.Clear(node.Place.Address, node.Bytes);
@@ -85,6 +93,7 @@ internal sealed unsafe partial class Marshaller
     }
 
     /// <summary>Tells the resident arrays that the kernel was queued, or recorded in a graph.</summary>
+    [MethodImpl(Call.Hot)]
     public void NoteLaunch(bool waited)
     {
         foreach (ref Node node in nodes.All)
@@ -102,6 +111,7 @@ internal sealed unsafe partial class Marshaller
         else capture.Use(resident, address, writes);
     }
 
+    [MethodImpl(Call.Hot)]
     void Write(Layout layout, ref byte value, byte* to, Access access)
     {
         if (layout.IsPlain)
@@ -126,6 +136,7 @@ internal sealed unsafe partial class Marshaller
         else WriteArray(layout, (Array)reference, to, access);
     }
 
+    [MethodImpl(Call.Hot)]
     int WriteArray(Layout layout, Array array, byte* to, Access access)
     {
         for (int d = 0; d < layout.Rank; d++)
@@ -145,6 +156,7 @@ internal sealed unsafe partial class Marshaller
         return index;
     }
 
+    [MethodImpl(Call.Hot)]
     int AddArray(Array array, Layout element)
     {
         long bytes = array.LongLength * element.Size;
@@ -180,6 +192,7 @@ internal sealed unsafe partial class Marshaller
         return index;
     }
 
+    [MethodImpl(Call.Hot)]
     void WriteResident(Layout layout, ResidentArray resident, byte* to, Access access)
     {
         if (gpu == null)
@@ -203,6 +216,7 @@ internal sealed unsafe partial class Marshaller
         *(int*)(to + 8) = resident.Elements;
     }
 
+    [MethodImpl(Call.Hot)]
     void WriteRawArray(Argument argument, IntPtr address, byte* to)
     {
         if (address == 0) return;
@@ -261,6 +275,7 @@ internal sealed unsafe partial class Marshaller
         return nodes[index].Place.Address;
     }
 
+    [MethodImpl(Call.Hot)]
     int Add(object value, NodeKind kind)
     {
         int index = nodes.Add(value, kind);
@@ -277,6 +292,7 @@ internal sealed unsafe partial class Marshaller
         if (!unwritten.TryPeek(out int next) || next != index) unwritten.Push(index);
     }
 
+    [MethodImpl(Call.Hot)]
     void WriteImages()
     {
         while (unwritten.TryPop(out parent))

@@ -1,3 +1,4 @@
+using System.Runtime.CompilerServices;
 using System.Runtime.InteropServices;
 
 namespace Hybridizer.Runtime.CUDAImports.Host;
@@ -50,6 +51,7 @@ internal sealed class NodeTable
 
     public Span<Node> All => nodes.AsSpan(0, Count);
 
+    [MethodImpl(Call.Hot)]
     public int Add(object value, NodeKind kind)
     {
         if (Count == nodes.Length) Array.Resize(ref nodes, 2 * Count);
@@ -58,6 +60,7 @@ internal sealed class NodeTable
         return Count++;
     }
 
+    [MethodImpl(Call.Hot)]
     public int Find(object value)
     {
         if (Count <= MaxScanned)
@@ -78,6 +81,7 @@ internal sealed class NodeTable
         return byAddress.TryGetValue(address, out int index) ? index : -1;
     }
 
+    [MethodImpl(Call.Hot)]
     public void Reset()
     {
         foreach (ref Node node in All)

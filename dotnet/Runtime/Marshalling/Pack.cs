@@ -1,3 +1,5 @@
+using System.Runtime.CompilerServices;
+
 namespace Hybridizer.Runtime.CUDAImports.Host;
 
 /// <summary>A value's place in a <see cref="Pack"/>: we write <see cref="Image"/>, and the kernel sees <see cref="Address"/>.</summary>
@@ -76,6 +78,7 @@ internal sealed unsafe class Pack
             Driver.cuMemcpyHtoDAsync_v2(chunk.Block.Address, chunk.Block.Host, chunk.Used, stream).Check("copy arguments to the GPU");
     }
 
+    [MethodImpl(Call.Hot)]
     public void QueueDownload(IntPtr stream)
     {
         foreach (ref Chunk chunk in chunks.AsSpan(0, count))
@@ -85,6 +88,7 @@ internal sealed unsafe class Pack
                     stream).Check("copy results from the GPU");
     }
 
+    [MethodImpl(Call.Hot)]
     public void Reset()
     {
         foreach (Block block in Blocks) block.Return();

@@ -1,3 +1,4 @@
+using System.Runtime.CompilerServices;
 using static Hybridizer.Runtime.CUDAImports.Host.Driver;
 
 namespace Hybridizer.Runtime.CUDAImports.Host;
@@ -57,8 +58,10 @@ internal sealed unsafe class Gpu
         }
     }
 
+    [MethodImpl(Call.Hot)]
     public static Gpu Get(int ordinal)
     {
+        if (InUse(ordinal) is { } known) return known;
         cudaError_t error = TryGet(ordinal, out Gpu? gpu);
         return gpu ?? throw CudaException.From(error, $"use GPU {ordinal}");
     }
@@ -85,6 +88,7 @@ internal sealed unsafe class Gpu
     }
 
     /// <summary>Makes the context current. Disposing puts back the one that it replaced, if there was one.</summary>
+    [MethodImpl(Call.Hot)]
     public Scope Enter()
     {
         IntPtr previous;

@@ -1,3 +1,4 @@
+using System.Runtime.CompilerServices;
 using System.Runtime.InteropServices;
 using System.Runtime.Intrinsics.X86;
 using static Hybridizer.Runtime.CUDAImports.Host.Driver;
@@ -11,10 +12,11 @@ namespace Hybridizer.Runtime.CUDAImports.Host;
 /// </summary>
 internal sealed unsafe class Stager(Gpu gpu)
 {
-    const int MinPieceBytes = 256 << 10, BytesPerLane = 1 << 20;
-    static int MaxPieceBytes = 2 << 20;
-    static int MaxLanes = Math.Clamp(Environment.ProcessorCount / 2, 1, 8);
-    static int Streaming = 2;
+    // Pieces of 512 KiB and of 8 MiB both measured slower, and more lanes gained under a tenth.
+    const int MinPieceBytes = 256 << 10, MaxPieceBytes = 2 << 20, BytesPerLane = 1 << 20;
+    static readonly int MaxLanes = Math.Clamp(Environment.ProcessorCount / 2, 1, 8);
+    // A smaller result is worth having in the cache.
+    const long MinUncachedBytes = 16 << 20;
 
     sealed class Lane
     {
@@ -22,7 +24,7 @@ internal sealed unsafe class Stager(Gpu gpu)
         public readonly IntPtr[] Events = new IntPtr[2];
         public readonly SemaphoreSlim Start = new(0);
 
-        public byte* Buffer(int turn) => (byte*)Buffers + (long)turn * (8 << 20);
+        public byte* Buffer(int turn) => (byte*)Buffers + turn * MaxPieceBytes;
     }
 
     readonly List<Lane> lanes = [];
@@ -104,7 +106,7 @@ internal sealed unsafe class Stager(Gpu gpu)
                 if (uploading)
                 {
                     Note(cuEventSynchronize(lane.Events[turn]));
-                    Move(buffer, host + offset, PieceAt(offset), (Streaming & 1) != 0);
+                    NativeMemory.Copy(host + offset, buffer, (nuint)PieceAt(offset));
                     Note(cuMemcpyHtoDAsync_v2(device + (nint)offset, buffer, PieceAt(offset), lane.Stream));
                 }
                 else Note(cuMemcpyDtoHAsync_v2(buffer, device + (nint)offset, PieceAt(offset), lane.Stream));
@@ -113,7 +115,7 @@ internal sealed unsafe class Stager(Gpu gpu)
             if (!uploading && previous >= 0)
             {
                 Note(cuEventSynchronize(lane.Events[turn ^ 1]));
-                if (failure == 0) Move(host + previous, lane.Buffer(turn ^ 1), PieceAt(previous), (Streaming & 2) != 0 && bytes >= 16 << 20);
+                if (failure == 0) Store(host + previous, lane.Buffer(turn ^ 1), PieceAt(previous));
             }
             if (!more) break;
             previous = offset;
@@ -124,10 +126,11 @@ internal sealed unsafe class Stager(Gpu gpu)
     long PieceAt(long offset) => Math.Min(pieceBytes, bytes - offset);
 
     // Stores that bypass the cache do not first read the line that they replace.
-    static void Move(byte* to, byte* from, long count, bool bypassCache)
+    [MethodImpl(Call.Hot)]
+    void Store(byte* to, byte* from, long count)
     {
         long done = 0;
-        if (bypassCache && Avx.IsSupported && count >= 128)
+        if (bytes >= MinUncachedBytes && Avx.IsSupported && count >= 128)
         {
             done = -(long)to & 63;
             NativeMemory.Copy(from, to, (nuint)done);
@@ -150,7 +153,7 @@ internal sealed unsafe class Stager(Gpu gpu)
     {
         while (lanes.Count < count)
         {
-            var lane = new Lane { Buffers = Gpu.AllocatePageLocked(2 * (8 << 20)) };
+            var lane = new Lane { Buffers = Gpu.AllocatePageLocked(2 * MaxPieceBytes) };
             cuStreamCreate(out lane.Stream, cuda.cudaStreamNonBlocking).Check("create a stream");
             for (int i = 0; i < lane.Events.Length; i++)
                 cuEventCreate(out lane.Events[i], cudaEventFlags.cudaEventDisableTiming).Check("create an event");

@@ -125,6 +125,7 @@ public abstract unsafe class ResidentArray : IDisposable
     }
 
     /// <summary>The device copy for a launch. A capture does not <paramref name="upload"/>: each replay does.</summary>
+    [MethodImpl(Call.Hot)]
     internal IntPtr DeviceFor(Gpu target, bool onStream, bool upload = true)
     {
         // The default stream does not wait for a non-blocking one.
