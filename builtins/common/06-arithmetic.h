@@ -70,30 +70,26 @@ template <class T> static inline __device__ bool mul_overflows(T a, same_as<T> b
 
 //: hyb::max hyb::min [pure]
 namespace hyb {
-// As Math.Max and Math.Min: NaN wins, and -0 is below +0.
+// As Math.Max and Math.Min: NaN wins, and -0 is below +0. In PTX, since nvcc folds fmax and fmin of zeros wrongly.
 template <class F> static inline __device__ F max(F a, same_as<F> b) {
-#if __CUDA_ARCH__ >= 800
-    if constexpr (sizeof(F) == 4) {
-        asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
-        return a;
-    } else
-#endif
 #ifdef __CUDA_ARCH__
-    return a != a ? a : b != b ? b : fmax(a, b);
+    F result;
+    if constexpr (sizeof(F) == 8) asm("max.f64 %0, %1, %2;" : "=d"(result) : "d"(a), "d"(b));
+    else if constexpr (__CUDA_ARCH__ < 800) asm("max.f32 %0, %1, %2;" : "=f"(result) : "f"(a), "f"(b));
+    else asm("max.NaN.f32 %0, %1, %2;" : "=f"(result) : "f"(a), "f"(b));
+    return (sizeof(F) == 8 || __CUDA_ARCH__ < 800) && (a != a || b != b) ? (F)NAN : result;
 #else
     return a == b ? (signbit(a) ? b : a) : a > b || a != a ? a : b;
 #endif
 }
 
 template <class F> static inline __device__ F min(F a, same_as<F> b) {
-#if __CUDA_ARCH__ >= 800
-    if constexpr (sizeof(F) == 4) {
-        asm("min.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
-        return a;
-    } else
-#endif
 #ifdef __CUDA_ARCH__
-    return a != a ? a : b != b ? b : fmin(a, b);
+    F result;
+    if constexpr (sizeof(F) == 8) asm("min.f64 %0, %1, %2;" : "=d"(result) : "d"(a), "d"(b));
+    else if constexpr (__CUDA_ARCH__ < 800) asm("min.f32 %0, %1, %2;" : "=f"(result) : "f"(a), "f"(b));
+    else asm("min.NaN.f32 %0, %1, %2;" : "=f"(result) : "f"(a), "f"(b));
+    return (sizeof(F) == 8 || __CUDA_ARCH__ < 800) && (a != a || b != b) ? (F)NAN : result;
 #else
     return a == b ? (signbit(a) ? a : b) : a < b || a != a ? a : b;
 #endif

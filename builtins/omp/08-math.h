@@ -13,17 +13,17 @@ template <class A, class B> static inline auto max(A a, B b) {
 }
 
 //: rsqrt rsqrtf __frsqrt_rn [pure]
-#define rsqrt(x) (1 / sqrt(x))
-#define rsqrtf(x) (1 / sqrtf(x))
-#define __frsqrt_rn(x) ((float)(1 / sqrt((double)(x))))
+#define rsqrt(...) (1 / sqrt(__VA_ARGS__))
+#define rsqrtf(...) (1 / sqrtf(__VA_ARGS__))
+#define __frsqrt_rn(...) ((float)(1 / sqrt((double)(__VA_ARGS__))))
 
 //: rcbrt rcbrtf [pure]
-#define rcbrt(x) (1 / cbrt(x))
-#define rcbrtf(x) (1 / cbrtf(x))
+#define rcbrt(...) (1 / cbrt(__VA_ARGS__))
+#define rcbrtf(...) (1 / cbrtf(__VA_ARGS__))
 
 //: exp10 exp10f __exp10f [pure]
-#define exp10(x) pow(10.0, x)
-#define exp10f(x) powf(10.0f, x)
+#define exp10(...) pow(10.0, __VA_ARGS__)
+#define exp10f(...) powf(10.0f, __VA_ARGS__)
 #define __exp10f exp10f
 
 //: __expf __logf __log2f __log10f __sinf __cosf __tanf __powf __sqrtf [pure]
@@ -48,8 +48,8 @@ static inline float __saturatef(float x) { return x >= 1 ? 1 : x > 0 ? x : 0; }
 namespace hyb {
 template <class F> static inline void sine_and_cosine(same_as<F> x, F* sine, F* cosine) { *sine = sin(x), *cosine = cos(x); }
 }
-#define sincos hyb::sine_and_cosine
-#define sincosf hyb::sine_and_cosine
+#define sincos(...) hyb::sine_and_cosine(__VA_ARGS__)
+#define sincosf(...) hyb::sine_and_cosine(__VA_ARGS__)
 #define __sincosf hyb::sine_and_cosine
 
 //: sinpi sinpif cospi cospif [pure]
@@ -61,10 +61,10 @@ static inline double sin_pi(double x) {
 }
 static inline double cos_pi(double x) { return sin(3.141592653589793 * (0.5 - fabs(remainder(x, 2)))); }
 }
-#define sinpi hyb::sin_pi
-#define cospi hyb::cos_pi
-#define sinpif(x) ((float)hyb::sin_pi(x))
-#define cospif(x) ((float)hyb::cos_pi(x))
+#define sinpi(...) hyb::sin_pi(__VA_ARGS__)
+#define cospi(...) hyb::cos_pi(__VA_ARGS__)
+#define sinpif(...) ((float)hyb::sin_pi(__VA_ARGS__))
+#define cospif(...) ((float)hyb::cos_pi(__VA_ARGS__))
 
 //: normcdf normcdff [pure]
 static inline double normcdf(double x) { return erfc(-x / sqrt(2.0)) / 2; }

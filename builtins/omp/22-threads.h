@@ -38,4 +38,4 @@ namespace hyb {
 static inline long long global_timer() { return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count(); }
 }
 static inline long long clock64() { return hyb::global_timer(); }
-#define __nanosleep(n) std::this_thread::sleep_for(std::chrono::nanoseconds(n))
+#define __nanosleep(...) std::this_thread::sleep_for(std::chrono::nanoseconds(__VA_ARGS__))
