@@ -29,12 +29,12 @@ public sealed partial class HybRunner
     readonly object gate = new();
     Settings shared;
 
-    public int GridDimX { get => PeekSettings().Grid.x; set => SetGrid(Whole(PeekSettings().Grid) with { x = value }); }
-    public int GridDimY { get => PeekSettings().Grid.y; set => SetGrid(Whole(PeekSettings().Grid) with { y = value }); }
-    public int GridDimZ { get => PeekSettings().Grid.z; set => SetGrid(Whole(PeekSettings().Grid) with { z = value }); }
-    public int BlockDimX { get => PeekSettings().Block.x; set => SetBlock(Whole(PeekSettings().Block) with { x = value }); }
-    public int BlockDimY { get => PeekSettings().Block.y; set => SetBlock(Whole(PeekSettings().Block) with { y = value }); }
-    public int BlockDimZ { get => PeekSettings().Block.z; set => SetBlock(Whole(PeekSettings().Block) with { z = value }); }
+    public int GridDimX { get => Grid.x; set => SetGrid(Whole(Grid) with { x = value }); }
+    public int GridDimY { get => Grid.y; set => SetGrid(Whole(Grid) with { y = value }); }
+    public int GridDimZ { get => Grid.z; set => SetGrid(Whole(Grid) with { z = value }); }
+    public int BlockDimX { get => Block.x; set => SetBlock(Whole(Block) with { x = value }); }
+    public int BlockDimY { get => Block.y; set => SetBlock(Whole(Block) with { y = value }); }
+    public int BlockDimZ { get => Block.z; set => SetBlock(Whole(Block) with { z = value }); }
     public int Shared { get => PeekSettings().SharedBytes; set => SetShared(value); }
     public cudaStream_t Stream { get => new(PeekSettings().Stream); set => SetStream(value); }
     public bool UseStream => PeekSettings().Stream != 0;
@@ -46,19 +46,24 @@ public sealed partial class HybRunner
     /// <summary>Sets the number of blocks, and of threads in each.</summary>
     public HybRunner SetDistrib(int gridDimX, int blockDimX) => SetDistrib(new dim3(gridDimX), new dim3(blockDimX));
 
-    /// <summary>Sets the grid and the block. <c>default(dim3)</c> lets the satellite choose, as it does at first.</summary>
+    /// <summary>
+    /// Sets the grid and the block. <c>default(dim3)</c> lets the satellite choose, as it does at first.
+    /// </summary>
     public HybRunner SetDistrib(dim3 grid, dim3 block) =>
-        Apply((Valid(grid, nameof(grid)), Valid(block, nameof(block))), static (ref s, value) => (s.Grid, s.Block) = value);
+        Apply((Valid(grid, "grid"), Valid(block, "block")), static (ref s, value) => (s.Grid, s.Block) = value);
 
     /// <summary>Sets a grid of two dimensions, the block, and the shared bytes.</summary>
     public HybRunner SetDistrib(int gridDimX, int gridDimY, int blockDimX, int blockDimY, int blockDimZ, int shared) =>
         SetDistrib(gridDimX, gridDimY, 1, blockDimX, blockDimY, blockDimZ, shared);
 
     /// <summary>Sets the grid, the block, and the shared bytes.</summary>
-    public HybRunner SetDistrib(int gridDimX, int gridDimY, int gridDimZ, int blockDimX, int blockDimY, int blockDimZ, int shared) =>
+    public HybRunner SetDistrib(
+        int gridDimX, int gridDimY, int gridDimZ, int blockDimX, int blockDimY, int blockDimZ, int shared) =>
         SetDistrib(new dim3(gridDimX, gridDimY, gridDimZ), new dim3(blockDimX, blockDimY, blockDimZ)).SetShared(shared);
 
-    /// <summary>Gives each block at least this many bytes of shared memory. The satellite adds what it knows it needs.</summary>
+    /// <summary>
+    /// Gives each block at least this many bytes of shared memory. The satellite adds what it knows it needs.
+    /// </summary>
     public HybRunner SetShared(int shared)
     {
         ArgumentOutOfRangeException.ThrowIfNegative(shared);
@@ -74,13 +79,20 @@ public sealed partial class HybRunner
     /// <summary>Makes launches cooperative, so that the whole grid can synchronise.</summary>
     public HybRunner SetGridSync(bool value) => Apply(value, static (ref s, on) => s.GridSync = on);
 
-    /// <summary>Ties the runner to one GPU. Until then it follows the calling thread's <see cref="cuda.SetDevice"/>.</summary>
+    /// <summary>
+    /// Ties the runner to one GPU. Until then it follows the calling thread's <see cref="cuda.SetDevice"/>.
+    /// </summary>
     public HybRunner SetDevice(int device)
     {
         if (Flavor == HybridizerFlavor.CUDA && Gpu.Validate(device) != 0)
-            throw new ArgumentOutOfRangeException(nameof(device), device, $"The GPUs are numbered 0 to {Driver.DeviceCount - 1}.");
+            throw new ArgumentOutOfRangeException(
+                nameof(device), device, $"The GPUs are numbered 0 to {Driver.DeviceCount - 1}.");
         return Apply(device, static (ref s, value) => s.Device = value);
     }
+
+    dim3 Grid => PeekSettings().Grid;
+
+    dim3 Block => PeekSettings().Block;
 
     void SetGrid(dim3 grid) => Apply(Valid(grid, nameof(grid)), static (ref s, value) => s.Grid = value);
 

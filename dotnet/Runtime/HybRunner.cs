@@ -21,14 +21,14 @@ public sealed partial class HybRunner
     }
 
     /// <summary>Loads a CUDA satellite, and throws if there is no GPU.</summary>
-    /// <param name="dllName">A path, tried beside the application first. By default, the application's own satellite.</param>
+    /// <param name="dllName">A path, tried beside the application first, or null for its own satellite.</param>
     public static HybRunner Cuda(string? dllName = null) => Open(dllName, HybridizerFlavor.CUDA);
 
     /// <summary>Loads a CUDA satellite and wraps an object.</summary>
     public static dynamic Cuda(object o, string? dllName) => Cuda(dllName).Wrap(o);
 
     /// <summary>Loads a satellite that runs on the CPU.</summary>
-    /// <param name="dllName">A path, tried beside the application first. By default, the application's own satellite.</param>
+    /// <param name="dllName">A path, tried beside the application first, or null for its own satellite.</param>
     public static HybRunner OMP(string? dllName = null) => Open(dllName, HybridizerFlavor.OMP);
 
     /// <summary>Loads a satellite that runs on the CPU, and wraps an object.</summary>
@@ -79,7 +79,9 @@ public sealed partial class HybRunner
         set => logBytes = (int)AtLeast(value, 16);
     }
 
-    /// <summary>Returns a <see cref="KernelProxy"/> for an object, or for a <see cref="Type"/>'s static entry points.</summary>
+    /// <summary>
+    /// Returns a <see cref="KernelProxy"/> for an object, or for a <see cref="Type"/>'s static entry points.
+    /// </summary>
     public dynamic Wrap(object o)
     {
         ArgumentNullException.ThrowIfNull(o);
@@ -99,7 +101,9 @@ public sealed partial class HybRunner
     public int MaxBlocksPerSM(Delegate method, int threadsPerBlock, int shared = 0) =>
         MaxBlocksPerSM(method.Method, threadsPerBlock, shared);
 
-    /// <summary>Waits for the kernels that were queued on streams, and throws the exception of one that faulted.</summary>
+    /// <summary>
+    /// Waits for the kernels that were queued on streams, and throws the exception of one that faulted.
+    /// </summary>
     public void CheckExceptions() => GpuFor(PeekSettings())?.Synchronize();
 
     internal Gpu? GpuFor(in Settings settings) =>

@@ -30,7 +30,8 @@ public sealed class KernelProxy : IDynamicMetaObjectProvider
         After(Runner.SetDistrib(gridDimX, gridDimY, blockDimX, blockDimY, blockDimZ, shared));
 
     /// <inheritdoc cref="HybRunner.SetDistrib(int, int, int, int, int, int, int)"/>
-    public dynamic SetDistrib(int gridDimX, int gridDimY, int gridDimZ, int blockDimX, int blockDimY, int blockDimZ, int shared) =>
+    public dynamic SetDistrib(
+        int gridDimX, int gridDimY, int gridDimZ, int blockDimX, int blockDimY, int blockDimZ, int shared) =>
         After(Runner.SetDistrib(gridDimX, gridDimY, gridDimZ, blockDimX, blockDimY, blockDimZ, shared));
 
     /// <inheritdoc cref="HybRunner.SetShared"/>
@@ -68,7 +69,8 @@ public sealed class KernelProxy : IDynamicMetaObjectProvider
     DynamicMetaObject IDynamicMetaObjectProvider.GetMetaObject(Expression parameter) => new Binding(parameter, this);
 
     // Runs once for each call site and set of argument types. The rule that it returns holds no proxy and no target.
-    sealed class Binding(Expression parameter, KernelProxy proxy) : DynamicMetaObject(parameter, BindingRestrictions.Empty, proxy)
+    sealed class Binding(Expression parameter, KernelProxy proxy)
+        : DynamicMetaObject(parameter, BindingRestrictions.Empty, proxy)
     {
         public override DynamicMetaObject BindInvokeMember(InvokeMemberBinder binder, DynamicMetaObject[] args)
         {

@@ -54,7 +54,8 @@ internal static unsafe class Driver
     [DllImport(Library)] public static extern cudaError_t cuDeviceGetName(byte* name, int length, int device);
     [DllImport(Library)] public static extern cudaError_t cuDeviceGetUuid(byte* uuid, int device);
     [DllImport(Library)] public static extern cudaError_t cuDeviceTotalMem_v2(out size_t bytes, int device);
-    [DllImport(Library)] public static extern cudaError_t cuDeviceGetAttribute(out int value, cudaDeviceAttr name, int device);
+    [DllImport(Library)]
+    public static extern cudaError_t cuDeviceGetAttribute(out int value, cudaDeviceAttr name, int device);
     [DllImport(Library)] public static extern cudaError_t cuDeviceCanAccessPeer(out int can, int device, int peer);
     [DllImport(Library)] public static extern cudaError_t cuDevicePrimaryCtxRetain(out IntPtr context, int device);
     [DllImport(Library)] public static extern cudaError_t cuDevicePrimaryCtxRelease_v2(int device);
@@ -72,28 +73,39 @@ internal static unsafe class Driver
     [DllImport(Library)] public static extern cudaError_t cuCtxEnablePeerAccess(IntPtr peer, uint flags);
 
     [DllImport(Library)] public static extern cudaError_t cuMemAlloc_v2(out IntPtr address, size_t bytes);
-    [DllImport(Library)] public static extern cudaError_t cuMemAllocManaged(out IntPtr address, size_t bytes, uint flags);
-    [DllImport(Library)] public static extern cudaError_t cuMemAllocPitch_v2(out IntPtr at, out size_t pitch, size_t w, size_t h, uint unit);
+    [DllImport(Library)]
+    public static extern cudaError_t cuMemAllocManaged(out IntPtr address, size_t bytes, uint flags);
+    [DllImport(Library)]
+    public static extern cudaError_t cuMemAllocPitch_v2(out IntPtr at, out size_t pitch, size_t w, size_t h, uint unit);
     [DllImport(Library)] public static extern cudaError_t cuMemFree_v2(IntPtr address);
     [DllImport(Library)] public static extern cudaError_t cuMemHostAlloc(out IntPtr address, size_t bytes, uint flags);
     [DllImport(Library)] public static extern cudaError_t cuMemFreeHost(IntPtr address);
-    [DllImport(Library)] public static extern cudaError_t cuMemHostRegister_v2(IntPtr address, size_t bytes, uint flags);
+    [DllImport(Library)]
+    public static extern cudaError_t cuMemHostRegister_v2(IntPtr address, size_t bytes, uint flags);
     [DllImport(Library)] public static extern cudaError_t cuMemHostUnregister(IntPtr address);
-    [DllImport(Library)] public static extern cudaError_t cuMemHostGetDevicePointer_v2(out IntPtr address, IntPtr host, uint flags);
+    [DllImport(Library)]
+    public static extern cudaError_t cuMemHostGetDevicePointer_v2(out IntPtr address, IntPtr host, uint flags);
     [DllImport(Library)] public static extern cudaError_t cuMemGetInfo_v2(out size_t free, out size_t total);
-    [DllImport(Library)] public static extern cudaError_t cuMemGetAddressRange_v2(IntPtr* start, long* bytes, IntPtr address);
-    [DllImport(Library)] public static extern cudaError_t cuMemPrefetchAsync(IntPtr address, size_t bytes, int device, IntPtr stream);
+    [DllImport(Library)]
+    public static extern cudaError_t cuMemGetAddressRange_v2(IntPtr* start, long* bytes, IntPtr address);
+    [DllImport(Library)]
+    public static extern cudaError_t cuMemPrefetchAsync(IntPtr address, size_t bytes, int device, IntPtr stream);
     [DllImport(Library)] public static extern cudaError_t cuMemcpy(IntPtr to, IntPtr from, size_t bytes);
-    [DllImport(Library)] public static extern cudaError_t cuMemcpyAsync(IntPtr to, IntPtr from, size_t bytes, IntPtr stream);
-    [DllImport(Library)] public static extern cudaError_t cuMemcpyHtoDAsync_v2(IntPtr to, byte* from, long bytes, IntPtr stream);
-    [DllImport(Library)] public static extern cudaError_t cuMemcpyDtoHAsync_v2(byte* to, IntPtr from, long bytes, IntPtr stream);
+    [DllImport(Library)]
+    public static extern cudaError_t cuMemcpyAsync(IntPtr to, IntPtr from, size_t bytes, IntPtr stream);
+    [DllImport(Library)]
+    public static extern cudaError_t cuMemcpyHtoDAsync_v2(IntPtr to, byte* from, long bytes, IntPtr stream);
+    [DllImport(Library)]
+    public static extern cudaError_t cuMemcpyDtoHAsync_v2(byte* to, IntPtr from, long bytes, IntPtr stream);
     [DllImport(Library)] public static extern cudaError_t cuMemcpy2DUnaligned_v2(Copy2D* copy);
     [DllImport(Library)] public static extern cudaError_t cuMemcpy2DAsync_v2(Copy2D* copy, IntPtr stream);
     [DllImport(Library)] public static extern cudaError_t cuMemsetD8_v2(IntPtr address, byte value, size_t bytes);
-    [DllImport(Library)] public static extern cudaError_t cuMemsetD8Async(IntPtr address, byte value, size_t bytes, IntPtr stream);
+    [DllImport(Library)]
+    public static extern cudaError_t cuMemsetD8Async(IntPtr address, byte value, size_t bytes, IntPtr stream);
 
     [DllImport(Library)] public static extern cudaError_t cuStreamCreate(out IntPtr stream, uint flags);
-    [DllImport(Library)] public static extern cudaError_t cuStreamCreateWithPriority(out IntPtr stream, uint flags, int priority);
+    [DllImport(Library)]
+    public static extern cudaError_t cuStreamCreateWithPriority(out IntPtr stream, uint flags, int priority);
     [DllImport(Library)] public static extern cudaError_t cuStreamDestroy_v2(IntPtr stream);
     [DllImport(Library)] public static extern cudaError_t cuStreamQuery(IntPtr stream);
     [DllImport(Library)] public static extern cudaError_t cuStreamSynchronize(IntPtr stream);
@@ -105,13 +117,17 @@ internal static unsafe class Driver
     [DllImport(Library)] public static extern cudaError_t cuEventRecord(IntPtr signal, IntPtr stream);
     [DllImport(Library)] public static extern cudaError_t cuEventQuery(IntPtr signal);
     [DllImport(Library)] public static extern cudaError_t cuEventSynchronize(IntPtr signal);
-    [DllImport(Library)] public static extern cudaError_t cuEventElapsedTime(out float milliseconds, IntPtr start, IntPtr stop);
+    [DllImport(Library)]
+    public static extern cudaError_t cuEventElapsedTime(out float milliseconds, IntPtr start, IntPtr stop);
 
-    [DllImport(Library)] public static extern cudaError_t cuThreadExchangeStreamCaptureMode(cudaStreamCaptureMode* mode);
-    [DllImport(Library)] public static extern cudaError_t cuStreamBeginCapture_v2(IntPtr stream, cudaStreamCaptureMode mode);
+    [DllImport(Library)]
+    public static extern cudaError_t cuThreadExchangeStreamCaptureMode(cudaStreamCaptureMode* mode);
+    [DllImport(Library)]
+    public static extern cudaError_t cuStreamBeginCapture_v2(IntPtr stream, cudaStreamCaptureMode mode);
     [DllImport(Library)] public static extern cudaError_t cuStreamEndCapture(IntPtr stream, out IntPtr graph);
     [DllImport(Library)] public static extern cudaError_t cuStreamGetCaptureInfo(IntPtr stream, int* status, ulong* id);
-    [DllImport(Library)] public static extern cudaError_t cuGraphInstantiateWithFlags(out IntPtr executable, IntPtr graph, ulong flags);
+    [DllImport(Library)]
+    public static extern cudaError_t cuGraphInstantiateWithFlags(out IntPtr executable, IntPtr graph, ulong flags);
     [DllImport(Library)] public static extern cudaError_t cuGraphLaunch(IntPtr executable, IntPtr stream);
     [DllImport(Library)] public static extern cudaError_t cuGraphDestroy(IntPtr graph);
     [DllImport(Library)] public static extern cudaError_t cuGraphExecDestroy(IntPtr executable);

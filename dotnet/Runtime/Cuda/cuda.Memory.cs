@@ -76,13 +76,15 @@ public static unsafe partial class cuda
         return Enter() ? Note(cuMemGetInfo_v2(out free, out total)) : lastError;
     }
 
-    public static cudaError_t MemPrefetchAsync(IntPtr devptr, size_t count, int dstDevice, cudaStream_t stream = default) =>
+    public static cudaError_t MemPrefetchAsync(
+        IntPtr devptr, size_t count, int dstDevice, cudaStream_t stream = default) =>
         Enter() ? Note(cuMemPrefetchAsync(devptr, count, dstDevice, stream)) : lastError;
 
     public static cudaError_t Memcpy(IntPtr dest, IntPtr src, size_t size, cudaMemcpyKind kind) =>
         Enter() ? Waited(cuMemcpy(dest, src, size)) : lastError;
 
-    public static cudaError_t MemcpyAsync(IntPtr dest, IntPtr src, size_t size, cudaMemcpyKind kind, cudaStream_t stream) =>
+    public static cudaError_t MemcpyAsync(
+        IntPtr dest, IntPtr src, size_t size, cudaMemcpyKind kind, cudaStream_t stream) =>
         Enter() ? Note(cuMemcpyAsync(dest, src, size, stream)) : lastError;
 
     public static cudaError_t MemcpyPeer(IntPtr dest, int dstDevice, IntPtr src, int srcDevice, size_t count) =>

@@ -7,7 +7,8 @@ public static unsafe partial class cuda
 
     public static cudaError_t FreeHost(void* ptr) => FreeHost((IntPtr)ptr);
 
-    public static cudaError_t HostRegister(void* ptr, size_t size, uint flags) => HostRegister((IntPtr)ptr, size, flags);
+    public static cudaError_t HostRegister(void* ptr, size_t size, uint flags) =>
+        HostRegister((IntPtr)ptr, size, flags);
 
     public static cudaError_t Memset(void* devPtr, int value, size_t count) => Memset((IntPtr)devPtr, value, count);
 

@@ -21,7 +21,8 @@ public static partial class cuda
         return error;
     }
 
-    public static cudaError_t StreamDestroy(cudaStream_t stream) => Enter() ? Note(cuStreamDestroy_v2(stream)) : lastError;
+    public static cudaError_t StreamDestroy(cudaStream_t stream) =>
+        Enter() ? Note(cuStreamDestroy_v2(stream)) : lastError;
 
     public static cudaError_t StreamQuery(cudaStream_t stream) => Enter() ? Note(cuStreamQuery(stream)) : lastError;
 
@@ -60,7 +61,8 @@ public static partial class cuda
         return error;
     }
 
-    public static cudaError_t EventDestroy(cudaEvent_t evt) => Enter() ? Note(cuEventDestroy_v2(evt.Handle)) : lastError;
+    public static cudaError_t EventDestroy(cudaEvent_t evt) =>
+        Enter() ? Note(cuEventDestroy_v2(evt.Handle)) : lastError;
 
     public static cudaError_t EventRecord(cudaEvent_t evt, cudaStream_t stream = default) =>
         Enter() ? Note(cuEventRecord(evt.Handle, stream)) : lastError;
@@ -99,7 +101,8 @@ public static partial class cuda
     public static cudaError_t GraphInstantiate(out cudaGraphExec_t graphExec, cudaGraph_t graph, ulong flags = 0)
     {
         graphExec = default;
-        if (!Enter() || Note(cuGraphInstantiateWithFlags(out IntPtr handle, graph.Handle, flags)) != 0) return lastError;
+        if (!Enter() || Note(cuGraphInstantiateWithFlags(out IntPtr handle, graph.Handle, flags)) != 0)
+            return lastError;
         graphExec = new cudaGraphExec_t(handle);
         Capture.Share(graph.Handle, handle);
         return 0;

@@ -20,7 +20,9 @@ public static unsafe partial class cuda
     /// <summary>Whether there is an NVIDIA driver and at least one GPU.</summary>
     public static bool IsCudaAvailable() => Status == 0;
 
-    /// <summary>Throws a <see cref="CudaException"/> for a failure, or prints it if <paramref name="abort"/> is off.</summary>
+    /// <summary>
+    /// Throws a <see cref="CudaException"/> for a failure, or prints it if <paramref name="abort"/> is off.
+    /// </summary>
     public static void ERROR_CHECK(cudaError_t err, bool abort = true)
     {
         if (err == 0) return;
@@ -140,7 +142,8 @@ public static unsafe partial class cuda
     static bool Exists(int device) => Note(Gpu.Validate(device)) == 0;
 
     /// <summary>Makes this thread's GPU current. A failure is left in <see cref="lastError"/>.</summary>
-    static bool Enter() => Note(Gpu.TryGet(currentDevice, out Gpu? gpu)) == 0 && Note(cuCtxSetCurrent(gpu!.Context)) == 0;
+    static bool Enter() =>
+        Note(Gpu.TryGet(currentDevice, out Gpu? gpu)) == 0 && Note(cuCtxSetCurrent(gpu!.Context)) == 0;
 
     static cudaError_t Waited(cudaError_t error)
     {

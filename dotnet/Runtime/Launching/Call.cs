@@ -6,7 +6,9 @@ namespace Hybridizer.Runtime.CUDAImports.Host;
 /// <summary>Runs a kernel from start to end. Each thread keeps one, so a call allocates nothing.</summary>
 internal sealed unsafe class Call
 {
-    /// <summary>For the path of every launch, which is three times slower until tiered compilation gets to it.</summary>
+    /// <summary>
+    /// For the path of every launch, which is three times slower until tiered compilation gets to it.
+    /// </summary>
     public const MethodImplOptions Hot = MethodImplOptions.AggressiveOptimization;
 
     static readonly object Success = 0;
@@ -45,7 +47,8 @@ internal sealed unsafe class Call
     }
 
     [MethodImpl(Hot)]
-    void Run(HybRunner runner, in Settings settings, Gpu? gpu, CompiledKernel kernel, bool[] isRawPointer, byte** values)
+    void Run(
+        HybRunner runner, in Settings settings, Gpu? gpu, CompiledKernel kernel, bool[] isRawPointer, byte** values)
     {
         KernelEntry entry = kernel.Entry;
         Pack pack = marshaller.Pack;
@@ -106,7 +109,8 @@ internal sealed unsafe class Call
         };
         if (entry.Allocates || entry.Forks || entry.SyncsGrid)
         {
-            launch.WorkspaceBytes = Launch.WorkspaceHeaderBytes + (entry.Allocates || entry.Forks ? runner.ArenaBytes : 0);
+            launch.WorkspaceBytes =
+                Launch.WorkspaceHeaderBytes + (entry.Allocates || entry.Forks ? runner.ArenaBytes : 0);
             launch.Workspace = marshaller.Pack.RentBuffer(launch.WorkspaceBytes).Address;
         }
         if (entry.Prints)
@@ -148,14 +152,16 @@ internal sealed unsafe class Call
                 " Keep its results in resident arrays.");
         if (capture == null && Capture.IsCapturing(stream))
             throw new InvalidOperationException(
-                $"{kernel.Name} needs memory that has to live as long as the graph. Start the capture with cuda.StreamBeginCapture.");
+                $"{kernel.Name} needs memory that has to live as long as the graph. Start the capture with" +
+                " cuda.StreamBeginCapture.");
     }
 
     [MethodImpl(Hot)]
     byte* ZeroedBlock(int bytes)
     {
         const int align = 16;
-        if (blockStorage.Length < bytes + align) blockStorage = GC.AllocateArray<byte>(Math.Max(512, bytes + align), pinned: true);
+        if (blockStorage.Length < bytes + align)
+            blockStorage = GC.AllocateArray<byte>(Math.Max(512, bytes + align), pinned: true);
         var block = (byte*)Bytes.Align((long)Unsafe.AsPointer(ref blockStorage[0]), align);
         NativeMemory.Clear(block, (nuint)bytes);
         return block;
@@ -166,7 +172,7 @@ internal sealed unsafe class Call
         ArgumentOutOfRangeException.ThrowIfNegativeOrZero(threads);
         ArgumentOutOfRangeException.ThrowIfNegative(sharedBytes);
         using Gpu.Scope scope = runner.GpuFor(runner.PeekSettings())?.Enter() ?? default;
-        var launch = new Launch { Block = threads, SharedBytes = sharedBytes, StackBytes = runner.StackBytes, Flags = Launch.Query };
+        var launch = new Launch { Block = threads, SharedBytes = sharedBytes, Flags = Launch.Query };
         var call = new Call();
         int code = kernel.Wrapper(&launch, call.ZeroedBlock(kernel.Entry.Size));
         GC.KeepAlive(call);

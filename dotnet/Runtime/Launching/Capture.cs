@@ -2,7 +2,9 @@ using System.Runtime.CompilerServices;
 
 namespace Hybridizer.Runtime.CUDAImports.Host;
 
-/// <summary>What the launches in a CUDA graph depend on: resident arrays to keep in step, and memory to keep alive.</summary>
+/// <summary>
+/// What the launches in a CUDA graph depend on: resident arrays to keep in step, and memory to keep alive.
+/// </summary>
 internal sealed unsafe class Capture(Gpu gpu, ulong id)
 {
     const int Active = 1;
@@ -13,7 +15,8 @@ internal sealed unsafe class Capture(Gpu gpu, ulong id)
 
     readonly ulong id = id;
     readonly List<Block> blocks = [];
-    readonly Dictionary<ResidentArray, (IntPtr Address, bool Writes)> residents = new(ReferenceEqualityComparer.Instance);
+    readonly Dictionary<ResidentArray, (IntPtr Address, bool Writes)> residents =
+        new(ReferenceEqualityComparer.Instance);
     int handles;
 
     public static bool IsCapturing(IntPtr stream)
@@ -89,7 +92,9 @@ internal sealed unsafe class Capture(Gpu gpu, ulong id)
         rented.Clear();
     }
 
-    /// <summary>Notes a resident array. With no address, the kernel got it as a raw pointer, and it is not refreshed.</summary>
+    /// <summary>
+    /// Notes a resident array. With no address, the kernel got it as a raw pointer, and it is not refreshed.
+    /// </summary>
     public void Use(ResidentArray resident, IntPtr address, bool writes)
     {
         lock (residents)
@@ -105,7 +110,8 @@ internal sealed unsafe class Capture(Gpu gpu, ulong id)
         gpu.ThrowQueuedFault();
         foreach (var (resident, use) in residents)
             if (use.Address != 0 && resident.DeviceFor(gpu, onStream: true) != use.Address)
-                throw new InvalidOperationException("A resident array has been on another GPU since the capture. Capture the graph again.");
+                throw new InvalidOperationException(
+                    "A resident array has been on another GPU since the capture. Capture the graph again.");
     }
 
     public void AfterReplay()

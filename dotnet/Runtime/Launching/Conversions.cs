@@ -40,7 +40,8 @@ internal static class Conversions
 
     public static bool IsStandard(Type from, Type to)
     {
-        if (Nullable.GetUnderlyingType(to) is { } inner) return IsStandard(Nullable.GetUnderlyingType(from) ?? from, inner);
+        if (Nullable.GetUnderlyingType(to) is { } inner)
+            return IsStandard(Nullable.GetUnderlyingType(from) ?? from, inner);
         // The CLR, unlike C#, takes an int[] for a uint[].
         if (from.IsArray && to.IsArray && to.GetElementType()!.IsValueType) return from == to;
         if (to.IsAssignableFrom(from) || from == typeof(float) && to == typeof(double)) return true;
@@ -50,15 +51,20 @@ internal static class Conversions
     }
 
     static bool TryGetTargetRange(Type type, out (Int128 Min, Int128 Max) range) =>
-        Integers.TryGetValue(type == typeof(nint) ? typeof(int) : type == typeof(nuint) ? typeof(uint) : type, out range);
+        Integers.TryGetValue(
+            type == typeof(nint) ? typeof(int) : type == typeof(nuint) ? typeof(uint) : type, out range);
 
-    /// <summary>Whether a constant converts though its type does not, as 5 does to <c>byte</c> and 0 to an enum.</summary>
+    /// <summary>
+    /// Whether a constant converts though its type does not, as 5 does to <c>byte</c> and 0 to an enum.
+    /// </summary>
     public static bool ConstantFits(object? constant, Type to)
     {
         to = Nullable.GetUnderlyingType(to) ?? to;
         if (constant is long wide) return to.IsEnum ? wide == 0 : to == typeof(ulong) && wide >= 0;
         if (constant is not int value) return false;
-        return to.IsEnum ? value == 0 : to != typeof(char) && TryGetTargetRange(to, out var range) && range.Min <= value && value <= range.Max;
+        return to.IsEnum
+            ? value == 0
+            : to != typeof(char) && TryGetTargetRange(to, out var range) && range.Min <= value && value <= range.Max;
     }
 
     public static MethodInfo? UserDefined(Type from, Type to)
@@ -66,7 +72,8 @@ internal static class Conversions
         MethodInfo[] operators = [.. new[] { from, to }
             .SelectMany(type => type.GetMethods(BindingFlags.Public | BindingFlags.Static))
             .Where(m => m.Name == "op_Implicit" && m.ReturnType == to && IsStandard(from, Source(m)))];
-        return Array.Find(operators, best => operators.All(other => best == other || IsBetter(from, Source(best), Source(other))));
+        return Array.Find(
+            operators, best => operators.All(other => best == other || IsBetter(from, Source(best), Source(other))));
     }
 
     public static Type Source(MethodInfo conversion) => ValueType(conversion.GetParameters()[0]);
@@ -86,8 +93,10 @@ internal static class Conversions
         if (Nullable.GetUnderlyingType(to) is { } inner && Nullable.GetUnderlyingType(value.Type) == null)
             return Expression.Convert(Convert(value, inner), to);
         // Expression trees know the native integers only by their operators, which take 64-bit values.
-        if (to.IsPrimitive && (value.Type == typeof(nint) || to == typeof(nint))) value = Expression.Convert(value, typeof(long));
-        if (to.IsPrimitive && (value.Type == typeof(nuint) || to == typeof(nuint))) value = Expression.Convert(value, typeof(ulong));
+        if (to.IsPrimitive && (value.Type == typeof(nint) || to == typeof(nint)))
+            value = Expression.Convert(value, typeof(long));
+        if (to.IsPrimitive && (value.Type == typeof(nuint) || to == typeof(nuint)))
+            value = Expression.Convert(value, typeof(ulong));
         return Expression.Convert(value, to);
     }
 }

@@ -27,56 +27,64 @@ internal sealed class EntryPoints
     {
         [] => throw Missing(name),
         [var only] => satellite.KernelOf(only.Entry, only.Method),
-        _ => throw new AmbiguousMatchException($"{type.Name}.{name} has several entry points. Pass a delegate to one of them."),
+        _ => throw new AmbiguousMatchException(
+            $"{type.Name}.{name} has several entry points. Pass a delegate to one of them."),
     };
 
     public CompiledKernel Single(MethodInfo method)
     {
         foreach (var (entry, known) in byName[method.Name])
-            if (known.HasSameMetadataDefinitionAs(method) && known.GetGenericArguments().SequenceEqual(method.GetGenericArguments()))
+            if (known.HasSameMetadataDefinitionAs(method)
+                && known.GetGenericArguments().SequenceEqual(method.GetGenericArguments()))
                 return satellite.KernelOf(entry, known);
         throw Missing(method.Name);
     }
 
     public MissingMethodException Missing(string name) => new(
-        $"The satellite '{satellite.Path}' has no entry point {type.Name}.{name}. Mark the method [EntryPoint] and rebuild." +
+        $"The satellite '{satellite.Path}' has no entry point {type.Name}.{name}. Mark it [EntryPoint] and rebuild." +
         (byName.Count == 0 ? "" : $" It has: {string.Join(", ", byName.Select(group => group.Key))}."));
 
-    public DynamicMetaObject Bind(InvokeMemberBinder binder, Expression proxy, DynamicMetaObject[] arguments, BindingRestrictions rules)
+    public DynamicMetaObject Bind(
+        InvokeMemberBinder binder, Expression proxy, DynamicMetaObject[] arguments, BindingRestrictions rules)
     {
         int positional = arguments.Length - binder.CallInfo.ArgumentNames.Count;
-        Operand[] operands = [.. arguments.Select((argument, i) =>
-            new Operand(argument, i < positional ? null : binder.CallInfo.ArgumentNames[i - positional], IsConstant(binder, i)))];
+        string? NameOf(int i) => i < positional ? null : binder.CallInfo.ArgumentNames[i - positional];
+        Operand[] operands = [.. arguments.Select((value, i) => new Operand(value, NameOf(i), IsConstant(binder, i)))];
         Overload chosen = Choose(binder.Name, TypeArguments(binder), operands);
         Signature signature = satellite.KernelOf(chosen.Entry, chosen.Method).SignatureFor(chosen.RawPointers);
-        return new DynamicMetaObject(
-            signature.CallWith(proxy, chosen.Arguments), operands.Aggregate(rules, (all, operand) => all.Merge(operand.Restrictions)));
+        foreach (Operand operand in operands) rules = rules.Merge(operand.Restrictions);
+        return new DynamicMetaObject(signature.CallWith(proxy, chosen.Arguments), rules);
     }
 
     Overload Choose(string name, Type[] typeArguments, Operand[] operands)
     {
         Overload[] fitting = [.. byName[name]
-            .Where(kernel => typeArguments.Length == 0 || kernel.Method.GetGenericArguments().SequenceEqual(typeArguments))
+            .Where(kernel => typeArguments is [] || kernel.Method.GetGenericArguments().SequenceEqual(typeArguments))
             .Select(kernel => new Overload(kernel.Entry, kernel.Method, operands))
             .Where(overload => overload.TryBind())];
         string call = $"{type.Name}.{name}{List(typeArguments)}({string.Join(", ", (object[])operands)})";
         if (fitting.Length == 0)
             throw new MissingMethodException(
-                $"No entry point fits the call {call}. The satellite has: {Describe(byName[name].Select(kernel => kernel.Method))}.");
+                $"No entry point fits the call {call}. The satellite has:" +
+                $" {Describe(byName[name].Select(kernel => kernel.Method))}.");
 
         Overload chosen = Array.Find(fitting, best => fitting.All(other => other == best || best.IsBetterThan(other)))
-            ?? throw new AmbiguousMatchException($"The call {call} fits several entry points: {Describe(fitting.Select(o => o.Method))}.");
+            ?? throw new AmbiguousMatchException(
+                $"The call {call} fits several entry points: {Describe(fitting.Select(o => o.Method))}.");
         if (!chosen.Method.IsStatic && !hasInstance)
-            throw new InvalidOperationException($"{call} is an instance method. Pass an instance to Wrap, not the type.");
+            throw new InvalidOperationException(
+                $"{call} is an instance method. Pass an instance to Wrap, not the type.");
         if (OverrideOf(chosen.Method) is { } derived)
             throw new MissingMethodException(
-                $"{derived.DeclaringType!.Name} overrides the entry point {name}. Mark the override [EntryPoint] too, and rebuild.");
+                $"{derived.DeclaringType!.Name} overrides the entry point {name}. Mark the override [EntryPoint]" +
+                " too, and rebuild.");
         return chosen;
     }
 
     MethodInfo? OverrideOf(MethodInfo method)
     {
-        for (Type? level = type; method.IsVirtual && level != null && level != method.DeclaringType; level = level.BaseType)
+        if (!method.IsVirtual) return null;
+        for (Type? level = type; level != null && level != method.DeclaringType; level = level.BaseType)
             foreach (MethodInfo other in level.GetMethods(Satellite.Declared))
                 if (other.GetBaseDefinition().HasSameMetadataDefinitionAs(method.GetBaseDefinition())) return other;
         return null;
@@ -89,7 +97,8 @@ internal sealed class EntryPoints
             $"{(Conversions.NeedsReference(p) ? "ref " : "")}{Conversions.ValueType(p).Name} {p.Name}")) + ")"));
 
     // C#'s binder keeps these two facts to itself. Another language's call has no type arguments and no constants.
-    static Type[] TypeArguments(InvokeMemberBinder binder) => Peek(binder, "TypeArguments") is IEnumerable<Type> types ? [.. types] : [];
+    static Type[] TypeArguments(InvokeMemberBinder binder) =>
+        Peek(binder, "TypeArguments") is IEnumerable<Type> types ? [.. types] : [];
 
     static bool IsConstant(InvokeMemberBinder binder, int index) =>
         Peek(binder, "_argumentInfo") is object[] infos && Peek(infos[index + 1], "LiteralConstant") is true;

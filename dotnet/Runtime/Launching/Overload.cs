@@ -37,7 +37,8 @@ internal sealed class Operand
         Type to = Conversions.PassedType(parameter);
         if (IsReference) return Conversions.TakesReference(parameter) && Type == to ? Value : null;
         if (Conversions.NeedsReference(parameter)) return null;
-        if (Type == null) return !to.IsValueType || Nullable.GetUnderlyingType(to) != null ? Expression.Default(to) : null;
+        if (Type == null)
+            return !to.IsValueType || Nullable.GetUnderlyingType(to) != null ? Expression.Default(to) : null;
         if (Conversions.IsStandard(Type, to) || ConstantFits(to)) return Conversions.Convert(Value, to);
         if (StandsInForArray(parameter)) return Value;
         return Conversions.UserDefined(Type, to) is { } method
@@ -49,7 +50,8 @@ internal sealed class Operand
 
     // An array, a resident array and a device pointer all reach the kernel as an address and a length.
     bool StandsInForArray(ParameterInfo parameter) =>
-        VectorElement(parameter.ParameterType) is { } element && (Type == typeof(IntPtr) || VectorElement(Type!) == element);
+        VectorElement(parameter.ParameterType) is { } element
+            && (Type == typeof(IntPtr) || VectorElement(Type!) == element);
 
     static Type? VectorElement(Type type) => type.IsArray && !type.IsSZArray ? null : Layout.ElementTypeOf(type);
 
@@ -62,7 +64,8 @@ internal sealed class Operand
         return Conversions.ConstantFits(constant, to);
     }
 
-    public override string ToString() => $"{(Name == null ? "" : Name + ": ")}{(IsReference ? "ref " : "")}{Type?.Name ?? "null"}";
+    public override string ToString() =>
+        $"{(Name == null ? "" : Name + ": ")}{(IsReference ? "ref " : "")}{Type?.Name ?? "null"}";
 }
 
 /// <summary>An entry point that a call's arguments fit.</summary>
@@ -103,7 +106,8 @@ internal sealed class Overload(KernelEntry entry, MethodInfo method, Operand[] o
     public bool IsBetterThan(Overload other)
     {
         // A derived class's method hides the inherited ones.
-        if (Method.DeclaringType != other.Method.DeclaringType) return Method.DeclaringType!.IsSubclassOf(other.Method.DeclaringType!);
+        if (Method.DeclaringType != other.Method.DeclaringType)
+            return Method.DeclaringType!.IsSubclassOf(other.Method.DeclaringType!);
         if (other.WinsAnArgumentAgainst(this)) return false;
         if (WinsAnArgumentAgainst(other)) return true;
         if (!targets.SequenceEqual(other.targets)) return false;
@@ -113,5 +117,6 @@ internal sealed class Overload(KernelEntry entry, MethodInfo method, Operand[] o
     }
 
     bool WinsAnArgumentAgainst(Overload other) =>
-        Enumerable.Range(0, operands.Length).Any(i => Conversions.IsBetter(operands[i].Type, targets[i], other.targets[i]));
+        Enumerable.Range(0, operands.Length).Any(
+            i => Conversions.IsBetter(operands[i].Type, targets[i], other.targets[i]));
 }

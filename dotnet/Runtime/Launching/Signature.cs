@@ -21,7 +21,8 @@ internal sealed class Signature
         this.kernel = kernel;
         Argument[] arguments = kernel.Arguments;
         isRawPointer = new bool[arguments.Length];
-        Type[] types = [.. kernel.Method.GetParameters().Select((p, i) => rawParameters[i] ? typeof(IntPtr) : PassedAs(p))];
+        Type[] types =
+            [.. kernel.Method.GetParameters().Select((p, i) => rawParameters[i] ? typeof(IntPtr) : PassedAs(p))];
         stub = new DynamicMethod(
             kernel.Name, typeof(object), [typeof(KernelProxy), typeof(bool[]), typeof(CompiledKernel), .. types], true);
 
@@ -37,7 +38,8 @@ internal sealed class Signature
             else
             {
                 isRawPointer[i] = rawParameters[parameter];
-                il.Emit(types[parameter].IsByRef ? OpCodes.Ldarg : OpCodes.Ldarga, (short)(FirstParameter + parameter++));
+                il.Emit(
+                    types[parameter].IsByRef ? OpCodes.Ldarg : OpCodes.Ldarga, (short)(FirstParameter + parameter++));
             }
             LocalBuilder pin = il.DeclareLocal(typeof(byte).MakeByRefType(), pinned: true);
             il.Emit(OpCodes.Stloc, pin);

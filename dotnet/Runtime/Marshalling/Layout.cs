@@ -4,7 +4,9 @@ using System.Runtime.CompilerServices;
 
 namespace Hybridizer.Runtime.CUDAImports.Host;
 
-/// <summary>A field, at <paramref name="Managed"/> in .NET's layout and at <paramref name="Offset"/> in the kernel's.</summary>
+/// <summary>
+/// A field, at <paramref name="Managed"/> in .NET's layout and at <paramref name="Offset"/> in the kernel's.
+/// </summary>
 internal sealed record Member(string Name, Layout Layout, int Managed, int Offset)
 {
     /// <summary>For a class's field: whether the kernel may store to it, and to the arrays that it holds.</summary>
@@ -34,12 +36,16 @@ internal sealed class Layout
         if (Kind == TypeKind.Struct && type.IsValueType)
         {
             Members = [.. entry.Fields.SelectMany(MembersOf)];
-            IsPlain = !hasReferences && Size == ManagedSize && Members.All(m => m.Layout.IsPlain && m.Managed == m.Offset);
+            IsPlain = !hasReferences && Size == ManagedSize
+                && Members.All(m => m.Layout.IsPlain && m.Managed == m.Offset);
             return;
         }
         IsPlain = Kind is TypeKind.Primitive or TypeKind.Pointer;
-        if (IsPlain ? hasReferences || Size != ManagedSize : type.IsValueType || !hasReferences || Kind == TypeKind.Struct)
-            throw new NotSupportedException($"{type} cannot be passed to a kernel, which takes it as a {Kind} of {Size} bytes.");
+        bool isReference = hasReferences && !type.IsValueType;
+        bool agrees = IsPlain ? !hasReferences && Size == ManagedSize : isReference && Kind != TypeKind.Struct;
+        if (!agrees)
+            throw new NotSupportedException(
+                $"{type} cannot be passed to a kernel, which takes it as a {Kind} of {Size} bytes.");
     }
 
     // Found late, because a struct can hold an array of itself.
@@ -64,7 +70,8 @@ internal sealed class Layout
     public static long OffsetOf(Member[] members, Layout part, long managed)
     {
         foreach (Member member in members)
-            if (member.Layout.OffsetOf(part, managed - member.Managed) is >= 0 and var offset) return member.Offset + offset;
+            if (member.Layout.OffsetOf(part, managed - member.Managed) is >= 0 and var offset)
+                return member.Offset + offset;
         return -1;
     }
 
@@ -74,21 +81,25 @@ internal sealed class Layout
         Layout layout = satellite.LayoutOf(entry.Type, field.FieldType);
         int managed = ManagedOffset(field, null);
         for (int i = 0; i < entry.Count; i++)
-            yield return new Member(SourceName(field), layout, managed + i * layout.ManagedSize, entry.Offset + i * layout.Size);
+            yield return new Member(
+                SourceName(field), layout, managed + i * layout.ManagedSize, entry.Offset + i * layout.Size);
     }
 
     public static FieldInfo FieldOf(Type owner, string name) =>
         owner.GetField(name, Satellite.Declared) ?? throw new MissingFieldException(
-            $"{owner} has no field '{name}'. Compile the satellite against the version of .NET that the application runs on.");
+            $"{owner} has no field '{name}'. Compile the satellite for the .NET version that the application uses.");
 
     /// <summary>The name that the author wrote, which for a property is inside its backing field's.</summary>
     public static string SourceName(FieldInfo field) =>
         field.Name.StartsWith('<') && field.Name.IndexOf('>') is > 1 and var end ? field.Name[1..end] : field.Name;
 
-    public static int SizeOf(Type type) =>
-        !type.IsValueType ? IntPtr.Size
-        : type.IsByRefLike ? throw new NotSupportedException($"{type} is a ref struct, which cannot be passed to a kernel.")
-        : (int)typeof(Unsafe).GetMethod(nameof(Unsafe.SizeOf))!.MakeGenericMethod(type).Invoke(null, null)!;
+    public static int SizeOf(Type type)
+    {
+        if (type.IsByRefLike)
+            throw new NotSupportedException($"{type} is a ref struct, so it cannot cross to a kernel.");
+        if (!type.IsValueType) return IntPtr.Size;
+        return (int)typeof(Unsafe).GetMethod(nameof(Unsafe.SizeOf))!.MakeGenericMethod(type).Invoke(null, null)!;
+    }
 
     static bool HasReferences(Type type) =>
         !type.IsPointer && !type.IsFunctionPointer && !type.IsPrimitive && (!type.IsValueType
@@ -109,7 +120,8 @@ internal sealed class Layout
         il.Emit(OpCodes.Conv_I4);
         il.Emit(OpCodes.Ret);
         byte origin = 0;
-        return method.CreateDelegate<Measure>()(instance, ref instance == null ? ref origin : ref Bytes.OfObject(instance));
+        return method.CreateDelegate<Measure>()(
+            instance, ref instance == null ? ref origin : ref Bytes.OfObject(instance));
     }
 }
 
@@ -131,7 +143,8 @@ internal sealed class ClassLayout
         {
             // The manifest does not say whether a method changes a box in place.
             Layout value = satellite.LayoutOf(boxed.Type, instance.GetType());
-            bool mutable = value.Members.Length > 0 && value.Type.GetFields(Satellite.Declared).Any(f => !f.IsStatic && !f.IsInitOnly);
+            bool mutable = value.Members.Length > 0
+                && value.Type.GetFields(Satellite.Declared).Any(f => !f.IsStatic && !f.IsInitOnly);
             members.Add(new Member("", value, 0, boxed.Offset) { Assigns = mutable, Writes = true });
         }
         else if (!entry.IsString)
@@ -141,7 +154,8 @@ internal sealed class ClassLayout
             {
                 FieldInfo field = Layout.FieldOf(satellite.TypeNamed(item.Owner), item.Name);
                 Layout layout = satellite.LayoutOf(item.Type, field.FieldType);
-                members.Add(new Member(Layout.SourceName(field), layout, Layout.ManagedOffset(field, instance), item.Offset)
+                int managed = Layout.ManagedOffset(field, instance);
+                members.Add(new Member(Layout.SourceName(field), layout, managed, item.Offset)
                 {
                     Assigns = uses[item.Id].Any(use => use.Assigns),
                     Writes = uses[item.Id].Any(use => use.Writes),

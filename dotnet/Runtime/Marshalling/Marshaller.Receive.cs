@@ -8,7 +8,8 @@ internal sealed unsafe partial class Marshaller
     static bool IsCopiedBack(in Node node) => node.Kind switch
     {
         NodeKind.Object => node.Class!.IsAssigned && (node.Access & Access.Returns) != 0,
-        NodeKind.PackedArray or NodeKind.LargeArray => (node.Access & Access.CopyBack) == Access.CopyBack && node.Bytes > 0,
+        NodeKind.PackedArray or NodeKind.LargeArray =>
+            (node.Access & Access.CopyBack) == Access.CopyBack && node.Bytes > 0,
         _ => false,
     };
 
@@ -48,7 +49,10 @@ internal sealed unsafe partial class Marshaller
         // The array may be of a more derived type than the kernel declares.
         Type type = array.GetType().GetElementType()!;
         for (long i = 0, count = array.LongLength; i < count; i++)
-            Read(element, type, ref Unsafe.Add(ref first, (nint)(i * element.ManagedSize)), node.Place.Image + i * element.Size);
+        {
+            ref byte value = ref Unsafe.Add(ref first, (nint)(i * element.ManagedSize));
+            Read(element, type, ref value, node.Place.Image + i * element.Size);
+        }
     }
 
     void Read(Member member, ref byte owner, byte* image)
@@ -76,12 +80,13 @@ internal sealed unsafe partial class Marshaller
     object? Resolve(Type type, object? current, IntPtr address)
     {
         if (address == 0) return null;
-        if (current != null && nodes.Find(current) is >= 0 and var same && nodes[same].Place.Address == address) return current;
+        if (current != null && nodes.Find(current) is >= 0 and var same && nodes[same].Place.Address == address)
+            return current;
         int index = nodes.FindAddress(address);
         if (index < 0)
             throw CannotReceive(
-                "it stored a reference to something that the host did not pass. What a kernel allocates lives only as long" +
-                " as the kernel, so allocate it on the host and let the kernel fill it in");
+                "it stored a reference to something that the host did not pass. What a kernel allocates lives only" +
+                " as long as the kernel, so allocate it on the host and let the kernel fill it in");
         ref Node node = ref nodes[index];
         if (type.IsInstanceOfType(node.Value)) return node.Value;
         if (type.IsInstanceOfType(node.Resident)) return node.Resident;
@@ -93,9 +98,11 @@ internal sealed unsafe partial class Marshaller
         var (address, id) = (*(IntPtr*)from, *(long*)(from + 8));
         if (address == 0 && id == 0) return null;
         object? target = Resolve(typeof(object), current?.Target, address);
-        if (current != null && current.Target == target && kernel.Satellite.TryGetMethodId(current.Method, out long was) && was == id)
+        if (current != null && current.Target == target
+            && kernel.Satellite.TryGetMethodId(current.Method, out long was) && was == id)
             return current;
-        var method = kernel.Satellite.MethodWithId(id) ?? throw CannotReceive("it stored a delegate that exists only in the kernel");
+        var method = kernel.Satellite.MethodWithId(id)
+            ?? throw CannotReceive("it stored a delegate that exists only in the kernel");
         return target == null ? method.CreateDelegate(type) : method.CreateDelegate(type, target);
     }
 

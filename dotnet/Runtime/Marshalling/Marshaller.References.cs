@@ -57,7 +57,8 @@ internal sealed unsafe partial class Marshaller
             long offset = OffsetIn(node, part, value);
             if (offset < 0) continue;
             // With no image to write back from, the value travels with its array.
-            if (node.Kind == NodeKind.LargeArray) node.Access |= Access.Upload | (argument.WritesBack ? Access.CopyBack : 0);
+            if (node.Kind == NodeKind.LargeArray)
+                node.Access |= Access.Upload | (argument.WritesBack ? Access.CopyBack : 0);
             return node.Place.At(offset);
         }
         return null;
@@ -66,7 +67,8 @@ internal sealed unsafe partial class Marshaller
     static long OffsetIn(in Node node, Layout part, byte* value)
     {
         if (node.Class != null)
-            return Layout.OffsetOf(node.Class.Members, part, Unsafe.ByteOffset(ref Bytes.OfObject(node.Value), ref *value));
+            return Layout.OffsetOf(
+                node.Class.Members, part, Unsafe.ByteOffset(ref Bytes.OfObject(node.Value), ref *value));
         if (node.Value is not Array array) return -1;
         Layout element = node.Element!;
         long managed = Unsafe.ByteOffset(ref Bytes.OfArray(array), ref *value);

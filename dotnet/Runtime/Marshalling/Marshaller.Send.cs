@@ -6,8 +6,8 @@ namespace Hybridizer.Runtime.CUDAImports.Host;
 
 /// <summary>
 /// Turns one call's arguments into what the kernel reads, and its results back. A node gets its address when it is
-/// first reached and its image later, from a work list, so depth and cycles cost no stack. If another path gives it more
-/// access, it is written again, which passes that access on to what it holds.
+/// first reached and its image later, from a work list, so depth and cycles cost no stack. If another path gives it
+/// more access, it is written again, which passes that access on to what it holds.
 /// </summary>
 internal sealed unsafe partial class Marshaller
 {
@@ -99,7 +99,8 @@ internal sealed unsafe partial class Marshaller
         foreach (ref Node node in nodes.All)
         {
             bool writes = (node.Access & Access.Writes) != 0;
-            if (node.Kind == NodeKind.Resident) NoteLaunch(Unsafe.As<ResidentArray>(node.Value), node.Place.Address, writes, waited);
+            if (node.Kind == NodeKind.Resident)
+                NoteLaunch(Unsafe.As<ResidentArray>(node.Value), node.Place.Address, writes, waited);
             else if (writes) node.Resident?.HostForWriting();
         }
         foreach (ResidentArray resident in writtenByPointer) NoteLaunch(resident, 0, writes: true, waited);
@@ -161,7 +162,8 @@ internal sealed unsafe partial class Marshaller
     {
         long bytes = array.LongLength * element.Size;
         if (capture != null && element.IsPlain && bytes > 0)
-            throw CannotSend("a graph would replay the elements that it has now. Use a resident array or a device pointer");
+            throw CannotSend(
+                "a graph would replay the elements that it has now. Use a resident array or a device pointer");
 
         int index = Add(array, NodeKind.PackedArray);
         ref Node node = ref nodes[index];
@@ -205,7 +207,8 @@ internal sealed unsafe partial class Marshaller
         if (index < 0)
         {
             if (!layout.Element.IsPlain)
-                throw CannotSend($"the kernel lays out {layout.Element.Type} differently from .NET. Use an ordinary array");
+                throw CannotSend(
+                    $"the kernel lays out {layout.Element.Type} differently from .NET. Use an ordinary array");
             IntPtr address = resident.DeviceFor(gpu, onStream, upload: capture == null);
             index = Add(resident, NodeKind.Resident);
             nodes[index].Place = new Place(address, null, 0);
@@ -247,7 +250,8 @@ internal sealed unsafe partial class Marshaller
         if (!HasSingleTarget(value)) throw CannotSend("it is a multicast delegate, and a kernel calls only one method");
         MethodInfo method = value.Method;
         if (!kernel.Satellite.TryGetMethodId(method, out long id))
-            throw CannotSend($"its method {method.DeclaringType}.{method.Name} {Missing(kernel.Satellite.WhyRefused(method))}");
+            throw CannotSend(
+                $"its method {method.DeclaringType}.{method.Name} {Missing(kernel.Satellite.WhyRefused(method))}");
         if (value.Target == null && !method.IsStatic) throw CannotSend("it is an instance method with no target");
         *(IntPtr*)to = value.Target is { } target ? SendObject(target, access) : 0;
         *(long*)(to + 8) = id;
@@ -261,8 +265,11 @@ internal sealed unsafe partial class Marshaller
             if (value is Array or ResidentArray or Delegate)
                 throw CannotSend($"a {value.GetType()} crosses only where its own type is declared, not as an object");
             ClassLayout layout = kernel.ClassOf(value)
-                ?? throw CannotSend($"its class {value.GetType()} {Missing(kernel.Satellite.WhyRefused(value.GetType()))}");
-            long bytes = value is string text ? ClassLayout.StringUnitsOffset + 2L * (text.Length + 1) : layout.Entry.Size;
+                ?? throw CannotSend(
+                    $"its class {value.GetType()} {Missing(kernel.Satellite.WhyRefused(value.GetType()))}");
+            long bytes = value is string text
+                ? ClassLayout.StringUnitsOffset + 2L * (text.Length + 1)
+                : layout.Entry.Size;
             Place place = Pack.Allocate(bytes, layout.Entry.Align);
             NativeMemory.Clear(place.Image, (nuint)bytes);
             index = Add(value, NodeKind.Object);
@@ -311,7 +318,10 @@ internal sealed unsafe partial class Marshaller
         Layout element = node.Element!;
         ref byte first = ref Bytes.OfArray(array);
         for (long i = 0, count = array.LongLength; i < count; i++)
-            Write(element, ref Unsafe.Add(ref first, (nint)(i * element.ManagedSize)), node.Place.Image + i * element.Size, node.Access);
+        {
+            ref byte value = ref Unsafe.Add(ref first, (nint)(i * element.ManagedSize));
+            Write(element, ref value, node.Place.Image + i * element.Size, node.Access);
+        }
     }
 
     void WriteObject(in Node node)
@@ -327,7 +337,8 @@ internal sealed unsafe partial class Marshaller
         {
             field = member.Name;
             Access access = node.Access | Access.Upload | (member.Writes ? Access.Writes : 0);
-            Write(member.Layout, ref Unsafe.Add(ref Bytes.OfObject(node.Value), member.Managed), image + member.Offset, access);
+            ref byte value = ref Unsafe.Add(ref Bytes.OfObject(node.Value), member.Managed);
+            Write(member.Layout, ref value, image + member.Offset, access);
         }
     }
 

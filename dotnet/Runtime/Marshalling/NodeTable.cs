@@ -29,12 +29,16 @@ internal struct Node
     /// <summary>On the CPU flavor, the resident array whose host copy this is.</summary>
     public ResidentArray? Resident;
     public GCHandle Pin;
-    /// <summary>How it was first reached, for messages: a node, or the complement of an argument's index, and a field.</summary>
+    /// <summary>
+    /// How it was first reached, for messages: a node, or the complement of an argument's index, and a field.
+    /// </summary>
     public int Parent;
     public string Field;
 }
 
-/// <summary>A call's nodes, found by reference or by the kernel's address. It keeps its storage between calls.</summary>
+/// <summary>
+/// A call's nodes, found by reference or by the kernel's address. It keeps its storage between calls.
+/// </summary>
 internal sealed class NodeTable
 {
     // Most calls have a few nodes, which a scan finds sooner than a hash does.

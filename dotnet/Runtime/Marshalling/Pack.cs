@@ -2,7 +2,9 @@ using System.Runtime.CompilerServices;
 
 namespace Hybridizer.Runtime.CUDAImports.Host;
 
-/// <summary>A value's place in a <see cref="Pack"/>: we write <see cref="Image"/>, and the kernel sees <see cref="Address"/>.</summary>
+/// <summary>
+/// A value's place in a <see cref="Pack"/>: we write <see cref="Image"/>, and the kernel sees <see cref="Address"/>.
+/// </summary>
 internal readonly unsafe struct Place(IntPtr address, byte* image, int chunk)
 {
     public readonly IntPtr Address = address;
@@ -75,17 +77,20 @@ internal sealed unsafe class Pack
     public void QueueUpload(IntPtr stream)
     {
         foreach (ref Chunk chunk in chunks.AsSpan(0, count))
-            Driver.cuMemcpyHtoDAsync_v2(chunk.Block.Address, chunk.Block.Host, chunk.Used, stream).Check("copy arguments to the GPU");
+            Driver.cuMemcpyHtoDAsync_v2(chunk.Block.Address, chunk.Block.Host, chunk.Used, stream)
+                .Check("copy arguments to the GPU");
     }
 
     [MethodImpl(Call.Hot)]
     public void QueueDownload(IntPtr stream)
     {
         foreach (ref Chunk chunk in chunks.AsSpan(0, count))
-            if (chunk.BackFrom < chunk.BackTo)
-                Driver.cuMemcpyDtoHAsync_v2(
-                    chunk.Block.Host + chunk.BackFrom, chunk.Block.Address + (nint)chunk.BackFrom, chunk.BackTo - chunk.BackFrom,
-                    stream).Check("copy results from the GPU");
+        {
+            if (chunk.BackFrom >= chunk.BackTo) continue;
+            var (block, from) = (chunk.Block, (nint)chunk.BackFrom);
+            Driver.cuMemcpyDtoHAsync_v2(block.Host + from, block.Address + from, chunk.BackTo - from, stream)
+                .Check("copy results from the GPU");
+        }
     }
 
     [MethodImpl(Call.Hot)]

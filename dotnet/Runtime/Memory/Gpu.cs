@@ -131,8 +131,10 @@ internal sealed unsafe class Gpu
     public static IntPtr AllocatePageLocked(long bytes)
     {
         using var mode = IgnoreCaptures();
-        const cudaHostAllocFlags flags = cudaHostAllocFlags.cudaHostAllocPortable | cudaHostAllocFlags.cudaHostAllocMapped;
-        cuMemHostAlloc(out IntPtr address, bytes, (uint)flags).Check($"allocate {bytes:N0} bytes of page-locked memory");
+        const cudaHostAllocFlags flags =
+            cudaHostAllocFlags.cudaHostAllocPortable | cudaHostAllocFlags.cudaHostAllocMapped;
+        cudaError_t error = cuMemHostAlloc(out IntPtr address, bytes, (uint)flags);
+        if (error != 0) throw CudaException.From(error, $"allocate {bytes:N0} bytes of page-locked memory");
         return address;
     }
 

@@ -3,7 +3,9 @@ using System.Runtime.InteropServices;
 
 namespace Hybridizer.Runtime.CUDAImports.Host;
 
-/// <summary>Pooled memory, at <see cref="Address"/> for kernels and, unless that is null, at <see cref="Host"/> for us.</summary>
+/// <summary>
+/// Pooled memory, at <see cref="Address"/> for kernels and, unless that is null, at <see cref="Host"/> for us.
+/// </summary>
 internal sealed unsafe class Block(Pool pool, IntPtr address, IntPtr host, long bytes)
 {
     public readonly IntPtr Address = address;

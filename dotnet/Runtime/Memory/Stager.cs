@@ -78,7 +78,8 @@ internal sealed unsafe class Stager(Gpu gpu)
     {
         AddLanes(1);
         IntPtr stream = lanes[0].Stream;
-        Note(uploading ? cuMemcpyHtoDAsync_v2(device, host, bytes, stream) : cuMemcpyDtoHAsync_v2(host, device, bytes, stream));
+        if (uploading) Note(cuMemcpyHtoDAsync_v2(device, host, bytes, stream));
+        else Note(cuMemcpyDtoHAsync_v2(host, device, bytes, stream));
         Note(cuStreamSynchronize(stream));
     }
 

@@ -58,7 +58,8 @@ public abstract unsafe class ResidentArray : IDisposable
             lock (gate)
             {
                 IntPtr address = cuda.IsCudaAvailable() ? Refresh(CurrentGpu, upload: true) : HostPointer;
-                if (exposedAddress != address) exposed[exposedAddress = address] = new WeakReference<ResidentArray>(this);
+                if (exposedAddress != address)
+                    exposed[exposedAddress = address] = new WeakReference<ResidentArray>(this);
                 return address;
             }
         }
@@ -75,12 +76,15 @@ public abstract unsafe class ResidentArray : IDisposable
         {
             ObjectDisposedException.ThrowIf(disposed, this);
             // Another library may have written through DevicePointer with no change of status.
-            if (status == ResidentArrayStatus.NoAction && exposedAddress != 0) status = ResidentArrayStatus.HostNeedsRefresh;
+            if (status == ResidentArrayStatus.NoAction && exposedAddress != 0)
+                status = ResidentArrayStatus.HostNeedsRefresh;
             Download();
         }
     }
 
-    /// <summary>Copies the host's data to the device, unless the device's is newer. With no GPU it does nothing.</summary>
+    /// <summary>
+    /// Copies the host's data to the device, unless the device's is newer. With no GPU it does nothing.
+    /// </summary>
     public void RefreshDevice()
     {
         lock (gate)
@@ -113,7 +117,8 @@ public abstract unsafe class ResidentArray : IDisposable
         exposed.TryGetValue(address, out var weak) && weak.TryGetTarget(out ResidentArray? array) ? array : null;
 
     [MethodImpl(MethodImplOptions.AggressiveInlining)]
-    internal Array HostForReading() => status != ResidentArrayStatus.HostNeedsRefresh && host is { } array ? array : Fetch();
+    internal Array HostForReading() =>
+        status != ResidentArrayStatus.HostNeedsRefresh && host is { } array ? array : Fetch();
 
     [MethodImpl(MethodImplOptions.AggressiveInlining)]
     internal Array HostForWriting()

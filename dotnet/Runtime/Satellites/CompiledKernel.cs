@@ -42,7 +42,9 @@ internal sealed unsafe class CompiledKernel
     public readonly KernelEntry Entry;
     public readonly MethodInfo Method;
     public readonly Argument[] Arguments;
-    /// <summary>The indices of the by-reference arguments, largest value first, as it may contain a later one.</summary>
+    /// <summary>
+    /// The indices of the by-reference arguments, largest value first, as it may contain a later one.
+    /// </summary>
     public readonly int[] References;
     public readonly delegate* unmanaged<Launch*, byte*, int> Wrapper;
 
@@ -66,7 +68,8 @@ internal sealed unsafe class CompiledKernel
 
     public string Name => $"{Method.DeclaringType!.Name}.{Method.Name}";
 
-    Argument Describe(ArgumentEntry entry, Type type, string label) => new(entry, Satellite.LayoutOf(entry.Type, type), label);
+    Argument Describe(ArgumentEntry entry, Type type, string label) =>
+        new(entry, Satellite.LayoutOf(entry.Type, type), label);
 
     Argument DescribeParameter(ArgumentEntry entry, ParameterInfo parameter) =>
         Describe(entry, Conversions.ValueType(parameter), parameter.Name ?? entry.Name);
@@ -86,7 +89,9 @@ internal sealed unsafe class CompiledKernel
     {
         Type type = instance.GetType();
         if (classes.TryGetValue(type, out ClassLayout? layout)) return layout;
-        return Satellite.FindClass(type) is { } entry ? classes.GetOrAdd(type, new ClassLayout(this, entry, instance)) : null;
+        return Satellite.FindClass(type) is { } entry
+            ? classes.GetOrAdd(type, new ClassLayout(this, entry, instance))
+            : null;
     }
 
     /// <param name="rawPointers">For each parameter, whether an address is passed in place of an array.</param>

@@ -19,7 +19,8 @@ internal unsafe struct Fault
     {
         SiteEntry[] sites = satellite.Manifest.Sites;
         if ((uint)Site >= (uint)sites.Length)
-            return new InvalidOperationException("A kernel overwrote its fault record. Compile with --checked to find where.");
+            return new InvalidOperationException(
+                "A kernel overwrote its fault record. Compile with --checked to find where.");
         SiteEntry site = sites[Site];
         SiteEntry place = site.File == null && (uint)Caller < (uint)sites.Length ? sites[Caller] : site;
 
@@ -27,7 +28,9 @@ internal unsafe struct Fault
         for (int i = 0; i < values.Length; i++)
         {
             Type type = SiteValues.TypeOf(satellite, site.Arguments[i]);
-            values[i] = type == typeof(string) ? ReadString(satellite, (IntPtr)Values[i]) : SiteValues.Box(type, Values[i]);
+            values[i] = type == typeof(string)
+                ? ReadString(satellite, (IntPtr)Values[i])
+                : SiteValues.Box(type, Values[i]);
         }
 
         Type kind = site.Exception == null ? typeof(Exception) : satellite.TypeNamed(site.Exception);
@@ -44,7 +47,8 @@ internal unsafe struct Fault
     {
         bool Read(void* to, int offset, int bytes)
         {
-            if (satellite.Flavor == HybridizerFlavor.CUDA) return Driver.cuMemcpy((IntPtr)to, image + offset, bytes) == 0;
+            if (satellite.Flavor == HybridizerFlavor.CUDA)
+                return Driver.cuMemcpy((IntPtr)to, image + offset, bytes) == 0;
             NativeMemory.Copy((byte*)image + offset, to, (nuint)bytes);
             return true;
         }
@@ -55,7 +59,9 @@ internal unsafe struct Fault
         if (!Read(&length, ClassLayout.StringLengthOffset, sizeof(int)) || length < 0) return unreadable;
         var units = new char[Math.Min(length, MaxStringLength)];
         fixed (char* to = units)
-            return length == 0 || Read(to, ClassLayout.StringUnitsOffset, 2 * units.Length) ? new string(units) : unreadable;
+            return length == 0 || Read(to, ClassLayout.StringUnitsOffset, 2 * units.Length)
+                ? new string(units)
+                : unreadable;
     }
 
     static string DefaultMessage(Type kind) =>
@@ -69,7 +75,8 @@ internal unsafe struct Fault
         static bool Fits(ParameterInfo p) =>
             p.Name is "message" or "paramName" or "objectName" && p.ParameterType == typeof(string)
             || p.ParameterType == typeof(Exception);
-        static bool Has(ConstructorInfo constructor, string name) => constructor.GetParameters().Any(p => p.Name == name);
+        static bool Has(ConstructorInfo constructor, string name) =>
+            constructor.GetParameters().Any(p => p.Name == name);
 
         ConstructorInfo? best = kind.GetConstructors()
             .Where(c => Has(c, "message") && c.GetParameters().All(Fits))
@@ -88,14 +95,16 @@ internal unsafe struct Fault
 /// <summary>The arguments of a site that faults or prints.</summary>
 internal static class SiteValues
 {
-    public static Type TypeOf(Satellite satellite, int index) => satellite.TypeNamed(satellite.Manifest.Types[index].Name);
+    public static Type TypeOf(Satellite satellite, int index) =>
+        satellite.TypeNamed(satellite.Manifest.Types[index].Name);
 
     /// <summary>The value whose bytes are the low end of <paramref name="bits"/>.</summary>
     public static object Box(Type type, long bits)
     {
         if (!type.IsValueType) return type.IsPointer ? (IntPtr)bits : type.ToString();
         object box = RuntimeHelpers.GetUninitializedObject(type);
-        Bytes.Copy(ref Bytes.OfObject(box), ref Unsafe.As<long, byte>(ref bits), Math.Min(Layout.SizeOf(type), sizeof(long)));
+        Bytes.Copy(
+            ref Bytes.OfObject(box), ref Unsafe.As<long, byte>(ref bits), Math.Min(Layout.SizeOf(type), sizeof(long)));
         return box;
     }
 }

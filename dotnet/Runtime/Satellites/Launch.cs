@@ -28,7 +28,7 @@ internal unsafe struct Launch
         string advice = kernel.Satellite.Flavor == HybridizerFlavor.CUDA ? CudaException.Advice(error) : "";
         if (advice == "") advice = " Check the values given to SetDistrib and SetShared.";
         return new CudaException(error,
-            $"Could not run {kernel.Name} (grid {Describe(Grid)}, block {Describe(Block)}, {SharedBytes} shared bytes): " +
-            $"{Marshal.PtrToStringUTF8(Error)?.TrimEnd('.') ?? error.ToString()}.{advice}");
+            $"Could not run {kernel.Name} (grid {Describe(Grid)}, block {Describe(Block)}, {SharedBytes} shared" +
+            $" bytes): {Marshal.PtrToStringUTF8(Error)?.TrimEnd('.') ?? error.ToString()}.{advice}");
     }
 }

@@ -72,7 +72,8 @@ internal sealed class KernelEntry(Json json) : MemberEntry(json)
     public readonly (int Id, bool Assigns, bool Writes)[] Fields =
         json.List("fields", item => (item.Int("id"), item.Flag("assigns"), item.Flag("writes")));
     public readonly bool Faults = json.Flag("faults"), Prints = json.Flag("prints");
-    public readonly bool Allocates = json.Flag("allocates"), Forks = json.Flag("forks"), SyncsGrid = json.Flag("syncsGrid");
+    public readonly bool Allocates = json.Flag("allocates"), Forks = json.Flag("forks");
+    public readonly bool SyncsGrid = json.Flag("syncsGrid");
 }
 
 internal enum ArgumentSource { This, Parameter, Static }
@@ -86,11 +87,15 @@ internal sealed class ArgumentEntry(Json json)
     public readonly bool In = json.Flag("in"), Out = json.Flag("out");
 }
 
-/// <summary>A JSON object whose missing members read as empty. The serializer would add much to start-up time.</summary>
+/// <summary>
+/// A JSON object whose missing members read as empty. The serializer would add much to start-up time.
+/// </summary>
 internal readonly record struct Json(JsonElement Value)
 {
     public Json? Member(string name) =>
-        Value.TryGetProperty(name, out JsonElement member) && member.ValueKind != JsonValueKind.Null ? new Json(member) : null;
+        Value.TryGetProperty(name, out JsonElement member) && member.ValueKind != JsonValueKind.Null
+            ? new Json(member)
+            : null;
 
     public string? Text(string name) => Member(name)?.Value.GetString();
 

@@ -5,7 +5,9 @@ using System.Text.Json;
 
 namespace Hybridizer.Runtime.CUDAImports.Host;
 
-/// <summary>A loaded satellite, which ties the names in its manifest to this process's types. It is never unloaded.</summary>
+/// <summary>
+/// A loaded satellite, which ties the names in its manifest to this process's types. It is never unloaded.
+/// </summary>
 internal sealed unsafe class Satellite
 {
     public const BindingFlags Declared = BindingFlags.DeclaredOnly | BindingFlags.Public | BindingFlags.NonPublic
@@ -30,8 +32,8 @@ internal sealed unsafe class Satellite
         (Path, this.library) = (path, library);
         if (!NativeLibrary.TryGetExport(library, "hybridizer_manifest", out IntPtr export))
             throw new BadImageFormatException(
-                $"'{path}' has no manifest, so it is not a satellite for this runtime. Rebuild it with hybridizer from" +
-                " an application that references this runtime.", path);
+                $"'{path}' has no manifest, so it is not a satellite for this runtime. Rebuild it with hybridizer" +
+                " from an application that references this runtime.", path);
         try
         {
             using var document = JsonDocument.Parse(Marshal.PtrToStringUTF8(((delegate* unmanaged<IntPtr>)export)())!);
@@ -43,9 +45,11 @@ internal sealed unsafe class Satellite
             Manifest = new Manifest(json);
             Flavor = Enum.Parse<HybridizerFlavor>(Manifest.Flavor);
         }
-        catch (Exception error) when (error is JsonException or FormatException or ArgumentException or InvalidOperationException)
+        catch (Exception error)
+            when (error is JsonException or FormatException or ArgumentException or InvalidOperationException)
         {
-            throw new BadImageFormatException($"The manifest of '{path}' is damaged. Rebuild the satellite.", path, error);
+            throw new BadImageFormatException(
+                $"The manifest of '{path}' is damaged. Rebuild the satellite.", path, error);
         }
         foreach (var (name, mvid) in Manifest.Assemblies) BindAssembly(name, mvid);
     }
@@ -71,12 +75,13 @@ internal sealed unsafe class Satellite
     void BindAssembly(string name, Guid mvid)
     {
         Assembly[] candidates = Array.FindAll(AppDomain.CurrentDomain.GetAssemblies(), a => a.GetName().Name == name);
-        if (candidates.Length == 0 && TryLoad(new AssemblyName { Name = name }) is { } assembly) candidates = [assembly];
+        if (candidates.Length == 0 && TryLoad(new AssemblyName { Name = name }) is { } assembly)
+            candidates = [assembly];
         // A satellite can also hold the kernels of assemblies that this application does not use.
         if (candidates.Length == 0) return;
         assemblies[name] = Array.Find(candidates, a => a.ManifestModule.ModuleVersionId == mvid)
             ?? throw new InvalidOperationException(
-                $"The satellite '{Path}' is stale: it was compiled from another build of {name}. Rebuild the satellite.");
+                $"The satellite '{Path}' is stale: it was compiled from another build of {name}. Rebuild it.");
     }
 
     static Assembly? TryLoad(AssemblyName name)
@@ -94,15 +99,20 @@ internal sealed unsafe class Satellite
     public IntPtr Export(string symbol) => NativeLibrary.GetExport(library, symbol);
 
     public Type? FindType(string name) => types.GetOrAdd(name, static (name, self) =>
-        Type.GetType(name, assembly => self.assemblies.GetValueOrDefault(assembly.Name!) ?? TryLoad(assembly), null), this);
+        Type.GetType(
+            name, assembly => self.assemblies.GetValueOrDefault(assembly.Name!) ?? TryLoad(assembly), null), this);
 
     public Type TypeNamed(string name) =>
-        FindType(name) ?? throw new TypeLoadException($"The satellite '{Path}' needs the type '{name}', which was not found.");
+        FindType(name)
+            ?? throw new TypeLoadException($"The satellite '{Path}' needs the type '{name}', which was not found.");
 
     public MethodInfo? FindMethod(MemberEntry entry)
     {
-        MethodInfo? method = FindType(entry.Owner)?.GetMethods(Declared).FirstOrDefault(m => m.MetadataToken == entry.Token);
-        return entry.TypeArguments.Length == 0 ? method : method?.MakeGenericMethod(Array.ConvertAll(entry.TypeArguments, TypeNamed));
+        MethodInfo? method =
+            FindType(entry.Owner)?.GetMethods(Declared).FirstOrDefault(m => m.MetadataToken == entry.Token);
+        return entry.TypeArguments.Length == 0
+            ? method
+            : method?.MakeGenericMethod(Array.ConvertAll(entry.TypeArguments, TypeNamed));
     }
 
     /// <summary>The id of a method that a delegate can point to.</summary>
@@ -114,7 +124,8 @@ internal sealed unsafe class Satellite
         return true;
     }
 
-    public MethodInfo? MethodWithId(long id) => Array.Find(Manifest.Methods, m => m.Id == id) is { } entry ? FindMethod(entry) : null;
+    public MethodInfo? MethodWithId(long id) =>
+        Array.Find(Manifest.Methods, m => m.Id == id) is { } entry ? FindMethod(entry) : null;
 
     public ClassEntry? FindClass(Type type) => Array.Find(Manifest.Classes, entry => FindType(entry.Name) == type);
 
@@ -132,11 +143,13 @@ internal sealed unsafe class Satellite
     }
 
     public Layout LayoutOf(int index, Type type) =>
-        layouts.GetOrAdd((index, type), static (key, self) => new Layout(self, self.Manifest.Types[key.Item1], key.Item2), this);
+        layouts.GetOrAdd(
+            (index, type), static (key, self) => new Layout(self, self.Manifest.Types[key.Item1], key.Item2), this);
 
     public CompiledKernel KernelOf(KernelEntry entry, MethodInfo method) =>
         kernels.GetOrAdd(entry, _ => new CompiledKernel(this, entry, method));
 
     public EntryPoints EntryPointsOf(Type type, bool hasInstance) =>
-        entryPoints.GetOrAdd((type, hasInstance), static (key, self) => new EntryPoints(self, key.Item1, key.Item2), this);
+        entryPoints.GetOrAdd(
+            (type, hasInstance), static (key, self) => new EntryPoints(self, key.Item1, key.Item2), this);
 }

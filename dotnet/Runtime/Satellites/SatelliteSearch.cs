@@ -13,8 +13,8 @@ internal static class SatelliteSearch
     {
         string[] places = [.. new[] { Path.GetFullPath(name, Folder), Path.GetFullPath(name) }.Distinct()];
         return Array.Find(places, File.Exists) ?? throw new FileNotFoundException(
-            $"The satellite was not found at '{string.Join("' or '", places)}'. Build it with hybridizer and nvcc or g++," +
-            " and put it beside the application.", name);
+            $"The satellite was not found at '{string.Join("' or '", places)}'. Build it with hybridizer and nvcc" +
+            " or g++, and put it beside the application.", name);
     }
 
     public static string Default(HybridizerFlavor flavor) =>
@@ -46,7 +46,7 @@ internal static class SatelliteSearch
         Path.Combine(Folder, OwnName(flavor)) is var path && File.Exists(path) ? path : null;
 
     static string[] Candidates(HybridizerFlavor flavor) =>
-        Array.FindAll(Directory.GetFiles(Folder, $"*_{flavor}.*"), path => Path.GetExtension(path) is ".dll" or ".so" or ".dylib");
+        [.. Directory.GetFiles(Folder, $"*_{flavor}.*").Where(path => Path.GetExtension(path) is ".dll" or ".so")];
 
     static string? Other(HybridizerFlavor flavor) => Candidates(flavor) switch
     {
