@@ -99,7 +99,9 @@ template <class F> static inline __device__ F min(F a, same_as<F> b) {
 //: hyb::exponent_of [pure]
 namespace hyb {
 // As Math.ILogB. C leaves the results for zero and NaN open.
-template <class F> static inline __device__ int exponent_of(F x) { return x == 0 ? -2147483647 - 1 : x != x ? 2147483647 : ilogb(x); }
+template <class F> static inline __device__ int exponent_of(F x) {
+    return x == 0 ? -2147483647 - 1 : x != x ? 2147483647 : ilogb(x);
+}
 }
 
 //: hyb::trailing_zeros [pure]
@@ -115,7 +117,9 @@ template <class T> static inline __device__ int trailing_zeros(T x) {
 
 //: hyb::floor_log2 [pure]
 namespace hyb {
-template <class T> static inline __device__ int floor_log2(T x) { return sizeof(T) == 4 ? 31 - __clz((int)x | 1) : 63 - __clzll(x | 1); }
+template <class T> static inline __device__ int floor_log2(T x) {
+    return sizeof(T) == 4 ? 31 - __clz((int)x | 1) : 63 - __clzll(x | 1);
+}
 }
 
 //: hyb::rotate_left hyb::rotate_right [pure]

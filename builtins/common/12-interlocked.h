@@ -20,8 +20,12 @@ template <bool Max, class T> static inline __device__ T atomic_extreme(T* at, T 
         }
     }
 }
-template <class T> static inline __device__ T atomic_min(T* at, same_as<T> value) { return atomic_extreme<false>(at, value); }
-template <class T> static inline __device__ T atomic_max(T* at, same_as<T> value) { return atomic_extreme<true>(at, value); }
+template <class T> static inline __device__ T atomic_min(T* at, same_as<T> value) {
+    return atomic_extreme<false>(at, value);
+}
+template <class T> static inline __device__ T atomic_max(T* at, same_as<T> value) {
+    return atomic_extreme<true>(at, value);
+}
 }
 
 //: hyb::interlocked_add hyb::interlocked_increment hyb::interlocked_decrement
@@ -58,7 +62,8 @@ template <class T> static inline __device__ T interlocked_exchange(T* at, same_a
 
 //: hyb::interlocked_compare_exchange
 namespace hyb {
-template <class T> static inline __device__ T interlocked_compare_exchange(T* at, same_as<T> value, same_as<T> expected) {
+template <class T>
+static inline __device__ T interlocked_compare_exchange(T* at, same_as<T> value, same_as<T> expected) {
     return fenced([=] { return atomic_cas(at, expected, value); });
 }
 }

@@ -14,7 +14,9 @@ struct launch {
 enum : unsigned { cooperative_flag = 1, query_flag = 2 };
 
 enum class geometry { threads, any, loop, fork };
-enum : unsigned { syncs = 1, syncs_grid = 2, recurses = 4, allocates = 8, prints = 16, unsized_shared = 32, two_dimensional = 64 };
+enum : unsigned {
+    syncs = 1, syncs_grid = 2, recurses = 4, allocates = 8, prints = 16, unsized_shared = 32, two_dimensional = 64
+};
 struct kernel_info {
     geometry kind;
     unsigned traits;
@@ -37,13 +39,17 @@ template <class... Values> static int refuse(launch* l, const char* format, Valu
 namespace hyb {
 static inline dim3 extent(const int* n) { return dim3(n[0], n[1], n[2]); }
 static inline long long volume(const int* n) { return 1LL * n[0] * n[1] * n[2]; }
-static inline long long limited(long long n, long long low, long long high) { return n > high ? high : n < low ? low : n; }
+static inline long long limited(long long n, long long low, long long high) {
+    return n > high ? high : n < low ? low : n;
+}
 
 // Fills in the sizes that the caller left open, and checks the rest. blocks() is the default number of blocks.
 template <class Need, class Blocks>
-static int choose_geometry(launch* l, kernel_info info, int threads, int thread_limit, int byte_limit, Need need, Blocks blocks) {
+static int choose_geometry(launch* l, kernel_info info, int threads, int thread_limit, int byte_limit, Need need,
+                           Blocks blocks) {
     int *g = l->grid, *b = l->block, asked = l->shared_bytes;
-    bool ours = info.kind == geometry::loop || info.kind == geometry::fork, flat = ours || !(info.traits & two_dimensional);
+    bool ours = info.kind == geometry::loop || info.kind == geometry::fork;
+    bool flat = ours || !(info.traits & two_dimensional);
     bool open_grid = ours || !(g[0] | g[1] | g[2]), open_block = ours || !(b[0] | b[1] | b[2]);
     auto spread = [=](int* n, long long count) {
         for (n[1] = n[2] = 1; !flat && 4LL * n[1] * n[1] <= count;) n[1] *= 2;
@@ -56,11 +62,14 @@ static int choose_geometry(launch* l, kernel_info info, int threads, int thread_
         while (threads > 32 && need(extent(g), extent(b)) > byte_limit) spread(b, threads /= 2);
     }
     if (b[0] < 1 || b[1] < 1 || b[2] < 1 || b[2] > 64 || 1.0 * b[0] * b[1] * b[2] > thread_limit)
-        return refuse(l, "this kernel needs blocks of 1 to %d threads, at most 64 along z, not %d x %d x %d: change SetDistrib",
-                      thread_limit, b[0], b[1], b[2]);
+        return refuse(
+            l, "this kernel needs blocks of 1 to %d threads, at most 64 along z, not %d x %d x %d: change SetDistrib",
+            thread_limit, b[0], b[1], b[2]);
     if (g[0] < 1 || g[1] < 1 || g[2] < 1 || g[1] > 65535 || g[2] > 65535)
-        return refuse(l, "a grid needs 1 or more blocks along x and 1 to 65535 along y and z, not %d x %d x %d: change SetDistrib",
-                      g[0], g[1], g[2]);
+        return refuse(
+            l,
+            "a grid needs 1 or more blocks along x and 1 to 65535 along y and z, not %d x %d x %d: change SetDistrib",
+            g[0], g[1], g[2]);
     // The default grid can depend on the bytes per block, and those on the grid.
     for (bool settled = !open_grid || info.kind == geometry::any;; settled = true) {
         long long bytes = need(extent(g), extent(b));
@@ -68,8 +77,9 @@ static int choose_geometry(launch* l, kernel_info info, int threads, int thread_
             bytes = limited(bytes + 16384, 49152, byte_limit);
         if (bytes >= 0 && asked > bytes) bytes = asked;
         if (bytes < 0 || bytes > byte_limit)
-            return refuse(l, "a block can have 0 to %d bytes of __shared__ memory, not %lld: ask for less, or use smaller blocks",
-                          byte_limit, bytes);
+            return refuse(
+                l, "a block can have 0 to %d bytes of __shared__ memory, not %lld: ask for less, or use smaller blocks",
+                byte_limit, bytes);
         l->shared_bytes = (int)bytes;
         if (settled) return 0;
         spread(g, limited(blocks(), 1, (1LL << 30) / volume(b)));

@@ -1,6 +1,8 @@
 //: hyb::block_rank hyb::block_size hyb::lane_id [pure lane]
 namespace hyb {
-static inline __device__ unsigned block_rank() { return threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z); }
+static inline __device__ unsigned block_rank() {
+    return threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z);
+}
 static inline __device__ unsigned block_size() { return blockDim.x * blockDim.y * blockDim.z; }
 static inline __device__ unsigned lane_id() { return block_rank() % 32; }
 }

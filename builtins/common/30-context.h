@@ -70,7 +70,8 @@ struct fault_record {
 };
 
 template <class... Values>
-static HYB_NOINLINE __device__ void record_fault(fault_record* f, workspace_header* w, int site, int caller, Values... values) {
+static HYB_NOINLINE __device__ void record_fault(fault_record* f, workspace_header* w, int site, int caller,
+                                                 Values... values) {
     static_assert(sizeof...(values) <= 8, "a fault has at most 8 values");
     if (w) store_volatile(&w->aborted, 1);
 #ifdef __CUDA_ARCH__
@@ -78,10 +79,12 @@ static HYB_NOINLINE __device__ void record_fault(fault_record* f, workspace_head
     if (__ffs(__activemask()) - 1 != lane_id()) return;  // the record is across the bus, so one lane per warp tries
 #endif
     if (!f || peek(&f->claimed) || atomicCAS(&f->claimed, 0, 1)) return;
-    *f = {1, site, caller, {blockIdx.x, blockIdx.y, blockIdx.z}, {threadIdx.x, threadIdx.y, threadIdx.z}, 0, {values...}};
+    *f = {1, site,       caller, {blockIdx.x, blockIdx.y, blockIdx.z}, {threadIdx.x, threadIdx.y, threadIdx.z},
+          0, {values...}};
 }
 
-template <class... Values> [[noreturn]] static __forceinline__ __device__ void raise(context& ctx, int site, Values... values) {
+template <class... Values>
+[[noreturn]] static __forceinline__ __device__ void raise(context& ctx, int site, Values... values) {
     record_fault(ctx.fault, ctx.workspace, site, ctx.caller, low_bytes(values)...);
     end_thread();
 }
@@ -126,7 +129,8 @@ struct shared_region {
 //: hyb::shared_allocate [context lane]
 namespace hyb {
 // Every thread makes the same calls, so each works out the same offsets for itself.
-static inline __device__ int shared_allocate(context& ctx, shared_region* region, int fixed_bytes, long long bytes, int site) {
+static inline __device__ int shared_allocate(context& ctx, shared_region* region, int fixed_bytes, long long bytes,
+                                             int site) {
     if (bytes >= 0 && bytes <= region->bytes) return region->offset;
     int top = ctx.shared_used ? ctx.shared_used : fixed_bytes;
     int offset = region->bytes && region->offset + region->bytes == top ? region->offset : (top + 15) / 16 * 16;

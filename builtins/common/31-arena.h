@@ -15,7 +15,8 @@ static inline __device__ unsigned long long* free_list(context& ctx) {
 static inline __device__ chunk* take_chunk(context& ctx, unsigned long long bytes) {
     char* arena = (char*)(ctx.workspace + 1) + ctx.free_lists * sizeof(chunk*);
     unsigned long long room = (char*)ctx.workspace + ctx.workspace_bytes - arena, *top = &ctx.workspace->arena_used;
-    if (!ctx.used && !ctx.spare && ctx.free_lists && (ctx.spare = (chunk*)atomicExch(free_list(ctx), 0))) __threadfence();
+    if (!ctx.used && !ctx.spare && ctx.free_lists && (ctx.spare = (chunk*)atomicExch(free_list(ctx), 0)))
+        __threadfence();
 
     unsigned long long size = bytes + sizeof(chunk), grown = ctx.used ? 2 * (ctx.used->end - (char*)ctx.used) : 0;
     if (grown > 4096) grown = 4096;

@@ -32,7 +32,9 @@ template <class T, class Op> static inline __device__ T warp_reduce(T value, Op 
 
 //: hyb::warp_inclusive_scan hyb::warp_exclusive_scan [sync]
 namespace hyb {
-template <class T, class Op> static inline __device__ T warp_inclusive_scan(T value, Op op) { return scan_lanes(value, op); }
+template <class T, class Op> static inline __device__ T warp_inclusive_scan(T value, Op op) {
+    return scan_lanes(value, op);
+}
 
 template <class T, class Op> static inline __device__ T warp_exclusive_scan(T value, same_as<T> initial, Op op) {
     T before = shuffle_up(~0u, scan_lanes(value, op), 1);

@@ -2,7 +2,8 @@ The traits of CUDA's own functions. The CPU flavor defines the same names.
 
 //: min max rsqrt rsqrtf rcbrt rcbrtf exp10 exp10f sinpi sinpif cospi cospif [pure]
 //: erfinv erfinvf erfcinv erfcinvf normcdf normcdff normcdfinv normcdfinvf [pure]
-//: __expf __exp10f __logf __log2f __log10f __sinf __cosf __tanf __powf __fdividef fdividef __saturatef __frsqrt_rn [pure]
+//: __expf __exp10f __logf __log2f __log10f __sinf __cosf __tanf __powf [pure]
+//: __fdividef fdividef __saturatef __frsqrt_rn [pure]
 //: sincos sincosf __sincosf
 //: __fadd_rn __fsub_rn __fmul_rn __fdiv_rn __frcp_rn __fsqrt_rn __fmaf_rn [pure]
 //: __fadd_rz __fsub_rz __fmul_rz __fdiv_rz __frcp_rz __fsqrt_rz __fmaf_rz [pure]

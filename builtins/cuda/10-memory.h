@@ -55,7 +55,8 @@ static inline __device__ void move_bytes(void* to, const void* from, unsigned lo
 //: hyb::fill_bytes
 namespace hyb {
 static inline __device__ void fill_bytes(void* to, unsigned char value, unsigned long long n) {
-    if (((size_t)to | n) % 4 == 0) for (unsigned long long i = 0; i < n / 4; i++) ((unsigned*)to)[i] = value * 0x01010101u;
+    if (((size_t)to | n) % 4 == 0)
+        for (unsigned long long i = 0; i < n / 4; i++) ((unsigned*)to)[i] = value * 0x01010101u;
     else for (unsigned long long i = 0; i < n; i++) ((unsigned char*)to)[i] = value;
 }
 }

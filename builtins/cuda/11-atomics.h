@@ -1,14 +1,16 @@
 //: hyb::word_of
 namespace hyb {
-template <class T> using word_of =
-    std::conditional_t<sizeof(T) == 8, unsigned long long, std::conditional_t<sizeof(T) == 4, unsigned, unsigned short>>;
+template <class T>
+using word_of = std::conditional_t<sizeof(T) == 8, unsigned long long,
+                                   std::conditional_t<sizeof(T) == 4, unsigned, unsigned short>>;
 }
 
 //: hyb::atomically
 namespace hyb {
 // The hardware has no atomics on a thread's own stack, and needs none: there, changed(old) is simply stored.
 // nvcc folds the tests where it knows the space, and the round trips keep it from warning about the dead branches.
-template <class W, class Atomic, class Change> static __forceinline__ __device__ W atomically(W* at, Atomic atomic, Change changed) {
+template <class W, class Atomic, class Change>
+static __forceinline__ __device__ W atomically(W* at, Atomic atomic, Change changed) {
     if (__isGlobal(at)) return atomic((W*)__cvta_global_to_generic(__cvta_generic_to_global(at)));
     if (__isShared(at)) return atomic((W*)__cvta_shared_to_generic(__cvta_generic_to_shared(at)));
     W old = *at;
@@ -36,7 +38,8 @@ template <class T> static inline __device__ T atomic_cas(T* at, same_as<T> expec
         }
     } else {
         W e = bit_cast<W>(expected), v = bit_cast<W>(value);
-        return bit_cast<T>(atomically((W*)at, [=](W* p) { return atomicCAS(p, e, v); }, [=](W old) { return old == e ? v : old; }));
+        return bit_cast<T>(
+            atomically((W*)at, [=](W* p) { return atomicCAS(p, e, v); }, [=](W old) { return old == e ? v : old; }));
     }
 }
 }

@@ -9,7 +9,9 @@ namespace hyb {
 
 //: hyb::clear
 namespace hyb {
-static inline void clear(const launch* l, void* at, size_t bytes) { cudaMemsetAsync(at, 0, bytes, (cudaStream_t)l->stream); }
+static inline void clear(const launch* l, void* at, size_t bytes) {
+    cudaMemsetAsync(at, 0, bytes, (cudaStream_t)l->stream);
+}
 }
 
 //: hyb::sm_id [lane]

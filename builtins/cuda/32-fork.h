@@ -4,7 +4,9 @@
 namespace hyb {
 // The first thread of block 0 runs the sequential code. It posts each loop in the workspace for the other blocks.
 template <class... Captures> struct capture_list {
-    template <auto Body, class... Done> __device__ void call(context& ctx, long long i, Done... done) const { Body(ctx, i, done...); }
+    template <auto Body, class... Done> __device__ void call(context& ctx, long long i, Done... done) const {
+        Body(ctx, i, done...);
+    }
 };
 template <class First, class... Rest> struct capture_list<First, Rest...> {
     First first;
@@ -35,7 +37,8 @@ template <auto... Bodies> static inline __device__ bool serve(context& ctx) {
         if (threadIdx.x == 0) {
             // A block that a short loop does not need sleeps through it.
             unsigned long long ticket;
-            while (((ticket = peek(&w->ticket)) == served || (unsigned)ticket < blockIdx.x) && !peek(&w->aborted)) __nanosleep(100);
+            while (((ticket = peek(&w->ticket)) == served || (unsigned)ticket < blockIdx.x) && !peek(&w->aborted))
+                __nanosleep(100);
             served = ticket;
             __threadfence();
         }

@@ -24,7 +24,9 @@ static inline __device__ unsigned short half_fma(unsigned short a, unsigned shor
 #include <cuda_bf16.h>
 namespace hyb {
 static inline __device__ __nv_bfloat16 as_bfloat16(unsigned short bits) { return __ushort_as_bfloat16(bits); }
-static inline __device__ unsigned short bfloat16_from_float(float x) { return __bfloat16_as_ushort(__float2bfloat16_rn(x)); }
+static inline __device__ unsigned short bfloat16_from_float(float x) {
+    return __bfloat16_as_ushort(__float2bfloat16_rn(x));
+}
 static inline __device__ float bfloat16_to_float(unsigned short x) { return __bfloat162float(as_bfloat16(x)); }
 static inline __device__ unsigned short bfloat16_add(unsigned short a, unsigned short b) {
     return __bfloat16_as_ushort(__hadd_rn(as_bfloat16(a), as_bfloat16(b)));
@@ -42,9 +44,15 @@ static inline __device__ unsigned short bfloat16_multiply(unsigned short a, unsi
 namespace hyb {
 static inline __device__ __half2 as_half2(unsigned bits) { return *(__half2*)&bits; }
 static inline __device__ unsigned bits_of(__half2 pair) { return *(unsigned*)&pair; }
-static inline __device__ unsigned half2_add(unsigned a, unsigned b) { return bits_of(__hadd2_rn(as_half2(a), as_half2(b))); }
-static inline __device__ unsigned half2_subtract(unsigned a, unsigned b) { return bits_of(__hsub2_rn(as_half2(a), as_half2(b))); }
-static inline __device__ unsigned half2_multiply(unsigned a, unsigned b) { return bits_of(__hmul2_rn(as_half2(a), as_half2(b))); }
+static inline __device__ unsigned half2_add(unsigned a, unsigned b) {
+    return bits_of(__hadd2_rn(as_half2(a), as_half2(b)));
+}
+static inline __device__ unsigned half2_subtract(unsigned a, unsigned b) {
+    return bits_of(__hsub2_rn(as_half2(a), as_half2(b)));
+}
+static inline __device__ unsigned half2_multiply(unsigned a, unsigned b) {
+    return bits_of(__hmul2_rn(as_half2(a), as_half2(b)));
+}
 static inline __device__ unsigned half2_fma(unsigned a, unsigned b, unsigned c) {
     return bits_of(__hfma2(as_half2(a), as_half2(b), as_half2(c)));
 }

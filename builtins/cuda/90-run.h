@@ -23,7 +23,8 @@ static inline cudaError_t query_limits(const void* kernel, kernel_limits* limits
     return cudaSuccess;
 }
 
-template <auto Kernel, class Need, class... Arguments> static int run(launch* l, kernel_info info, Need need, Arguments... arguments) {
+template <auto Kernel, class Need, class... Arguments>
+static int run(launch* l, kernel_info info, Need need, Arguments... arguments) {
     static thread_local kernel_limits limits;
     const void* kernel = (const void*)Kernel;
     if (int status = checked(l, query_limits(kernel, &limits))) return status;
@@ -35,24 +36,29 @@ template <auto Kernel, class Need, class... Arguments> static int run(launch* l,
     };
     auto resident_blocks = [&] {
         opt_in();
-        cudaOccupancyMaxActiveBlocksPerMultiprocessor(&l->blocks_per_sm, kernel, (int)volume(l->block), l->shared_bytes);
+        cudaOccupancyMaxActiveBlocksPerMultiprocessor(&l->blocks_per_sm, kernel, (int)volume(l->block),
+                                                      l->shared_bytes);
         return 1LL * l->blocks_per_sm * limits.sms;
     };
     auto blocks = [&] {
         if (cooperative) return resident_blocks();
-        return info.kind == geometry::loop && info.iterations >= 0 ? (info.iterations - 1) / l->block[0] + 1 : 16LL * limits.sms;
+        return info.kind == geometry::loop && info.iterations >= 0 ? (info.iterations - 1) / l->block[0] + 1
+                                                                   : 16LL * limits.sms;
     };
-    if (int status = choose_geometry(l, info, 256, limits.kernel.maxThreadsPerBlock, limits.shared_bytes, need, blocks)) return status;
+    if (int status = choose_geometry(l, info, 256, limits.kernel.maxThreadsPerBlock, limits.shared_bytes, need, blocks))
+        return status;
     if (l->flags & query_flag) return resident_blocks(), 0;
     opt_in();
 #ifdef HYB_RECURSION
-    if (int status = info.traits & recurses ? reserve_stack(l, limits.sms * limits.threads_per_sm, limits.kernel.localSizeBytes) : 0)
-        return status;
+    if (info.traits & recurses)
+        if (int status = reserve_stack(l, limits.sms * limits.threads_per_sm, limits.kernel.localSizeBytes))
+            return status;
 #endif
 
     cudaLaunchAttribute attribute = {cudaLaunchAttributeCooperative};
     attribute.val.cooperative = 1;
-    cudaLaunchConfig_t config = {extent(l->grid), extent(l->block), (size_t)l->shared_bytes, (cudaStream_t)l->stream, &attribute, cooperative};
+    cudaLaunchConfig_t config = {extent(l->grid), extent(l->block), (size_t)l->shared_bytes,
+                                 (cudaStream_t)l->stream, &attribute, cooperative};
     cudaError_t status;
 #ifdef HYB_SERVICES
     if constexpr (!std::is_invocable_v<decltype(Kernel), Arguments...>) {
@@ -64,7 +70,9 @@ template <auto Kernel, class Need, class... Arguments> static int run(launch* l,
 #endif
     status = cudaLaunchKernelEx(&config, Kernel, arguments...);
     if (status == cudaErrorCooperativeLaunchTooLarge)
-        return refuse(l, "a kernel that synchronizes the grid can have %lld blocks of this size on this GPU, not %lld: change SetDistrib",
+        return refuse(l,
+                      "a kernel that synchronizes the grid can have %lld blocks of this size on this GPU, not %lld: "
+                      "change SetDistrib",
                       resident_blocks(), volume(l->grid));
     return checked(l, status);
 }

@@ -19,19 +19,27 @@ template <class T> static inline T atomicAdd(T* at, hyb::same_as<T> value) {
 }
 
 //: atomicSub
-template <class T> static inline T atomicSub(T* at, hyb::same_as<T> value) { return hyb::as_atomic(at).fetch_sub(value); }
+template <class T> static inline T atomicSub(T* at, hyb::same_as<T> value) {
+    return hyb::as_atomic(at).fetch_sub(value);
+}
 
 //: atomicExch
-template <class T> static inline T atomicExch(T* at, hyb::same_as<T> value) { return hyb::as_atomic(at).exchange(value); }
+template <class T> static inline T atomicExch(T* at, hyb::same_as<T> value) {
+    return hyb::as_atomic(at).exchange(value);
+}
 
 //: atomicAnd
-template <class T> static inline T atomicAnd(T* at, hyb::same_as<T> value) { return hyb::as_atomic(at).fetch_and(value); }
+template <class T> static inline T atomicAnd(T* at, hyb::same_as<T> value) {
+    return hyb::as_atomic(at).fetch_and(value);
+}
 
 //: atomicOr
 template <class T> static inline T atomicOr(T* at, hyb::same_as<T> value) { return hyb::as_atomic(at).fetch_or(value); }
 
 //: atomicXor
-template <class T> static inline T atomicXor(T* at, hyb::same_as<T> value) { return hyb::as_atomic(at).fetch_xor(value); }
+template <class T> static inline T atomicXor(T* at, hyb::same_as<T> value) {
+    return hyb::as_atomic(at).fetch_xor(value);
+}
 
 //: atomicMin
 template <class T> static inline T atomicMin(T* at, hyb::same_as<T> value) {

@@ -59,7 +59,9 @@ static inline unsigned __umulhi(unsigned a, unsigned b) { return (unsigned)((uns
 //: __mul64hi __umul64hi [pure]
 #ifdef __GNUC__
 static inline long long __mul64hi(long long a, long long b) { return (long long)((__int128_t)a * b >> 64); }
-static inline unsigned long long __umul64hi(unsigned long long a, unsigned long long b) { return (__uint128_t)a * b >> 64; }
+static inline unsigned long long __umul64hi(unsigned long long a, unsigned long long b) {
+    return (__uint128_t)a * b >> 64;
+}
 #else
 #include <intrin.h>
 #define __mul64hi __mulh

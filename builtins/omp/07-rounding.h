@@ -81,7 +81,9 @@ static inline double __dmul_rz(double a, double b) { return hyb::rounded_as<doub
 static inline double __ddiv_rz(double a, double b) { return hyb::rounded_as<double>(FE_TOWARDZERO, '/', a, b); }
 static inline double __drcp_rz(double x) { return hyb::rounded_as<double>(FE_TOWARDZERO, '/', 1, x); }
 static inline double __dsqrt_rz(double x) { return hyb::rounded_as<double>(FE_TOWARDZERO, 's', x); }
-static inline double __fma_rz(double a, double b, double c) { return hyb::rounded_as<double>(FE_TOWARDZERO, 'f', a, b, c); }
+static inline double __fma_rz(double a, double b, double c) {
+    return hyb::rounded_as<double>(FE_TOWARDZERO, 'f', a, b, c);
+}
 
 //: __dadd_ru __dsub_ru __dmul_ru __ddiv_ru __drcp_ru __dsqrt_ru __fma_ru [pure]
 static inline double __dadd_ru(double a, double b) { return hyb::rounded_as<double>(FE_UPWARD, '+', a, b); }
@@ -99,7 +101,9 @@ static inline double __dmul_rd(double a, double b) { return hyb::rounded_as<doub
 static inline double __ddiv_rd(double a, double b) { return hyb::rounded_as<double>(FE_DOWNWARD, '/', a, b); }
 static inline double __drcp_rd(double x) { return hyb::rounded_as<double>(FE_DOWNWARD, '/', 1, x); }
 static inline double __dsqrt_rd(double x) { return hyb::rounded_as<double>(FE_DOWNWARD, 's', x); }
-static inline double __fma_rd(double a, double b, double c) { return hyb::rounded_as<double>(FE_DOWNWARD, 'f', a, b, c); }
+static inline double __fma_rd(double a, double b, double c) {
+    return hyb::rounded_as<double>(FE_DOWNWARD, 'f', a, b, c);
+}
 
 //: __float2int_rn __float2int_rz __float2int_ru __float2int_rd [pure]
 static inline int __float2int_rn(float x) { return hyb::saturate<int>(rintf(x)); }

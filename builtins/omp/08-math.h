@@ -46,7 +46,9 @@ static inline float __saturatef(float x) { return x >= 1 ? 1 : x > 0 ? x : 0; }
 
 //: sincos sincosf __sincosf
 namespace hyb {
-template <class F> static inline void sine_and_cosine(same_as<F> x, F* sine, F* cosine) { *sine = sin(x), *cosine = cos(x); }
+template <class F> static inline void sine_and_cosine(same_as<F> x, F* sine, F* cosine) {
+    *sine = sin(x), *cosine = cos(x);
+}
 }
 #define sincos(...) hyb::sine_and_cosine(__VA_ARGS__)
 #define sincosf(...) hyb::sine_and_cosine(__VA_ARGS__)

@@ -9,7 +9,9 @@ template <class T> static inline T load_unaligned(const T* at) {
 
 //: hyb::store_unaligned
 namespace hyb {
-template <class T> static inline void store_unaligned(T* at, same_as<T> value) { memcpy((void*)at, &value, sizeof value); }
+template <class T> static inline void store_unaligned(T* at, same_as<T> value) {
+    memcpy((void*)at, &value, sizeof value);
+}
 }
 
 //: hyb::peek
@@ -51,7 +53,7 @@ template <class T> static inline T load_read_only(const T* at) { return *at; }
 
 //: hyb::block_memory
 namespace hyb {
-static thread_local char* block_memory;
+[[maybe_unused]] static thread_local char* block_memory;
 }
 
 //: hyb::shared [pure lane]

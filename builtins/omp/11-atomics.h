@@ -1,6 +1,8 @@
 //: hyb::atomic_cas
 namespace hyb {
-template <class T> static inline T atomic_cas(T* at, same_as<T> expected, same_as<T> value) { return atomicCAS(at, expected, value); }
+template <class T> static inline T atomic_cas(T* at, same_as<T> expected, same_as<T> value) {
+    return atomicCAS(at, expected, value);
+}
 }
 
 //: hyb::atomic_exchange

@@ -35,7 +35,9 @@ static inline unsigned sm_id() { return omp_get_thread_num(); }
 #include <thread>
 #include <time.h>
 namespace hyb {
-static inline long long global_timer() { return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count(); }
+static inline long long global_timer() {
+    return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
 }
 static inline long long clock64() { return hyb::global_timer(); }
 #define __nanosleep(...) std::this_thread::sleep_for(std::chrono::nanoseconds(__VA_ARGS__))

@@ -39,7 +39,8 @@ struct stack_pool {
     bool start(fiber* f, size_t index, void (*entry)()) {
         if (handles[index]) DeleteFiber(handles[index]);
         auto call = [](void* function) { ((void (*)())function)(); };
-        return (f->handle = handles[index] = CreateFiberEx(0, bytes, FIBER_FLAG_FLOAT_SWITCH, call, (void*)entry)) != nullptr;
+        return (f->handle = handles[index] = CreateFiberEx(0, bytes, FIBER_FLAG_FLOAT_SWITCH, call, (void*)entry)) !=
+               nullptr;
     }
 };
 #else

@@ -1,4 +1,4 @@
-//: hyb::wait_at
+//: hyb::wait_at hyb::block_state
 #define HYB_SCHEDULER
 #include <vector>
 namespace hyb {
@@ -132,17 +132,20 @@ inline bool start_block(const launch* l, block_state& block, long long index, st
 inline int report_deadlock(launch* l, const block_state& block) {
     int at[6] = {};
     for (const thread_state& t : block.threads) at[(int)t.at]++;
-    return refuse(l, "deadlock in block %lld: %d threads wait for the block, %d for lanes of their warp and %d for the grid. "
-                     "Every thread of a barrier, shuffle or vote must reach it or end",
-                  block.index, at[(int)stop::block], at[(int)stop::warp], at[(int)stop::grid]);
+    return refuse(
+        l,
+        "deadlock in block %lld: %d threads wait for the block, %d for lanes of their warp and %d for the grid. "
+        "Every thread of a barrier, shuffle or vote must reach it or end",
+        block.index, at[(int)stop::block], at[(int)stop::warp], at[(int)stop::grid]);
 }
 
 // Each thread is a fiber. A worker holds one block at a time, or its whole share if the grid synchronizes.
 inline int schedule_fibers(launch* l, bool resident, void (*call)(const void*), const void* kernel) {
     long long blocks = volume(l->grid), threads = volume(l->block);
     if (resident && blocks > (1 << 19) / threads)
-        return refuse(l, "a kernel that synchronizes the grid can have %lld blocks of this size, not %lld: change SetDistrib",
-                      (1 << 19) / threads, blocks);
+        return refuse(
+            l, "a kernel that synchronizes the grid can have %lld blocks of this size, not %lld: change SetDistrib",
+            (1 << 19) / threads, blocks);
     std::atomic<long long> next{0}, last_round{0};
     std::atomic<int> failure{0};
     enum { no_memory = 1, deadlock };
@@ -174,7 +177,8 @@ inline int schedule_fibers(launch* l, bool resident, void (*call)(const void*), 
             for (long long index; !failure && (index = next++) < blocks; step(held[0])) start(0, index);
         }
     }
-    if (failure == no_memory) return refuse(l, "no memory for the stacks of %lld threads per block: use fewer", threads);
+    if (failure == no_memory)
+        return refuse(l, "no memory for the stacks of %lld threads per block: use fewer", threads);
     return failure ? report_deadlock(l, stuck) : 0;
 }
 }

@@ -5,7 +5,8 @@ namespace hyb {
 template <auto... Bodies> static inline bool serve(context&) { return false; }
 static inline void dismiss(context&) {}
 
-template <auto Body, class... Captures> static void fork(context& ctx, int, long long from, long long to, Captures... captures) {
+template <auto Body, class... Captures>
+static void fork(context& ctx, int, long long from, long long to, Captures... captures) {
     if (from >= to) return;
     unsigned long long count = (unsigned long long)to - from, share = count / (8 * omp_get_max_threads()) + 1;
     std::atomic<unsigned long long> next{0};

@@ -36,8 +36,8 @@ template <class T, class Op> static inline T scan_lanes(T value, Op op) {
 namespace hyb {
 // Room in the block for one value from each warp.
 template <class T> static inline T* warp_totals() {
-    auto& scratch = running->block->scratch;
-    scratch.resize(32 * sizeof(T) / sizeof(max_align_t) + 1);
-    return (T*)scratch.data();
+    block_state* block = running->block;
+    block->scratch.resize(32 * sizeof(T) / sizeof(max_align_t) + 1);
+    return (T*)block->scratch.data();
 }
 }

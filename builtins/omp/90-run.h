@@ -34,7 +34,9 @@ template <class Thread> static int schedule_loops(launch* l, [[maybe_unused]] ke
 #pragma omp parallel
         worker();
     }
-    return next < blocks ? refuse(l, "no memory for a stack of %d bytes and a block of %d", l->stack_bytes, l->shared_bytes) : 0;
+    return next < blocks
+               ? refuse(l, "no memory for a stack of %d bytes and a block of %d", l->stack_bytes, l->shared_bytes)
+               : 0;
 }
 
 template <class Thread> static int schedule(launch* l, kernel_info info, const Thread& kernel) {
@@ -45,22 +47,27 @@ template <class Thread> static int schedule(launch* l, kernel_info info, const T
     return schedule_loops(l, info, kernel);
 }
 
-template <class T> static inline auto length_of(const T& view, int) -> decltype((void)view.data, 1LL * view.length) { return view.length; }
+template <class T> static inline auto length_of(const T& view, int) -> decltype((void)view.data, 1LL * view.length) {
+    return view.length;
+}
 template <class T> static inline long long length_of(const T&, long) { return 0; }
 
-template <auto Kernel, class Need, class... Arguments> static int run(launch* l, kernel_info info, Need need, Arguments... arguments) {
+template <auto Kernel, class Need, class... Arguments>
+static int run(launch* l, kernel_info info, Need need, Arguments... arguments) {
     bool waits = info.traits & (syncs | syncs_grid);
     long long workers = omp_get_max_threads();
     auto blocks = [&] {
         if (info.kind == geometry::fork) return 1LL;
-        if (info.kind == geometry::loop) return limited(info.iterations < 0 ? 8 * workers : info.iterations, 1, 8 * workers);
+        if (info.kind == geometry::loop)
+            return limited(info.iterations < 0 ? 8 * workers : info.iterations, 1, 8 * workers);
         if (waits) return 4 * workers + 1;
         // A grid-stride loop stays in the cache if each thread takes few steps, and their distance is no power of two.
         long long longest = 1 << 19;
         (void)((longest = limited(length_of(arguments, 0), longest, 1LL << 31)), ..., 0);
         return longest / (4 * volume(l->block)) | 1;
     };
-    if (int status = choose_geometry(l, info, info.kind == geometry::threads ? 256 : 1, 1024, 1 << 20, need, blocks)) return status;
+    if (int status = choose_geometry(l, info, info.kind == geometry::threads ? 256 : 1, 1024, 1 << 20, need, blocks))
+        return status;
     l->blocks_per_sm = 1;
     if (l->flags & query_flag) return 0;
     if (info.traits & recurses && l->stack_bytes <= 0) l->stack_bytes = waits ? 1 << 20 : 16 << 20;

@@ -2,7 +2,9 @@ using System;
 
 namespace Hybridizer.Runtime.CUDAImports;
 
-/// <summary>Applies any operator atomically. The operator may run several times, so it must have no side effects.</summary>
+/// <summary>
+/// Applies any operator atomically. The operator may run several times, so it must have no side effects.
+/// </summary>
 public static class AtomicExpr
 {
     /// <summary>Replaces the value with <c>func(old, val)</c>, and returns the old value.</summary>
@@ -67,9 +69,12 @@ public static class AtomicExpr
 
     public static long apply(ref long address, Func<long, long> func) => apply(ref address, 0, (old, _) => func(old));
 
-    public static ulong apply(ref ulong address, Func<ulong, ulong> func) => apply(ref address, 0, (old, _) => func(old));
+    public static ulong apply(ref ulong address, Func<ulong, ulong> func) =>
+        apply(ref address, 0, (old, _) => func(old));
 
-    public static float apply(ref float address, Func<float, float> func) => apply(ref address, 0, (old, _) => func(old));
+    public static float apply(ref float address, Func<float, float> func) =>
+        apply(ref address, 0, (old, _) => func(old));
 
-    public static double apply(ref double address, Func<double, double> func) => apply(ref address, 0, (old, _) => func(old));
+    public static double apply(ref double address, Func<double, double> func) =>
+        apply(ref address, 0, (old, _) => func(old));
 }

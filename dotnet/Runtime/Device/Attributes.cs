@@ -64,13 +64,16 @@ public class HybridizerIgnoreAttribute : Attribute
 
     /// <param name="flavor">Flavor names, separated by commas or semicolons.</param>
     public HybridizerIgnoreAttribute(string flavor) =>
-        Flavors.AddRange(flavor.Split([',', ';'], StringSplitOptions.RemoveEmptyEntries | StringSplitOptions.TrimEntries));
+        Flavors.AddRange(flavor.Split([',', ';'],
+            StringSplitOptions.RemoveEmptyEntries | StringSplitOptions.TrimEntries));
 
-    public HybridizerIgnoreAttribute(params HybridizerFlavor[] flavors) => Flavors.AddRange(flavors.Select(f => f.ToString()));
+    public HybridizerIgnoreAttribute(params HybridizerFlavor[] flavors) =>
+        Flavors.AddRange(flavors.Select(f => f.ToString()));
 
     public List<string> Flavors { get; } = [];
 
-    public bool IsIgnored(string flavor) => Flavors.Count == 0 || Flavors.Contains(flavor, StringComparer.OrdinalIgnoreCase);
+    public bool IsIgnored(string flavor) =>
+        Flavors.Count == 0 || Flavors.Contains(flavor, StringComparer.OrdinalIgnoreCase);
 }
 
 /// <summary>How closely floating-point arithmetic follows .NET.</summary>
@@ -93,7 +96,9 @@ public sealed class FloatModeAttribute(FloatMode mode) : Attribute
     public FloatMode Mode { get; } = mode;
 }
 
-/// <summary>Promises a largest block size, so that nvcc can budget registers: CUDA's <c>__launch_bounds__</c>.</summary>
+/// <summary>
+/// Promises a largest block size, so that nvcc can budget registers: CUDA's <c>__launch_bounds__</c>.
+/// </summary>
 [AttributeUsage(AttributeTargets.Method)]
 public class LaunchBoundsAttribute : Attribute
 {

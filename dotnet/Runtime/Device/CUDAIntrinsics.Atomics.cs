@@ -16,10 +16,12 @@ public static partial class CUDAIntrinsics
     public static long atomicAdd(ref long address, long value) => AtomicExpr.apply(ref address, value, (a, b) => a + b);
 
     [IntrinsicFunction("hyb::atomic_add")]
-    public static ulong atomicAdd(ref ulong address, ulong value) => AtomicExpr.apply(ref address, value, (a, b) => a + b);
+    public static ulong atomicAdd(ref ulong address, ulong value) =>
+        AtomicExpr.apply(ref address, value, (a, b) => a + b);
 
     [IntrinsicFunction("hyb::atomic_add")]
-    public static float atomicAdd(ref float address, float value) => AtomicExpr.apply(ref address, value, (a, b) => a + b);
+    public static float atomicAdd(ref float address, float value) =>
+        AtomicExpr.apply(ref address, value, (a, b) => a + b);
 
     [IntrinsicFunction("hyb::atomic_add")]
     public static double atomicAdd(ref double address, double value) =>
@@ -105,7 +107,8 @@ public static partial class CUDAIntrinsics
     public static long atomicXor(ref long address, long value) => AtomicExpr.apply(ref address, value, (a, b) => a ^ b);
 
     [IntrinsicFunction("hyb::atomic_xor")]
-    public static ulong atomicXor(ref ulong address, ulong value) => AtomicExpr.apply(ref address, value, (a, b) => a ^ b);
+    public static ulong atomicXor(ref ulong address, ulong value) =>
+        AtomicExpr.apply(ref address, value, (a, b) => a ^ b);
 
     /// <summary>Counts up from 0 to <paramref name="limit"/> and round again; returns the old value.</summary>
     [IntrinsicFunction("atomicInc")]
@@ -136,7 +139,9 @@ public static partial class CUDAIntrinsics
     [IntrinsicFunction("hyb::atomic_exchange")]
     public static double atomicExch(ref double address, double value) => Interlocked.Exchange(ref address, value);
 
-    /// <summary>Stores if the old value has the bits of <paramref name="compare"/>, and returns the old value.</summary>
+    /// <summary>
+    /// Stores if the old value has the bits of <paramref name="compare"/>, and returns the old value.
+    /// </summary>
     [IntrinsicFunction("hyb::atomic_cas")]
     public static int atomicCAS(ref int address, int compare, int value) =>
         Interlocked.CompareExchange(ref address, value, compare);

@@ -122,8 +122,9 @@ public static partial class CUDAIntrinsics
     [IntrinsicFunction("__byte_perm")]
     public static uint __byte_perm(uint x, uint y, uint selector)
     {
+        ulong bytes = (ulong)y << 32 | x;
         uint result = 0;
-        for (int i = 0; i < 4; i++) result |= (uint)(byte)(((ulong)y << 32 | x) >> 8 * (int)(selector >> 4 * i & 7)) << 8 * i;
+        for (int i = 0; i < 4; i++) result |= (uint)(byte)(bytes >> 8 * (int)(selector >> 4 * i & 7)) << 8 * i;
         return result;
     }
 

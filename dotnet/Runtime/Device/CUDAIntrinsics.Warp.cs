@@ -23,11 +23,13 @@ public static partial class CUDAIntrinsics
 
     /// <summary>The value from <paramref name="delta"/> lanes above, or its own at the edge of the group.</summary>
     [IntrinsicFunction("hyb::shuffle_down")]
-    public static T __shfl_down_sync<T>(uint mask, T value, int delta, int width = warpSize) where T : unmanaged => value;
+    public static T __shfl_down_sync<T>(uint mask, T value, int delta, int width = warpSize) where T : unmanaged =>
+        value;
 
     /// <summary>The value of the lane whose number differs by the bits of <paramref name="laneMask"/>.</summary>
     [IntrinsicFunction("hyb::shuffle_xor")]
-    public static T __shfl_xor_sync<T>(uint mask, T value, int laneMask, int width = warpSize) where T : unmanaged => value;
+    public static T __shfl_xor_sync<T>(uint mask, T value, int laneMask, int width = warpSize) where T : unmanaged =>
+        value;
 
     /// <summary>Whether all lanes of the mask pass true.</summary>
     [IntrinsicFunction("__all_sync")]

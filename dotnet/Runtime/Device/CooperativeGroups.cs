@@ -84,7 +84,9 @@ public readonly struct grid_group
     /// <summary>Always true: a kernel that calls <see cref="sync"/> is launched so that it can.</summary>
     public bool is_valid() => true;
 
-    /// <summary>Waits for every thread of the grid that has not ended. All blocks must fit on the GPU at once.</summary>
+    /// <summary>
+    /// Waits for every thread of the grid that has not ended. All blocks must fit on the GPU at once.
+    /// </summary>
     public void sync() => Sync();
 
     [IntrinsicFunction("hyb::grid_size")]

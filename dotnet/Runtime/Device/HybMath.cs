@@ -2,7 +2,9 @@ using System;
 
 namespace Hybridizer.Runtime.CUDAImports;
 
-/// <summary>Math functions for both float types. <see cref="Math"/> and <see cref="MathF"/> work in kernels too.</summary>
+/// <summary>
+/// Math functions for both float types. <see cref="Math"/> and <see cref="MathF"/> work in kernels too.
+/// </summary>
 public static class HybMath
 {
     public static double Exp(double x) => Math.Exp(x);
@@ -32,7 +34,8 @@ public static class HybMath
 
     /// <summary><c>Exp(x) - 1</c>, without the loss of digits near zero.</summary>
     [IntrinsicFunction("expm1")]
-    public static double Expm1(double x) => Math.Abs(x) < 1 ? Math.Tanh(x / 2) * (Math.Exp(x) + 1) : Math.Exp(x) - 1;
+    public static double Expm1(double x) =>
+        Math.Abs(x) < 1e-17 ? x : Math.Abs(x) < 1 ? Math.Tanh(x / 2) * (Math.Exp(x) + 1) : Math.Exp(x) - 1;
 
     [IntrinsicFunction("expm1f")]
     public static float Expm1(float x) => (float)Expm1((double)x);

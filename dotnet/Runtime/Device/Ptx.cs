@@ -3,7 +3,8 @@ using System;
 namespace Hybridizer.Runtime.CUDAImports;
 
 /// <summary>
-/// Inline PTX, for the CUDA flavor alone. The code is a constant string; operands are numbers or pointers, and each gets
+/// Inline PTX, for the CUDA flavor alone. The code is a constant string; operands are numbers or pointers, and each
+/// gets
 /// a register of its own type.
 /// </summary>
 public static class Ptx
@@ -30,5 +31,6 @@ public static class Ptx
 
     public static void Run<T1, T2, T3, T4>(string code, T1 a, T2 b, T3 c, T4 d) => throw NeedsGpu();
 
-    private static PlatformNotSupportedException NeedsGpu() => new("Inline PTX runs only in a kernel of the CUDA flavor.");
+    private static PlatformNotSupportedException NeedsGpu() =>
+        new("Inline PTX runs only in a kernel of the CUDA flavor.");
 }

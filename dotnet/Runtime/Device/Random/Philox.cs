@@ -2,7 +2,9 @@ using System;
 
 namespace Hybridizer.Runtime.CUDAImports.curand_device;
 
-/// <summary>The counter-based Philox 4x32-10 generator, with cuRAND's sequences. Seeding and skipping are cheap.</summary>
+/// <summary>
+/// The counter-based Philox 4x32-10 generator, with cuRAND's sequences. Seeding and skipping are cheap.
+/// </summary>
 public struct curandStatePhilox4_32_10
 {
     private ulong key, counterLow, counterHigh;
@@ -46,16 +48,20 @@ public struct curandStatePhilox4_32_10
     /// <summary>Uniform in (0, 1].</summary>
     public float curand_uniform() => Distributions.Uniform(curand());
 
-    /// <summary>Normal, with mean 0 and deviation 1. Draws come in pairs, and the second is kept for the next call.</summary>
+    /// <summary>
+    /// Normal, with mean 0 and deviation 1. Draws come in pairs, and the second is kept for the next call.
+    /// </summary>
     public float curand_normal() => spare.Take(out float kept) ? kept : spare.Split(curand_normal2());
     public double curand_normal_double() => spare.Take(out double kept) ? kept : spare.Split(curand_normal2_double());
     public float2 curand_normal2() => Distributions.Normal(curand(), curand());
     public double2 curand_normal2_double() => Distributions.Normal(curand(), curand(), curand(), curand());
 
     public float curand_log_normal(float mean, float stdev) => MathF.Exp(mean + stdev * curand_normal());
-    public double curand_log_normal_double(double mean, double stdev) => Math.Exp(mean + stdev * curand_normal_double());
+    public double curand_log_normal_double(double mean, double stdev) =>
+        Math.Exp(mean + stdev * curand_normal_double());
     public float2 curand_log_normal2(float mean, float stdev) => Distributions.Exp(mean + stdev * curand_normal2());
-    public double2 curand_log_normal2_double(double mean, double stdev) => Distributions.Exp(mean + stdev * curand_normal2_double());
+    public double2 curand_log_normal2_double(double mean, double stdev) =>
+        Distributions.Exp(mean + stdev * curand_normal2_double());
 
     private void Advance(ulong blocks)
     {

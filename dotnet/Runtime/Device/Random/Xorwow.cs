@@ -47,16 +47,20 @@ public struct curandStateXORWOW_t
     /// <summary>Uniform in (0, 1].</summary>
     public float curand_uniform() => Distributions.Uniform(curand());
 
-    /// <summary>Normal, with mean 0 and deviation 1. Draws come in pairs, and the second is kept for the next call.</summary>
+    /// <summary>
+    /// Normal, with mean 0 and deviation 1. Draws come in pairs, and the second is kept for the next call.
+    /// </summary>
     public float curand_normal() => spare.Take(out float kept) ? kept : spare.Split(curand_normal2());
     public double curand_normal_double() => spare.Take(out double kept) ? kept : spare.Split(curand_normal2_double());
     public float2 curand_normal2() => Distributions.Normal(curand(), curand());
     public double2 curand_normal2_double() => Distributions.Normal(curand(), curand(), curand(), curand());
 
     public float curand_log_normal(float mean, float stdev) => MathF.Exp(mean + stdev * curand_normal());
-    public double curand_log_normal_double(double mean, double stdev) => Math.Exp(mean + stdev * curand_normal_double());
+    public double curand_log_normal_double(double mean, double stdev) =>
+        Math.Exp(mean + stdev * curand_normal_double());
     public float2 curand_log_normal2(float mean, float stdev) => Distributions.Exp(mean + stdev * curand_normal2());
-    public double2 curand_log_normal2_double(double mean, double stdev) => Distributions.Exp(mean + stdev * curand_normal2_double());
+    public double2 curand_log_normal2_double(double mean, double stdev) =>
+        Distributions.Exp(mean + stdev * curand_normal2_double());
 
     private void Shift()
     {
@@ -73,7 +77,9 @@ public struct curandStateXORWOW_t
         (v0, v1, v2, v3, v4) = (s0, s1, s2, s3, s4);
     }
 
-    /// <summary>A polynomial over GF(2), modulo the characteristic polynomial of Shift; x^n stands for n shifts.</summary>
+    /// <summary>
+    /// A polynomial over GF(2), modulo the characteristic polynomial of Shift; x^n stands for n shifts.
+    /// </summary>
     private readonly struct Polynomial(ulong low, ulong middle, ulong high)
     {
         public const int Degree = 160;
