@@ -85,6 +85,8 @@ public sealed partial class HybRunner
     public dynamic Wrap(object o)
     {
         ArgumentNullException.ThrowIfNull(o);
+        if (!RuntimeFeature.IsDynamicCodeSupported)
+            throw new PlatformNotSupportedException("Calling kernels needs the JIT. Set PublishAot to false.");
         return o is Type type
             ? new KernelProxy(this, null, satellite.EntryPointsOf(type, hasInstance: false))
             : new KernelProxy(this, o, satellite.EntryPointsOf(o.GetType(), hasInstance: true));

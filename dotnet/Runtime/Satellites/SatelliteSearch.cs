@@ -58,5 +58,6 @@ internal static class SatelliteSearch
     };
 
     static FileNotFoundException NotFound(string names, string remark = "") =>
-        new($"No satellite ({names}) was found in '{Folder}'.{remark} Build one with hybridizer, or set {Variable} to its path.");
+        new($"No satellite ({names}) was found in '{Folder}'.{remark} Build one with hybridizer, or set" +
+            $" {Variable} to its path.");
 }
