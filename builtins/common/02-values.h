@@ -14,6 +14,15 @@ struct object {
 };
 }
 
+//: hyb::string
+namespace hyb {
+template <int Length> struct string {
+    long long type;
+    int length;
+    unsigned short units[Length + 1];
+};
+}
+
 //: hyb::delegate
 namespace hyb {
 struct delegate {

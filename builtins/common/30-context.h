@@ -119,6 +119,11 @@ template <class... Values> static inline __device__ void print(context& ctx, int
 }
 }
 
+//: hyb::set_caller [context]
+namespace hyb {
+static inline __device__ void set_caller(context& ctx, int site) { ctx.caller = site; }
+}
+
 //: hyb::shared_region
 namespace hyb {
 struct shared_region {
@@ -129,8 +134,8 @@ struct shared_region {
 //: hyb::shared_allocate [context lane]
 namespace hyb {
 // Every thread makes the same calls, so each works out the same offsets for itself.
-static inline __device__ int shared_allocate(context& ctx, shared_region* region, int fixed_bytes, long long bytes,
-                                             int site) {
+static inline __device__ int shared_allocate(context& ctx, int* state, int fixed_bytes, long long bytes, int site) {
+    shared_region* region = (shared_region*)state;
     if (bytes >= 0 && bytes <= region->bytes) return region->offset;
     int top = ctx.shared_used ? ctx.shared_used : fixed_bytes;
     int offset = region->bytes && region->offset + region->bytes == top ? region->offset : (top + 15) / 16 * 16;

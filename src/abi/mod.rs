@@ -1,0 +1,86 @@
+//! The contract with the host runtime: exported wrappers, and the manifest. `docs/satellite.md` is the specification.
+
+mod manifest;
+
+use crate::cxx::{Unit, comment};
+use crate::ir::{Effects, Module};
+use crate::lower::{Geometry, Kernel, Lowered};
+use crate::program::ClosedWorld;
+use serde::Serialize;
+
+/// What the wrapper template needs to know about a kernel.
+#[derive(Serialize)]
+pub struct Wrapper {
+    title: String,
+    kernel: String,
+    symbol: String,
+    arguments_type: String,
+    arguments: Vec<Argument>,
+    geometry: &'static str,
+    traits: Vec<&'static str>,
+    max_threads: u32,
+    shared_bytes: Option<HostFunction>,
+    iterations: Option<HostFunction>,
+}
+
+#[derive(Serialize)]
+struct Argument {
+    #[serde(rename = "type")]
+    ty: String,
+    name: String,
+}
+
+#[derive(Serialize)]
+struct HostFunction {
+    name: String,
+    code: String,
+}
+
+pub struct Exports {
+    pub wrappers: Vec<Wrapper>,
+    /// JSON, in pieces that each make a line.
+    pub manifest: Vec<String>,
+}
+
+pub fn exports(module: &Module, unit: &mut Unit, world: &ClosedWorld, lowered: &Lowered) -> Exports {
+    let wrappers: Vec<_> = lowered.kernels.iter().map(|kernel| wrapper(module, unit, kernel)).collect();
+    let symbols: Vec<_> = wrappers.iter().map(|wrapper| wrapper.symbol.as_str()).collect();
+    Exports { manifest: manifest::write(module, unit, world, lowered, &symbols), wrappers }
+}
+
+fn wrapper(module: &Module, unit: &mut Unit, kernel: &Kernel) -> Wrapper {
+    let (func, effects) = (module.function(kernel.entry.kernel), module.effects_of(kernel.entry.kernel));
+    let name = unit.function_name(kernel.entry.kernel).to_owned();
+    let names = unit.member_names(func.params().iter().map(|&param| func[param].name.as_deref().unwrap_or("argument")));
+    let arguments = func.params().iter().zip(names).map(|(&param, name)| Argument { ty: unit.type_name(func[param].ty), name }).collect();
+    let [shared_bytes, iterations] = [(&kernel.shared_bytes, "shared_bytes"), (&kernel.iterations, "iterations")].map(|(func, what)| {
+        let (func, name) = (func.as_ref()?, unit.fresh_name(&format!("{name}_{what}")));
+        Some(HostFunction { code: unit.print_host_function(func, &name), name })
+    });
+    let traits = [
+        ("syncs", effects.any(Effects::SYNCS)),
+        ("syncs_grid", effects.any(Effects::SYNCS_GRID)),
+        ("recurses", effects.any(Effects::RECURSES)),
+        ("allocates", effects.any(Effects::ALLOCATES)),
+        ("prints", effects.any(Effects::PRINTS)),
+        ("unsized_shared", kernel.has_unsized_shared),
+        ("two_dimensional", effects.any(Effects::PLANAR)),
+    ];
+    Wrapper {
+        title: comment(&module.types.display_method(func.method)),
+        symbol: unit.fresh_name(&format!("hybridizer_launch_{name}")),
+        arguments_type: unit.fresh_name(&format!("{name}_arguments")),
+        kernel: name,
+        arguments,
+        geometry: match kernel.geometry {
+            Geometry::Threads => "threads",
+            Geometry::Any => "any",
+            Geometry::Loop => "loop",
+            Geometry::Fork => "fork",
+        },
+        traits: traits.into_iter().filter_map(|(name, is_so)| is_so.then_some(name)).collect(),
+        max_threads: kernel.entry.launch_bounds.0,
+        shared_bytes,
+        iterations,
+    }
+}

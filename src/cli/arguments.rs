@@ -1,0 +1,110 @@
+//! The flags, and the lists and paths in them.
+
+use crate::diag::Diagnostics;
+use crate::pipeline::Settings;
+use crate::program::FloatMode;
+use crate::types::Flavor;
+use crate::{emit, problem, toolchain};
+use clap::{Args, Parser, Subcommand};
+use std::path::PathBuf;
+
+/// Compiles the [EntryPoint] methods of .NET assemblies to CUDA C++, or to C++ for the CPU.
+#[derive(Parser)]
+#[command(name = "hybridizer", version, args_conflicts_with_subcommands = true, arg_required_else_help = true, args_override_self = true)]
+pub struct Arguments {
+    #[command(subcommand)]
+    pub command: Option<Command>,
+    #[command(flatten)]
+    pub transcode: Transcode,
+    /// Explain a diagnostic code, such as HYB0101
+    #[arg(long, value_name = "CODE")]
+    pub explain: Option<String>,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Compile one C# file and run it
+    Run(toolchain::RunArgs),
+}
+
+#[derive(Args)]
+pub struct Transcode {
+    /// The assemblies, separated by ';'. Those that they refer to are found beside them
+    #[arg(long, value_name = "LIST")]
+    dll_fullpaths: Vec<String>,
+    /// CUDA, OMP (the CPU) or both [default: CUDA if this machine has a GPU, else OMP]
+    #[arg(long, value_name = "LIST")]
+    flavors: Vec<String>,
+    /// The folder for hybridizer.all.cuda.cu and hybridizer.all.omp.cpp
+    #[arg(long, value_name = "DIR", default_value = ".")]
+    working_directory: String,
+    /// .builtins files that map methods to native functions. The standard ones are built in
+    #[arg(long, value_name = "LIST")]
+    builtins: Vec<String>,
+    /// Add #line directives, so that debuggers and profilers show the C# source
+    #[arg(long)]
+    generate_line_info: bool,
+    /// Check indices, null references, casts and divisors [default for Debug builds]
+    #[arg(long, overrides_with = "unchecked")]
+    checked: bool,
+    /// Leave those checks out [default for Release builds]
+    #[arg(long, overrides_with = "checked")]
+    unchecked: bool,
+    /// Allow a product and a sum to be fused, which can change the last bit
+    #[arg(long)]
+    fma: bool,
+    /// Like --fma, and also allow approximate float division, sine, exponential and logarithm
+    #[arg(long)]
+    fast_math: bool,
+    /// Accepted, and has no effect: virtual calls never need function pointers
+    #[arg(long)]
+    use_function_pointers: bool,
+    #[arg(long, hide = true)]
+    dump_ir: bool,
+}
+
+fn items(lists: &[String]) -> impl Iterator<Item = &str> {
+    lists.iter().flat_map(|list| list.split(';')).map(str::trim).filter(|item| !item.is_empty())
+}
+
+/// MSBuild writes backslashes on every system.
+fn path(text: &str) -> PathBuf {
+    let literal = PathBuf::from(text);
+    if cfg!(windows) || literal.exists() { literal } else { text.replace('\\', "/").into() }
+}
+
+impl Transcode {
+    pub fn assemblies(&self) -> Vec<PathBuf> {
+        items(&self.dll_fullpaths).map(path).collect()
+    }
+
+    pub fn builtins(&self) -> Vec<PathBuf> {
+        items(&self.builtins).map(path).collect()
+    }
+
+    pub fn output(&self, flavor: Flavor) -> PathBuf {
+        path(&self.working_directory).join(emit::file_name(flavor))
+    }
+
+    pub fn flavors(&self, diagnostics: &mut Diagnostics) -> Vec<Flavor> {
+        let names: Vec<_> = items(&self.flavors).flat_map(|item| item.split(',')).map(str::trim).collect();
+        if names.is_empty() {
+            return vec![if toolchain::has_gpu() { Flavor::Cuda } else { Flavor::Omp }];
+        }
+        let known = [Flavor::Cuda, Flavor::Omp];
+        for name in names.iter().filter(|name| !known.iter().any(|flavor| flavor.name().eq_ignore_ascii_case(name))) {
+            diagnostics.push(problem!(UnknownFlavor, "there is no flavor '{name}'; use CUDA, or OMP for the CPU"));
+        }
+        known.into_iter().filter(|flavor| names.iter().any(|name| flavor.name().eq_ignore_ascii_case(name))).collect()
+    }
+
+    pub fn settings(&self) -> Settings {
+        let float_mode = match (self.fast_math, self.fma) {
+            (true, _) => FloatMode::FastMath,
+            (_, true) => FloatMode::Fma,
+            _ => FloatMode::Exact,
+        };
+        let checked = (self.checked || self.unchecked).then_some(self.checked);
+        Settings { checked, float_mode, line_info: self.generate_line_info, dump_ir: self.dump_ir }
+    }
+}

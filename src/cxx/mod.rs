@@ -1,0 +1,256 @@
+//! From the lowered program to C++ that reads as if a person wrote it. Every flavor gets the same tree and printer.
+
+mod data;
+mod expr;
+mod function;
+mod namer;
+mod print;
+mod scopes;
+mod structs;
+mod structure;
+mod tidy;
+mod tree;
+mod variables;
+
+use crate::diag::Span;
+use crate::intrinsics::Support;
+use crate::ir::{Effects, FuncId, Function, GlobalId, Loc, Module, Op};
+use crate::lower::Lowered;
+use crate::program::{ClosedWorld, FloatMode};
+use crate::types::{Field, Memo, Ty, TyKind};
+use indexmap::{IndexMap, IndexSet};
+use namer::Namer;
+pub use namer::{comment, escape};
+use print::Printer;
+use rustc_hash::{FxHashMap, FxHashSet};
+use std::rc::Rc;
+
+/// A satellite has 64 KB of constant memory, and the support code may want a little.
+const CONSTANT_BYTES: usize = 63 << 10;
+
+/// The declarations of one output file.
+pub struct Unit<'a> {
+    module: &'a Module<'a>,
+    lowered: &'a Lowered,
+    line_info: bool,
+    /// That of the command line; a kernel may have its own.
+    float_mode: FloatMode,
+    namer: Namer<'a>,
+    type_names: IndexMap<Ty, String>,
+    used_fields: FxHashSet<Field>,
+    members: Memo<Ty, Rc<[structs::Member]>>,
+    field_names: Memo<Ty, Rc<[String]>>,
+    /// Each after those that it points to.
+    globals: IndexMap<GlobalId, String>,
+    /// The type and method ids, which are numbered from 1 in this order.
+    ids: IndexMap<Op, String>,
+    functions: FxHashMap<FuncId, String>,
+    pub includes: IndexSet<String>,
+}
+
+impl<'a> Unit<'a> {
+    pub fn new(module: &'a Module<'a>, support: &'a Support, world: &ClosedWorld, lowered: &'a Lowered, float_mode: FloatMode, line_info: bool) -> Unit<'a> {
+        let (type_names, used_fields, members, field_names, globals, ids, functions, includes) = Default::default();
+        let namer = Namer::new(support);
+        let mut unit = Unit { module, lowered, line_info, float_mode, namer, type_names, used_fields, members, field_names, globals, ids, functions, includes };
+        let host_ids = world.host_classes.iter().map(|&class| Op::TypeId(class)).chain(world.host_methods.iter().map(|&method| Op::MethodId(method, false)));
+        let mut types = Vec::new();
+        lowered.functions.iter().for_each(|&id| unit.collect(&module.function(id), &mut types));
+        host_ids.for_each(|id| _ = unit.ids.entry(id).or_default());
+        unit.name_types(types);
+        unit.name_functions();
+        for index in 0..unit.globals.len() {
+            unit.globals[index] = unit.namer.global(&module.global(unit.globals.keys()[index]).name);
+        }
+        unit
+    }
+
+    fn collect(&mut self, func: &Function, types: &mut Vec<Ty>) {
+        types.push(func.result);
+        let params = func.blocks.iter().flat_map(|block| &block.params).copied();
+        for data in params.chain(func.insts()).chain(func.operands()).map(|value| &func[value]) {
+            types.extend(Some(data.ty).filter(|ty| ty.primitive().is_none()));
+            self.collect_constant(&data.op, types);
+            match &data.op {
+                Op::FieldAddress(field) => _ = self.used_fields.insert(*field),
+                Op::Native(native) if native.form != crate::ir::NativeForm::Ptx => {
+                    self.namer.reserve(native.name.strip_prefix("hyb::").map_or(&native.name, |_| ""));
+                    self.includes.extend(native.includes.iter().cloned());
+                    types.extend(&native.type_arguments);
+                }
+                _ => {}
+            }
+        }
+    }
+
+    fn collect_constant(&mut self, op: &Op, types: &mut Vec<Ty>) {
+        let declared = self.module.types;
+        match *op {
+            Op::TypeId(_) | Op::MethodId(..) if self.ids.get(op).is_none() => {
+                let name = match *op {
+                    Op::MethodId(method, _) => format!("method_{}", self.wanted_method_name(method)),
+                    Op::TypeId(ty) => format!("type_{}", declared.display(ty)),
+                    _ => unreachable!("an id"),
+                };
+                self.ids.insert(op.clone(), self.namer.global(&name));
+            }
+            Op::Global(id) if !self.globals.contains_key(&id) => {
+                let global = self.module.global(id);
+                global.links.values().for_each(|link| self.collect_constant(link, types));
+                for owner in std::iter::successors(Some(global.ty), |&image| declared.shape(image).base) {
+                    self.used_fields.extend((0..declared.shape(owner).fields.len() as u32).map(|index| Field { owner, index }));
+                }
+                self.globals.insert(id, String::new());
+                types.push(global.ty);
+            }
+            _ => {}
+        }
+    }
+
+    fn name_types(&mut self, mut work: Vec<Ty>) {
+        let types = self.module.types;
+        work.reverse();
+        while let Some(ty) = work.pop().map(|ty| self.innermost(ty)) {
+            if ty == Ty::DELEGATE {
+                work.push(types.object_pointer());
+            } else if matches!(types.kind(ty), TyKind::Named(..) | TyKind::Image(_)) && !self.type_names.contains_key(&ty) {
+                let native = self.wanted_type_name(ty).err().inspect(|name| self.namer.reserve(name.strip_prefix("hyb::").map_or(name, |_| "")));
+                self.includes.extend(types.def(ty).filter(|_| native.is_some()).into_iter().flat_map(|def| types.includes(def)));
+                self.type_names.insert(ty, native.unwrap_or_default());
+                work.extend(self.parts(ty));
+            }
+        }
+        for index in 0..self.type_names.len() {
+            if let Ok(wanted) = self.wanted_type_name(self.type_names.keys()[index]) {
+                self.type_names[index] = self.namer.global(&wanted);
+            }
+        }
+    }
+
+    fn wanted_method_name(&self, method: crate::types::Method) -> String {
+        let shown = self.module.types.display_method(method);
+        match (shown.strip_prefix("a lambda in "), shown.strip_prefix("new ")) {
+            (Some(within), _) => format!("{within}_lambda"),
+            (_, Some(class)) => format!("{class}_new"),
+            _ if self.module.types.method_name(method).starts_with("set_") => format!("{shown}_set"),
+            _ => shown,
+        }
+    }
+
+    /// A method of the author's keeps its bare name if no other function would have it.
+    fn name_functions(&mut self) {
+        let (module, types) = (self.module, self.module.types);
+        let bare = |func: &Function| Some(types.method_name(func.method)).filter(|name| name.chars().all(char::is_alphanumeric) && !types.is_library(func.method.owner));
+        let mut counts = FxHashMap::<_, FxHashSet<_>>::default();
+        self.lowered.functions.iter().map(|&id| module.function(id)).for_each(|func| _ = counts.entry(bare(&func)).or_default().insert(func.method));
+        let kernels = self.lowered.kernels.iter().map(|kernel| kernel.entry.kernel);
+        for id in kernels.chain(self.lowered.functions.iter().copied()).collect::<IndexSet<_>>() {
+            let func = module.function(id);
+            let own = bare(&func).filter(|name| counts[&Some(name.clone())].len() == 1).unwrap_or_else(|| self.wanted_method_name(func.method));
+            let wanted = func.label.clone().unwrap_or_else(|| func.role.filter(|&role| role != "kernel").map_or(own.clone(), |role| format!("{own}_{role}")));
+            self.functions.insert(id, self.namer.global(&wanted));
+        }
+    }
+
+    pub fn function_name(&self, id: FuncId) -> &str {
+        &self.functions[&id]
+    }
+
+    /// A new name in the namespace of the generated code.
+    pub fn fresh_name(&mut self, wanted: &str) -> String {
+        self.namer.global(wanted)
+    }
+
+    /// Distinct names for the fields of a struct that `abi` defines.
+    pub fn member_names<'n>(&self, wanted: impl Iterator<Item = &'n str>) -> Vec<String> {
+        let mut names = Vec::new();
+        wanted.for_each(|wanted| names.push(self.namer.local(wanted, 0, |name| names.iter().any(|other| other == name))));
+        names
+    }
+
+    fn global_name(&self, id: GlobalId) -> &str {
+        &self.globals[&id]
+    }
+
+    fn id_name(&self, id: &Op) -> &str {
+        &self.ids[id]
+    }
+
+    /// The number behind a `TypeId` or a `MethodId`.
+    pub fn id_number(&self, id: &Op) -> usize {
+        self.ids.get_index_of(id).expect("it was collected") + 1
+    }
+
+    /// The support code calls the body of a forked loop with a context, whether or not it needs one.
+    fn effects_of(&self, id: FuncId) -> Effects {
+        self.module.effects_of(id) | Effects::CONTEXT.when(self.module.function(id).role == Some("body"))
+    }
+
+    fn line_of(&self, loc: Loc) -> Option<Span> {
+        self.line_info.then(|| self.module.span(self.module.user_place(loc)?)).flatten().filter(|span| (1..i32::MAX as u32).contains(&span.line))
+    }
+
+    /// Types, ids, data and functions, in an order that C++ accepts.
+    pub fn print(&self) -> String {
+        let ids = self.ids.values().zip(1..).filter(|(name, _)| !name.is_empty()).map(|(name, number)| format!("constexpr long long {name} = {number};\n"));
+        let mut room = CONSTANT_BYTES;
+        let globals = self.globals.keys().map(|&id| {
+            let global = self.module.global(id);
+            let left = room.checked_sub(global.bytes.len().next_multiple_of(16)).filter(|_| global.in_constant_memory);
+            room = left.unwrap_or(room);
+            self.define_global(id, left.is_some()) + "\n"
+        });
+        let mut parts = vec![self.define_types(), ids.collect(), globals.collect(), String::new()];
+        let (prototypes, mut defined) = (parts.len() - 1, FxHashSet::default());
+        let called_early: FxHashSet<FuncId> = self.lowered.functions.iter().flat_map(|&id| {
+            defined.insert(id);
+            let func = self.module.function(id);
+            func.insts().flat_map(|inst| func[inst].op.callees().to_vec()).filter(|callee| !defined.contains(callee)).collect::<Vec<_>>()
+        }).collect();
+        for &id in &self.lowered.functions {
+            let (head, definition) = self.print_function(id);
+            parts[prototypes].extend(called_early.contains(&id).then(|| head + ";\n"));
+            parts.push(definition);
+        }
+        parts.iter().map(|part| part.trim_matches('\n')).filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n")
+    }
+
+    /// The head, and the whole definition.
+    fn print_function(&self, id: FuncId) -> (String, String) {
+        let (func, types) = (self.module.function(id), self.module.types);
+        let body = function::translate(self, &func, self.lowered.float_modes[&id]);
+        let mut printer = Printer::new(self, &body);
+        let kernel = self.lowered.kernels.iter().find(|kernel| kernel.entry.kernel == id).filter(|_| func.role == Some("kernel"));
+        let has_context = self.effects_of(id).any(Effects::CONTEXT);
+        let context = has_context.then(|| if kernel.is_some() { "hyb::services services" } else { "hyb::context& ctx" }.to_owned());
+        let params: Vec<_> = context.into_iter().chain(body.params.iter().map(|&param| printer.declare(param))).collect();
+        let qualifier = match kernel.map(|kernel| kernel.entry.launch_bounds) {
+            Some((0, _)) => "__global__ void".into(),
+            Some((threads, 0)) => format!("__global__ void __launch_bounds__({threads})"),
+            Some((threads, blocks)) => format!("__global__ void __launch_bounds__({threads}, {blocks})"),
+            None if func.role.is_none() && types.attribute(func.method.def, "HybNoInline").is_some() => format!("HYB_NOINLINE __device__ {}", self.type_name(func.result)),
+            None => format!("__device__ {}", self.type_name(func.result)),
+        };
+        let head = format!("static {qualifier} {}({})", self.function_name(id), params.join(", "));
+        if func.label.is_none() {
+            printer.line(Loc::NONE, &format!("// {}", comment(&types.display_method(func.method))));
+        }
+        printer.line(if func.label.is_none() { self.module.start_of(func.method) } else { Loc::NONE }, &format!("{head} {{"));
+        if kernel.is_some() && has_context {
+            printer.line(Loc::NONE, "    hyb::context ctx(services);");
+        }
+        printer.block(&body.lines);
+        printer.line(Loc::NONE, "}");
+        (head, printer.text)
+    }
+
+    /// A function that the host runs before a launch, which reads `gridDim` and `blockDim` from its parameters.
+    pub fn print_host_function(&self, func: &Function, name: &str) -> String {
+        let body = function::translate(self, func, FloatMode::Exact);
+        let mut printer = Printer::new(self, &body);
+        let params: String = body.params.iter().map(|&param| format!(", {}", printer.declare(param))).collect();
+        printer.line(Loc::NONE, &format!("static long long {name}(dim3 gridDim, dim3 blockDim{params}) {{"));
+        printer.block(&body.lines);
+        printer.text + "}"
+    }
+}

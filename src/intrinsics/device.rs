@@ -1,0 +1,91 @@
+//! Parallel loops, and the parts of the runtime library that only a compiler can provide.
+
+use super::{Call, Expansion};
+use crate::ir::{Binary, Block, Builder, Compare, Effects, Function, Native, NativeForm, Op, Value};
+use crate::refuse;
+use crate::types::{Flavor, Ty};
+use std::rc::Rc;
+
+/// `class` is a name below `System`, or starts with a dot and is in the runtime's namespace.
+pub fn expand(call: &mut Call, class: &str) -> Expansion {
+    let (types, result) = (call.types(), call.result());
+    if types.resident_element(call.method.owner).is_some() {
+        return expand_resident(call);
+    }
+    let takes_plain_body = |count| call.signature.parameters.last().is_some_and(|&body| types.is(body, &format!("System.Action`{count}")));
+    let b = &mut *call.b;
+    Ok(Some(match (class, call.name, call.args) {
+        ("Threading.Tasks.Parallel", "For", &[from, to, body]) if takes_plain_body(1) => {
+            let counter = b.ty(from);
+            let (from, to) = (b.convert(from, Ty::I64), b.convert(to, Ty::I64));
+            parallel_for(b, from, to, &[body], |b, index, _| vec![b.convert(index, counter)]);
+            let fields = types.layout(result)?.fields.iter().map(|field| if field.ty == Ty::BOOL { b.bool(true) } else { b.zero(field.ty) }).collect::<Vec<_>>();
+            b.ins(Op::Aggregate, &fields, result)
+        }
+        ("Threading.Tasks.Parallel", ..) => {
+            refuse!(ParallelLoop, "of 'Parallel', only For(from, to, index => ...) runs on the device; drop the options and the loop state")
+        }
+        (".Parallel2D", "For", &[top, bottom, left, right, body]) => {
+            let [rows, columns] = [(top, bottom), (left, right)].map(|(from, to)| {
+                let (from, to) = (b.convert(from, Ty::I64), b.convert(to, Ty::I64));
+                let (is_empty, none, count) = (b.compare(Compare::Le, to, from), b.zero(Ty::I64), b.binary(Binary::Sub, to, from));
+                b.select(is_empty, none, count)
+            });
+            let (zero, count) = (b.zero(Ty::I64), b.binary(Binary::Mul, rows, columns));
+            parallel_for(b, zero, count, &[body, top, left, columns], |b, index, captures| {
+                let offsets = [(Binary::Div, captures[1]), (Binary::Rem, captures[2])].map(|(op, start)| {
+                    let offset = b.binary(op, index, captures[3]);
+                    let offset = b.convert(offset, Ty::I32);
+                    b.binary(Binary::Add, start, offset)
+                });
+                offsets.to_vec()
+            })
+        }
+        (".SharedMemoryAllocator`1", "allocate" | "Allocate", &[_, count]) => {
+            let (element, _) = types.as_array(result).unwrap_or((Ty::U8, 1));
+            let count = b.convert(count, Ty::I32);
+            let data = b.ins(Op::AllocateShared(b.func.values.len() as u32), &[count], types.pointer(element));
+            b.ins(Op::Aggregate, &[data, count], result)
+        }
+        (".SharedMemoryAllocator`1", ".ctor", _) => b.nothing(),
+        (".Ptx", _, &[code, ref operands @ ..]) => {
+            let Some(code) = b.module.string(b.func, code) else { refuse!(BadIntrinsic, "inline PTX must be a string literal or a constant") };
+            if types.flavor != Flavor::Cuda {
+                refuse!(BadIntrinsic, "inline PTX runs only on the GPU; put it in a method marked [HybridizerIgnore(\"OMP\")]");
+            }
+            let fits_register = |ty: Ty| types.is_scalar(ty) && ty.bits() >= 16;
+            if !operands.iter().all(|&operand| fits_register(b.ty(operand))) || !fits_register(result) && result != Ty::VOID {
+                refuse!(BadIntrinsic, "an operand of inline PTX must be a number of 16, 32 or 64 bits");
+            }
+            let native = Native { form: NativeForm::Ptx, ..Native::new(&code, Effects::MEMORY | Effects::FOREIGN) };
+            b.ins(Op::Native(Rc::new(native)), operands, result)
+        }
+        _ => return Ok(None),
+    }))
+}
+
+fn expand_resident(call: &mut Call) -> Expansion {
+    let (result, b) = (call.result(), &mut *call.b);
+    Ok(Some(match (call.name, call.args) {
+        ("get_Item", &[array, index]) => b.element_address(array, &[index]).map(|address| b.load(address))?,
+        ("set_Item", &[array, index, value]) => b.element_address(array, &[index]).map(|address| b.store(address, value))?,
+        ("get_Count" | "get_Length", &[array]) => {
+            b.check_null(array)?;
+            let length = b.extract(array, 1);
+            b.convert(length, result)
+        }
+        _ => refuse!(HostOnly, "'{}' is for the host; a kernel can use a resident array's indexer, Count and Length", call.display()),
+    }))
+}
+
+/// A loop over a function that calls the first capture, a delegate, with the arguments that `indices` works out.
+fn parallel_for(b: &mut Builder, from: Value, to: Value, captures: &[Value], indices: impl FnOnce(&mut Builder, Value, &[Value]) -> Vec<Value>) -> Value {
+    let mut function = Function::new(b.func.method, Some("body"), Ty::VOID);
+    let index = function.add_param(Block::ENTRY, Ty::I64, Some("index".into()));
+    let params: Vec<_> = captures.iter().map(|&capture| function.add_param(Block::ENTRY, b.ty(capture), None)).collect();
+    let inner = &mut Builder::new(b.module, &mut function, Block::ENTRY, b.loc);
+    let args = [vec![params[0]], indices(inner, index, &params)].concat();
+    let result = inner.ins(Op::CallDelegate, &args, Ty::VOID);
+    inner.ret(result);
+    b.ins(Op::ParallelFor(b.module.add(function)), &[&[from, to], captures].concat(), Ty::VOID)
+}

@@ -1,0 +1,96 @@
+//! The members whose meaning on the device is not their IL. A call looks here before the callee's body is read.
+//!
+//! Each submodule covers one subject, and gives `None` for a member that should be compiled after all.
+
+mod arrays;
+mod builtins;
+mod device;
+mod memory;
+mod native;
+mod numeric;
+mod objects;
+mod refusals;
+mod support;
+mod text;
+
+use crate::diag::Result;
+use crate::ir::{Builder, Native, Value};
+use crate::types::{Def, Memo, Method, RUNTIME, Signature, Ty, Types};
+pub use arrays::constant_data;
+pub use builtins::Builtins;
+pub use memory::{fill_bytes, move_bytes};
+pub use native::is_ignored;
+use std::rc::Rc;
+pub use support::{Support, identifiers};
+pub use text::new_exception;
+
+pub struct Intrinsics<'a> {
+    pub support: &'a Support,
+    standard: Builtins,
+    users: &'a Builtins,
+    is_mapped: Memo<Def, bool>,
+    natives: Memo<Method, Result<Option<Rc<Native>>>>,
+}
+
+/// A call being expanded. An argument has its parameter's representation, except that an array or a delegate passed as
+/// an object is left as it is.
+struct Call<'a, 'b> {
+    b: &'a mut Builder<'b>,
+    method: Method,
+    name: &'a str,
+    signature: &'a Signature,
+    args: &'a [Value],
+}
+
+type Expansion = Result<Option<Value>>;
+
+impl<'b> Call<'_, 'b> {
+    fn types(&self) -> &'b Types<'b> {
+        self.b.types()
+    }
+
+    fn result(&self) -> Ty {
+        self.types().repr(self.signature.result)
+    }
+
+    /// The declared type arguments of the method's type, then its own.
+    fn type_arguments(&self) -> Vec<Ty> {
+        [self.types().arguments(self.method.owner), self.types().items(self.method.arguments)].concat()
+    }
+
+    fn display(&self) -> String {
+        self.types().display_method(self.method)
+    }
+}
+
+impl<'a> Intrinsics<'a> {
+    pub fn new(types: &Types, support: &'a Support, users: &'a Builtins) -> Intrinsics<'a> {
+        let standard = Builtins::standard(types.flavor);
+        Intrinsics { support, standard, users, is_mapped: Memo::default(), natives: Memo::default() }
+    }
+
+    /// Builds the call's meaning, if the method is one of ours, and gives its result.
+    pub fn expand(&self, b: &mut Builder, method: Method, args: &[Value]) -> Expansion {
+        let types = b.types();
+        let (assembly, signature) = (types.assembly(method.def), types.signature(method)?);
+        let name = assembly.method(method.def.row()).name;
+        let call = &mut Call { b, method, name, signature: &signature, args };
+        let Some(info) = types.def(method.owner).map(|def| types.info(def)) else { return Ok(None) };
+        if !info.is_library {
+            return self.expand_native(call);
+        }
+        if let Some(class) = info.full_name.strip_prefix(RUNTIME) {
+            return device::expand(call, class)?.map_or_else(|| self.expand_native(call), |value| Ok(Some(value)));
+        }
+        if let Some(value) = self.expand_native(call)? {
+            return Ok(Some(value));
+        }
+        let Some(class) = info.full_name.strip_prefix("System.") else { return refusals::expand(call, &info.full_name) };
+        for subject in [memory::expand, arrays::expand, numeric::expand, text::expand, objects::expand, device::expand] {
+            if let Some(value) = subject(call, class)? {
+                return Ok(Some(value));
+            }
+        }
+        refusals::expand(call, &info.full_name)
+    }
+}

@@ -1,0 +1,135 @@
+//! Methods that attributes or `.builtins` files bind to C++.
+
+use super::builtins::Key;
+use super::{Call, Expansion, Intrinsics};
+use crate::diag::Result;
+use crate::ir::{Builder, Effects, Function, Native, NativeForm, Op, Register, Value};
+use crate::metadata::Argument;
+use crate::refuse;
+use crate::types::{Def, Flavor, Method, Ty, Types};
+use std::rc::Rc;
+
+/// Whether `[HybridizerIgnore]` takes a member out of this flavor.
+pub fn is_ignored(types: &Types, def: Def) -> bool {
+    fn names(argument: &Argument, flavor: Flavor) -> bool {
+        match argument {
+            Argument::Text(list) => list.split([',', ';']).any(|name| name.trim().eq_ignore_ascii_case(flavor.name())),
+            Argument::Number(number) => *number == flavor as u64 + 1,
+            Argument::List(items) => items.is_empty() || items.iter().any(|item| names(item, flavor)),
+            Argument::Null => true,
+        }
+    }
+    let assembly = types.assembly(def);
+    let mut attributes = assembly.attributes(def.token, "HybridizerIgnore");
+    attributes.any(|attribute| attribute.positional.first().is_none_or(|flavors| names(flavors, types.flavor)))
+}
+
+impl Intrinsics<'_> {
+    pub(super) fn expand_native(&self, call: &mut Call) -> Expansion {
+        let types = call.types();
+        if !types.assembly(call.method.def).is_framework && is_ignored(types, call.method.def) {
+            if call.result() != Ty::VOID {
+                refuse!(NoBody, "'{}' is left out of the {} flavor by [HybridizerIgnore], but this needs its result", call.display(), types.flavor.name());
+            }
+            return Ok(Some(call.b.nothing()));
+        }
+        let Some(native) = self.natives.get(call.method, || self.find_native(call))? else { return Ok(None) };
+        if let Some((register, axis)) = as_register(&native.name).filter(|_| call.result().is_integer()) {
+            let index = call.b.ins(Op::Register(register, axis), &[], Ty::U32);
+            return Ok(Some(call.b.convert(index, call.result())));
+        }
+        let mut args = Vec::new();
+        for (&arg, declared) in call.args.iter().zip(types.parameters(call.method)?).filter(|_| native.form != NativeForm::Constant) {
+            args.push(match call.b.ty(arg) {
+                Ty::DELEGATE => as_lambda(call.b, arg, declared)?,
+                ty if types.as_array(ty).is_some() => call.b.extract(arg, 0),
+                _ => arg,
+            });
+        }
+        if types.as_array(call.result()).is_some() || call.result() == Ty::DELEGATE {
+            refuse!(BadIntrinsic, "the native function '{}' cannot return an array or a delegate; return a pointer", native.name);
+        }
+        Ok(Some(call.b.ins(Op::Native(native), &args, call.result())))
+    }
+
+    fn find_native(&self, call: &Call) -> Result<Option<Rc<Native>>> {
+        let (types, method) = (call.types(), call.method);
+        let Some((name, form)) = self.bound_name(call) else { return Ok(None) };
+        let has_body = types.assembly(method.def).method(method.def.row()).has_body;
+        let includes: Vec<_> = [types.def(method.owner), Some(method.def)].into_iter().flatten().flat_map(|def| types.includes(def)).collect();
+        if name.contains(char::is_control) || includes.iter().any(|file| file.contains(|c: char| c.is_control() || c == '"')) {
+            refuse!(BadIntrinsic, "the native name or header of '{}' has a line break or a quote in it", call.display());
+        }
+        let known = self.support.effects(&name).or(as_register(&name).map(|_| Effects::LANE));
+        let has_own_header = !includes.is_empty() && !types.is_library(method.owner);
+        if known.is_none() && types.flavor == Flavor::Omp && !has_own_header {
+            if has_body {
+                return Ok(None);
+            }
+            refuse!(
+                NoBody,
+                "the CPU flavor does not know the native '{name}'; give '{}' a C# body, or a header with [IntrinsicIncludeOMP]",
+                call.display()
+            );
+        }
+        let effects = known.unwrap_or(Effects::MEMORY | Effects::FOREIGN);
+        let (name, type_arguments) = match name.strip_suffix("<>") {
+            Some(template) => (template, call.type_arguments().iter().map(|&ty| types.repr(ty)).collect()),
+            None => (name.as_str(), Vec::new()),
+        };
+        Ok(Some(Rc::new(Native { form, type_arguments, includes, ..Native::new(name, effects) })))
+    }
+
+    fn bound_name(&self, call: &Call) -> Option<(String, NativeForm)> {
+        let (types, method) = (call.types(), call.method);
+        if let Some(name) = self.mapped_name(types, method, call) {
+            return Some((name.to_owned(), NativeForm::Function));
+        }
+        let assembly = Some(types.assembly(method.def)).filter(|assembly| !assembly.is_framework)?;
+        let name = |attribute: &crate::metadata::Attribute| attribute.text("Name", 0).unwrap_or(call.name).to_owned();
+        if let Some(attribute) = types.flavored_attribute(method.def, "IntrinsicFunction") {
+            let is_member = attribute.number("IsMember", usize::MAX) == Some(1) && call.args.first().is_some_and(|&object| types.pointee(call.b.ty(object)).is_some());
+            return Some((name(&attribute), if is_member { NativeForm::Member } else { NativeForm::Function }));
+        }
+        let property = || assembly.property_of(method.def.row()).map(|token| Def { token, ..method.def });
+        let on_property = || types.flavored_attribute(call.name.starts_with("get_").then(property)??, "IntrinsicConstant");
+        let attribute = types.flavored_attribute(method.def, "IntrinsicConstant").or_else(on_property)?;
+        Some((name(&attribute), NativeForm::Constant))
+    }
+
+    /// Our own mappings come first: they give .NET's results, which a user's file may not.
+    fn mapped_name(&self, types: &Types, method: Method, call: &Call) -> Option<&str> {
+        let owner = types.def(method.owner)?;
+        let declaring_type = || types.info(owner).full_name.clone();
+        if !self.is_mapped.get(owner, || [&self.standard, self.users].iter().any(|builtins| builtins.maps_type(&declaring_type()))) {
+            return None;
+        }
+        let parameters = call.signature.parameters.iter().map(|&ty| types.full_name(ty)).collect();
+        let key = Key { declaring_type: declaring_type(), method: call.name.to_owned(), parameters };
+        self.standard.get(&key).or(self.users.get(&key))
+    }
+}
+
+/// Reads `threadIdx.x`, and upstream's `__hybridizer_threadIdxX`.
+fn as_register(name: &str) -> Option<(Register, u8)> {
+    let name = name.trim_start_matches("__hybridizer_").trim_end_matches("X64");
+    Register::ALL.into_iter().find_map(|register| {
+        let axis = name.strip_prefix(register.name())?.trim_start_matches('.').to_ascii_lowercase();
+        Some((register, ["x", "y", "z"].iter().position(|&found| found == axis)? as u8))
+    })
+}
+
+fn as_lambda(b: &mut Builder, delegate: Value, declared: Ty) -> Result<Value> {
+    let types = b.types();
+    let Some(&invoke) = types.methods_named(declared, "Invoke").first() else {
+        refuse!(BadIntrinsic, "a native function needs the exact type of its delegate parameter");
+    };
+    let signature = types.signature(invoke)?;
+    let mut function = Function::new(b.func.method, Some("operator"), types.repr(signature.result));
+    let inner = &mut Builder::new(b.module, &mut function, crate::ir::Block::ENTRY, b.loc);
+    let parameters = [declared].into_iter().chain(signature.parameters.iter().copied());
+    let args: Vec<_> = parameters.map(|ty| inner.func.add_param(inner.block, types.repr(ty), None)).collect();
+    let result = inner.ins(Op::CallDelegate, &args, inner.func.result);
+    inner.ret(result);
+    Ok(b.ins(Op::Lambda(b.module.add(function)), &[delegate], Ty::DELEGATE))
+}

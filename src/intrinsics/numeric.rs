@@ -1,0 +1,39 @@
+//! The numeric leaves that a `.builtins` mapping cannot express.
+
+use super::{Call, Expansion};
+use crate::ir::{Binary, Effects, Op};
+use crate::types::Ty;
+
+pub fn expand(call: &mut Call, class: &str) -> Expansion {
+    let (types, result) = (call.types(), call.result());
+    let b = &mut *call.b;
+    let is_vector_api = class.starts_with("Runtime.Intrinsics.") || class == "Numerics.Vector";
+    let for_floats = |name: &str, ty: Ty| format!("{name}{}", if ty == Ty::F32 { "f" } else { "" });
+    if let Some((element, bytes)) = types.lanes(call.method.owner) {
+        return Ok(match call.name {
+            "get_Count" => Some(b.int((bytes / types.size(element)) as i32)),
+            "get_IsSupported" => Some(b.bool(true)),
+            _ => None,
+        });
+    }
+    Ok(Some(match (class, call.name, call.args) {
+        // The library's own scalar fallbacks then take over.
+        (_, "get_IsSupported" | "get_IsHardwareAccelerated", []) if is_vector_api => b.bool(false),
+        ("Runtime.Intrinsics.Vector64" | "Runtime.Intrinsics.Vector128" | "Runtime.Intrinsics.Vector256" | "Runtime.Intrinsics.Vector512", ..) => {
+            return Ok(None);
+        }
+        // Every processor that runs CUDA's driver fuses this.
+        ("Single" | "Double", "MultiplyAddEstimate", args) => b.native(&for_floats("fma", result), Effects::NONE, args, result),
+        ("Math" | "MathF", "SinCos", &[x]) => {
+            let pair = ["sin", "cos"].map(|name| b.native(&for_floats(name, b.ty(x)), Effects::NONE, &[x], b.ty(x)));
+            b.ins(Op::Aggregate, &pair, result)
+        }
+        ("Math" | "MathF", "ModF", args) => b.native(&for_floats("modf", result), Effects::MEMORY, args, result),
+        ("Math", "BigMul", &[left, right, low]) if types.pointee(b.ty(low)) == Some(result) => {
+            let product = b.binary(Binary::Mul, left, right);
+            b.store(low, product);
+            b.native(if result.is_signed() { "__mul64hi" } else { "__umul64hi" }, Effects::NONE, &[left, right], result)
+        }
+        _ => return Ok(None),
+    }))
+}

@@ -1,0 +1,187 @@
+//! What the runtime itself answers about objects and types, answered at compile time.
+
+use super::{Call, Expansion};
+use crate::diag::Result;
+use crate::ir::{Binary, Builder, Compare, Op, Value};
+use crate::refuse;
+use crate::types::{Category, Field, Storage, Ty, Types};
+
+pub fn expand(call: &mut Call, class: &str) -> Expansion {
+    let (types, result) = (call.types(), call.result());
+    let argument = call.type_arguments().first().copied();
+    let b = &mut *call.b;
+    Ok(Some(match (class, call.name, call.args, argument) {
+        ("Object", ".ctor", ..) | ("GC", "KeepAlive" | "SuppressFinalize", ..) => b.nothing(),
+        ("Object", "GetType", &[object], _) => match (types.as_array(b.ty(object)), b.ty(object)) {
+            // Only asked by library code that rules out covariant arrays, which the device does not tell apart.
+            (Some((element, rank)), _) if types.is_library(b.func.method.owner) => {
+                let declared = [types.arguments(b.func.method.owner), types.items(b.func.method.arguments)].concat();
+                b.type_id(types.array(declared.into_iter().find(|&ty| types.repr(ty) == element).unwrap_or(element), rank))
+            }
+            (Some(_), _) | (_, Ty::DELEGATE) => refuse!(UnsupportedOperation, "an array or a delegate does not know its type on the device"),
+            _ => b.type_of(object),
+        },
+        ("Object", "ReferenceEquals", &[left, right], _) if ![left, right].iter().any(|&value| b.ty(value) == Ty::DELEGATE) => {
+            let [left, right] = [left, right].map(|value| {
+                let address = b.identity(value);
+                b.convert(address, types.object_pointer())
+            });
+            b.compare(Compare::Eq, left, right)
+        }
+        ("Delegate" | "MulticastDelegate", "op_Equality" | "op_Inequality", &[left, right], _) => {
+            let [target, method] = [0, 1].map(|field| {
+                let (left, right) = (b.extract(left, field), b.extract(right, field));
+                b.compare(Compare::Eq, left, right)
+            });
+            let same = b.binary(Binary::And, target, method);
+            if call.name == "op_Equality" { same } else { b.not(same) }
+        }
+        ("Type" | "RuntimeType", ..) => return expand_type(call),
+        ("Enum" | "ValueType", ..) => return expand_boxed(call),
+        ("Runtime.CompilerServices.RuntimeHelpers", name, args, _) => match (name, args, argument) {
+            ("IsReferenceOrContainsReferences", [], Some(ty)) => b.bool(types.holds_references(ty)?),
+            ("IsBitwiseEquatable" | "IsKnownConstant", ..) => b.bool(false),
+            ("EnsureSufficientExecutionStack", ..) => b.nothing(),
+            ("EnumEquals", &[left, right], _) => b.compare(Compare::Eq, left, right),
+            ("EnumCompareTo", &[left, right], Some(ty)) => call_on_value(b, underlying(types, ty), "CompareTo", left, &[right])?,
+            _ => return Ok(None),
+        },
+        ("Activator", "CreateInstance", [], Some(ty)) => create_instance(b, ty)?,
+        ("Collections.Generic.EqualityComparer`1", "get_Default", [], Some(ty)) => singleton(b, comparer(types, ty, "EqualityComparer", "IEquatable`1")?, result),
+        ("Collections.Generic.Comparer`1", "get_Default", [], Some(ty)) => singleton(b, comparer(types, ty, "Comparer", "IComparable`1")?, result),
+        ("Collections.Generic.ArraySortHelper`1", "get_Default", [], Some(ty)) => {
+            let is_comparable = types.is_assignable(ty, types.system("IComparable`1", &[ty])?)?;
+            let name = format!("Collections.Generic.{}ArraySortHelper`1", if is_comparable { "Generic" } else { "" });
+            singleton(b, types.system(&name, &[ty])?, result)
+        }
+        // An iterator serves as its own first enumerator on the thread that made it. With two ids it never does.
+        ("Environment", "get_CurrentManagedThreadId", ..) if types.is_generated(b.func.method.owner) => {
+            b.int((types.method_name(b.func.method) == ".ctor").into())
+        }
+        _ => return Ok(None),
+    }))
+}
+
+fn expand_type(call: &mut Call) -> Expansion {
+    let (types, b) = (call.types(), &mut *call.b);
+    let known: Vec<Ty> = call.args.iter().map_while(|&arg| if let Op::TypeId(ty) = b.func[arg].op { Some(ty) } else { None }).collect();
+    Ok(Some(match (call.name, call.args, &known[..]) {
+        ("GetTypeFromHandle", &[handle], _) => handle,
+        ("op_Equality", &[left, right], _) => b.compare(Compare::Eq, left, right),
+        ("op_Inequality", &[left, right], _) => b.compare(Compare::Ne, left, right),
+        ("get_IsValueType", _, &[ty]) => b.bool(!types.is_reference(ty) && types.def(ty).is_some()),
+        ("get_IsPrimitive", _, &[ty]) => b.bool(ty.primitive().is_some() && ty != Ty::VOID),
+        ("get_IsEnum", _, &[ty]) => b.bool(matches!(types.category(ty), Some(Category::Enum(_)))),
+        ("get_IsGenericType", _, &[ty]) => b.bool(!types.arguments(ty).is_empty()),
+        ("GetEnumUnderlyingType", _, &[ty]) => b.type_id(underlying(types, ty)),
+        ("IsAssignableTo", _, &[from, to]) | ("IsAssignableFrom", _, &[to, from]) => {
+            b.bool(types.is_assignable(from, to)? || types.nullable_of(to) == Some(from))
+        }
+        _ => refuse!(HostOnly, "'{}' is reflection, which cannot run on the device; only 'typeof' and '==' on types can", call.display()),
+    }))
+}
+
+fn underlying(types: &Types, ty: Ty) -> Ty {
+    match types.category(ty) {
+        Some(Category::Enum(primitive)) => Ty::of(primitive),
+        _ => ty,
+    }
+}
+
+/// The methods that structs and enums inherit, where the box is in sight.
+fn expand_boxed(call: &mut Call) -> Expansion {
+    let (types, display) = (call.types(), call.display());
+    let b = &mut *call.b;
+    let Some(ty) = call.args.first().filter(|_| call.signature.has_this).and_then(|&this| b.exact_type(this)) else {
+        refuse!(UnsupportedOperation, "'{display}' needs reflection here; for a struct, implement IEquatable<T> or make it a record struct");
+    };
+    let value_in = |b: &mut Builder, object| {
+        let address = b.unboxed(object, ty);
+        b.load(address)
+    };
+    let (this, is_enum) = (value_in(b, call.args[0]), underlying(types, ty) != ty);
+    Ok(Some(match (call.name, &call.args[1..]) {
+        ("Equals", &[other]) if types.is_scalar(b.ty(other)) => {
+            let is_same_type = b.ins(Op::IsInstance(ty), &[other], Ty::BOOL);
+            let compare = |b: &mut Builder| {
+                let other = value_in(b, other);
+                fields_equal(b, ty, this, other)
+            };
+            b.conditional(is_same_type, compare, |b| Ok(b.bool(false)))?
+        }
+        ("HasFlag", &[flag]) if b.exact_type(flag) == Some(ty) => {
+            let flag = value_in(b, flag);
+            let [this, flag] = [this, flag].map(|value| b.convert(value, Ty::integer(b.ty(value).bits().max(32), false)));
+            let common = b.binary(Binary::And, this, flag);
+            b.compare(Compare::Eq, common, flag)
+        }
+        ("CompareTo", &[other]) if b.exact_type(other) == Some(ty) => {
+            let other = value_in(b, other);
+            call_on_value(b, underlying(types, ty), "CompareTo", this, &[other])?
+        }
+        ("GetHashCode", []) if is_enum => call_on_value(b, underlying(types, ty), "GetHashCode", this, &[])?,
+        _ => refuse!(UnsupportedOperation, "'{display}' needs reflection; override it in '{}'", types.display(ty)),
+    }))
+}
+
+/// Calls a method of a primitive whose parameters are all of that type.
+fn call_on_value(b: &mut Builder, ty: Ty, name: &str, this: Value, others: &[Value]) -> Result<Value> {
+    let method = b.types().find_method(ty, name, &[], &vec![ty; others.len()])?;
+    let this = b.spill(this);
+    b.call(method, &[&[this], others].concat())
+}
+
+/// `ValueType.Equals`: each field's own `Equals`.
+fn fields_equal(b: &mut Builder, declared: Ty, left: Value, right: Value) -> Result<Value> {
+    let (types, ty) = (b.types(), b.ty(left));
+    if ty.is_float() {
+        return call_on_value(b, ty, "Equals", left, &[right]);
+    }
+    if ty.primitive().is_some() {
+        return Ok(b.compare(Compare::Eq, left, right));
+    }
+    let layout = types.layout(ty)?;
+    if layout.storage != Storage::Fields || layout.holds_pointers || !types.methods_named(declared, "Equals").is_empty() {
+        refuse!(UnsupportedOperation, "the default Equals of a struct that holds a '{}' needs reflection; implement IEquatable<T>", types.display(declared));
+    }
+    let mut all = b.bool(true);
+    for index in 0..layout.fields.len() as u32 {
+        let (left, right) = (b.extract(left, index), b.extract(right, index));
+        let equal = fields_equal(b, types.field(Field { owner: ty, index }).declared, left, right)?;
+        all = b.binary(Binary::And, all, equal);
+    }
+    Ok(all)
+}
+
+/// `new T()`.
+fn create_instance(b: &mut Builder, ty: Ty) -> Result<Value> {
+    let types = b.types();
+    let constructor = types.find_method(ty, ".ctor", &[], &[]);
+    types.layout(types.storage_of(ty))?;
+    if types.is_reference(ty) {
+        let object = b.new_object(ty);
+        return b.call(constructor?, &[object]).map(|_| object);
+    }
+    let zero = b.zero(types.repr(ty));
+    let value = b.spill(zero);
+    if let Ok(constructor) = constructor {
+        b.call(constructor, &[value])?;
+    }
+    Ok(b.load(value))
+}
+
+/// The class that .NET picks for a default comparer.
+fn comparer(types: &Types, ty: Ty, kind: &str, interface: &str) -> Result<Ty> {
+    let (prefix, argument) = match types.nullable_of(ty) {
+        _ if types.is_assignable(ty, types.system(interface, &[ty])?)? => ("Generic", ty),
+        Some(inner) => ("Nullable", inner),
+        None if underlying(types, ty) != ty => ("Enum", ty),
+        None => ("Object", ty),
+    };
+    types.system(&format!("Collections.Generic.{prefix}{kind}`1"), &[argument])
+}
+
+fn singleton(b: &mut Builder, class: Ty, ty: Ty) -> Value {
+    let object = b.global(b.module.object_literal("comparer", class, &[]));
+    b.convert(object, ty)
+}

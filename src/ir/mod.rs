@@ -1,0 +1,317 @@
+//! Monomorphic, typed SSA with block parameters.
+//!
+//! An instruction is the [`Value`] that it defines. Constants, addresses of slots and the like *float*: they are in no
+//! block and can be used anywhere. Every type is a representation (see [`crate::types::Types::repr`]).
+
+mod builder;
+pub mod eval;
+mod fold;
+mod graph;
+mod managed;
+mod module;
+mod op;
+mod print;
+mod text;
+mod verify;
+
+use crate::types::{Method, Ty};
+pub use builder::Builder;
+pub use graph::{Graph, Loop, reverse_postorder};
+pub use module::{FuncId, Global, GlobalId, Loc, Module, Options, Place, Summary, Usage};
+pub use op::{Access, Binary, Compare, Effects, Fault, Native, NativeForm, Op, Register};
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+use std::ops::{Index, IndexMut};
+use std::rc::Rc;
+pub use text::{Message, Part};
+pub use verify::verify;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Value(pub u32);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Block(pub u32);
+
+pub type Values = SmallVec<[Value; 3]>;
+
+/// A variable of the source. Values of one variable share one allocation, which tells namesakes apart.
+pub type Name = Rc<str>;
+
+#[derive(Clone, Debug)]
+pub struct Inst {
+    pub op: Op,
+    pub args: Values,
+    pub ty: Ty,
+    pub loc: Loc,
+    pub name: Option<Name>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Edge {
+    pub to: Block,
+    pub args: Vec<Value>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum ExitKind {
+    Jump,
+    /// To the first edge if the value is true.
+    Branch,
+    /// One edge per case, then the default.
+    Switch(Vec<u64>),
+    Return,
+    #[default]
+    Unreachable,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Exit {
+    pub kind: ExitKind,
+    pub value: Option<Value>,
+    pub edges: Vec<Edge>,
+    pub loc: Loc,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct BlockData {
+    pub params: Vec<Value>,
+    pub insts: Vec<Value>,
+    pub exit: Exit,
+}
+
+#[derive(Clone, Debug)]
+pub struct Function {
+    /// The method that it came from, or that it was made for.
+    pub method: Method,
+    /// What sets a derived function apart from that method's own: `body`, `dispatch`.
+    pub role: Option<&'static str>,
+    /// A name for the output, where the method's would mislead.
+    pub label: Option<String>,
+    pub result: Ty,
+    /// The first is the entry, which no edge leads to. Its parameters are the function's.
+    pub blocks: Vec<BlockData>,
+    pub values: Vec<Inst>,
+    constants: FxHashMap<(Op, Ty), Value>,
+    replacements: FxHashMap<Value, Value>,
+}
+
+impl Value {
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+impl Block {
+    pub const ENTRY: Block = Block(0);
+
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+impl Exit {
+    pub fn jump(to: Block, args: Vec<Value>, loc: Loc) -> Exit {
+        Exit { kind: ExitKind::Jump, value: None, edges: vec![Edge { to, args }], loc }
+    }
+
+    pub fn operands(&self) -> impl Iterator<Item = Value> {
+        self.value.iter().chain(self.edges.iter().flat_map(|edge| &edge.args)).copied()
+    }
+
+    pub fn operands_mut(&mut self) -> impl Iterator<Item = &mut Value> {
+        self.value.iter_mut().chain(self.edges.iter_mut().flat_map(|edge| &mut edge.args))
+    }
+
+    /// The edge taken when the value is these bits.
+    pub fn edge_for(&self, bits: u64) -> &Edge {
+        &self.edges[match &self.kind {
+            ExitKind::Branch => usize::from(bits == 0),
+            ExitKind::Switch(cases) => cases.iter().position(|&case| case == bits).unwrap_or(cases.len()),
+            _ => 0,
+        }]
+    }
+}
+
+impl Function {
+    pub fn new(method: Method, role: Option<&'static str>, result: Ty) -> Function {
+        let (constants, replacements) = Default::default();
+        Function { method, role, label: None, result, blocks: vec![BlockData::default()], values: Vec::new(), constants, replacements }
+    }
+
+    pub fn params(&self) -> &[Value] {
+        &self.blocks[0].params
+    }
+
+    pub fn block_ids(&self) -> impl Iterator<Item = Block> + use<> {
+        (0..self.blocks.len() as u32).map(Block)
+    }
+
+    /// The instructions of all blocks.
+    pub fn insts(&self) -> impl Iterator<Item = Value> {
+        self.blocks.iter().flat_map(|block| &block.insts).copied()
+    }
+
+    /// Each use of a value.
+    pub fn operands(&self) -> impl Iterator<Item = Value> {
+        let of_insts = self.insts().flat_map(|inst| &self[inst].args).copied();
+        of_insts.chain(self.blocks.iter().flat_map(|block| block.exit.operands()))
+    }
+
+    pub fn has(&self, wanted: impl Fn(&Op) -> bool) -> bool {
+        self.insts().any(|inst| wanted(&self[inst].op))
+    }
+
+    pub fn size(&self) -> usize {
+        self.blocks.iter().map(|block| block.insts.len() + 1).sum()
+    }
+
+    pub fn use_counts(&self) -> Vec<u32> {
+        let mut counts = vec![0; self.values.len()];
+        self.operands().for_each(|value| counts[value.index()] += 1);
+        counts
+    }
+
+    /// The block that defines each value; `None` for those that float or were removed.
+    pub fn homes(&self) -> Vec<Option<Block>> {
+        let mut homes = vec![None; self.values.len()];
+        for block in self.block_ids() {
+            self[block].params.iter().chain(&self[block].insts).for_each(|value| homes[value.index()] = Some(block));
+        }
+        homes
+    }
+
+    pub fn add_block(&mut self) -> Block {
+        self.blocks.push(BlockData::default());
+        Block(self.blocks.len() as u32 - 1)
+    }
+
+    /// Makes a value that is in no block yet.
+    pub fn add(&mut self, op: Op, args: &[Value], ty: Ty, loc: Loc) -> Value {
+        self.values.push(Inst { op, args: args.into(), ty, loc, name: None });
+        Value(self.values.len() as u32 - 1)
+    }
+
+    pub fn add_param(&mut self, block: Block, ty: Ty, name: Option<Name>) -> Value {
+        let param = self.add(Op::Param, &[], ty, Loc::NONE);
+        self[param].name = name;
+        self[block].params.push(param);
+        param
+    }
+
+    /// Equal constants are one value.
+    pub fn constant(&mut self, op: Op, ty: Ty) -> Value {
+        debug_assert!(op.is_constant());
+        if let Some(&known) = self.constants.get(&(op.clone(), ty)) {
+            return known;
+        }
+        let value = self.add(op.clone(), &[], ty, Loc::NONE);
+        self.constants.insert((op, ty), value);
+        value
+    }
+
+    pub fn zero(&mut self, ty: Ty) -> Value {
+        self.constant(Op::Const(0), ty)
+    }
+
+    pub fn bits(&self, value: Value) -> Option<u64> {
+        match self[value].op {
+            Op::Const(bits) => Some(bits),
+            _ => None,
+        }
+    }
+
+    /// Gives a value a variable's name, unless it has one.
+    pub fn suggest_name(&mut self, value: Value, name: Option<Name>) {
+        if self[value].name.is_none() && !self[value].op.is_constant() {
+            self[value].name = name;
+        }
+    }
+
+    /// Takes effect for [`Function::resolve`] at once, and in operands at [`Function::apply_replacements`].
+    pub fn replace(&mut self, old: Value, new: Value) {
+        let new = self.resolve(new);
+        debug_assert_eq!(self[old].ty, self[new].ty, "{:?} replaced by {:?}", self[old], self[new]);
+        if old != new {
+            self.suggest_name(new, self[old].name.clone());
+            self.replacements.insert(old, new);
+        }
+    }
+
+    pub fn resolve(&mut self, value: Value) -> Value {
+        let mut last = value;
+        while let Some(&next) = self.replacements.get(&last) {
+            last = next;
+        }
+        // Shorten the chain, or a long one would be walked once per use.
+        let mut link = value;
+        while link != last {
+            link = self.replacements.insert(link, last).unwrap_or(last);
+        }
+        last
+    }
+
+    pub fn resolve_args(&mut self, inst: Value) {
+        for position in 0..self[inst].args.len() {
+            self[inst].args[position] = self.resolve(self[inst].args[position]);
+        }
+    }
+
+    pub fn resolve_exit(&mut self, block: Block) {
+        let mut exit = std::mem::take(&mut self[block].exit);
+        exit.operands_mut().for_each(|value| *value = self.resolve(*value));
+        self[block].exit = exit;
+    }
+
+    pub fn apply_replacements(&mut self) {
+        if self.replacements.is_empty() {
+            return;
+        }
+        for block in self.block_ids() {
+            for position in 0..self[block].insts.len() {
+                self.resolve_args(self[block].insts[position]);
+            }
+            self.resolve_exit(block);
+        }
+        self.replacements.clear();
+    }
+
+    /// A pointer without the casts around it.
+    pub fn uncast(&self, mut value: Value) -> Value {
+        while self[value].op == Op::Convert && self[self[value].args[0]].ty.primitive().is_none() {
+            value = self[value].args[0];
+        }
+        value
+    }
+
+    /// The value that an address is computed from, by casts, fields and indexing.
+    pub fn base(&self, mut value: Value) -> Value {
+        loop {
+            value = self.uncast(value);
+            match self[value].op {
+                Op::FieldAddress(_) | Op::Index => value = self[value].args[0],
+                _ => return value,
+            }
+        }
+    }
+}
+
+macro_rules! indexed_by {
+    ($id:ty, $table:ident, $item:ty) => {
+        impl Index<$id> for Function {
+            type Output = $item;
+
+            fn index(&self, id: $id) -> &$item {
+                &self.$table[id.index()]
+            }
+        }
+
+        impl IndexMut<$id> for Function {
+            fn index_mut(&mut self, id: $id) -> &mut $item {
+                &mut self.$table[id.index()]
+            }
+        }
+    };
+}
+
+indexed_by!(Value, values, Inst);
+indexed_by!(Block, blocks, BlockData);

@@ -1,0 +1,270 @@
+//! What the functions of one compilation share: each other, constant data and source locations.
+
+use super::{Effects, Function, Op, Value};
+use crate::diag::{Diagnostic, Problem, Span};
+use crate::types::{Def, Interner, Memo, Method, Ty, Types};
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct FuncId(pub u32);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct GlobalId(pub u32);
+
+/// A statement of a method, and the calls that it was inlined through.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Loc(u32);
+
+impl Loc {
+    pub const NONE: Loc = Loc(0);
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Place {
+    pub method: Method,
+    /// In the IL.
+    pub offset: u32,
+    pub inlined_at: Loc,
+}
+
+/// Constant data in the satellite.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Global {
+    pub name: Rc<str>,
+    pub ty: Ty,
+    /// The number of elements, if it is an array.
+    pub count: Option<u32>,
+    /// A string's characters run on past the size of its type.
+    pub bytes: Vec<u8>,
+    /// The constants that stand at some offsets in place of the 8 bytes there.
+    pub links: BTreeMap<u32, Op>,
+    pub in_constant_memory: bool,
+}
+
+/// What a function does with the memory that the pointers in one value lead to.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Usage {
+    pub reads: bool,
+    pub writes: bool,
+    /// Stores the pointers, or otherwise loses track of them.
+    pub captures: bool,
+    pub returns: bool,
+    /// Hands the pointers to the threads of a parallel loop.
+    pub shares: bool,
+    /// Reads or writes through pointers that it loaded from that memory.
+    pub reads_deep: bool,
+    pub writes_deep: bool,
+    /// Loses track of such a loaded pointer, or returns it.
+    pub captures_deep: bool,
+    /// Stores a pointer into that memory, at any depth.
+    pub links: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Summary {
+    pub effects: Effects,
+    pub params: Vec<Usage>,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Options {
+    /// Whether indices, null references, casts and divisors are checked.
+    pub checked: bool,
+}
+
+#[derive(Clone, Default)]
+struct Entry {
+    method: Option<Method>,
+    body: Option<Rc<Function>>,
+    summary: Option<Rc<Summary>>,
+}
+
+pub struct Module<'a> {
+    pub types: &'a Types<'a>,
+    pub options: Options,
+    functions: RefCell<Vec<Entry>>,
+    declared: Memo<Method, FuncId>,
+    globals: RefCell<Vec<Rc<Global>>>,
+    literals: Memo<Global, GlobalId>,
+    places: Interner<Place>,
+    statements: Memo<Def, Rc<[(u32, Span)]>>,
+}
+
+impl<'a> Module<'a> {
+    pub fn new(types: &'a Types<'a>, options: Options) -> Module<'a> {
+        let (functions, declared, globals, literals, places, statements) = Default::default();
+        Module { types, options, functions, declared, globals, literals, places, statements }
+    }
+
+    fn add_entry(&self, entry: Entry) -> FuncId {
+        let mut functions = self.functions.borrow_mut();
+        functions.push(entry);
+        FuncId(functions.len() as u32 - 1)
+    }
+
+    /// The function for a method, which need not have a body yet.
+    pub fn declare(&self, method: Method) -> FuncId {
+        self.declared.get(method, || self.add_entry(Entry { method: Some(method), ..Entry::default() }))
+    }
+
+    /// Adds a function that is no method's own.
+    pub fn add(&self, function: Function) -> FuncId {
+        self.add_entry(Entry { body: Some(Rc::new(function)), ..Entry::default() })
+    }
+
+    pub fn method(&self, id: FuncId) -> Option<Method> {
+        self.functions.borrow()[id.0 as usize].method
+    }
+
+    pub fn body(&self, id: FuncId) -> Option<Rc<Function>> {
+        self.functions.borrow()[id.0 as usize].body.clone()
+    }
+
+    /// A function of the closed world, all of which have bodies.
+    pub fn function(&self, id: FuncId) -> Rc<Function> {
+        self.body(id).expect("a reachable function has a body")
+    }
+
+    pub fn define(&self, id: FuncId, function: Function) {
+        self.functions.borrow_mut()[id.0 as usize].body = Some(Rc::new(function));
+    }
+
+    /// Changes a copy of a function, so that the old one can be read meanwhile.
+    pub fn edit<T>(&self, id: FuncId, change: impl FnOnce(&mut Function) -> T) -> T {
+        let mut function = Function::clone(&self.function(id));
+        let result = change(&mut function);
+        self.define(id, function);
+        result
+    }
+
+    pub fn summary(&self, id: FuncId) -> Option<Rc<Summary>> {
+        self.functions.borrow()[id.0 as usize].summary.clone()
+    }
+
+    pub fn set_summary(&self, id: FuncId, summary: Summary) {
+        self.functions.borrow_mut()[id.0 as usize].summary = Some(Rc::new(summary));
+    }
+
+    pub fn effects_of(&self, id: FuncId) -> Effects {
+        self.summary(id).map_or(Effects::UNKNOWN, |summary| summary.effects)
+    }
+
+    pub fn effects(&self, op: &Op) -> Effects {
+        op.callees().iter().fold(op.own_effects(), |effects, &callee| effects | self.effects_of(callee))
+    }
+
+    /// Adds data that has an identity of its own.
+    pub fn add_global(&self, global: Global) -> GlobalId {
+        let mut globals = self.globals.borrow_mut();
+        globals.push(Rc::new(global));
+        GlobalId(globals.len() as u32 - 1)
+    }
+
+    /// Adds data that can be shared with its equals.
+    pub fn literal(&self, global: Global) -> GlobalId {
+        self.literals.get(global.clone(), || self.add_global(global))
+    }
+
+    pub fn global(&self, id: GlobalId) -> Rc<Global> {
+        self.globals.borrow()[id.0 as usize].clone()
+    }
+
+    /// An object whose fields start with these bytes and are zero after them.
+    pub fn object_literal(&self, name: &str, class: Ty, fields: &[u8]) -> GlobalId {
+        let ty = self.types.image(class);
+        let mut bytes = [&[0; 8], fields].concat();
+        bytes.resize(bytes.len().max(self.types.size(ty) as usize), 0);
+        let links = [(0, Op::TypeId(class))].into();
+        self.literal(Global { name: name.into(), ty, count: None, bytes, links, in_constant_memory: false })
+    }
+
+    pub fn string_literal(&self, units: &[u16]) -> GlobalId {
+        let text = units.iter().chain(&[0]).flat_map(|unit| unit.to_le_bytes());
+        let fields: Vec<u8> = (units.len() as u32).to_le_bytes().into_iter().chain(text).collect();
+        self.object_literal("text", self.types.string, &fields)
+    }
+
+    /// The text of a value that is a constant string.
+    pub fn string(&self, func: &Function, value: Value) -> Option<String> {
+        let Op::Global(id) = func[func.uncast(value)].op else { return None };
+        self.string_units(id).map(|units| String::from_utf16_lossy(&units))
+    }
+
+    pub fn string_units(&self, id: GlobalId) -> Option<Vec<u16>> {
+        let global = self.global(id);
+        (self.types.imaged(global.ty) == Some(self.types.string)).then(|| {
+            let length = super::eval::from_bytes(Ty::U32, &global.bytes[8..]) as usize;
+            global.bytes[12..].as_chunks().0.iter().take(length).map(|&unit| u16::from_le_bytes(unit)).collect()
+        })
+    }
+
+    pub fn loc(&self, place: Place) -> Loc {
+        Loc(self.places.intern(place) + 1)
+    }
+
+    pub fn place(&self, loc: Loc) -> Option<Place> {
+        loc.0.checked_sub(1).map(|id| self.places.get(id))
+    }
+
+    /// From the innermost method outwards.
+    pub fn places(&self, loc: Loc) -> impl Iterator<Item = Place> {
+        std::iter::successors(self.place(loc), |place| self.place(place.inlined_at))
+    }
+
+    /// Where each statement of a method starts in its IL, in order; empty without a PDB.
+    pub fn statements(&self, method: Def) -> Rc<[(u32, Span)]> {
+        let read = || self.types.assembly(method).pdb.as_ref().map(|pdb| pdb.sequence_points(method.row()));
+        self.statements.get(method, || read().unwrap_or_default().into())
+    }
+
+    pub fn span(&self, place: Place) -> Option<Span> {
+        let statements = self.statements(place.method.def);
+        let after = statements.partition_point(|(offset, _)| *offset <= place.offset);
+        statements.get(after.saturating_sub(1)).map(|(_, span)| span.clone())
+    }
+
+    /// The innermost place that is in the user's own code.
+    pub fn user_place(&self, loc: Loc) -> Option<Place> {
+        let written = |place: &Place| !self.types.is_library(place.method.owner) && !self.is_compiler_helper(place.method);
+        self.places(loc).find(written)
+    }
+
+    /// A method that the C# compiler adds to assemblies, as part of its own library.
+    pub fn is_compiler_helper(&self, method: Method) -> bool {
+        self.types.is(method.owner, "<PrivateImplementationDetails>")
+    }
+
+    /// Puts a problem at the user's line. `locs` are where it is, then each call on the way from the entry point.
+    pub fn locate(&self, problem: Problem, locs: &[Loc]) -> Diagnostic {
+        const MAX_NOTES: usize = 12;
+        let places: Vec<_> = locs.iter().flat_map(|&loc| self.places(loc)).collect();
+        let in_library = |place: &Place| self.types.is_library(place.method.owner) || self.is_compiler_helper(place.method);
+        let Some(own) = places.iter().position(|place| !in_library(place)) else { return problem.into() };
+        let name = |place: &Place| self.types.display_method(place.method);
+        let mut notes = Vec::new();
+        match own {
+            0 => {}
+            1 => notes.push(format!("inside {}, which this line calls", name(&places[0]))),
+            _ => notes.push(format!("inside {}, which this line reaches through {}", name(&places[0]), name(&places[own - 1]))),
+        }
+        let mut callers = places[own..].to_vec();
+        callers.retain(|place| !in_library(place));
+        for pair in callers.windows(2).take(MAX_NOTES) {
+            let at = self.span(pair[1]).map(|span| format!(" at {span}")).unwrap_or_default();
+            notes.push(format!("in {}, called from {}{at}", name(&pair[0]), name(&pair[1])));
+        }
+        let span = self.span(places[own]).unwrap_or_else(|| {
+            let assembly = self.types.assembly(places[own].method.def);
+            let advice = if assembly.pdb.is_none() { "; for line numbers, build with <DebugType>portable</DebugType> and keep the .pdb beside the .dll" } else { "" };
+            notes.insert(0, format!("in {}{advice}", name(&places[own])));
+            Span::file(&assembly.path)
+        });
+        Diagnostic { notes, ..problem.at(span) }
+    }
+
+    pub fn start_of(&self, method: Method) -> Loc {
+        self.loc(Place { method, offset: 0, inlined_at: Loc::NONE })
+    }
+}

@@ -1,0 +1,300 @@
+//! The operations, and what each can do besides computing its result.
+
+use super::{FuncId, GlobalId, Message};
+use crate::diag::Problem;
+use crate::types::{Field, FieldRef, Method, Ty};
+use std::rc::Rc;
+
+/// Both operands have the result's type, except that a shift count is an `int`. Integers wrap and counts are masked.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Binary {
+    Add,
+    Sub,
+    Mul,
+    Div,
+    Rem,
+    And,
+    Or,
+    Xor,
+    Shl,
+    Shr,
+    /// A signed addition that is known not to overflow.
+    AddExact,
+}
+
+/// As in C: only `Ne` is true of a NaN.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Compare {
+    Eq,
+    Ne,
+    Lt,
+    Le,
+    Gt,
+    Ge,
+}
+
+impl Compare {
+    /// The opposite, if no operand is a NaN.
+    pub fn negated(self) -> Compare {
+        use Compare::*;
+        [Ne, Eq, Ge, Gt, Le, Lt][self as usize]
+    }
+
+    pub fn swapped(self) -> Compare {
+        use Compare::*;
+        [Eq, Ne, Gt, Ge, Lt, Le][self as usize]
+    }
+
+    pub fn is_equality(self) -> bool {
+        matches!(self, Compare::Eq | Compare::Ne)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Register {
+    ThreadIdx,
+    BlockIdx,
+    BlockDim,
+    GridDim,
+}
+
+impl Register {
+    pub const ALL: [Register; 4] = [Register::ThreadIdx, Register::BlockIdx, Register::BlockDim, Register::GridDim];
+
+    pub fn name(self) -> &'static str {
+        ["threadIdx", "blockIdx", "blockDim", "gridDim"][self as usize]
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Access {
+    Plain,
+    Volatile,
+    Unaligned,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Effects(u16);
+
+impl Effects {
+    pub const NONE: Effects = Effects(0);
+    pub const READS: Effects = Effects(1);
+    pub const WRITES: Effects = Effects(1 << 1);
+    pub const FAULTS: Effects = Effects(1 << 2);
+    /// Depends on which thread runs it.
+    pub const LANE: Effects = Effects(1 << 3);
+    /// Convergent: waits for other threads, and so is never duplicated.
+    pub const SYNCS: Effects = Effects(1 << 4);
+    pub const SYNCS_GRID: Effects = Effects(1 << 5);
+    pub const ALLOCATES: Effects = Effects(1 << 6);
+    pub const PRINTS: Effects = Effects(1 << 7);
+    /// Takes the thread's `hyb::context`.
+    pub const CONTEXT: Effects = Effects(1 << 8);
+    /// Calls through an object or a delegate that is not known.
+    pub const DISPATCHES: Effects = Effects(1 << 9);
+    pub const LOOPS_IN_PARALLEL: Effects = Effects(1 << 10);
+    pub const RECURSES: Effects = Effects(1 << 11);
+    /// Reads a `y` or `z` index.
+    pub const PLANAR: Effects = Effects(1 << 12);
+    /// Runs native code that we know nothing about.
+    pub const FOREIGN: Effects = Effects(1 << 13);
+
+    pub const MEMORY: Effects = Effects(Self::READS.0 | Self::WRITES.0);
+    /// Those that keep an instruction alive though its result is not used.
+    pub const OBSERVABLE: Effects = Effects(Self::WRITES.0 | Self::FAULTS.0 | Self::SYNCS.0 | Self::PRINTS.0);
+    /// What a callee that is not known yet may do. The final summaries are computed when all are known.
+    pub const UNKNOWN: Effects = Effects(Self::READS.0 | Self::OBSERVABLE.0 | Self::ALLOCATES.0);
+
+    pub fn any(self, of: Effects) -> bool {
+        self.0 & of.0 != 0
+    }
+
+    pub fn without(self, these: Effects) -> Effects {
+        Effects(self.0 & !these.0)
+    }
+
+    pub fn when(self, condition: bool) -> Effects {
+        if condition { self } else { Effects::NONE }
+    }
+}
+
+impl std::ops::BitOr for Effects {
+    type Output = Effects;
+
+    fn bitor(self, other: Effects) -> Effects {
+        Effects(self.0 | other.0)
+    }
+}
+
+impl std::ops::BitOrAssign for Effects {
+    fn bitor_assign(&mut self, other: Effects) {
+        self.0 |= other.0;
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum NativeForm {
+    Function,
+    /// Called on its first argument.
+    Member,
+    /// An expression with no arguments.
+    Constant,
+    /// The name is PTX, with the result as `%0`.
+    Ptx,
+    /// Called only if its first argument is true, with the others.
+    Guarded,
+}
+
+/// Something that C++ provides.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Native {
+    pub name: Rc<str>,
+    pub form: NativeForm,
+    pub effects: Effects,
+    pub type_arguments: Vec<Ty>,
+    /// Functions as template arguments, after the types.
+    pub functions: Vec<FuncId>,
+    pub includes: Vec<String>,
+    /// A comment for the reader of the output.
+    pub note: Option<String>,
+}
+
+impl Native {
+    pub fn new(name: &str, effects: Effects) -> Native {
+        let (type_arguments, functions, includes) = Default::default();
+        Native { name: name.into(), form: NativeForm::Function, effects, type_arguments, functions, includes, note: None }
+    }
+}
+
+/// An exception, as far as the host needs it to throw one.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Fault {
+    pub exception: Ty,
+    /// An `ArgumentException`'s parameter name.
+    pub parameter: Option<Rc<str>>,
+    pub message: Message,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Op {
+    /// Integers are extended to 64 bits by their sign. 0 is also null, and the zeroed value of any aggregate.
+    Const(u64),
+    Global(GlobalId),
+    /// The `long` that stands for a declared type, in object headers and as a `System.Type`.
+    TypeId(Ty),
+    /// The `long` that stands for a method, in delegates and function pointers; true if it is called virtually.
+    MethodId(Method, bool),
+    /// A `RuntimeFieldHandle`, which only intrinsics can use.
+    FieldHandle(FieldRef),
+    /// The address of a static field, until it is known who supplies the value.
+    Static(FieldRef),
+    /// The address of this many values on the stack, zeroed when the function starts.
+    Slot(u32),
+    Param,
+
+    Negate,
+    /// Logical for `bool`, bitwise for integers.
+    Not,
+    Binary(Binary),
+    Compare(Compare),
+    Overflows(Binary),
+    /// Between scalars, as .NET converts them, but never to `bool`.
+    Convert,
+    /// Between scalars of one size.
+    Bitcast,
+    Select,
+    /// A struct, array or delegate from its fields.
+    Aggregate,
+    Extract(u32),
+    /// Of an inline array, the address of its first element.
+    FieldAddress(Field),
+    /// A pointer moved by a number of elements.
+    Index,
+    /// An `unsigned`; the axis is 0, 1 or 2.
+    Register(Register, u8),
+    /// Whether an object is not null and is of a declared type.
+    IsInstance(Ty),
+
+    Load(Access),
+    Store(Access),
+    /// Zeroed memory for a `long` number of values.
+    Allocate,
+    /// The block's shared memory for an `int` number of values. The number tells apart the sites of one method.
+    AllocateShared(u32),
+    /// Zeroes a slot again.
+    Clear,
+
+    Call(FuncId),
+    CallVirtual(Method),
+    /// Takes the delegate, then its arguments.
+    CallDelegate,
+    Native(Rc<Native>),
+    /// A function with its first arguments bound, for native code to call.
+    Lambda(FuncId),
+    /// Takes `from`, `to` and captures, and calls the function with each `long` in the range and the captures.
+    ParallelFor(FuncId),
+
+    /// A string that exists only for the host to format. Takes the message's values.
+    Text(Message),
+    /// A new exception, which can only be thrown. Takes the message's values.
+    Exception(Rc<Fault>),
+    /// Becomes a `Fault` once its operand is known.
+    Throw,
+    /// Ends the thread if its first operand is true. The message's values follow.
+    Fault(Rc<Fault>),
+    Print(Message),
+    /// An error if control can reach it.
+    Unsupported(Problem),
+    /// An error if its result is used.
+    Unrepresentable(Problem),
+}
+
+impl Op {
+    pub fn is_constant(&self) -> bool {
+        matches!(self, Op::Const(_) | Op::Global(_) | Op::TypeId(_) | Op::MethodId(..) | Op::FieldHandle(_) | Op::Static(_))
+    }
+
+    pub fn floats(&self) -> bool {
+        self.is_constant() || matches!(self, Op::Slot(_))
+    }
+
+    pub fn native(name: &str, effects: Effects) -> Op {
+        Op::Native(Rc::new(Native::new(name, effects)))
+    }
+
+    /// The functions that it may run.
+    pub fn callees(&self) -> &[FuncId] {
+        match self {
+            Op::Call(callee) | Op::Lambda(callee) | Op::ParallelFor(callee) => std::slice::from_ref(callee),
+            Op::Native(native) => &native.functions,
+            _ => &[],
+        }
+    }
+
+    /// The function that it passes operands to, the first such operand, and the parameter that this becomes.
+    pub fn binding(&self) -> Option<(FuncId, usize, usize)> {
+        match *self {
+            Op::Call(callee) | Op::Lambda(callee) => Some((callee, 0, 0)),
+            Op::ParallelFor(body) => Some((body, 2, 1)),
+            _ => None,
+        }
+    }
+
+    /// Without those of its callees.
+    pub fn own_effects(&self) -> Effects {
+        match self {
+            Op::Register(_, axis) => Effects::LANE | Effects::PLANAR.when(*axis > 0),
+            Op::Load(Access::Volatile) | Op::Store(Access::Volatile) => Effects::MEMORY,
+            Op::Load(_) => Effects::READS,
+            Op::Store(_) | Op::Clear => Effects::WRITES,
+            Op::Allocate => Effects::ALLOCATES | Effects::CONTEXT,
+            Op::AllocateShared(_) => Effects::ALLOCATES | Effects::LANE,
+            Op::CallVirtual(_) | Op::CallDelegate => Effects::UNKNOWN | Effects::DISPATCHES,
+            Op::Native(native) => native.effects,
+            Op::ParallelFor(_) => Effects::LOOPS_IN_PARALLEL,
+            Op::Throw | Op::Fault(_) | Op::Unsupported(_) => Effects::FAULTS | Effects::CONTEXT,
+            Op::Print(_) => Effects::PRINTS | Effects::READS | Effects::CONTEXT,
+            _ => Effects::NONE,
+        }
+    }
+}

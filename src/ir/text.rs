@@ -1,0 +1,83 @@
+//! Text that the host formats: what a kernel prints, and the messages of its exceptions.
+
+use super::{Builder, Op, Value, Values};
+use crate::types::{Field, Ty};
+use std::rc::Rc;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Part {
+    Literal(Rc<str>),
+    /// The next operand: its declared type, and what follows its index in a composite format, such as `,8:F2`.
+    Value(Ty, Rc<str>),
+    /// Text that we do not know, such as one of .NET's resources.
+    Unknown,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Message(pub Rc<[Part]>);
+
+impl Message {
+    pub fn new(parts: impl IntoIterator<Item = Part>) -> Message {
+        Message(parts.into_iter().collect())
+    }
+
+    /// From a format in which each `{}` is a value of the next type.
+    pub fn with_holes(format: &str, types: &[Ty]) -> Message {
+        let hole = |index: usize| types.get(index).map(|&ty| Part::Value(ty, "".into()));
+        Message::new(format.split("{}").enumerate().flat_map(|(index, text)| [Some(Part::Literal(text.into())), hole(index)]).flatten())
+    }
+
+    pub fn value_types(&self) -> impl Iterator<Item = Ty> {
+        self.0.iter().filter_map(|part| if let Part::Value(ty, _) = part { Some(*ty) } else { None })
+    }
+
+    /// As a .NET composite format; `None` if some of it is unknown.
+    pub fn format(&self) -> Option<String> {
+        let mut indices = 0..;
+        let text = |part: &Part| match part {
+            Part::Literal(text) => Some(text.replace('{', "{{").replace('}', "}}")),
+            Part::Value(_, spec) => Some(format!("{{{}{spec}}}", indices.next()?)),
+            Part::Unknown => None,
+        };
+        self.0.iter().map(text).collect()
+    }
+}
+
+impl Builder<'_> {
+    /// Takes into a message the constant strings, texts and boxes among its values. `None` if there are none.
+    pub(super) fn flatten(&mut self, message: &Message, values: &[Value]) -> Option<(Message, Values)> {
+        let (mut parts, mut kept) = (Vec::new(), Values::new());
+        let mut values = values.iter().copied();
+        for part in message.0.iter() {
+            let Part::Value(declared, spec) = part else {
+                parts.push(part.clone());
+                continue;
+            };
+            let value = values.next()?;
+            let (object, is_reference) = (self.func.uncast(value), self.types().is_reference(*declared));
+            let exact = self.exact_type(value).filter(|&exact| is_reference && exact != *declared);
+            match (&self.func[object].op, self.module.string(self.func, value), exact) {
+                (_, Some(text), _) if spec.is_empty() && is_reference => parts.push(Part::Literal(text.into())),
+                (Op::Const(0), ..) if spec.is_empty() && is_reference => {}
+                (Op::Text(inner), ..) if spec.is_empty() => {
+                    parts.extend(inner.0.iter().cloned());
+                    kept.extend(self.func[object].args.iter().copied());
+                }
+                (.., Some(exact)) if exact == self.types().string => {
+                    parts.push(Part::Value(exact, spec.clone()));
+                    kept.push(self.convert(value, self.types().repr(exact)));
+                }
+                (.., Some(exact)) if !self.types().is_reference(exact) => {
+                    let address = self.field_address(value, Field { owner: self.types().image(exact), index: 0 });
+                    parts.push(Part::Value(exact, spec.clone()));
+                    kept.push(self.load(address));
+                }
+                _ => {
+                    parts.push(part.clone());
+                    kept.push(value);
+                }
+            }
+        }
+        (parts != *message.0).then(|| (Message::new(parts), kept))
+    }
+}

@@ -1,0 +1,22 @@
+//! Compiles .NET IL to readable CUDA C++. `docs/architecture.md` maps the modules; `pipeline` shows them in order.
+
+mod abi;
+pub mod cli;
+mod cxx;
+pub mod diag;
+mod emit;
+mod interp;
+pub mod intrinsics;
+mod ir;
+mod lift;
+mod lower;
+pub mod metadata;
+mod opt;
+pub mod pipeline;
+mod program;
+pub mod toolchain;
+pub mod types;
+
+mod embedded {
+    include!(concat!(env!("OUT_DIR"), "/embedded.rs"));
+}

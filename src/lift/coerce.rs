@@ -1,0 +1,88 @@
+//! The conversions that IL leaves implicit: when a value is stored or passed, and where paths join.
+
+use crate::ir::{Builder, Op, Value, eval};
+use crate::problem;
+use crate::types::{Category, Ty};
+
+/// A small integer or a `bool` as the `int` that it is on IL's stack.
+pub fn promote(b: &mut Builder, value: Value) -> Value {
+    if b.ty(value).primitive().is_some() && b.ty(value).bits() < 32 { b.convert(value, Ty::I32) } else { value }
+}
+
+/// An integer or a pointer as an integer of at least `bits`, read and extended as signed or as unsigned.
+pub fn view(b: &mut Builder, value: Value, bits: u32, signed: bool) -> Value {
+    let value = promote(b, value);
+    let own = b.convert(value, b.ty(value).with_sign(signed));
+    b.convert(own, Ty::integer(bits.max(b.ty(own).bits()), signed))
+}
+
+/// Whether an array or a delegate is being used as an object, which it is not on the device.
+pub fn is_misfit(b: &Builder, value: Value, declared: Ty) -> bool {
+    let (types, ty) = (b.types(), b.ty(value));
+    types.class_of(types.repr(declared)).is_some() && types.class_of(ty).is_none() && types.pointee(ty).is_none()
+}
+
+pub fn coerce(b: &mut Builder, value: Value, declared: Ty) -> Value {
+    let types = b.types();
+    let (from, to) = (b.ty(value), types.repr(declared));
+    let is_whole = |ty: Ty| ty.is_integer() || ty == Ty::BOOL;
+    let is_pointer = |ty: Ty| types.pointee(ty).is_some();
+    match (types.as_array(from), types.as_array(to)) {
+        _ if from == to => value,
+        _ if b.func.bits(value) == Some(0) && !from.is_float() => b.zero(to),
+        _ if to == Ty::BOOL && is_whole(from) => b.is_set(value),
+        _ if from.is_float() && to.is_float() || is_pointer(from) && is_pointer(to) => b.convert(value, to),
+        _ if is_whole(from) && is_whole(to) && to.bits() <= from.bits().max(32) => b.convert(value, to),
+        _ if (is_whole(from) || is_pointer(from)) && (is_whole(to) || is_pointer(to)) && types.class_of(to).is_none() => {
+            let wide = view(b, value, 64, true);
+            if to == Ty::BOOL { b.is_set(wide) } else { b.convert(wide, to) }
+        }
+        (Some((element, rank)), Some((to_element, to_rank))) if rank == to_rank && types.size(element) == types.size(to_element) => {
+            let mut fields: Vec<_> = (0..=rank).map(|field| b.extract(value, field)).collect();
+            fields[0] = b.cast_pointer(fields[0], to_element);
+            b.ins(Op::Aggregate, &fields, to)
+        }
+        _ => box_array(b, value, declared).unwrap_or_else(|| {
+            let (from_name, to_name) = (types.display(from), types.display(declared));
+            let problem = match is_misfit(b, value, declared) {
+                true => problem!(UnsupportedType, "a '{from_name}' is not an object on the device, so it cannot become a '{to_name}'; keep its own type, or use a generic parameter"),
+                false => problem!(InvalidIl, "a '{from_name}' is used as a '{to_name}'"),
+            };
+            b.ins(Op::Unrepresentable(problem), &[], to)
+        }),
+    }
+}
+
+/// An array as one of its generic interfaces, whose argument tells the element's declared type.
+fn box_array(b: &mut Builder, array: Value, interface: Ty) -> Option<Value> {
+    let types = b.types();
+    let element = *types.arguments(interface).first().filter(|_| types.category(interface) == Some(Category::Interface))?;
+    let declared = Some(types.array(element, 1)).filter(|&declared| types.repr(declared) == b.ty(array))?;
+    let (is_set, object) = (b.is_set(array), types.object_pointer());
+    b.conditional(is_set, |b| b.boxed(array, declared).map(|boxed| b.convert(boxed, object)), |b| Ok(b.zero(object))).ok()
+}
+
+/// A representation that holds each of these values, which meet at one place on the stack.
+pub fn join(b: &Builder, values: &[Value]) -> Ty {
+    let types = b.types();
+    let is_null = |value: Value| b.func.bits(value) == Some(0) && b.ty(value) == types.object_pointer();
+    let (constants, others): (Vec<Value>, Vec<Value>) = values.iter().partition(|&&value| is_null(value) || b.func.bits(value).is_some() && b.ty(value).is_integer());
+    let joined = others.iter().map(|&value| b.ty(value)).reduce(|left, right| join_two(b, left, right));
+    let holds = |ty: Ty, constant: Value| {
+        let (least, greatest) = eval::range(ty);
+        is_null(constant) || ty.bits() >= b.ty(constant).bits() || (least..=greatest).contains(&b.func.range(constant).0)
+    };
+    constants.iter().fold(joined.unwrap_or(b.ty(values[0])), |ty, &constant| if holds(ty, constant) { ty } else { join_two(b, ty, b.ty(constant)) })
+}
+
+fn join_two(b: &Builder, left: Ty, right: Ty) -> Ty {
+    let types = b.types();
+    match (types.class_of(left), types.class_of(right)) {
+        _ if left == right => left,
+        (Some(left), Some(right)) => types.repr(types.common_base(left, right)),
+        _ if left.is_float() => Ty::F64,
+        _ if left.primitive().is_none() => left,
+        _ if right.primitive().is_none() => right,
+        _ => Ty::integer(left.bits().max(right.bits()).max(32), true),
+    }
+}

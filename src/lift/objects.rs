@@ -1,0 +1,118 @@
+//! Boxing and casts.
+
+use super::Lifter;
+use super::coerce::coerce;
+use crate::diag::Result;
+use crate::ir::{Binary, Builder, Op, Value};
+use crate::metadata::Il;
+use crate::refuse;
+use crate::types::Ty;
+
+/// Positions in a `Nullable<T>`.
+const HAS_VALUE: u32 = 0;
+const VALUE: u32 = 1;
+
+impl Lifter<'_, '_> {
+    pub(super) fn cast(&mut self, il: &Il) -> Result<Value> {
+        let (Il::Box(token) | Il::Unbox(token) | Il::UnboxAny(token) | Il::CastClass(token) | Il::IsInstance(token)) = *il else {
+            unreachable!("not a cast")
+        };
+        let (declared, value) = (self.resolve_sized(token)?, self.pop()?);
+        let is_value_type = !self.types.is_reference(declared);
+        match il {
+            Il::Box(_) => self.box_value(value, declared),
+            Il::IsInstance(_) => self.cast_reference(value, self.types.nullable_of(declared).unwrap_or(declared), false),
+            Il::Unbox(_) => self.unbox(value, declared),
+            Il::UnboxAny(_) if is_value_type => self.unbox(value, declared).map(|address| self.b.load(address)),
+            _ => self.cast_reference(value, declared, true),
+        }
+    }
+
+    pub(super) fn box_value(&mut self, value: Value, declared: Ty) -> Result<Value> {
+        let value = coerce(self.b, value, declared);
+        if self.types.is_reference(declared) {
+            return Ok(value);
+        }
+        let Some(inner) = self.types.nullable_of(declared) else { return self.b.boxed(value, declared) };
+        let (has_value, value) = (self.b.extract(value, HAS_VALUE), self.b.extract(value, VALUE));
+        let null = self.b.zero(self.types.pointer(self.types.image(inner)));
+        self.b.conditional(has_value, |b| b.boxed(value, inner), |_| Ok(null))
+    }
+
+    /// The address of the value in a box.
+    fn unbox(&mut self, object: Value, declared: Ty) -> Result<Value> {
+        let object = coerce(self.b, object, self.types.object);
+        self.types.layout(self.types.image(declared))?;
+        let Some(inner) = self.types.nullable_of(declared) else {
+            self.b.check_null(object)?;
+            // An enum and its integer unbox as each other.
+            let is_alike = self.b.exact_type(object).is_some_and(|exact| self.types.repr(exact) == self.types.repr(declared) && !self.types.is_reference(exact));
+            if !is_alike {
+                check_cast(self.b, object, declared)?;
+            }
+            return Ok(self.b.unboxed(object, declared));
+        };
+        check_cast(self.b, object, inner)?;
+        let is_set = self.b.is_set(object);
+        let wrap = |b: &mut Builder| {
+            let address = b.unboxed(object, inner);
+            let fields = [b.bool(true), b.load(address)];
+            Ok(b.ins(Op::Aggregate, &fields, declared))
+        };
+        let nullable = self.b.conditional(is_set, wrap, |b| Ok(b.zero(declared)))?;
+        Ok(self.b.spill(nullable))
+    }
+
+    /// `(T)value` if `must_fit`, else `value as T`. For a value type, the result is still a box.
+    fn cast_reference(&mut self, value: Value, to: Ty, must_fit: bool) -> Result<Value> {
+        let (types, from) = (self.types, self.b.ty(value));
+        let ty = if types.is_reference(to) { types.repr(to) } else { types.pointer(types.image(to)) };
+        if self.b.func.bits(value) == Some(0) {
+            return Ok(self.b.zero(ty));
+        }
+        if types.class_of(from).is_none() {
+            // An array, a delegate or a `Type` has no header to ask.
+            let cannot_fit = types.as_array(from).is_some_and(|(element, _)| {
+                !types.is_reference(to) || types.as_array(ty).is_some_and(|(other, _)| types.size(other) != types.size(element))
+            });
+            return match (must_fit, cannot_fit) {
+                (true, _) => Ok(if to == types.object { value } else { coerce(self.b, value, to) }),
+                (false, true) => Ok(self.b.zero(ty)),
+                (false, false) => refuse!(UnsupportedOperation, "a '{}' does not know its type on the device, so 'is' and 'as' cannot test it", types.display(from)),
+            };
+        }
+        if types.class_of(ty).is_none() && types.as_array(to).is_none() {
+            refuse!(UnsupportedType, "no object on the device is a '{}'; keep the value in its own type", types.display(to));
+        }
+        let fits = if must_fit {
+            check_cast(self.b, value, to)?;
+            if types.as_array(to).is_none() {
+                return Ok(self.b.convert(value, ty));
+            }
+            self.b.is_set(value)
+        } else {
+            self.b.ins(Op::IsInstance(to), &[value], Ty::BOOL)
+        };
+        let null = self.b.zero(ty);
+        if types.as_array(to).is_some() {
+            let load = |b: &mut Builder| {
+                let address = b.unboxed(value, to);
+                Ok(b.load(address))
+            };
+            return self.b.conditional(fits, load, |_| Ok(null));
+        }
+        let cast = self.b.convert(value, ty);
+        Ok(self.b.select(fits, cast, null))
+    }
+}
+
+/// Null passes. A cast that can only fail does so in unchecked mode too.
+fn check_cast(b: &mut Builder, object: Value, to: Ty) -> Result<()> {
+    let (fits, is_set) = (b.ins(Op::IsInstance(to), &[object], Ty::BOOL), b.is_set(object));
+    if fits == is_set || !b.module.options.checked && b.func.bits(fits).is_none() {
+        return Ok(());
+    }
+    let misfits = b.not(fits);
+    let fails = b.binary(Binary::And, is_set, misfits);
+    b.fault_if(fails, "InvalidCastException", &format!("The object is not a {}.", b.types().display(to)), &[])
+}

@@ -1,0 +1,164 @@
+//! Gives arena memory back at the end of each turn of a loop, or of a call, if nothing made there can still be reached.
+//!
+//! A pointer is *fresh* if it may point to memory allocated in the region, and *old* if it may point to any other. The
+//! region is contained if no fresh pointer is stored in old memory, or leaves it as a value.
+
+use crate::ir::{Block, Builder, Effects, ExitKind, Function, Graph, Loop, Module, Op, Usage, Value};
+use crate::types::{Ty, TyKind, Types};
+
+pub fn release_early(module: &Module, func: &mut Function) {
+    let allocates = |func: &Function, blocks: &[Block]| blocks.iter().flat_map(|&block| &func[block].insts).any(|&inst| module.effects(&func[inst].op).any(Effects::ALLOCATES));
+    let all: Vec<_> = func.block_ids().collect();
+    if !allocates(func, &all) {
+        return;
+    }
+    let graph = Graph::new(func);
+    let mut loops = graph.loops();
+    loops.retain(|found| allocates(func, &found.blocks) && Region::new(module, func, &found.blocks, Some(found)).is_contained());
+    let is_contained = Region::new(module, func, &all, None).is_contained();
+    for found in loops {
+        let before = preheader(func, &graph, &found);
+        let mark = service(module, func, before, func[before].insts.len(), "hyb::mark", None);
+        service(module, func, found.header, 0, "hyb::release", Some(mark));
+    }
+    if is_contained {
+        let is_kernel = func.role == Some("kernel");
+        let mark = (!is_kernel).then(|| service(module, func, Block::ENTRY, 0, "hyb::mark", None));
+        for block in all.into_iter().filter(|&block| func[block].exit.kind == ExitKind::Return).collect::<Vec<_>>() {
+            service(module, func, block, func[block].insts.len(), if is_kernel { "hyb::retire" } else { "hyb::release" }, mark);
+        }
+    }
+}
+
+fn service(module: &Module, func: &mut Function, block: Block, position: usize, name: &str, mark: Option<Value>) -> Value {
+    let ty = if name == "hyb::mark" { module.types.pointer(Ty::VOID) } else { Ty::VOID };
+    let value = Builder::insert(module, func, block, position, func[block].exit.loc, |b| b.native(name, Effects::MEMORY | Effects::CONTEXT, mark.as_slice(), ty));
+    func[value].name = (ty != Ty::VOID).then(|| "mark".into());
+    value
+}
+
+/// A new block that all the edges into a loop pass through.
+fn preheader(func: &mut Function, graph: &Graph, found: &Loop) -> Block {
+    let block = func.add_block();
+    let args = func[found.header].params.clone().into_iter().map(|param| func.add_param(block, func[param].ty, func[param].name.clone())).collect();
+    func[block].exit = crate::ir::Exit::jump(found.header, args, func[found.header].exit.loc);
+    for &pred in graph.preds(found.header).iter().filter(|&&pred| !found.contains(pred)) {
+        func[pred].exit.edges.iter_mut().filter(|edge| edge.to == found.header).for_each(|edge| edge.to = block);
+    }
+    block
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+struct Age {
+    fresh: bool,
+    old: bool,
+}
+
+struct Region<'a> {
+    module: &'a Module<'a>,
+    func: &'a Function,
+    blocks: &'a [Block],
+    as_loop: Option<&'a Loop>,
+    ages: Vec<Age>,
+    /// Whether fresh memory may hold an old pointer through which more pointers could be stored.
+    fresh_holds_old: bool,
+    leaks: bool,
+}
+
+/// Whether a pointer could be stored through a value of this type.
+fn can_link(types: &Types, ty: Ty) -> bool {
+    match types.kind(ty) {
+        TyKind::Pointer(inner) | TyKind::Array(inner, _) => inner == Ty::VOID || types.holds_pointers(inner) || types.imaged(inner).is_some_and(|class| !types.is_sealed(class)),
+        TyKind::Primitive(_) => false,
+        _ => types.shape(ty).fields.iter().any(|field| can_link(types, field.ty)),
+    }
+}
+
+impl<'a> Region<'a> {
+    fn new(module: &'a Module<'a>, func: &'a Function, blocks: &'a [Block], as_loop: Option<&'a Loop>) -> Region<'a> {
+        let initial = |data: &crate::ir::Inst| match data.op {
+            Op::Slot(_) => Age { fresh: as_loop.is_none(), old: as_loop.is_some() },
+            ref op => Age { fresh: false, old: !op.is_constant() && module.types.holds_pointers(data.ty) },
+        };
+        let mut ages: Vec<_> = func.values.iter().map(initial).collect();
+        let entry = as_loop.map_or(Block::ENTRY, |found| found.header);
+        for &block in blocks {
+            func[block].params.iter().filter(|_| block != entry).chain(&func[block].insts).for_each(|value| ages[value.index()] = Age::default());
+            // A slot that is zeroed in each turn carries nothing over.
+            for &clear in func[block].insts.iter().filter(|&&inst| func[inst].op == Op::Clear) {
+                ages[func[clear].args[0].index()] = Age { fresh: true, old: false };
+            }
+        }
+        Region { module, func, blocks, as_loop, ages, fresh_holds_old: false, leaks: false }
+    }
+
+    fn is_contained(mut self) -> bool {
+        loop {
+            let before = (self.ages.clone(), self.fresh_holds_old);
+            self.blocks.iter().for_each(|&block| self.visit(block));
+            if self.leaks || before == (self.ages.clone(), self.fresh_holds_old) {
+                return !self.leaks;
+            }
+        }
+    }
+
+    fn join(&mut self, value: Value, age: Age) {
+        if self.module.types.holds_pointers(self.func[value].ty) {
+            let own = &mut self.ages[value.index()];
+            *own = Age { fresh: own.fresh | age.fresh, old: own.old | age.old };
+        }
+    }
+
+    fn visit(&mut self, block: Block) {
+        let func = self.func;
+        func[block].insts.iter().for_each(|&inst| self.visit_inst(inst));
+        let exit = &func[block].exit;
+        self.leaks |= self.as_loop.is_none() && exit.kind == ExitKind::Return && exit.value.is_some_and(|value| self.ages[value.index()].fresh);
+        for edge in &exit.edges {
+            for (&arg, &param) in edge.args.iter().zip(&func[edge.to].params) {
+                match self.as_loop {
+                    Some(found) if edge.to == found.header => self.leaks |= self.ages[arg.index()].fresh,
+                    Some(found) if !found.contains(edge.to) => {}
+                    _ => self.join(param, self.ages[arg.index()]),
+                }
+            }
+        }
+    }
+
+    fn visit_inst(&mut self, inst: Value) {
+        let (types, data) = (self.module.types, &self.func[inst]);
+        let ages: Vec<_> = data.args.iter().map(|arg| self.ages[arg.index()]).collect();
+        let is_old_link = |position: usize| ages[position].old && can_link(types, self.func[data.args[position]].ty);
+        let mut age = Age { fresh: ages.iter().any(|age| age.fresh), old: ages.iter().any(|age| age.old) };
+        match &data.op {
+            Op::Allocate => age = Age { fresh: true, old: false },
+            Op::Load(_) => age.old |= age.fresh && self.fresh_holds_old,
+            Op::Store(_) => {
+                self.leaks |= ages[0].old && ages[1].fresh;
+                self.fresh_holds_old |= ages[0].fresh && is_old_link(1);
+            }
+            Op::Convert if types.pointee(data.ty).is_none() => self.leaks |= age.fresh,
+            Op::Convert => age.old |= types.pointee(self.func[data.args[0]].ty).is_none(),
+            Op::Native(native) if native.name.starts_with("hyb::serve") => {}
+            op if op.binding().is_some() || matches!(op, Op::Native(_)) => {
+                age.fresh |= self.module.effects(op).any(Effects::ALLOCATES);
+                for position in 0..ages.len() {
+                    let usage = self.usage(inst, position);
+                    let reaches_old = is_old_link(position) || ages[position].fresh && self.fresh_holds_old;
+                    self.leaks |= age.fresh && reaches_old && (usage.links || usage.captures || usage.captures_deep && self.module.effects(op).any(Effects::WRITES));
+                    self.fresh_holds_old |= age.fresh && is_old_link(position) && usage.captures_deep;
+                }
+                age.old |= matches!(op, Op::Native(_)) || age.fresh && self.fresh_holds_old;
+            }
+            _ => {}
+        }
+        self.join(inst, age);
+    }
+
+    fn usage(&self, inst: Value, position: usize) -> Usage {
+        let op = &self.func[inst].op;
+        let of_callee = |(callee, first_operand, first_param)| self.module.summary(callee)?.params.get(position.checked_sub(first_operand)? + first_param).copied();
+        let holds_pointers = self.module.types.pointee(self.func[self.func.uncast(self.func[inst].args[position])].ty).is_some_and(|pointee| self.module.types.holds_pointers(pointee));
+        op.binding().map_or(Usage { links: op.own_effects().any(Effects::WRITES) && holds_pointers, ..Usage::default() }, |binding| of_callee(binding).unwrap_or_default())
+    }
+}

@@ -1,0 +1,123 @@
+//! Gives each shared-memory allocation a direct offset, and works out the launch's total.
+//!
+//! Each `allocate` in the source has a region of its own, as each `__shared__` array has in CUDA; calls of the method
+//! that holds it reuse that region. Two different callees never overlap, so they need no barrier between them.
+
+use super::Kernel;
+use super::slice::{host_function, is_known_at_launch, recompute};
+use crate::diag::Diagnostics;
+use crate::ir::{Binary, Block, Builder, Compare, Effects, Function, Graph, Loc, Module, Native, Op, Value};
+use crate::opt::{self, Users};
+use crate::problem;
+use crate::program::reachable;
+use crate::types::{Method, Ty, TyKind};
+use indexmap::IndexMap;
+use rustc_hash::FxHashMap;
+use std::rc::Rc;
+
+struct Region {
+    element: Ty,
+    allocations: Vec<Value>,
+}
+
+pub fn lay_out(module: &Module, kernels: &mut [Kernel], diagnostics: &mut Diagnostics) {
+    let roots: Vec<_> = kernels.iter().map(|kernel| kernel.entry.kernel).collect();
+    for func in reachable(module, &roots).into_iter().filter(|id| !roots.contains(id)).map(|id| module.function(id)) {
+        for inst in allocations(&func) {
+            let problem = problem!(SharedMemory, "shared memory cannot be allocated behind a recursive, virtual or delegate call; allocate it in the caller and pass the array");
+            diagnostics.push(module.locate(problem, &[func[inst].loc]));
+        }
+    }
+    for kernel in kernels {
+        let source = module.function(kernel.entry.kernel);
+        let regions = find_regions(module, &source, diagnostics);
+        if regions.is_empty() {
+            continue;
+        }
+        let is_sized = |region: &Region| region.allocations.iter().all(|&inst| is_known_at_launch(&source, source[inst].args[0]));
+        let (mut sized, others): (Vec<_>, Vec<_>) = regions.into_iter().partition(is_sized);
+        // From the strictest alignment down, no region needs padding.
+        sized.sort_by_key(|region| std::cmp::Reverse(module.types.shape(region.element).align));
+        kernel.shared_bytes = Some(host_function(module, &source, |b| offsets(b, &source, &sized, Ty::I64)[sized.len()]));
+        kernel.has_unsized_shared = !others.is_empty();
+        module.edit(kernel.entry.kernel, |func| replace_allocations(module, func, &source, &sized, &others));
+    }
+}
+
+fn allocations(func: &Function) -> impl Iterator<Item = Value> {
+    func.insts().filter(|&inst| matches!(func[inst].op, Op::AllocateShared(_)))
+}
+
+fn find_regions(module: &Module, func: &Function, diagnostics: &mut Diagnostics) -> Vec<Region> {
+    if allocations(func).next().is_none() {
+        return Vec::new();
+    }
+    let (users, graph, homes) = (Users::new(module, func), Graph::new(func), func.homes());
+    let loops = graph.loops();
+    let mut regions = IndexMap::new();
+    for inst in allocations(func) {
+        let (data, Some(home)) = (&func[inst], homes[inst.index()]) else { continue };
+        let trace = users.trace(inst);
+        if loops.iter().any(|found| found.contains(home)) && (trace.usage.captures || trace.is_carried(&graph, &homes, home)) {
+            let problem = problem!(SharedMemory, "each turn of this loop would get the same shared memory, but the array is kept; allocate one large array before the loop");
+            diagnostics.push(module.locate(problem, &[data.loc]));
+        }
+        // A method that hands its array out must give each caller a different one.
+        let method = module.place(data.loc).map(|place| place.method).filter(|&method| !can_hand_out(module, method));
+        let element = module.types.pointee(data.ty).unwrap_or(Ty::U8);
+        // Through a lambda, a method can be entered again while its array is in use.
+        let depth = module.places(data.loc).filter(|place| Some(place.method) == method).count();
+        let key = (method.ok_or(inst), depth, data.op.clone(), element);
+        regions.entry(key).or_insert(Region { element, allocations: Vec::new() }).allocations.push(inst);
+    }
+    regions.into_values().collect()
+}
+
+fn can_hand_out(module: &Module, method: Method) -> bool {
+    let types = module.types;
+    let can_receive = |declared: Ty| match types.kind(types.repr(declared)) {
+        TyKind::Pointer(inner) | TyKind::Array(inner, _) => types.holds_pointers(inner),
+        _ => false,
+    };
+    let returns = types.signature(method).is_ok_and(|signature| types.holds_pointers(types.repr(signature.result)));
+    returns || types.parameters(method).unwrap_or_default().into_iter().any(can_receive)
+}
+
+/// The offset of each region, and then the total.
+fn offsets(b: &mut Builder, source: &Function, regions: &[Region], ty: Ty) -> Vec<Value> {
+    let (mut offsets, copies) = (vec![b.zero(ty)], &mut FxHashMap::default());
+    for region in regions {
+        let mut counts: Vec<_> = region.allocations.iter().map(|&inst| recompute(b, source, source[inst].args[0], copies)).collect();
+        counts.dedup();
+        let least = if counts.iter().any(|&count| b.func.range(count).0 >= 0) { counts[0] } else { b.int(0) };
+        let count = counts.into_iter().fold(least, |most, count| {
+            let is_more = b.compare(Compare::Gt, count, most);
+            b.select(is_more, count, most)
+        });
+        let count = b.convert(count, ty);
+        let bytes = b.binary_with(Binary::Mul, count, b.types().size(region.element).into());
+        offsets.push(b.binary(Binary::Add, offsets[offsets.len() - 1], bytes));
+    }
+    offsets
+}
+
+fn replace_allocations(module: &Module, func: &mut Function, source: &Function, sized: &[Region], others: &[Region]) {
+    let starts = Builder::insert(module, func, Block::ENTRY, 0, Loc::NONE, |b| offsets(b, source, sized, Ty::I32));
+    let states: Vec<_> = others.iter().map(|_| func.add(Op::Slot(2), &[], module.types.pointer(Ty::I32), Loc::NONE)).collect();
+    Builder::rewrite(module, func, |b, inst| {
+        let holds = |region: &Region| region.allocations.contains(&inst);
+        let (offset, element) = match sized.iter().position(holds) {
+            Some(index) => (starts[index], sized[index].element),
+            None => {
+                let index = others.iter().position(holds)?;
+                let count = b.convert(b.func[inst].args[0], Ty::I64);
+                let bytes = b.binary_with(Binary::Mul, count, b.types().size(others[index].element).into());
+                let effects = Effects::MEMORY | Effects::FAULTS | Effects::CONTEXT | Effects::LANE;
+                (b.native(super::services::SHARED_ALLOCATE, effects, &[states[index], starts[sized.len()], bytes], Ty::I32), others[index].element)
+            }
+        };
+        let native = Native { type_arguments: vec![element], ..Native::new("hyb::shared", Effects::LANE) };
+        Some(b.ins(Op::Native(Rc::new(native)), &[offset], b.ty(inst)))
+    });
+    opt::simplify(module, func);
+}

@@ -1,0 +1,167 @@
+//! Finds assemblies: the inputs, their neighbours, and the shared framework.
+
+use super::Assembly;
+use crate::diag::{Code, Diagnostic, Problem, Result, Span};
+use crate::{problem, refuse};
+use rustc_hash::FxHashMap;
+use std::cell::RefCell;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+const CORE: &str = "System.Private.CoreLib";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct AssemblyId(u32);
+
+pub struct Loader {
+    assemblies: RefCell<Vec<Rc<Assembly>>>,
+    by_name: RefCell<FxHashMap<String, Result<AssemblyId>>>,
+    /// Sorted by name, so that their order on the command line does not show in the output.
+    inputs: Vec<AssemblyId>,
+    folders: Vec<PathBuf>,
+    framework: Option<PathBuf>,
+}
+
+fn read(path: &Path, is_framework: bool) -> Result<Assembly> {
+    if path.is_dir() {
+        refuse!(Unreadable, "this is a folder; pass the .dll inside it");
+    }
+    let bytes = std::fs::read(path).map_err(|error| match error.kind() {
+        std::io::ErrorKind::NotFound => problem!(Unreadable, "there is no such file; build the project first"),
+        _ => problem!(Unreadable, "cannot read this file: {error}"),
+    })?;
+    let assembly = Assembly::parse(bytes, path, is_framework).map_err(|problem| match problem.code {
+        Code::Damaged => problem!(Damaged, "this assembly is damaged ({}); rebuild it", problem.message),
+        _ => problem,
+    })?;
+    if assembly.own_attribute("ReferenceAssembly").is_some() {
+        refuse!(NotAnAssembly, "this is a reference assembly, which has no code; pass the one from the output folder");
+    }
+    Ok(assembly)
+}
+
+impl Loader {
+    /// `dotnet_roots` are the .NET installations in which to look for the shared framework, best first.
+    pub fn open(paths: &[PathBuf], dotnet_roots: &[PathBuf]) -> std::result::Result<Loader, Vec<Diagnostic>> {
+        let (mut inputs, mut errors) = (Vec::<Assembly>::new(), Vec::new());
+        for path in paths {
+            let twin = |assembly: &Assembly| inputs.iter().position(|other| other.name() == assembly.name());
+            match read(path, false).map(|assembly| (twin(&assembly), assembly)) {
+                Ok((None, assembly)) => inputs.push(assembly),
+                Ok((Some(twin), assembly)) if inputs[twin].mvid() == assembly.mvid() => {}
+                Ok((Some(twin), assembly)) => {
+                    let (name, other) = (assembly.name(), inputs[twin].path.display());
+                    let problem = problem!(NotAnAssembly, "'{other}' is another build of '{name}'; pass only one of them");
+                    errors.push(problem.at(Span::file(path)));
+                }
+                Err(problem) => errors.push(problem.at(Span::file(path))),
+            }
+        }
+        if !errors.is_empty() {
+            return Err(errors);
+        }
+        inputs.sort_by(|a, b| a.name().cmp(b.name()));
+        let references = inputs.iter().flat_map(Assembly::references);
+        let wanted = references.filter(|(name, _)| *name == "System.Runtime").map(|(_, major)| major).max();
+        let mut folders: Vec<_> = inputs.iter().filter_map(|input| Some(input.path.parent()?.to_owned())).collect();
+        folders.dedup();
+        // A self-contained application carries its own framework.
+        let own_framework = folders.iter().find(|folder| folder.join(format!("{CORE}.dll")).is_file()).cloned();
+        let framework = own_framework.or_else(|| find_framework(dotnet_roots, wanted));
+        let mut loader =
+            Loader { assemblies: RefCell::default(), by_name: RefCell::default(), inputs: Vec::new(), folders, framework };
+        for assembly in inputs {
+            let name = assembly.name().to_lowercase();
+            let id = loader.add(assembly);
+            loader.by_name.get_mut().insert(name, Ok(id));
+            loader.inputs.push(id);
+        }
+        Ok(loader)
+    }
+
+    fn add(&self, assembly: Assembly) -> AssemblyId {
+        let mut assemblies = self.assemblies.borrow_mut();
+        assemblies.push(Rc::new(assembly));
+        AssemblyId(assemblies.len() as u32 - 1)
+    }
+
+    pub fn inputs(&self) -> &[AssemblyId] {
+        &self.inputs
+    }
+
+    /// The inputs, and the assemblies outside the framework that they lead to and that can be found.
+    pub fn application(&self) -> Vec<AssemblyId> {
+        let mut found = self.inputs.clone();
+        let mut next = 0;
+        while let Some(&id) = found.get(next) {
+            next += 1;
+            for (name, _) in self.get(id).references().filter(|(name, _)| self.in_framework(name).is_none()) {
+                found.extend(self.find(name).ok().filter(|id| !found.contains(id)));
+            }
+        }
+        found
+    }
+
+    pub fn loaded(&self) -> Vec<Rc<Assembly>> {
+        self.assemblies.borrow().clone()
+    }
+
+    pub fn get(&self, id: AssemblyId) -> Rc<Assembly> {
+        self.assemblies.borrow()[id.0 as usize].clone()
+    }
+
+    pub fn core(&self) -> Result<AssemblyId> {
+        self.find(CORE).map_err(|problem| match self.framework {
+            None => problem!(
+                MissingReference,
+                "no .NET runtime as new as the program was found; install it, or set DOTNET_ROOT to its folder"
+            ),
+            Some(_) => problem,
+        })
+    }
+
+    fn in_framework(&self, name: &str) -> Option<PathBuf> {
+        let folder = self.framework.as_ref()?;
+        // Beside a self-contained application, only the name tells the framework from the rest.
+        let named_like_it = name.starts_with("System") || matches!(name, "netstandard" | "mscorlib");
+        Some(folder.join(format!("{name}.dll")))
+            .filter(|path| path.is_file() && (named_like_it || !self.folders.contains(folder)))
+    }
+
+    pub fn find(&self, name: &str) -> Result<AssemblyId> {
+        let key = name.to_lowercase();
+        if let Some(known) = self.by_name.borrow().get(&key) {
+            return known.clone();
+        }
+        let result = self.load(name);
+        self.by_name.borrow_mut().insert(key, result.clone());
+        result
+    }
+
+    fn load(&self, name: &str) -> Result<AssemblyId> {
+        let beside = || self.folders.iter().map(|folder| folder.join(format!("{name}.dll"))).find(|path| path.is_file());
+        let found = self.in_framework(name).map(|path| (path, true)).or_else(|| Some((beside()?, false)));
+        let Some((path, is_framework)) = found.filter(|_| !name.contains(['/', '\\'])) else {
+            refuse!(MissingReference, "the assembly '{name}' was not found; add it to --dll-fullpaths, or copy it beside one of them");
+        };
+        let named = |problem: Problem| Problem { message: format!("{}: {}", path.display(), problem.message).into(), ..problem };
+        Ok(self.add(read(&path, is_framework || name == "FSharp.Core").map_err(named)?))
+    }
+}
+
+/// The framework that the program would run on: the lowest major version that is new enough, at its latest patch.
+fn find_framework(roots: &[PathBuf], wanted: Option<u16>) -> Option<PathBuf> {
+    let mut found = Vec::new();
+    for root in roots {
+        for entry in std::fs::read_dir(root.join("shared/Microsoft.NETCore.App")).into_iter().flatten().flatten() {
+            let name = entry.file_name();
+            let version: Vec<u16> = name.to_string_lossy().split(['.', '-']).map_while(|part| part.parse().ok()).collect();
+            if version.first().is_some_and(|&major| Some(major) >= wanted) {
+                found.push((version, entry.path()));
+            }
+        }
+    }
+    let major = |(version, _): &(Vec<u16>, PathBuf)| version[0];
+    let best = if wanted.is_some() { found.iter().map(major).min() } else { found.iter().map(major).max() }?;
+    found.into_iter().filter(|entry| major(entry) == best).rev().max_by(|a, b| a.0.cmp(&b.0)).map(|(_, path)| path)
+}

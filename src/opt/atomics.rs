@@ -1,0 +1,33 @@
+//! `AtomicExpr.apply` with an operator that the hardware has.
+
+use super::World;
+use crate::ir::{Binary, Builder, Effects, Function, Op, Value};
+use crate::types::{RUNTIME, Ty};
+
+/// The native atomic for a call, if it is to `AtomicExpr.apply` with a known delegate that is one such operation.
+pub fn as_native(b: &mut Builder, world: &dyn World, callee: &Function, args: &[Value]) -> Option<Value> {
+    let &[address, operand, delegate] = args else { return None };
+    if b.func[delegate].op != Op::Aggregate || !b.types().is(callee.method.owner, &format!("{RUNTIME}.AtomicExpr")) {
+        return None;
+    }
+    let Op::MethodId(method, false) = b.func[b.func[delegate].args[1]].op else { return None };
+    let operator = world.body(b.module.declare(method))?;
+    let ([block], [.., left, right]) = (&operator.blocks[..], operator.params()) else { return None };
+    let result = block.exit.value.filter(|&result| block.insts == [result])?;
+    let ty = b.ty(operand);
+    if ![[*left, *right], [*right, *left]].iter().any(|order| *order == operator[result].args[..]) || ty.primitive().is_none() || ty.bits() < 32 {
+        return None;
+    }
+    let name = match &operator[result].op {
+        // The hardware's float addition flushes subnormals, but a loop of compare-and-swaps is hundreds of times slower.
+        Op::Binary(Binary::Add) => "hyb::atomic_add",
+        Op::Binary(Binary::And) => "hyb::atomic_and",
+        Op::Binary(Binary::Or) => "hyb::atomic_or",
+        Op::Binary(Binary::Xor) => "hyb::atomic_xor",
+        Op::Native(native) if &*native.name == "hyb::min" => "hyb::atomic_min",
+        Op::Native(native) if &*native.name == "hyb::max" => "hyb::atomic_max",
+        _ => return None,
+    };
+    let old = b.native(name, Effects::MEMORY, &[address, operand], ty);
+    Some(if callee.result == Ty::VOID { b.nothing() } else { old })
+}

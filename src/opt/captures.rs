@@ -1,0 +1,112 @@
+//! Takes closures apart, so that the body of a parallel loop gets its captured variables as plain arguments.
+
+use super::{Users, World, optimize, summarize, written_fields};
+use crate::ir::{Block, Builder, Function, Graph, Module, Op, Value};
+use crate::types::{Field, Ty, authors_name};
+use rustc_hash::FxHashMap;
+
+/// A `ParallelFor` or a `Lambda` over a copy of its function that knows more about the captures; `None` if none would.
+pub fn specialize(b: &mut Builder, world: &dyn World, inst: Value) -> Option<Value> {
+    let (op, args) = (b.func[inst].op.clone(), b.func[inst].args.clone());
+    let (id, first_operand, first_param) = op.binding()?;
+    let original = world.body(id)?;
+    let (mut body, uses) = (Function::clone(&original), original.use_counts());
+    let (params, captures) = (original.params(), &args[first_operand..]);
+    body[Block::ENTRY].params.truncate(first_param);
+    let mut operands = args[..first_operand].to_vec();
+    let mut changed = false;
+    for (&param, &capture) in params[first_param..].iter().zip(captures) {
+        let loc = b.loc;
+        let pass = |body: &mut Function, operands: &mut Vec<Value>, b: &Builder, value: Value, name| {
+            if b.func[value].op.is_constant() {
+                return body.constant(b.func[value].op.clone(), b.ty(value));
+            }
+            operands.push(value);
+            body.add_param(Block::ENTRY, b.ty(value), name)
+        };
+        let data = b.func[capture].clone();
+        if uses[param.index()] == 0 {
+            changed = true;
+        } else if data.op.is_constant() || data.op == Op::Aggregate && data.ty == Ty::DELEGATE || b.func.uncast(capture) != capture {
+            let parts: Vec<_> = data.args.iter().map(|&part| pass(&mut body, &mut operands, b, part, None)).collect();
+            let value = Builder::insert(b.module, &mut body, Block::ENTRY, 0, loc, |inner| inner.ins(data.op, &parts, data.ty));
+            body.replace(param, value);
+            changed = true;
+        } else {
+            for (field, addresses) in unwritten_fields(b, world, id, param, capture) {
+                let address = b.field_address(capture, field);
+                let (value, name) = (b.load(address), authors_name(&b.types().field(field).name).replace("this", "self"));
+                let value = pass(&mut body, &mut operands, b, value, Some(name.into()));
+                let slot = Builder::insert(b.module, &mut body, Block::ENTRY, 0, loc, |inner| inner.spill(value));
+                addresses.into_iter().for_each(|address| body.replace(address, slot));
+                changed = true;
+            }
+            operands.push(capture);
+            body[Block::ENTRY].params.push(param);
+        }
+    }
+    if !changed {
+        return None;
+    }
+    body[Block::ENTRY].params.extend(&params[first_param + captures.len()..]);
+    body.apply_replacements();
+    optimize(b.module, world, &mut body);
+    let summary = summarize(b.module, &body);
+    let id = b.module.add(body);
+    b.module.set_summary(id, summary);
+    Some(b.ins(if matches!(op, Op::Lambda(_)) { Op::Lambda(id) } else { Op::ParallelFor(id) }, &operands, b.ty(inst)))
+}
+
+/// The fields of a closure made here that the body reads and that nothing writes while it runs, with their addresses.
+fn unwritten_fields(b: &Builder, world: &dyn World, id: crate::ir::FuncId, param: Value, closure: Value) -> Vec<(Field, Vec<Value>)> {
+    let is_closure = b.types().class_of(b.ty(closure)).is_some_and(|class| b.types().is_generated(class));
+    if !is_closure || !matches!(b.func[closure].op, Op::Allocate | Op::Slot(_)) {
+        return Vec::new();
+    }
+    let (body, written) = (b.module.function(id), written_fields(b.module, id));
+    let mut fields = std::collections::BTreeMap::<Field, Vec<Value>>::new();
+    for inst in body.insts() {
+        if let Op::FieldAddress(field) = body[inst].op
+            && body[inst].args[0] == param
+            && (world.is_stable(field) || written.as_ref().is_some_and(|written| !written.contains(&field)))
+        {
+            fields.entry(field).or_default().push(inst);
+        }
+    }
+    fields.into_iter().collect()
+}
+
+/// Replaces loads from a closure that escapes by the one value that the field is ever given.
+pub fn forward_stable_fields(module: &Module, world: &dyn World, func: &mut Function) -> bool {
+    if !func.has(|op| *op == Op::Allocate) {
+        return false;
+    }
+    let users = Users::new(module, func);
+    // By field: its only store, or `None` if there are more or its address is handed on.
+    let (mut stores, mut loads) = (FxHashMap::<Field, Option<Value>>::default(), Vec::new());
+    for address in func.insts() {
+        let Op::FieldAddress(field) = func[address].op else { continue };
+        for user in users.of(address).filter(|_| world.is_stable(field)) {
+            match user.map(|(inst, position)| (inst, &func[inst].op, position)) {
+                Some((load, Op::Load(_), _)) => loads.push((field, load)),
+                Some((store, Op::Store(_), 0)) => _ = stores.entry(field).and_modify(|only| *only = None).or_insert(Some(store)),
+                _ => _ = stores.insert(field, None),
+            }
+        }
+    }
+    drop(users);
+    let (graph, homes) = (Graph::new(func), func.homes());
+    let mut changed = false;
+    for (field, load) in loads {
+        let Some(&Some(store)) = stores.get(&field) else { continue };
+        let (Some(store_block), Some(load_block)) = (homes[store.index()], homes[load.index()]) else { continue };
+        let [stored_to, loaded_from] = [store, load].map(|inst| func.base(func[inst].args[0]));
+        let position = |inst| func[load_block].insts.iter().position(|&found| found == inst);
+        if stored_to == loaded_from && func[stored_to].op == Op::Allocate && graph.dominates(store_block, load_block) && position(store) < position(load) {
+            func.replace(load, func[store].args[1]);
+            changed = true;
+        }
+    }
+    func.apply_replacements();
+    changed
+}

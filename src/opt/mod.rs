@@ -1,0 +1,71 @@
+//! Passes on one function. nvcc is our optimiser: a pass here makes code legal, dead or easier to read, or does what
+//! nvcc cannot. None makes a convergent operation run on a different set of threads.
+
+mod atomics;
+mod captures;
+mod checks;
+mod counters;
+mod escape;
+mod flow;
+mod inline;
+mod promote;
+mod resolve;
+mod simplify;
+mod usage;
+
+use crate::ir::{FuncId, Function, GlobalId, Module, verify};
+use crate::types::FieldRef;
+pub use checks::remove_repeated_checks;
+pub use counters::prove_counters;
+pub use inline::inline;
+pub use simplify::simplify;
+use std::rc::Rc;
+pub use usage::{Users, outward_effects, summarize, written_fields};
+
+/// Each round can show the targets of the calls that the last one inlined.
+const MAX_ROUNDS: usize = 64;
+
+/// What a pass can ask about the rest of the program.
+pub trait World {
+    /// Compiles the function if need be. `None` while it is being compiled, which is so in a recursion.
+    fn body(&self, id: FuncId) -> Option<Rc<Function>>;
+    /// The data of a static field, if that is a constant.
+    fn constant(&self, field: FieldRef) -> Option<GlobalId>;
+    /// Whether a field of a closure is written by no lambda, and so only by the method that makes the closure.
+    fn is_stable(&self, field: crate::types::Field) -> bool;
+}
+
+pub fn optimize(module: &Module, world: &dyn World, func: &mut Function) {
+    for _ in 0..MAX_ROUNDS {
+        clean_up(module, func);
+        // Callees are followed only now, when the branches that this instantiation never takes are gone.
+        let mut changed = resolve::resolve_calls(module, world, func);
+        verify(module, func, "resolving calls");
+        changed = changed || escape::move_to_stack(module, func) || captures::forward_stable_fields(module, world, func);
+        verify(module, func, "escape analysis");
+        if !changed {
+            return;
+        }
+    }
+    clean_up(module, func);
+}
+
+/// What can be done without looking at other functions.
+pub fn tidy(module: &Module, func: &mut Function) {
+    clean_up(module, func);
+    while escape::move_to_stack(module, func) {
+        clean_up(module, func);
+    }
+}
+
+/// Folds, and promotes slots, until neither helps the other.
+pub fn clean_up(module: &Module, func: &mut Function) {
+    loop {
+        simplify(module, func);
+        verify(module, func, "simplifying");
+        if !promote::promote_slots(module, func) {
+            return;
+        }
+        verify(module, func, "promoting slots");
+    }
+}

@@ -1,0 +1,194 @@
+//! Follows pointers forwards, to learn what a function does with the memory behind them.
+
+use crate::ir::{Effects, FuncId, Function, Module, Native, Op, Summary, Usage, Value};
+use crate::types::Field;
+use rustc_hash::FxHashSet;
+use smallvec::SmallVec;
+
+#[derive(Clone, Copy, PartialEq)]
+enum User {
+    /// The instruction, and which of its operands.
+    Inst(Value, usize),
+    /// A block parameter that the value is passed to.
+    Param(Value),
+    Return,
+}
+
+pub struct Users<'a> {
+    module: &'a Module<'a>,
+    func: &'a Function,
+    users: Vec<SmallVec<[User; 2]>>,
+}
+
+#[derive(Default)]
+pub struct Trace {
+    pub usage: Usage,
+    /// The block parameters that the pointers themselves flow into.
+    pub params: Vec<Value>,
+    /// Whether the pointers are stored into the memory that they point to. That does not count as a capture here.
+    pub holds_itself: bool,
+    /// An instruction that certainly reads, and one that certainly writes, through the pointers.
+    pub read: Option<Value>,
+    pub write: Option<Value>,
+}
+
+const ANYTHING: Usage = Usage { reads: true, writes: true, captures: true, returns: true, shares: true, reads_deep: true, writes_deep: true, captures_deep: true, links: true };
+
+impl Usage {
+    pub fn may_read(self) -> bool {
+        self.reads || self.captures
+    }
+
+    /// At any depth.
+    pub fn may_write(self) -> bool {
+        self.writes || self.captures || self.may_write_deep()
+    }
+
+    pub fn may_write_deep(self) -> bool {
+        self.writes_deep || self.captures_deep || self.captures
+    }
+
+    /// Takes in what is done with one of our pointers, or if `deep`, with one that was loaded through them.
+    fn add(&mut self, other: Usage, deep: bool) {
+        let (reads, writes, captures) = match deep {
+            true => (&mut self.reads_deep, &mut self.writes_deep, &mut self.captures_deep),
+            false => (&mut self.reads, &mut self.writes, &mut self.captures),
+        };
+        *reads |= other.reads;
+        *writes |= other.writes;
+        *captures |= other.captures;
+        self.reads_deep |= other.reads_deep;
+        self.writes_deep |= other.writes_deep;
+        self.captures_deep |= other.captures_deep;
+        self.links |= other.links;
+        self.shares |= other.shares && !deep;
+    }
+}
+
+impl<'a> Users<'a> {
+    pub fn new(module: &'a Module<'a>, func: &'a Function) -> Users<'a> {
+        let mut users = vec![SmallVec::new(); func.values.len()];
+        for block in &func.blocks {
+            for &inst in &block.insts {
+                func[inst].args.iter().enumerate().for_each(|(position, arg)| users[arg.index()].push(User::Inst(inst, position)));
+            }
+            block.exit.value.iter().filter(|_| block.exit.edges.is_empty()).for_each(|value| users[value.index()].push(User::Return));
+            for edge in &block.exit.edges {
+                edge.args.iter().zip(&func[edge.to].params).for_each(|(arg, &param)| users[arg.index()].push(User::Param(param)));
+            }
+        }
+        Users { module, func, users }
+    }
+
+    /// The instructions that use a value, each with the operand's position; `None` for a use by an exit.
+    pub fn of(&self, value: Value) -> impl Iterator<Item = Option<(Value, usize)>> {
+        self.users[value.index()].iter().map(|user| if let User::Inst(inst, position) = *user { Some((inst, position)) } else { None })
+    }
+
+    pub fn trace(&self, root: Value) -> Trace {
+        let (mut trace, mut seen) = (Trace::default(), FxHashSet::default());
+        let mut work = vec![(root, false)];
+        while let Some((value, deep)) = work.pop() {
+            if !self.module.types.holds_pointers(self.func[value].ty) || !seen.insert((value, deep)) {
+                continue;
+            }
+            for &user in &self.users[value.index()] {
+                match user {
+                    User::Return if deep => trace.usage.captures_deep = true,
+                    User::Return => trace.usage.returns = true,
+                    User::Param(param) => {
+                        trace.params.extend((!deep).then_some(param));
+                        work.push((param, deep));
+                    }
+                    User::Inst(inst, 1) if !deep && matches!(self.func[inst].op, Op::Store(_)) && self.func.base(self.func[inst].args[0]) == root && self.func[root].op == Op::Allocate => {
+                        trace.holds_itself = true;
+                    }
+                    User::Inst(inst, position) => {
+                        let usage = self.usage_by(inst, position);
+                        trace.usage.add(usage, deep);
+                        if !deep && usage != ANYTHING {
+                            trace.read = trace.read.or(usage.reads.then_some(inst));
+                            trace.write = trace.write.or(usage.writes.then_some(inst));
+                        }
+                        work.extend(usage.returns.then_some((inst, deep)));
+                        work.extend(matches!(self.func[inst].op, Op::Load(_)).then_some((inst, true)));
+                    }
+                }
+            }
+        }
+        trace
+    }
+
+    /// What an instruction does with one operand; `returns` if its result may hold the same pointers.
+    fn usage_by(&self, inst: Value, position: usize) -> Usage {
+        let (types, data, none) = (self.module.types, &self.func[inst], Usage::default());
+        if let Some((callee, first_operand, first_param)) = data.op.binding() {
+            let usage = self.module.summary(callee).and_then(|summary| summary.params.get(position - first_operand + first_param).copied());
+            let usage = usage.unwrap_or(ANYTHING);
+            return Usage { shares: usage.shares || matches!(data.op, Op::ParallelFor(_)), ..usage };
+        }
+        match &data.op {
+            Op::Convert if types.pointee(data.ty).is_none() && self.only_measures(inst) => none,
+            Op::Convert if types.pointee(data.ty).is_none() => Usage { captures: true, ..none },
+            Op::Convert | Op::FieldAddress(_) | Op::Index | Op::Select | Op::Aggregate | Op::Extract(_) => Usage { returns: true, ..none },
+            Op::Compare(_) => none,
+            Op::Load(_) | Op::IsInstance(_) | Op::Fault(_) | Op::Print(_) | Op::Text(_) | Op::Exception(_) => Usage { reads: true, ..none },
+            Op::Store(_) if position == 1 => Usage { captures: true, ..none },
+            Op::Store(_) => Usage { writes: true, links: types.holds_pointers(self.func[data.args[1]].ty) && !self.func[data.args[1]].op.is_constant(), ..none },
+            Op::Clear => Usage { writes: true, ..none },
+            Op::Native(native) if !native.effects.any(Effects::FOREIGN) => self.usage_by_native(native, data.args[position], position),
+            _ => ANYTHING,
+        }
+    }
+
+    /// Whether an address as a number is only compared, so that no pointer can be made from it.
+    fn only_measures(&self, number: Value) -> bool {
+        self.of(number).all(|user| user.is_some_and(|(inst, _)| matches!(self.func[inst].op, Op::Compare(_))))
+    }
+
+    fn usage_by_native(&self, native: &Native, operand: Value, position: usize) -> Usage {
+        let types = self.module.types;
+        let (reads, writes) = match &*native.name {
+            "hyb::move_bytes" | "hyb::fill_bytes" => (position == 1, position == 0),
+            _ => (native.effects.any(Effects::READS), native.effects.any(Effects::WRITES)),
+        };
+        let moves_pointers = types.pointee(self.func[self.func.uncast(operand)].ty).is_none_or(|pointee| types.holds_pointers(pointee));
+        Usage { reads, writes, returns: true, captures_deep: moves_pointers, links: moves_pointers && writes, ..Usage::default() }
+    }
+}
+
+/// An instruction's effects, less those on the function's own stack.
+pub fn outward_effects(module: &Module, func: &Function, inst: Value) -> Effects {
+    let data = &func[inst];
+    let is_local = matches!(data.op, Op::Load(_) | Op::Store(_) | Op::Clear) && matches!(func[func.base(data.args[0])].op, Op::Slot(_));
+    module.effects(&data.op).when(!is_local)
+}
+
+pub fn summarize(module: &Module, func: &Function) -> Summary {
+    let effects = func.insts().fold(Effects::NONE, |effects, inst| effects | outward_effects(module, func, inst));
+    let users = Users::new(module, func);
+    Summary { effects, params: func.params().iter().map(|&param| users.trace(param).usage).collect() }
+}
+
+/// The fields of classes that a function, or what it calls directly, may assign. `None` if it calls something unknown.
+pub fn written_fields(module: &Module, root: FuncId) -> Option<FxHashSet<Field>> {
+    let (mut fields, mut seen, mut work) = (FxHashSet::default(), FxHashSet::default(), vec![root]);
+    while let Some(id) = work.pop() {
+        if !seen.insert(id) {
+            continue;
+        }
+        let func = module.body(id)?;
+        let users = Users::new(module, &func);
+        for inst in func.insts() {
+            match func[inst].op {
+                Op::CallVirtual(_) | Op::CallDelegate => return None,
+                Op::FieldAddress(field) if module.types.imaged(field.owner).is_some() => {
+                    let usage = users.trace(inst).usage;
+                    fields.extend((usage.writes || usage.captures || usage.returns).then_some(field));
+                }
+                ref op => work.extend(op.callees()),
+            }
+        }
+    }
+    Some(fields)
+}

@@ -1,0 +1,93 @@
+//! Finds the `[EntryPoint]` methods.
+
+use super::Program;
+use crate::diag::{Diagnostics, Result};
+use crate::intrinsics::is_ignored;
+use crate::ir::{FuncId, Function};
+use crate::metadata::Token;
+use crate::opt::World;
+use crate::types::{Def, Method, Ty, TyList};
+use crate::{problem, refuse};
+
+/// How freely floating-point code may be rewritten. Each mode allows what the ones before it do.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum FloatMode {
+    #[default]
+    Exact,
+    Fma,
+    FastMath,
+}
+
+pub struct EntryPoint {
+    pub method: Method,
+    /// A copy of the method's function, since another kernel may also call that.
+    pub kernel: FuncId,
+    pub float_mode: Option<FloatMode>,
+    /// The most threads in a block, and the least blocks on a multiprocessor; 0 where not given.
+    pub launch_bounds: (u32, u32),
+}
+
+pub fn find_entry_points(program: &Program, diagnostics: &mut Diagnostics) -> Vec<EntryPoint> {
+    let (module, types) = (program.module, program.module.types);
+    let (mut found, mut marked) = (Vec::new(), 0);
+    for &id in types.loader.inputs() {
+        let assembly = types.loader.get(id);
+        for def in assembly.rows(Token::METHOD_DEF).map(|row| Def::new(id, Token::METHOD_DEF, row)) {
+            if assembly.attribute(def.token, "EntryPoint").is_none() {
+                continue;
+            }
+            marked += 1;
+            let owner = types.declaring_type(def).unwrap_or(types.object);
+            let open = Method { def, owner, arguments: TyList::EMPTY };
+            let mut report = |problem| diagnostics.push(module.locate(problem, &[module.start_of(open)]));
+            match instances(program, open) {
+                _ if is_ignored(types, def) => {}
+                Ok(instances) if instances.is_empty() => report(problem!(
+                    NoEntryPoint,
+                    "the generic entry point '{}' is never given type arguments, so no kernel is made; name them in the host code",
+                    types.display_method(open)
+                )),
+                Ok(instances) => found.extend(instances.into_iter().filter_map(|method| describe(program, method).map_err(&mut report).ok())),
+                Err(problem) => report(problem),
+            }
+        }
+    }
+    if marked == 0 {
+        diagnostics.push(problem!(NoEntryPoint, "no method is marked [EntryPoint], so the satellite has no kernels; is the assembly that holds them in --dll-fullpaths?"));
+    }
+    found
+}
+
+/// A generic entry point is compiled for each instantiation that the program mentions.
+fn instances(program: &Program, open: Method) -> Result<Vec<Method>> {
+    let types = program.module.types;
+    if !types.is_open(open.owner) && types.signature(open)?.generic_count == 0 {
+        return Ok(vec![open]);
+    }
+    Ok(program.host().methods.iter().copied().filter(|method| method.def == open.def).collect())
+}
+
+fn describe(program: &Program, method: Method) -> Result<EntryPoint> {
+    let (module, types) = (program.module, program.module.types);
+    let result = types.signature(method)?.result;
+    if result != Ty::VOID {
+        let (name, result) = (types.display_method(method), types.display(result));
+        refuse!(BadEntryPoint, "the entry point '{name}' returns '{result}'; make it void, and write the result to an array or an 'out' parameter");
+    }
+    let body = program.body(module.declare(method)).expect("nothing else is being compiled");
+    let mut kernel = Function::clone(&body);
+    kernel.role = Some("kernel");
+    let kernel = module.add(kernel);
+    let float_mode = types.attribute(method.def, "FloatMode").map(|attribute| match attribute.number("Mode", 0) {
+        Some(1) => FloatMode::Fma,
+        Some(2) => FloatMode::FastMath,
+        _ => FloatMode::Exact,
+    });
+    let bounds = types.attribute(method.def, "LaunchBounds").unwrap_or_default();
+    let bound = |name, position| bounds.number(name, position).unwrap_or(0) as u32;
+    let launch_bounds = (bound("MaxThreadsPerBlock", 0), bound("MinBlocksPerMultiprocessor", 1));
+    if launch_bounds.0 > 1024 || launch_bounds.1 > 32 {
+        refuse!(BadEntryPoint, "[LaunchBounds] allows up to 1024 threads per block, and up to 32 blocks per multiprocessor");
+    }
+    Ok(EntryPoint { method, kernel, float_mode, launch_bounds })
+}

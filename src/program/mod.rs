@@ -1,0 +1,108 @@
+//! The closed world: everything that the entry points can reach, and what in it still cannot be compiled.
+
+mod closure;
+mod crossing;
+mod dispatch;
+mod entry;
+mod host;
+mod problems;
+mod statics;
+
+use crate::intrinsics::Intrinsics;
+use crate::ir::{Block, Builder, FuncId, Function, GlobalId, Module};
+use crate::types::{Field, FieldRef, Memo, Ty};
+use crate::{interp, lift, opt, problem};
+pub use closure::{ClosedWorld, reachable};
+pub use entry::{EntryPoint, FloatMode, find_entry_points};
+use rustc_hash::FxHashSet;
+use std::cell::{OnceCell, RefCell};
+use std::rc::Rc;
+
+const MAX_CALL_DEPTH: usize = 5000;
+/// A generic method can call itself with ever new arguments while none of them grows large.
+const MAX_INSTANCES: u32 = 20_000;
+
+/// Compiles functions as they are asked for.
+pub struct Program<'a> {
+    pub module: &'a Module<'a>,
+    intrinsics: &'a Intrinsics<'a>,
+    in_progress: RefCell<FxHashSet<FuncId>>,
+    is_finished: RefCell<FxHashSet<FuncId>>,
+    instances: RefCell<rustc_hash::FxHashMap<crate::types::Def, u32>>,
+    lifted: Memo<FuncId, Option<Rc<Function>>>,
+    initialized: Memo<Ty, Option<Rc<interp::Outcome>>>,
+    constants: Memo<FieldRef, Option<GlobalId>>,
+    host: OnceCell<host::HostUses>,
+    field_uses: OnceCell<host::FieldUses>,
+}
+
+impl<'a> Program<'a> {
+    pub fn new(module: &'a Module<'a>, intrinsics: &'a Intrinsics<'a>) -> Program<'a> {
+        let (in_progress, is_finished, instances, lifted, initialized, constants, host, field_uses) = Default::default();
+        Program { module, intrinsics, in_progress, is_finished, instances, lifted, initialized, constants, host, field_uses }
+    }
+
+    fn host(&self) -> &host::HostUses {
+        self.host.get_or_init(|| host::HostUses::find(self.module.types))
+    }
+
+    fn field_uses(&self) -> &host::FieldUses {
+        self.field_uses.get_or_init(|| host::FieldUses::find(self.module.types))
+    }
+
+    fn compile(&self, id: FuncId) -> Function {
+        let mut func = match self.module.method(id) {
+            Some(method) => lift::lift(self.module, self.intrinsics, method),
+            None => Function::clone(&self.module.function(id)),
+        };
+        let instances = *self.instances.borrow_mut().entry(func.method.def).and_modify(|count| *count += u32::from(func.role.is_none())).or_default();
+        if self.in_progress.borrow().len() > MAX_CALL_DEPTH || instances > MAX_INSTANCES {
+            let name = self.module.types.display_method(func.method);
+            let problem = problem!(Limit, "calls nest over {MAX_CALL_DEPTH} deep at '{name}', or it has over {MAX_INSTANCES} instantiations");
+            func.blocks.truncate(1);
+            func[Block::ENTRY].insts.clear();
+            let (loc, ty) = (self.module.start_of(func.method), func.result);
+            let b = &mut Builder::new(self.module, &mut func, Block::ENTRY, loc);
+            let result = b.unsupported(problem, ty);
+            b.ret(result);
+        }
+        opt::optimize(self.module, self, &mut func);
+        func
+    }
+}
+
+impl opt::World for Program<'_> {
+    fn body(&self, id: FuncId) -> Option<Rc<Function>> {
+        let is_dispatcher = || self.module.body(id).is_some_and(|func| func.role == Some(dispatch::ROLE));
+        if self.module.summary(id).is_none() && !is_dispatcher() {
+            if !self.in_progress.borrow_mut().insert(id) {
+                return None;
+            }
+            let func = self.compile(id);
+            self.module.set_summary(id, opt::summarize(self.module, &func));
+            self.module.define(id, func);
+            self.in_progress.borrow_mut().remove(&id);
+        }
+        self.module.body(id)
+    }
+
+    fn constant(&self, field: FieldRef) -> Option<GlobalId> {
+        self.constants.get_acyclic(field, || None, || self.evaluate(field))
+    }
+
+    fn is_stable(&self, field: Field) -> bool {
+        let types = self.module.types;
+        let is_closure = types.imaged(field.owner).is_some_and(|class| !types.is_library(class) && types.display(class).contains("DisplayClass"));
+        is_closure && types.field(field).def.is_some_and(|def| !self.field_uses().written_by_lambdas.contains(&def))
+    }
+}
+
+impl interp::World for Program<'_> {
+    fn lifted(&self, id: FuncId) -> Option<Rc<Function>> {
+        self.lifted.get(id, || Some(Rc::new(lift::lift(self.module, self.intrinsics, self.module.method(id)?))))
+    }
+
+    fn constant(&self, field: FieldRef) -> Option<GlobalId> {
+        opt::World::constant(self, field)
+    }
+}

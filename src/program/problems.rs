@@ -1,0 +1,176 @@
+//! Finds what has survived optimisation and cannot be compiled, and reports it at the user's line.
+
+use super::{Program, crossing, dispatch};
+use crate::diag::{Diagnostics, Problem, Result};
+use crate::ir::{Builder, Fault, FuncId, Function, Loc, Message, Module, Op, Part, Value};
+use crate::opt::{self, World};
+use crate::types::{Category, Ty, Types};
+use crate::{problem, refuse};
+use rustc_hash::FxHashMap;
+use std::collections::VecDeque;
+use std::rc::Rc;
+
+const MAX_FAULT_VALUES: usize = 8;
+
+/// A problem, where it is, and the calls that lead there, innermost first.
+pub type Found = (Problem, Vec<Loc>);
+
+fn is_printable(types: &Types, declared: Ty) -> bool {
+    declared.primitive().is_some() || matches!(types.category(declared), Some(Category::Enum(_))) || types.is(declared, "System.Half")
+}
+
+/// Gives up a fault's message where the device cannot collect its values: the exception's type is what matters.
+pub fn drop_unprintable_messages(module: &Module, func: &mut Function) {
+    let changed = Builder::rewrite(module, func, |b, inst| {
+        let Op::Fault(fault) = b.func[inst].op.clone() else { return None };
+        let values: Vec<_> = fault.message.value_types().collect();
+        let is_fine = values.len() <= MAX_FAULT_VALUES && values.iter().all(|&ty| is_printable(b.types(), ty)) && fault.message.format().is_some();
+        let plain = Fault { message: Message::new([Part::Unknown]), ..Fault::clone(&fault) };
+        (!is_fine && plain != *fault).then(|| b.ins(Op::Fault(Rc::new(plain)), &[b.func[inst].args[0]], Ty::VOID))
+    });
+    if changed {
+        opt::simplify(module, func);
+    }
+}
+
+fn check(module: &Module, func: &Function, inst: Value) -> Result<()> {
+    let (types, data) = (module.types, &func[inst]);
+    match &data.op {
+        Op::Unsupported(problem) | Op::Unrepresentable(problem) => return Err(problem.clone()),
+        Op::Text(_) => refuse!(DynamicText, "a kernel cannot make a new string; build text only where it goes straight to Console.Write or into an exception"),
+        Op::Throw => refuse!(UnsupportedOperation, "the device can throw only an exception that it makes on the spot; write 'throw new ...' in each branch"),
+        Op::Exception(_) if !func.has(|op| *op == Op::Throw) => refuse!(UnsupportedOperation, "an exception on the device can only be thrown, where it is made"),
+        Op::Print(message) if message.format().is_none() => refuse!(DynamicText, "this text cannot be printed from a kernel; use a constant format, or an interpolated string, of numbers and strings"),
+        Op::Print(message) => {
+            if let Some(ty) = message.value_types().find(|&ty| !is_printable(types, ty) && ty != types.string) {
+                refuse!(DynamicText, "a kernel prints numbers, enums and strings, not a '{}'; print its fields", types.display(ty));
+            }
+        }
+        _ => {}
+    }
+    data.args.iter().chain([&inst]).try_for_each(|&value| check_value(module, func, value))
+}
+
+fn check_value(module: &Module, func: &Function, value: Value) -> Result<()> {
+    let (types, data) = (module.types, &func[value]);
+    types.layout(data.ty)?;
+    match data.op {
+        Op::Slot(_) | Op::Allocate | Op::AllocateShared(_) | Op::Index => types.layout(types.pointee(data.ty).unwrap_or(data.ty)).map(drop),
+        Op::FieldHandle(_) => refuse!(HostOnly, "a field handle is reflection, which cannot run on the device"),
+        Op::Static(field) if types.attribute(field.def, "ThreadStatic").is_some() => {
+            refuse!(StaticState, "'{}' is [ThreadStatic], which has no meaning on the device; use a local variable", types.display_field(field))
+        }
+        Op::Static(field) if types.is_library(field.owner) => {
+            refuse!(StaticState, "this needs '{}', which is state of the .NET runtime; do it on the host and pass the result", types.display_field(field))
+        }
+        Op::Static(field) => crossing::check(types, types.field_type(field)?, &format!("the static field '{}'", types.display_field(field)), &mut Vec::new()),
+        _ => Ok(()),
+    }
+}
+
+fn own_problems(module: &Module, func: &Function) -> impl Iterator<Item = (Problem, Loc)> {
+    let of_insts = func.insts().filter_map(move |inst| Some((check(module, func, inst).err()?, func[inst].loc)));
+    let exits = func.blocks.iter().flat_map(|block| block.exit.operands().chain(block.params.iter().copied()).map(|value| (value, block.exit.loc)));
+    of_insts.chain(exits.filter_map(move |(value, loc)| Some((check_value(module, func, value).err()?, loc))))
+}
+
+fn is_users(module: &Module, func: &Function) -> bool {
+    !module.types.is_library(func.method.owner) && func.role != Some(dispatch::ROLE)
+}
+
+/// Visits functions nearest first, and remembers the call that first led to each.
+struct Search {
+    queue: VecDeque<FuncId>,
+    callers: FxHashMap<FuncId, Option<(FuncId, Loc)>>,
+}
+
+impl Search {
+    fn new(roots: &[FuncId]) -> Search {
+        Search { queue: roots.iter().copied().collect(), callers: roots.iter().map(|&root| (root, None)).collect() }
+    }
+
+    fn follow(&mut self, id: FuncId, func: &Function) {
+        for inst in func.insts() {
+            for &callee in func[inst].op.callees() {
+                self.callers.entry(callee).or_insert_with(|| {
+                    self.queue.push_back(callee);
+                    Some((id, func[inst].loc))
+                });
+            }
+        }
+    }
+
+    fn path(&self, mut locs: Vec<Loc>, id: FuncId) -> Vec<Loc> {
+        locs.extend(std::iter::successors(self.callers[&id], |(caller, _)| self.callers[caller]).map(|(_, loc)| loc));
+        locs
+    }
+}
+
+impl Program<'_> {
+    /// The nearest problem in a function or in what it calls, not looking into dispatchers, or else not into user code.
+    pub(super) fn first_problem(&self, root: FuncId, in_library_only: bool) -> Option<Found> {
+        let mut search = Search::new(&[root]);
+        while let Some(id) = search.queue.pop_front() {
+            let mut func = self.body(id)?;
+            if if in_library_only { is_users(self.module, &func) } else { func.role == Some(dispatch::ROLE) } {
+                continue;
+            }
+            func = self.finished(id);
+            if let Some((problem, loc)) = own_problems(self.module, &func).next() {
+                return Some((problem, search.path(vec![loc], id)));
+            }
+            search.follow(id, &func);
+        }
+        None
+    }
+
+    /// A function, with the statics bound that were still being evaluated when it was compiled.
+    pub(super) fn finished(&self, id: FuncId) -> Rc<Function> {
+        let func = self.body(id).expect("nothing else is being compiled");
+        if self.is_finished.borrow_mut().insert(id) {
+            let is_stale = func.operands().any(|value| matches!(func[value].op, Op::Static(field) if self.constant(field).is_some()));
+            if is_stale || func.has(|op| matches!(op, Op::Fault(_))) {
+                self.module.edit(id, |func| {
+                    if is_stale {
+                        opt::optimize(self.module, self, func);
+                    }
+                    drop_unprintable_messages(self.module, func);
+                });
+            }
+        }
+        self.module.function(id)
+    }
+
+    /// Reports every problem in user code, and for each call into the library the first problem behind it.
+    pub(super) fn report_problems(&self, kernels: &[FuncId], diagnostics: &mut Diagnostics) {
+        let (mut search, mut behind) = (Search::new(kernels), FxHashMap::default());
+        while let Some(id) = search.queue.pop_front() {
+            let func = self.module.function(id);
+            search.follow(id, &func);
+            if !is_users(self.module, &func) {
+                continue;
+            }
+            let mut found: Vec<Found> = own_problems(self.module, &func).map(|(problem, loc)| (problem, vec![loc])).collect();
+            for inst in func.insts() {
+                for &callee in func[inst].op.callees() {
+                    let deep = behind.entry(callee).or_insert_with(|| self.first_problem(callee, true)).clone();
+                    found.extend(deep.map(|(problem, locs)| (problem, [locs, vec![func[inst].loc]].concat())));
+                }
+            }
+            // An inlined library call can fail in many ways; one per statement of the user's is enough.
+            let mut library_lines = Vec::new();
+            for (problem, locs) in found {
+                let own = locs.iter().find_map(|&loc| self.module.user_place(loc));
+                if self.module.place(locs[0]) != own && library_lines.contains(&own) {
+                    continue;
+                }
+                library_lines.push(own);
+                diagnostics.push(self.module.locate(problem, &search.path(locs, id)));
+            }
+        }
+    }
+}
+
+pub fn boxed_array_identity() -> Problem {
+    problem!(UnsupportedOperation, "this compares references in a program that uses arrays as interfaces, which have no identity on the device; compare the arrays themselves")
+}

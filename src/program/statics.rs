@@ -1,0 +1,149 @@
+//! Decides which static fields are constants, and makes their data.
+//!
+//! A field is compiled in only if the host can never come to hold a different value. The runtime sends the others with
+//! each launch, so they are right too, only slower.
+
+use super::Program;
+use crate::interp::{self, Memory};
+use crate::ir::{Global, GlobalId, Op, eval};
+use crate::opt::{self, Users};
+use crate::types::{Category, FieldRef, Flavor, Storage, Ty, TyKind, authors_name};
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+/// Larger tables would slow the C++ compiler more than sending them slows a launch.
+const MAX_TABLE_BYTES: u64 = 1 << 20;
+/// `ConstantLocation.GlobalMemory`.
+const GLOBAL_MEMORY: u64 = 1;
+
+impl Program<'_> {
+    pub(super) fn evaluate(&self, field: FieldRef) -> Option<GlobalId> {
+        let (module, types) = (self.module, self.module.types);
+        let (declared, is_library) = (types.field_type(field).ok()?, types.is_library(field.owner));
+        let constant = types.attribute(field.def, "HybridConstant");
+        let is_readonly = types.assembly(field.def).field(field.def.row()).is_readonly();
+        let name: Rc<str> = authors_name(&types.field_name(field)).into();
+        let in_constant_memory = types.flavor == Flavor::Cuda && constant.as_ref().is_some_and(|found| found.number("Location", 0) != Some(GLOBAL_MEMORY));
+        let mut global = Global { name, ty: types.repr(declared), count: None, bytes: vec![0; 8], links: BTreeMap::new(), in_constant_memory };
+        if field.owner == types.string && declared == types.string {
+            global.links.insert(0, Op::Global(module.string_literal(&[])));
+            return Some(module.add_global(global));
+        }
+        let has_elements = types.as_array(declared).is_some();
+        let needs_proof = !is_library && (has_elements || !is_readonly);
+        if !is_readonly && constant.is_none() || needs_proof && !self.is_never_changed(field, constant.is_some()) {
+            return None;
+        }
+        let outcome = self.initialized.get_acyclic(field.owner, || None, || interp::initialize(module, self, field.owner).map(Rc::new))?;
+        let address = *outcome.statics.get(&field)?;
+        // Whoever else holds the array could change it.
+        if has_elements && !is_library && outcome.memory.count_references(outcome.memory.word(address)?) > 1 {
+            return None;
+        }
+        Exporter { program: self, memory: &outcome.memory, is_library, depth: 0 }.fill(global, address, declared, has_elements)
+    }
+
+    fn is_never_changed(&self, field: FieldRef, is_promised: bool) -> bool {
+        let (module, types, assembly) = (self.module, self.module.types, self.module.types.assembly(field.def));
+        let row = assembly.field(field.def.row());
+        let is_hidden = row.is_private() || row.is_internal() && assembly.own_attribute("InternalsVisibleTo").is_none();
+        let mut methods = self.field_uses().mentions.get(&field.def).cloned().unwrap_or_default();
+        methods.dedup();
+        let only_reads = |&method: &crate::types::Method| {
+            if types.is_open(method.owner) || types.signature(method).is_ok_and(|signature| signature.generic_count > 0) {
+                return false;
+            }
+            let mut func = crate::lift::lift(module, self.intrinsics, method);
+            // What we cannot compile drops its operands, and so hides what it does with them.
+            if func.has(|op| matches!(op, Op::Unsupported(_) | Op::Unrepresentable(_))) {
+                return false;
+            }
+            opt::optimize(module, self, &mut func);
+            let address = func.operands().find(|&value| func[value].op == Op::Static(field));
+            address.is_none_or(|address| {
+                let usage = Users::new(module, &func).trace(address).usage;
+                !usage.may_write() && !usage.returns && !func.has(|op| matches!(op, Op::Unsupported(_)))
+            })
+        };
+        (is_hidden || is_promised) && methods.iter().all(only_reads)
+    }
+}
+
+/// Copies from the interpreter's memory into globals. Gives `None` for anything that can change or has an identity.
+struct Exporter<'a> {
+    program: &'a Program<'a>,
+    memory: &'a Memory,
+    is_library: bool,
+    depth: u32,
+}
+
+impl Exporter<'_> {
+    fn fill(&mut self, mut global: Global, address: u64, declared: Ty, may_be_array: bool) -> Option<GlobalId> {
+        let (module, types) = (self.program.module, self.program.module.types);
+        let size = types.layout(global.ty).ok()?.size;
+        let total = Some(u64::from(size) * u64::from(global.count.unwrap_or(1))).filter(|&total| total <= MAX_TABLE_BYTES && self.depth < 32)?;
+        global.bytes = self.memory.read(address, total)?.to_vec();
+        self.depth += 1;
+        for index in 0..if global.ty.primitive().is_some() && declared.primitive().is_some() { 0 } else { global.count.unwrap_or(1) } {
+            self.link(&mut global, index * size, declared, may_be_array)?;
+        }
+        self.depth -= 1;
+        Some(module.add_global(global))
+    }
+
+    /// Finds the references in the value at an offset.
+    fn link(&mut self, global: &mut Global, offset: u32, declared: Ty, may_be_array: bool) -> Option<()> {
+        let types = self.program.module.types;
+        let word = |offset: u32| eval::from_bytes(Ty::U64, &global.bytes[offset as usize..]);
+        let target = match (types.kind(declared), types.kind(types.repr(declared))) {
+            (TyKind::Primitive(_), _) => return Some(()),
+            _ if matches!(types.category(declared), Some(Category::Enum(_))) => return Some(()),
+            (TyKind::Image(_), _) | (_, TyKind::Named(..)) => return self.link_fields(global, offset, types.repr(declared)),
+            _ if word(offset) == 0 && types.repr(declared) != Ty::DELEGATE => return Some(()),
+            (TyKind::Array(element, rank), _) if may_be_array || self.is_library => {
+                let lengths = (0..rank).map(|dimension| eval::from_bytes(Ty::U32, &global.bytes[(offset + 8 + 4 * dimension) as usize..]));
+                let (data, count) = (word(offset), lengths.product::<u64>() as u32);
+                let table = Global { ty: types.repr(element), count: Some(count.max(1)), links: BTreeMap::new(), ..global.clone() };
+                let empty = || Global { bytes: vec![0; types.size(table.ty) as usize], ..table.clone() };
+                Op::Global(if count == 0 { self.program.module.add_global(empty()) } else { self.fill(table, data, element, false)? })
+            }
+            (_, TyKind::Delegate) => {
+                let method = word(offset + 8);
+                global.links.extend((method != 0).then(|| Some((offset + 8, self.memory.unlink(method)?))).flatten());
+                return self.link(global, offset, types.object, false);
+            }
+            (_, TyKind::Primitive(_)) => self.memory.unlink(word(offset))?,
+            (TyKind::Named(..), TyKind::Pointer(_)) => self.memory.unlink(word(offset)).or_else(|| self.object(word(offset), &global.name))?,
+            _ => return None,
+        };
+        global.links.insert(offset, target);
+        Some(())
+    }
+
+    fn link_fields(&mut self, global: &mut Global, offset: u32, ty: Ty) -> Option<()> {
+        let types = self.program.module.types;
+        let layout = types.layout(ty).ok().filter(|layout| !matches!(layout.storage, Storage::Native(_)) || layout.fields.iter().all(|field| field.count.is_none()))?;
+        if let Some(base) = layout.base {
+            self.link_fields(global, offset, base)?;
+        }
+        for field in &layout.fields {
+            let is_mutable = field.def.is_some_and(|def| !types.assembly(def).field(def.row()).is_readonly());
+            if layout.base.is_some() && is_mutable {
+                return None;
+            }
+            for index in 0..field.count.unwrap_or(1) {
+                self.link(global, offset + field.offset + index * types.size(field.ty), field.declared, false)?;
+            }
+        }
+        Some(())
+    }
+
+    /// The host can pass one of the user's objects to a kernel, where a copy of it would not be the same object.
+    fn object(&mut self, address: u64, name: &Rc<str>) -> Option<Op> {
+        let types = self.program.module.types;
+        let class = self.memory.class_at(address).filter(|&class| types.is_reference(class) && (self.is_library || types.is_generated(class)))?;
+        let (ty, links) = (types.image(class), [(0, Op::TypeId(class))].into());
+        let name = if types.is_generated(class) { "lambdas".into() } else { name.clone() };
+        self.fill(Global { name, ty, count: None, bytes: Vec::new(), links, in_constant_memory: false }, address, ty, false).map(Op::Global)
+    }
+}
