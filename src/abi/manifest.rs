@@ -156,7 +156,7 @@ impl Writer<'_> {
         let (types, span) = (self.types, site.place.and_then(|place| self.module.span(place)));
         json!({
             "exception": site.fault.as_ref().map(|fault| types.reflection_name(fault.exception)),
-            "parameter": site.fault.as_ref().and_then(|fault| fault.parameter.as_deref()),
+            "parameter": site.message.parameter().map(|name| &**name),
             "format": site.message.format(),
             "arguments": site.message.value_types().map(|ty| self.index(ty)).collect::<Vec<_>>(),
             "file": span.as_ref().map(|span| &*span.file),

@@ -62,9 +62,10 @@ impl<'a> Translator<'a> {
     /// A use whose C++ value is right, and which C++ promotes to the right type.
     fn promoted(&self, value: Value) -> Expr {
         let ((expr, own), ty) = (self.loose(value), self.ty(value));
-        match ty == Ty::I32 && own.bits() < 32 && own != Ty::BOOL || ty.primitive().is_none() && self.func.bits(value) == Some(0) {
-            true => expr.converted().clone(),
-            false => self.settle((expr, own), ty),
+        match self.func.bits(value) {
+            Some(0) if ty.primitive().is_none() => expr.converted().clone(),
+            _ if ty == Ty::I32 && own.bits() < 32 && own != Ty::BOOL => expr,
+            _ => self.settle((expr, own), ty),
         }
     }
 
@@ -78,7 +79,7 @@ impl<'a> Translator<'a> {
             Op::Const(_) if types.is_scalar(ty) => self.cast(ty, true, Expr::atom("nullptr")),
             Op::Const(_) => Expr::atom(format!("{}{{}}", self.unit.type_name(ty))),
             Op::TypeId(_) | Op::MethodId(..) => Expr::atom(self.unit.id_name(&data.op)),
-            Op::Global(_) => self.cast(ty, false, self.start(value, false).unwrap_or_else(|| self.place_of(value, false).address())),
+            Op::Global(_) => self.cast(ty, false, self.start(value, false).unwrap_or_else(|| self.place_of(value, &data.op, false).address())),
             Op::Slot(_) | Op::FieldAddress(_) | Op::Index => self.address(value),
             Op::Register(register, axis) => Expr::atom(format!("{}.{}", register.name(), ["x", "y", "z"][usize::from(*axis)])),
             Op::Not if ty == Ty::BOOL => self.value(args[0]).negated(),
@@ -237,6 +238,9 @@ impl<'a> Translator<'a> {
     /// The array that an address is the start of, as something to index.
     fn start(&self, address: Value, is_written: bool) -> Option<Expr> {
         let args = &self.func[address].args;
+        if matches!(&self.func[address].op, Op::Native(native) if &*native.name == "hyb::shared") {
+            return Some(self.value(address));
+        }
         match self.inline_op(address)? {
             Op::Slot(2..) => self.variables.of(address).map(Expr::Var),
             Op::Global(id) if !is_written && self.unit.module.global(*id).count.is_some() => Some(Expr::atom(self.unit.global_name(*id))),
@@ -253,14 +257,14 @@ impl<'a> Translator<'a> {
         match self.inline_op(address) {
             Some(Op::Global(_)) if is_written => self.value(address).deref(),
             Some(Op::Index) => self.element(address, is_written, true),
-            Some(Op::Slot(_) | Op::Global(_) | Op::FieldAddress(_) | Op::Extract(0)) => self.place_of(address, is_written),
-            _ => self.value(address).deref(),
+            op => self.place_of(address, op.unwrap_or(&Op::Param), is_written),
         }
     }
 
-    fn place_of(&self, address: Value, is_written: bool) -> Expr {
+    /// `op` is how the address is computed, if that is to be written out.
+    fn place_of(&self, address: Value, op: &Op, is_written: bool) -> Expr {
         let data = &self.func[address];
-        match (self.start(address, is_written), &data.op) {
+        match (self.start(address, is_written), op) {
             (Some(array), _) => array.index(Expr::atom("0")),
             (_, Op::Slot(_)) => Expr::Var(self.variables.of(address).expect("a slot has a variable")),
             (_, Op::Global(id)) if self.unit.module.string_units(*id).is_some() => self.cast(data.ty, false, Expr::atom(self.unit.global_name(*id)).address()).deref(),
@@ -291,8 +295,8 @@ impl<'a> Translator<'a> {
         let is_native = matches!(data.op, Op::FieldAddress(field) if matches!(self.types().shape(field.owner).storage, Storage::Native(_)));
         match data.op {
             Op::Index => self.element(value, true, false).address(),
-            _ if is_native => self.cast(data.ty, false, self.place_of(value, true).address()),
-            _ => self.place_of(value, true).address(),
+            _ if is_native => self.cast(data.ty, false, self.place_of(value, &data.op, true).address()),
+            _ => self.place_of(value, &data.op, true).address(),
         }
     }
 }

@@ -60,10 +60,9 @@ pub fn expand(call: &mut Call, class: &str) -> Expansion {
         }
         ("ArgumentNullException", "ThrowIfNull", &[(value, _), (name, _)]) => {
             let is_set = b.is_set(value);
-            let parameter = b.module.string(b.func, name).map(Rc::from);
-            let fault = Fault { exception: call.method.owner, parameter, message: Message::new([Part::Unknown]) };
+            let fault = Fault { exception: call.method.owner, message: Message::new([Part::Unknown, Part::Parameter(None)]) };
             let is_null = b.not(is_set);
-            return Ok(Some(b.ins(Op::Fault(Rc::new(fault)), &[is_null], Ty::VOID)));
+            return Ok(Some(b.ins(Op::Fault(Rc::new(fault)), &[is_null, name], Ty::VOID)));
         }
         _ if !returns_text => return Ok(None),
         ("String", "ToString", [(text, _), ..]) => return Ok(Some(*text)),
@@ -185,8 +184,11 @@ pub fn new_exception(b: &mut Builder, constructor: Method, args: &[Value]) -> Re
         (0..args.len()).find(|&position| signature.parameters[position] == types.string && is_named(position)).map(|position| args[position])
     };
     let only_text = (signature.parameters == [types.string] && !types.is_library(constructor.owner)).then(|| args[0]);
-    let pieces = text_named("message").or(only_text).map_or_else(Pieces::unknown, |message| concatenate(b, &[(message, types.string)]));
-    let parameter = text_named("paramName").and_then(|name| b.module.string(b.func, name)).map(Rc::from);
-    let fault = Fault { exception: constructor.owner, parameter, message: Message::new(pieces.parts) };
+    let mut pieces = text_named("message").or(only_text).map_or_else(Pieces::unknown, |message| concatenate(b, &[(message, types.string)]));
+    if let Some(name) = text_named("paramName") {
+        pieces.parts.push(Part::Parameter(None));
+        pieces.values.push(name);
+    }
+    let fault = Fault { exception: constructor.owner, message: Message::new(pieces.parts) };
     Ok(b.ins(Op::Exception(Rc::new(fault)), &pieces.values, types.repr(constructor.owner)))
 }

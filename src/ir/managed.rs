@@ -190,7 +190,7 @@ impl Builder<'_> {
     pub fn fault_if(&mut self, condition: Value, exception: &str, text: &str, values: &[Value]) -> Result<()> {
         let value_types: Vec<_> = values.iter().map(|&value| self.ty(value)).collect();
         let message = if text.is_empty() { Message::new([super::Part::Unknown]) } else { Message::with_holes(text, &value_types) };
-        let fault = Fault { exception: self.types().system(exception, &[])?, parameter: None, message };
+        let fault = Fault { exception: self.types().system(exception, &[])?, message };
         self.ins(Op::Fault(Rc::new(fault)), &[&[condition], values].concat(), Ty::VOID);
         Ok(())
     }

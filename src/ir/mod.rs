@@ -223,6 +223,12 @@ impl Function {
     /// Gives a value a variable's name, unless it has one.
     pub fn suggest_name(&mut self, value: Value, name: Option<Name>) {
         if self[value].name.is_none() && !self[value].op.is_constant() {
+            // An array made here is often known only by its data.
+            if let (Op::Aggregate, Some(&data)) = (&self[value].op, self[value].args.first())
+                && matches!(self[data].op, Op::Allocate | Op::AllocateShared(_))
+            {
+                self.suggest_name(data, name.as_deref().map(Name::from));
+            }
             self[value].name = name;
         }
     }

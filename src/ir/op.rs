@@ -170,8 +170,6 @@ impl Native {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Fault {
     pub exception: Ty,
-    /// An `ArgumentException`'s parameter name.
-    pub parameter: Option<Rc<str>>,
     pub message: Message,
 }
 

@@ -9,6 +9,8 @@ pub enum Part {
     Literal(Rc<str>),
     /// The next operand: its declared type, and what follows its index in a composite format, such as `,8:F2`.
     Value(Ty, Rc<str>),
+    /// Not text, but an `ArgumentException`'s parameter name. Until it is known, it is the next operand.
+    Parameter(Option<Rc<str>>),
     /// Text that we do not know, such as one of .NET's resources.
     Unknown,
 }
@@ -27,8 +29,17 @@ impl Message {
         Message::new(format.split("{}").enumerate().flat_map(|(index, text)| [Some(Part::Literal(text.into())), hole(index)]).flatten())
     }
 
+    /// The declared type of each operand; `void` for a parameter name.
     pub fn value_types(&self) -> impl Iterator<Item = Ty> {
-        self.0.iter().filter_map(|part| if let Part::Value(ty, _) = part { Some(*ty) } else { None })
+        self.0.iter().filter_map(|part| match part {
+            Part::Value(ty, _) => Some(*ty),
+            Part::Parameter(None) => Some(Ty::VOID),
+            _ => None,
+        })
+    }
+
+    pub fn parameter(&self) -> Option<&Rc<str>> {
+        self.0.iter().find_map(|part| if let Part::Parameter(name) = part { name.as_ref() } else { None })
     }
 
     /// As a .NET composite format; `None` if some of it is unknown.
@@ -37,6 +48,7 @@ impl Message {
         let text = |part: &Part| match part {
             Part::Literal(text) => Some(text.replace('{', "{{").replace('}', "}}")),
             Part::Value(_, spec) => Some(format!("{{{}{spec}}}", indices.next()?)),
+            Part::Parameter(_) => Some(String::new()),
             Part::Unknown => None,
         };
         self.0.iter().map(text).collect()
@@ -49,6 +61,13 @@ impl Builder<'_> {
         let (mut parts, mut kept) = (Vec::new(), Values::new());
         let mut values = values.iter().copied();
         for part in message.0.iter() {
+            if *part == Part::Parameter(None) {
+                let value = values.next()?;
+                let name = self.module.string(self.func, value);
+                kept.extend(name.is_none().then_some(value));
+                parts.push(Part::Parameter(name.map(Rc::from)));
+                continue;
+            }
             let Part::Value(declared, spec) = part else {
                 parts.push(part.clone());
                 continue;

@@ -141,7 +141,7 @@ impl Lifter<'_, '_> {
     fn is_cache(&self, field: FieldRef, declared: Ty) -> bool {
         let is_helper = self.types.def(field.owner).is_some_and(|def| {
             let info = self.types.info(def);
-            info.full_name.ends_with("+<>O") || info.full_name == "<PrivateImplementationDetails>"
+            info.full_name.ends_with("+<>O") || info.full_name.contains(">O__") || info.full_name == "<PrivateImplementationDetails>"
         });
         let is_lambda = || self.types.is_generated(field.owner) && ["<>9__", "$I"].iter().any(|prefix| self.types.field_name(field).starts_with(prefix));
         is_helper && self.types.is_reference(declared) || self.types.repr(declared) == Ty::DELEGATE && is_lambda()

@@ -52,7 +52,7 @@ impl Services<'_> {
     /// A site for running out of something, whose one value the support code supplies.
     fn shortage(&self, b: &mut Builder, exception: &str, text: &str, value: Ty) -> Value {
         let (exception, message) = (self.module.types.system(exception, &[]).unwrap_or(self.module.types.object), Message::with_holes(text, &[value]));
-        self.site(b, Some(Rc::new(Fault { exception, parameter: None, message: message.clone() })), message)
+        self.site(b, Some(Rc::new(Fault { exception, message: message.clone() })), message)
     }
 
     fn lower(&self, b: &mut Builder, inst: Value, bodies: &[FuncId]) -> Option<Value> {

@@ -16,7 +16,7 @@ const MAX_FAULT_VALUES: usize = 8;
 pub type Found = (Problem, Vec<Loc>);
 
 fn is_printable(types: &Types, declared: Ty) -> bool {
-    declared.primitive().is_some() || matches!(types.category(declared), Some(Category::Enum(_))) || types.is(declared, "System.Half")
+    declared.primitive().is_some() && declared != Ty::VOID || matches!(types.category(declared), Some(Category::Enum(_))) || types.is(declared, "System.Half")
 }
 
 /// Gives up a fault's message where the device cannot collect its values: the exception's type is what matters.
@@ -25,7 +25,7 @@ pub fn drop_unprintable_messages(module: &Module, func: &mut Function) {
         let Op::Fault(fault) = b.func[inst].op.clone() else { return None };
         let values: Vec<_> = fault.message.value_types().collect();
         let is_fine = values.len() <= MAX_FAULT_VALUES && values.iter().all(|&ty| is_printable(b.types(), ty)) && fault.message.format().is_some();
-        let plain = Fault { message: Message::new([Part::Unknown]), ..Fault::clone(&fault) };
+        let plain = Fault { message: Message::new([Part::Unknown].into_iter().chain(fault.message.parameter().map(|name| Part::Parameter(Some(name.clone()))))), ..Fault::clone(&fault) };
         (!is_fine && plain != *fault).then(|| b.ins(Op::Fault(Rc::new(plain)), &[b.func[inst].args[0]], Ty::VOID))
     });
     if changed {

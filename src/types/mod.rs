@@ -453,7 +453,7 @@ impl<'a> Types<'a> {
                 let info = self.info(def);
                 match (info.category, info.full_name.as_str(), self.resident_element(ty)) {
                     // Reflection is only a number that tells types apart.
-                    (_, "System.Type" | "System.RuntimeType" | "System.RuntimeTypeHandle" | "System.RuntimeFieldHandle", _) => Ty::I64,
+                    (_, "System.Type" | "System.Reflection.MemberInfo" | "System.RuntimeType" | "System.RuntimeTypeHandle" | "System.RuntimeFieldHandle", _) => Ty::I64,
                     (.., Some(element)) => self.array(self.repr(element), 1),
                     (Category::Enum(primitive), ..) => self.repr(Ty::of(primitive)),
                     (Category::Delegate, ..) | (_, "System.Delegate" | "System.MulticastDelegate", _) => Ty::DELEGATE,
