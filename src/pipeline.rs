@@ -19,7 +19,13 @@ pub struct Settings {
 }
 
 /// The text of the flavor's file, or `None` if there are errors.
-pub fn compile(loader: &Loader, builtins: &Builtins, flavor: Flavor, settings: &Settings, diagnostics: &mut Diagnostics) -> Option<String> {
+pub fn compile(
+    loader: &Loader,
+    builtins: &Builtins,
+    flavor: Flavor,
+    settings: &Settings,
+    diagnostics: &mut Diagnostics,
+) -> Option<String> {
     let support = Support::new(flavor);
     let knows_native = |name: &str| support.knows(name);
     let types = Types::new(loader, flavor, &knows_native).map_err(|problem| diagnostics.push(problem)).ok()?;
@@ -50,7 +56,14 @@ fn check_inputs(loader: &Loader, settings: &Settings, diagnostics: &mut Diagnost
     for assembly in loader.inputs().iter().map(|&id| loader.get(id)).filter(|assembly| assembly.name() != RUNTIME) {
         let file = Span::file(&assembly.path);
         if let Some(problem) = &assembly.pdb_problem {
-            diagnostics.push(problem!(BadPdb, "its PDB is not used, because {}; rebuild to get line numbers and names", problem.message).at(file.clone()));
+            diagnostics.push(
+                problem!(
+                    BadPdb,
+                    "its PDB is not used, because {}; rebuild to get line numbers and names",
+                    problem.message
+                )
+                .at(file.clone()),
+            );
         }
         if assembly.is_debug_build() && settings.checked.is_none() {
             diagnostics.push(problem!(DebugBuild, "built as Debug, so kernels check every access and run slower; build as Release, or pass --checked or --unchecked").at(file));

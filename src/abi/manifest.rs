@@ -22,25 +22,58 @@ pub fn write(module: &Module, unit: &Unit, world: &ClosedWorld, lowered: &Lowere
     let types = module.types;
     let mut writer = Writer { module, types, listed: IndexSet::new(), fields: IndexSet::new() };
     let used: IndexSet<_> = lowered.kernels.iter().flat_map(|kernel| &kernel.fields).map(|found| found.field).collect();
-    let classes = world.host_classes.iter().map(|&class| writer.class(class, unit.id_number(&Op::TypeId(class)), &used)).collect();
-    let methods = world.host_methods.iter().map(|&method| with(json!({ "id": unit.id_number(&Op::MethodId(method, false)) }), writer.method(method))).collect();
-    let refused = world.refused_methods.iter().map(|(&method, reason)| with(writer.method(method), json!({ "reason": reason }))).collect();
+    let classes = world
+        .host_classes
+        .iter()
+        .map(|&class| writer.class(class, unit.id_number(&Op::TypeId(class)), &used))
+        .collect();
+    let methods = world
+        .host_methods
+        .iter()
+        .map(|&method| with(json!({ "id": unit.id_number(&Op::MethodId(method, false)) }), writer.method(method)))
+        .collect();
+    let refused = world
+        .refused_methods
+        .iter()
+        .map(|(&method, reason)| with(writer.method(method), json!({ "reason": reason })))
+        .collect();
     let kernels = lowered.kernels.iter().zip(symbols).map(|(kernel, symbol)| writer.kernel(kernel, symbol)).collect();
     let sites = lowered.sites.iter().map(|site| writer.site(site)).collect();
     let mut described = Vec::new();
     while let Some(&ty) = writer.listed.get_index(described.len()) {
         described.push(writer.describe(ty));
     }
-    let assemblies = types.loader.loaded().into_iter().filter(|assembly| !assembly.is_framework && assembly.name() != crate::types::RUNTIME);
-    let mut assemblies: Vec<_> = assemblies.map(|assembly| json!({ "name": assembly.name(), "mvid": assembly.mvid() })).collect();
+    let assemblies = types
+        .loader
+        .loaded()
+        .into_iter()
+        .filter(|assembly| !assembly.is_framework && assembly.name() != crate::types::RUNTIME);
+    let mut assemblies: Vec<_> =
+        assemblies.map(|assembly| json!({ "name": assembly.name(), "mvid": assembly.mvid() })).collect();
     assemblies.sort_by_key(Json::to_string);
 
-    let mut lines = vec![format!(r#"{{"version":{VERSION},"flavor":"{}","compiler":"{}""#, types.flavor.name(), env!("CARGO_PKG_VERSION"))];
-    let tables: [(_, Vec<Json>); 7] = [("assemblies", assemblies), ("types", described), ("classes", classes), ("methods", methods), ("refused", refused), ("kernels", kernels), ("sites", sites)];
+    let mut lines = vec![format!(
+        r#"{{"version":{VERSION},"flavor":"{}","compiler":"{}""#,
+        types.flavor.name(),
+        env!("CARGO_PKG_VERSION")
+    )];
+    let tables: [(_, Vec<Json>); 7] = [
+        ("assemblies", assemblies),
+        ("types", described),
+        ("classes", classes),
+        ("methods", methods),
+        ("refused", refused),
+        ("kernels", kernels),
+        ("sites", sites),
+    ];
     for (name, rows) in tables.into_iter().filter(|(_, rows)| !rows.is_empty()) {
         lines.push(format!(r#","{name}":["#));
         let last = rows.len() - 1;
-        lines.extend(rows.into_iter().enumerate().map(|(index, row)| format!("{}{}", trimmed(row), if index == last { ']' } else { ',' })));
+        lines.extend(
+            rows.into_iter()
+                .enumerate()
+                .map(|(index, row)| format!("{}{}", trimmed(row), if index == last { ']' } else { ',' })),
+        );
     }
     lines.push("}".into());
     lines
@@ -55,7 +88,11 @@ fn with(mut object: Json, more: Json) -> Json {
 fn trimmed(json: Json) -> Json {
     match json {
         Json::Array(items) => items.into_iter().map(trimmed).collect(),
-        Json::Object(members) => members.into_iter().filter(|(_, value)| ![Json::Null, json!(false), json!([])].contains(value)).map(|(name, value)| (name, trimmed(value))).collect(),
+        Json::Object(members) => members
+            .into_iter()
+            .filter(|(_, value)| ![Json::Null, json!(false), json!([])].contains(value))
+            .map(|(name, value)| (name, trimmed(value)))
+            .collect(),
         other => other,
     }
 }
@@ -68,7 +105,9 @@ impl Writer<'_> {
     fn describe(&mut self, declared: Ty) -> Json {
         let (types, layout) = (self.types, self.types.shape(self.types.repr(declared)));
         let details = match (types.kind(declared), types.resident_element(declared)) {
-            (TyKind::Array(element, rank), _) => json!({ "kind": "array", "element": self.index(element), "rank": rank }),
+            (TyKind::Array(element, rank), _) => {
+                json!({ "kind": "array", "element": self.index(element), "rank": rank })
+            }
             (_, Some(element)) => json!({ "kind": "resident", "element": self.index(element), "rank": 1 }),
             (TyKind::Pointer(_), _) => json!({ "kind": "pointer" }),
             _ if types.repr(declared) == Ty::DELEGATE => json!({ "kind": "delegate" }),
@@ -86,7 +125,8 @@ impl Writer<'_> {
     fn class(&mut self, class: Ty, id: usize, used: &IndexSet<Field>) -> Json {
         let (types, image) = (self.types, self.types.image(class));
         let layout = types.shape(image);
-        let head = json!({ "id": id, "name": types.reflection_name(class), "size": layout.size, "align": layout.align });
+        let head =
+            json!({ "id": id, "name": types.reflection_name(class), "size": layout.size, "align": layout.align });
         if class == types.string {
             return with(head, json!({ "string": true }));
         }
@@ -94,9 +134,18 @@ impl Writer<'_> {
             return with(head, json!({ "boxed": { "type": self.index(class), "offset": layout.fields[0].offset } }));
         }
         let mut fields = Vec::new();
-        for owner in std::iter::successors(Some(image), |&image| types.shape(image).base).filter(|&owner| owner != types.header().owner) {
-            for field in (0..types.shape(owner).fields.len() as u32).map(|index| Field { owner, index }).filter(|field| used.contains(field)) {
-                let (id, layout, owner) = (self.fields.insert_full(field).0, types.field(field), types.imaged(owner).map(|class| types.reflection_name(class)));
+        for owner in std::iter::successors(Some(image), |&image| types.shape(image).base)
+            .filter(|&owner| owner != types.header().owner)
+        {
+            for field in (0..types.shape(owner).fields.len() as u32)
+                .map(|index| Field { owner, index })
+                .filter(|field| used.contains(field))
+            {
+                let (id, layout, owner) = (
+                    self.fields.insert_full(field).0,
+                    types.field(field),
+                    types.imaged(owner).map(|class| types.reflection_name(class)),
+                );
                 fields.push(json!({ "id": id, "owner": owner, "name": &*layout.name, "type": self.index(layout.declared), "offset": layout.offset }));
             }
         }
@@ -104,26 +153,35 @@ impl Writer<'_> {
     }
 
     fn method(&self, method: Method) -> Json {
-        let arguments: Vec<_> = self.types.items(method.arguments).iter().map(|&ty| self.types.reflection_name(ty)).collect();
+        let arguments: Vec<_> =
+            self.types.items(method.arguments).iter().map(|&ty| self.types.reflection_name(ty)).collect();
         json!({ "owner": self.types.reflection_name(method.owner), "token": method.def.token.0, "typeArguments": arguments })
     }
 
     fn kernel(&mut self, kernel: &Kernel, symbol: &str) -> Json {
         let (types, method, effects) = (self.types, kernel.entry.method, self.module.effects_of(kernel.entry.kernel));
-        let (assembly, has_this) = (types.assembly(method.def), types.signature(method).is_ok_and(|signature| signature.has_this));
-        let parameters = types.parameters(method).unwrap_or_default().into_iter().enumerate().map(|(position, declared)| {
-            let Some(position) = position.checked_sub(has_this.into()) else { return (declared, json!({ "source": "this", "name": "this" })) };
-            let row = assembly.parameter(method.def.row(), position);
-            let (name, is_in, is_out) = row.map_or(("", false, false), |row| (row.name, row.is_in, row.is_out));
-            (declared, json!({ "source": "parameter", "name": name, "in": is_in, "out": is_out }))
-        });
+        let (assembly, has_this) =
+            (types.assembly(method.def), types.signature(method).is_ok_and(|signature| signature.has_this));
+        let parameters =
+            types.parameters(method).unwrap_or_default().into_iter().enumerate().map(|(position, declared)| {
+                let Some(position) = position.checked_sub(has_this.into()) else {
+                    return (declared, json!({ "source": "this", "name": "this" }));
+                };
+                let row = assembly.parameter(method.def.row(), position);
+                let (name, is_in, is_out) = row.map_or(("", false, false), |row| (row.name, row.is_in, row.is_out));
+                (declared, json!({ "source": "parameter", "name": name, "in": is_in, "out": is_out }))
+            });
         let statics = kernel.statics.iter().map(|found| {
             let declared = types.field_type(found.field).unwrap_or(Ty::VOID);
             let about = json!({ "source": "static", "name": types.field_name(found.field), "owner": types.reflection_name(found.field.owner) });
             (if found.by_ref { types.intern(TyKind::ByRef(declared)) } else { declared }, about)
         });
         let mut size = 0;
-        let arguments: Vec<_> = parameters.chain(statics).zip(&kernel.usages).map(|((declared, about), &usage)| with(about, self.argument(declared, usage, &mut size))).collect();
+        let arguments: Vec<_> = parameters
+            .chain(statics)
+            .zip(&kernel.usages)
+            .map(|((declared, about), &usage)| with(about, self.argument(declared, usage, &mut size)))
+            .collect();
         let fields = kernel.fields.iter().filter_map(|found| Some(json!({ "id": self.fields.get_index_of(&found.field)?, "assigns": found.assigns, "writes": found.writes })));
         let needs = json!({
             "size": size.next_multiple_of(16),
@@ -148,7 +206,8 @@ impl Writer<'_> {
         let layout = self.types.shape(self.types.repr(declared));
         let offset = end.next_multiple_of(layout.align);
         *end = offset + layout.size;
-        let (value, by_ref) = if let TyKind::ByRef(inner) = self.types.kind(declared) { (inner, true) } else { (declared, false) };
+        let (value, by_ref) =
+            if let TyKind::ByRef(inner) = self.types.kind(declared) { (inner, true) } else { (declared, false) };
         json!({ "type": self.index(value), "offset": offset, "byRef": by_ref, "reads": usage.may_read(), "writes": usage.may_write() })
     }
 

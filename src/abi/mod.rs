@@ -52,11 +52,17 @@ fn wrapper(module: &Module, unit: &mut Unit, kernel: &Kernel) -> Wrapper {
     let (func, effects) = (module.function(kernel.entry.kernel), module.effects_of(kernel.entry.kernel));
     let name = unit.function_name(kernel.entry.kernel).to_owned();
     let names = unit.member_names(func.params().iter().map(|&param| func[param].name.as_deref().unwrap_or("argument")));
-    let arguments = func.params().iter().zip(names).map(|(&param, name)| Argument { ty: unit.type_name(func[param].ty), name }).collect();
-    let [shared_bytes, iterations] = [(&kernel.shared_bytes, "shared_bytes"), (&kernel.iterations, "iterations")].map(|(func, what)| {
-        let (func, name) = (func.as_ref()?, unit.fresh_name(&format!("{name}_{what}")));
-        Some(HostFunction { code: unit.print_host_function(func, &name), name })
-    });
+    let arguments = func
+        .params()
+        .iter()
+        .zip(names)
+        .map(|(&param, name)| Argument { ty: unit.type_name(func[param].ty), name })
+        .collect();
+    let [shared_bytes, iterations] =
+        [(&kernel.shared_bytes, "shared_bytes"), (&kernel.iterations, "iterations")].map(|(func, what)| {
+            let (func, name) = (func.as_ref()?, unit.fresh_name(&format!("{name}_{what}")));
+            Some(HostFunction { code: unit.print_host_function(func, &name), name })
+        });
     let traits = [
         ("syncs", effects.any(Effects::SYNCS)),
         ("syncs_grid", effects.any(Effects::SYNCS_GRID)),

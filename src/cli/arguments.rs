@@ -10,7 +10,13 @@ use std::path::PathBuf;
 
 /// Compiles the [EntryPoint] methods of .NET assemblies to CUDA C++, or to C++ for the CPU.
 #[derive(Parser)]
-#[command(name = "hybridizer", version, args_conflicts_with_subcommands = true, arg_required_else_help = true, args_override_self = true)]
+#[command(
+    name = "hybridizer",
+    version,
+    args_conflicts_with_subcommands = true,
+    arg_required_else_help = true,
+    args_override_self = true
+)]
 pub struct Arguments {
     #[command(subcommand)]
     pub command: Option<Command>,

@@ -21,8 +21,14 @@ pub fn main() -> ExitCode {
     let arguments = Arguments::parse();
     std::panic::set_hook(Box::new(|panic| {
         if !crate::metadata::is_guarding() {
-            let (what, at) = (panic.payload_as_str().unwrap_or("a panic"), panic.location().map(ToString::to_string).unwrap_or_default());
-            eprintln!("hybridizer : error HYB0000: this is a bug in hybridizer {}, not in your program.", env!("CARGO_PKG_VERSION"));
+            let (what, at) = (
+                panic.payload_as_str().unwrap_or("a panic"),
+                panic.location().map(ToString::to_string).unwrap_or_default(),
+            );
+            eprintln!(
+                "hybridizer : error HYB0000: this is a bug in hybridizer {}, not in your program.",
+                env!("CARGO_PKG_VERSION")
+            );
             eprintln!("Please report it with the command line, the assemblies and this detail: {what} (at {at})");
         }
     }));
@@ -38,7 +44,9 @@ pub fn main() -> ExitCode {
 
 fn explain(code: &str) -> ExitCode {
     let Some(entry) = Code::parse(code).and_then(Code::explanation) else {
-        Arguments::command().error(clap::error::ErrorKind::InvalidValue, format!("'{code}' is not one of hybridizer's codes")).exit()
+        Arguments::command()
+            .error(clap::error::ErrorKind::InvalidValue, format!("'{code}' is not one of hybridizer's codes"))
+            .exit()
     };
     writeln!(std::io::stdout(), "{entry}").ok();
     ExitCode::SUCCESS
@@ -46,7 +54,12 @@ fn explain(code: &str) -> ExitCode {
 
 fn run_transcode(arguments: &Transcode) -> ExitCode {
     if arguments.assemblies().is_empty() {
-        Arguments::command().error(clap::error::ErrorKind::MissingRequiredArgument, "name the assemblies to compile with --dll-fullpaths").exit()
+        Arguments::command()
+            .error(
+                clap::error::ErrorKind::MissingRequiredArgument,
+                "name the assemblies to compile with --dll-fullpaths",
+            )
+            .exit()
     }
     let code = std::thread::scope(|scope| {
         let work = || {
@@ -55,10 +68,18 @@ fn run_transcode(arguments: &Transcode) -> ExitCode {
             diagnostics.into_sorted().iter().for_each(report);
             code
         };
-        std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, work).ok().and_then(|thread| thread.join().ok()).unwrap_or(OUR_BUG)
+        std::thread::Builder::new()
+            .stack_size(STACK_BYTES)
+            .spawn_scoped(scope, work)
+            .ok()
+            .and_then(|thread| thread.join().ok())
+            .unwrap_or(OUR_BUG)
     });
     if code != 0 {
-        arguments.flavors(&mut Diagnostics::default()).into_iter().for_each(|flavor| emit::remove_output(&arguments.output(flavor)));
+        arguments
+            .flavors(&mut Diagnostics::default())
+            .into_iter()
+            .for_each(|flavor| emit::remove_output(&arguments.output(flavor)));
     }
     code.into()
 }
@@ -67,12 +88,21 @@ fn transcode(arguments: &Transcode) -> Diagnostics {
     let mut diagnostics = Diagnostics::default();
     let (flavors, mut builtins) = (arguments.flavors(&mut diagnostics), Builtins::default());
     arguments.builtins().iter().filter_map(|path| builtins.read(path).err()).for_each(|error| diagnostics.push(error));
-    let loader = Loader::open(&arguments.assemblies(), &toolchain::dotnet_roots()).map_err(|errors| errors.into_iter().for_each(|error| diagnostics.push(error)));
+    let loader = Loader::open(&arguments.assemblies(), &toolchain::dotnet_roots())
+        .map_err(|errors| errors.into_iter().for_each(|error| diagnostics.push(error)));
     let (Ok(loader), false) = (loader, diagnostics.has_errors()) else { return diagnostics };
     let settings = arguments.settings();
-    let files: Vec<_> = flavors.iter().filter_map(|&flavor| Some((flavor, pipeline::compile(&loader, &builtins, flavor, &settings, &mut diagnostics)?))).collect();
+    let files: Vec<_> = flavors
+        .iter()
+        .filter_map(|&flavor| {
+            Some((flavor, pipeline::compile(&loader, &builtins, flavor, &settings, &mut diagnostics)?))
+        })
+        .collect();
     if !diagnostics.has_errors() {
-        files.iter().filter_map(|(flavor, text)| emit::write_output(&arguments.output(*flavor), text).err()).for_each(|error| diagnostics.push(error));
+        files
+            .iter()
+            .filter_map(|(flavor, text)| emit::write_output(&arguments.output(*flavor), text).err())
+            .for_each(|error| diagnostics.push(error));
     }
     diagnostics
 }

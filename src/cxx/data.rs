@@ -10,17 +10,22 @@ use crate::types::{Storage, Ty};
 const LINE_WIDTH: usize = 116;
 
 pub fn integer_text(ty: Ty, bits: u64) -> String {
-    let (value, suffix) = (eval::to_integer(ty, bits), match ty {
-        Ty::U32 => "u",
-        Ty::I64 => "LL",
-        Ty::U64 => "ULL",
-        _ => "",
-    });
+    let (value, suffix) = (
+        eval::to_integer(ty, bits),
+        match ty {
+            Ty::U32 => "u",
+            Ty::I64 => "LL",
+            Ty::U64 => "ULL",
+            _ => "",
+        },
+    );
     match value {
         _ if ty == Ty::BOOL => (bits != 0).to_string(),
         // The least value has no literal: its magnitude does not fit.
         _ if ty.bits() >= 32 && value < 0 && value == eval::range(ty).0 => format!("({}{suffix} - 1)", value + 1),
-        0x10000.. if value % 1000 != 0 && (!ty.is_signed() || (value + 1).count_ones() == 1) => format!("{value:#X}{suffix}"),
+        0x10000.. if value % 1000 != 0 && (!ty.is_signed() || (value + 1).count_ones() == 1) => {
+            format!("{value:#X}{suffix}")
+        }
         _ => format!("{value}{suffix}"),
     }
 }
@@ -34,7 +39,9 @@ pub fn float_literal(ty: Ty, bits: u64, is_static: bool) -> Expr {
     let (value, name) = (eval::to_float(ty, bits), if ty == Ty::F32 { "float" } else { "double" });
     let sign = if bits >> (ty.bits() - 1) != 0 { "-" } else { "" };
     match value {
-        _ if value.is_nan() && !is_static => Expr::call(&format!("hyb::bit_cast<{name}>"), vec![integer_literal(Ty::integer(ty.bits(), false), bits)]),
+        _ if value.is_nan() && !is_static => {
+            Expr::call(&format!("hyb::bit_cast<{name}>"), vec![integer_literal(Ty::integer(ty.bits(), false), bits)])
+        }
         _ if !value.is_finite() => {
             let text = format!("{sign}{}", if value.is_nan() { "NAN" } else { "INFINITY" });
             Expr::Atom(if ty == Ty::F32 { text } else { format!("double({text})") })
@@ -67,26 +74,36 @@ impl Unit<'_> {
         let space = if in_constant_memory { "__constant__" } else { "__device__" };
         if let Some(units) = self.module.string_units(id) {
             let text = braces(units.iter().chain(&[0]).map(u16::to_string).collect());
-            let (class, length, note) = (self.id_name(&global.links[&0]), units.len(), comment(&String::from_utf16_lossy(&units)));
-            return format!("// \"{note}\"\nstatic {space} const hyb::string<{length}> {name} = {{{class}, {length}, {text}}};");
+            let (class, length, note) =
+                (self.id_name(&global.links[&0]), units.len(), comment(&String::from_utf16_lossy(&units)));
+            return format!(
+                "// \"{note}\"\nstatic {space} const hyb::string<{length}> {name} = {{{class}, {length}, {text}}};"
+            );
         }
         let ty = self.type_name(global.ty);
         let ty = if ty.ends_with('*') { format!("{ty} const") } else { format!("const {ty}") };
         match global.count {
-            Some(count) => format!("static {space} {ty} {name}[{count}] = {};", self.elements(&global, 0, global.ty, count)),
+            Some(count) => {
+                format!("static {space} {ty} {name}[{count}] = {};", self.elements(&global, 0, global.ty, count))
+            }
             None => format!("static {space} {ty} {name} = {};", self.initializer(&global, 0, global.ty)),
         }
     }
 
     fn elements(&self, global: &Global, offset: u32, ty: Ty, count: u32) -> String {
-        braces((0..count).map(|index| self.initializer(global, offset + index * self.module.types.size(ty), ty)).collect())
+        braces(
+            (0..count).map(|index| self.initializer(global, offset + index * self.module.types.size(ty), ty)).collect(),
+        )
     }
 
     fn initializer(&self, global: &Global, offset: u32, ty: Ty) -> String {
         let types = self.module.types;
         if types.is_scalar(ty) {
             let bits = eval::from_bytes(ty, &global.bytes[offset as usize..]);
-            return match (global.links.get(&offset), float_literal(if ty.is_float() { ty } else { Ty::F64 }, bits, true)) {
+            return match (
+                global.links.get(&offset),
+                float_literal(if ty.is_float() { ty } else { Ty::F64 }, bits, true),
+            ) {
                 (Some(Op::Global(id)), _) => format!("({})&{}", self.type_name(ty), self.global_name(*id)),
                 (Some(id), _) => self.id_name(id).into(),
                 (None, Expr::Atom(text)) if ty.is_float() => text,
@@ -101,7 +118,9 @@ impl Unit<'_> {
         let member = |member: &Member| match *member {
             Member::Padding { offset: start, size } => self.elements(global, offset + start, Ty::U8, size),
             Member::Field(index) => match &layout.fields[index as usize] {
-                field if field.count.is_some() => self.elements(global, offset + field.offset, field.ty, field.count.unwrap_or(1)),
+                field if field.count.is_some() => {
+                    self.elements(global, offset + field.offset, field.ty, field.count.unwrap_or(1))
+                }
                 field => self.initializer(global, offset + field.offset, field.ty),
             },
         };

@@ -75,33 +75,64 @@ impl<'a> Translator<'a> {
         let exact = || args.iter().map(|&arg| self.value(arg)).collect::<Vec<_>>();
         let expr = match &data.op {
             Op::Const(bits) if ty.is_float() => float_literal(ty, *bits, false),
-            Op::Const(bits) if ty.primitive().is_some() => return (integer_literal(ty, *bits), if ty.is_integer() && ty.bits() < 32 { Ty::I32 } else { ty }),
+            Op::Const(bits) if ty.primitive().is_some() => {
+                return (integer_literal(ty, *bits), if ty.is_integer() && ty.bits() < 32 { Ty::I32 } else { ty });
+            }
             Op::Const(_) if types.is_scalar(ty) => self.cast(ty, true, Expr::atom("nullptr")),
             Op::Const(_) => Expr::atom(format!("{}{{}}", self.unit.type_name(ty))),
             Op::TypeId(_) | Op::MethodId(..) => Expr::atom(self.unit.id_name(&data.op)),
-            Op::Global(_) => self.cast(ty, false, self.start(value, false).unwrap_or_else(|| self.place_of(value, &data.op, false).address())),
+            Op::Global(_) => self.cast(
+                ty,
+                false,
+                self.start(value, false).unwrap_or_else(|| self.place_of(value, &data.op, false).address()),
+            ),
             Op::Slot(_) | Op::FieldAddress(_) | Op::Index => self.address(value),
-            Op::Register(register, axis) => Expr::atom(format!("{}.{}", register.name(), ["x", "y", "z"][usize::from(*axis)])),
+            Op::Register(register, axis) => {
+                Expr::atom(format!("{}.{}", register.name(), ["x", "y", "z"][usize::from(*axis)]))
+            }
             Op::Not if ty == Ty::BOOL => self.value(args[0]).negated(),
             Op::Not => Expr::Prefix("~", Box::new(self.value(args[0]))),
             Op::Negate if ty.is_float() => Expr::Prefix("-", Box::new(self.value(args[0]))),
-            Op::Negate => return (Expr::Prefix("-", Box::new(self.settle(self.loose(args[0]), ty.with_sign(false)))), ty.with_sign(false)),
+            Op::Negate => {
+                return (
+                    Expr::Prefix("-", Box::new(self.settle(self.loose(args[0]), ty.with_sign(false)))),
+                    ty.with_sign(false),
+                );
+            }
             Op::Binary(op) if ty.is_float() => self.float_binary(*op, args[0], args[1]),
             Op::Binary(op) if ty == Ty::BOOL => match op {
-                Binary::Xor => Expr::Compare(crate::ir::Compare::Ne, false, Box::new([self.value(args[0]), self.value(args[1])])),
-                _ => Expr::binary(if *op == Binary::And { "&&" } else { "||" }, self.value(args[0]), self.value(args[1])),
+                Binary::Xor => {
+                    Expr::Compare(crate::ir::Compare::Ne, false, Box::new([self.value(args[0]), self.value(args[1])]))
+                }
+                _ => {
+                    Expr::binary(if *op == Binary::And { "&&" } else { "||" }, self.value(args[0]), self.value(args[1]))
+                }
             },
             Op::Binary(op) => return self.integer_binary(*op, args[0], args[1]),
-            Op::Compare(op) => Expr::Compare(*op, self.ty(args[0]).is_float(), Box::new([self.promoted(args[0]), self.promoted(args[1])])),
+            Op::Compare(op) => Expr::Compare(
+                *op,
+                self.ty(args[0]).is_float(),
+                Box::new([self.promoted(args[0]), self.promoted(args[1])]),
+            ),
             Op::Overflows(op) => Expr::call(&format!("hyb::{}_overflows", format!("{op:?}").to_lowercase()), exact()),
             Op::Convert => return self.convert(args[0], ty),
             Op::Bitcast => Expr::call(&format!("hyb::bit_cast<{}>", self.unit.type_name(ty)), exact()),
             Op::Select => Expr::Conditional(Box::new([0, 1, 2].map(|position| self.value(args[position])))),
             Op::Aggregate => self.unit.braced(ty, exact()),
-            &Op::Extract(index) => self.value(args[0]).member(self.unit.field_name(Field { owner: self.ty(args[0]), index })),
+            &Op::Extract(index) => {
+                self.value(args[0]).member(self.unit.field_name(Field { owner: self.ty(args[0]), index }))
+            }
             Op::Load(Access::Plain) => return (self.place(args[0], false), self.loaded_type(args[0], ty)),
-            Op::Load(access) => self.call(&format!("hyb::load_{}", format!("{access:?}").to_lowercase()), data.op.own_effects(), exact()),
-            Op::Store(access) => self.call(&format!("hyb::store_{}", format!("{access:?}").to_lowercase()), data.op.own_effects(), exact()),
+            Op::Load(access) => self.call(
+                &format!("hyb::load_{}", format!("{access:?}").to_lowercase()),
+                data.op.own_effects(),
+                exact(),
+            ),
+            Op::Store(access) => self.call(
+                &format!("hyb::store_{}", format!("{access:?}").to_lowercase()),
+                data.op.own_effects(),
+                exact(),
+            ),
             Op::Call(callee) => {
                 let args = exact().iter().map(|arg| arg.converted().clone()).collect();
                 self.call(self.unit.function_name(*callee), self.unit.effects_of(*callee), args)
@@ -121,13 +152,22 @@ impl<'a> Translator<'a> {
 
     fn call(&self, function: &str, effects: Effects, mut items: Vec<Expr>) -> Expr {
         items.splice(0..0, effects.any(Effects::CONTEXT).then(|| Expr::atom("ctx")));
-        Expr::List { open: format!("{function}("), items, close: ")".into(), has_effects: effects.any(Effects::OBSERVABLE) }
+        Expr::List {
+            open: format!("{function}("),
+            items,
+            close: ")".into(),
+            has_effects: effects.any(Effects::OBSERVABLE),
+        }
     }
 
     fn lambda(&self, id: crate::ir::FuncId, mut items: Vec<Expr>) -> Expr {
         let callee = self.unit.module.function(id);
         // The namer adds a final underscore only to reserved words, so these hide nothing.
-        let params: Vec<_> = callee.params()[items.len()..].iter().zip(0..).map(|(&param, index)| (self.unit.type_name(callee[param].ty), format!("x{index}_"))).collect();
+        let params: Vec<_> = callee.params()[items.len()..]
+            .iter()
+            .zip(0..)
+            .map(|(&param, index)| (self.unit.type_name(callee[param].ty), format!("x{index}_")))
+            .collect();
         items.extend(params.iter().map(|(_, name)| Expr::atom(name)));
         let declared: Vec<_> = params.iter().map(|(ty, name)| format!("{ty} {name}")).collect();
         let call = self.call(self.unit.function_name(id), self.unit.effects_of(id), items);
@@ -135,12 +175,23 @@ impl<'a> Translator<'a> {
     }
 
     pub fn native(&self, native: &Native, mut args: Vec<Expr>, ty: Ty) -> Expr {
-        let template = native.type_arguments.iter().map(|&ty| self.unit.type_name(ty)).chain(native.functions.iter().map(|&id| self.unit.function_name(id).into()));
-        let template = Some(template.collect::<Vec<_>>()).filter(|all| !all.is_empty() || &*native.name == "hyb::serve").map(|all| format!("<{}>", all.join(", ")));
-        let is_approximate = self.float_mode == FloatMode::FastMath && self.types().flavor == Flavor::Cuda && APPROXIMATE.contains(&&*native.name);
+        let takes_arguments = !args.is_empty();
+        let template = native
+            .type_arguments
+            .iter()
+            .map(|&ty| self.unit.type_name(ty))
+            .chain(native.functions.iter().map(|&id| self.unit.function_name(id).into()));
+        let template = Some(template.collect::<Vec<_>>())
+            .filter(|all| !all.is_empty() || &*native.name == "hyb::serve")
+            .map(|all| format!("<{}>", all.join(", ")));
+        let is_approximate = self.float_mode == FloatMode::FastMath
+            && self.types().flavor == Flavor::Cuda
+            && APPROXIMATE.contains(&&*native.name);
         let name = format!("{}{}{}", if is_approximate { "__" } else { "" }, native.name, template.unwrap_or_default());
         let expr = match native.form {
-            NativeForm::Constant if name.chars().all(|c| c.is_ascii_alphanumeric() || "_:.".contains(c)) => Expr::atom(name),
+            NativeForm::Constant if name.chars().all(|c| c.is_ascii_alphanumeric() || "_:.".contains(c)) => {
+                Expr::atom(name)
+            }
             NativeForm::Constant => Expr::atom(format!("({name})")),
             NativeForm::Member => {
                 let object = args.remove(0);
@@ -150,7 +201,10 @@ impl<'a> Translator<'a> {
             _ => self.call(&name, native.effects, args),
         };
         // Only our own functions and the C library's are sure to return the declared type.
-        let is_trusted = ty == Ty::VOID || !self.types().is_scalar(ty) || !native.effects.any(Effects::FOREIGN) && (ty.is_float() || native.name.starts_with("hyb::"));
+        let is_trusted = ty == Ty::VOID
+            || !self.types().is_scalar(ty)
+            || !native.effects.any(Effects::FOREIGN)
+                && (ty.is_float() || native.name.starts_with("hyb::") && takes_arguments);
         if is_trusted { expr } else { self.cast(ty, ty.primitive().is_some(), expr) }
     }
 
@@ -159,14 +213,23 @@ impl<'a> Translator<'a> {
         let is_cuda = self.types().flavor == Flavor::Cuda;
         // nvcc fuses `*` into a sum, and first turns a division by a power of two into a product.
         let must_round = self.float_mode == FloatMode::Exact && (is_cuda || self.unit.float_mode != FloatMode::Exact);
-        let rounded = |name: &str, args| Expr::call(&format!("__{}{name}_rn", if ty == Ty::F32 { 'f' } else { 'd' }), args);
+        let rounded =
+            |name: &str, args| Expr::call(&format!("__{}{name}_rn", if ty == Ty::F32 { 'f' } else { 'd' }), args);
         let divisor = self.func.bits(right).map(|bits| eval::to_float(ty, bits));
-        let reciprocal = divisor.filter(|divisor| divisor.to_bits() << 12 == 0 && (1e-30..1e30).contains(&divisor.abs())).map(f64::recip);
+        let reciprocal = divisor
+            .filter(|divisor| divisor.to_bits() << 12 == 0 && (1e-30..1e30).contains(&divisor.abs()))
+            .map(f64::recip);
         match (op, reciprocal) {
             (Binary::Mul, _) if must_round => rounded("mul", vec![a, b]),
-            (Binary::Div, Some(reciprocal)) if must_round => rounded("mul", vec![a, float_literal(ty, eval::from_float(ty, reciprocal), false)]),
-            (Binary::Div, _) if must_round && divisor.is_none_or(|divisor| divisor.to_bits() << 12 == 0) => rounded("div", vec![a, b]),
-            (Binary::Div, _) if self.float_mode == FloatMode::FastMath && ty == Ty::F32 && is_cuda => Expr::call("__fdividef", vec![a, b]),
+            (Binary::Div, Some(reciprocal)) if must_round => {
+                rounded("mul", vec![a, float_literal(ty, eval::from_float(ty, reciprocal), false)])
+            }
+            (Binary::Div, _) if must_round && divisor.is_none_or(|divisor| divisor.to_bits() << 12 == 0) => {
+                rounded("div", vec![a, b])
+            }
+            (Binary::Div, _) if self.float_mode == FloatMode::FastMath && ty == Ty::F32 && is_cuda => {
+                Expr::call("__fdividef", vec![a, b])
+            }
             (Binary::Rem, _) => Expr::call("hyb::rem", vec![a, b]),
             _ => Expr::binary(symbol(op), a, b),
         }
@@ -175,18 +238,33 @@ impl<'a> Translator<'a> {
     fn integer_binary(&self, op: Binary, left: Value, right: Value) -> Loose {
         let ty = self.ty(left);
         let (unsigned, constant) = (ty.with_sign(false), self.func.bits(right));
-        let is_negative = constant.is_some_and(|bits| (1..=1 << 20).contains(&eval::normalize(ty.with_sign(true), bits).wrapping_neg()));
+        let is_negative = constant
+            .is_some_and(|bits| (1..=1 << 20).contains(&eval::normalize(ty.with_sign(true), bits).wrapping_neg()));
         // `x + -1` reads better as `x - 1`.
         let (sign, literal) = match op {
-            Binary::Add | Binary::AddExact if is_negative => ("-", constant.map(|bits| eval::normalize(ty, bits.wrapping_neg()))),
+            Binary::Add | Binary::AddExact if is_negative => {
+                ("-", constant.map(|bits| eval::normalize(ty, bits.wrapping_neg())))
+            }
             _ => (symbol(op), constant),
         };
-        let second = |ty: Ty| literal.map_or_else(|| self.promoted(right), |bits| integer_literal(ty, eval::normalize(ty, bits)));
+        let second = |ty: Ty| {
+            literal.map_or_else(|| self.promoted(right), |bits| integer_literal(ty, eval::normalize(ty, bits)))
+        };
         match op {
-            Binary::Shl | Binary::Shr if self.func.range(right).0 < 0 || self.func.range(right).1 >= ty.bits().into() => {
-                (Expr::call(if op == Binary::Shl { "hyb::shl" } else { "hyb::shr" }, vec![self.value(left), self.value(right)]), ty)
+            Binary::Shl | Binary::Shr
+                if self.func.range(right).0 < 0 || self.func.range(right).1 >= ty.bits().into() =>
+            {
+                (
+                    Expr::call(
+                        if op == Binary::Shl { "hyb::shl" } else { "hyb::shr" },
+                        vec![self.value(left), self.value(right)],
+                    ),
+                    ty,
+                )
             }
-            Binary::Shl => (Expr::binary(sign, self.settle(self.loose(left), unsigned), self.promoted(right)), unsigned),
+            Binary::Shl => {
+                (Expr::binary(sign, self.settle(self.loose(left), unsigned), self.promoted(right)), unsigned)
+            }
             Binary::Shr => (Expr::binary(sign, self.promoted(left), self.promoted(right)), ty),
             Binary::Add | Binary::Sub | Binary::Mul if !self.cannot_overflow(op, left, right) => {
                 let operand = |value: Value, literal: Option<u64>| match (literal, self.loose(value)) {
@@ -203,31 +281,46 @@ impl<'a> Translator<'a> {
     }
 
     fn cannot_overflow(&self, op: Binary, left: Value, right: Value) -> bool {
-        let ((a_least, a_most), (b_least, b_most), (least, greatest)) = (self.func.range(left), self.func.range(right), eval::range(self.ty(left)));
+        let ((a_least, a_most), (b_least, b_most), (least, greatest)) =
+            (self.func.range(left), self.func.range(right), eval::range(self.ty(left)));
         let corners = [(a_least, b_least), (a_least, b_most), (a_most, b_least), (a_most, b_most)];
         let apply = |(a, b): (i128, i128)| match op {
             Binary::Add => a.checked_add(b),
             Binary::Sub => a.checked_sub(b),
             _ => a.checked_mul(b),
         };
-        let is_unsigned_already = [left, right].into_iter().any(|value| self.func.bits(value).is_none() && self.inline_op(value).is_some() && self.is_register(value));
-        !is_unsigned_already && corners.into_iter().all(|corner| apply(corner).is_some_and(|result| (least..=greatest).contains(&result)))
+        let is_unsigned_already = [left, right]
+            .into_iter()
+            .any(|value| self.func.bits(value).is_none() && self.inline_op(value).is_some() && self.is_register(value));
+        !is_unsigned_already
+            && corners
+                .into_iter()
+                .all(|corner| apply(corner).is_some_and(|result| (least..=greatest).contains(&result)))
     }
 
     /// CUDA's indices are unsigned, and so is the arithmetic that people write with them.
     fn is_register(&self, value: Value) -> bool {
-        self.ty(value).bits() == 32 && self.func[value].args.first().is_some_and(|&arg| matches!(self.inline_op(arg), Some(Op::Register(..))))
+        self.ty(value).bits() == 32
+            && self.func[value].args.first().is_some_and(|&arg| matches!(self.inline_op(arg), Some(Op::Register(..))))
     }
 
     fn convert(&self, value: Value, to: Ty) -> Loose {
         let (types, from) = (self.types(), self.ty(value));
         let is_whole = |ty: Ty| ty.is_integer() || ty == Ty::BOOL;
         let expr = match () {
-            () if is_whole(from) && is_whole(to) => return if to.bits() <= from.bits() { self.loose(value) } else { (self.value(value), from) },
-            () if from.is_float() && to.is_integer() => Expr::call(&format!("hyb::saturate<{}>", self.unit.type_name(to)), vec![self.value(value)]),
-            () if types.pointee(from).is_some() && to.is_integer() && to.bits() < 64 => return (self.cast(Ty::U64, false, self.value(value)), Ty::U64),
+            () if is_whole(from) && is_whole(to) => {
+                return if to.bits() <= from.bits() { self.loose(value) } else { (self.value(value), from) };
+            }
+            () if from.is_float() && to.is_integer() => {
+                Expr::call(&format!("hyb::saturate<{}>", self.unit.type_name(to)), vec![self.value(value)])
+            }
+            () if types.pointee(from).is_some() && to.is_integer() && to.bits() < 64 => {
+                return (self.cast(Ty::U64, false, self.value(value)), Ty::U64);
+            }
             () => {
-                let mut bases = std::iter::successors(types.pointee(from), |&image| types.imaged(image).and_then(|_| types.shape(image).base));
+                let mut bases = std::iter::successors(types.pointee(from), |&image| {
+                    types.imaged(image).and_then(|_| types.shape(image).base)
+                });
                 let is_upcast = types.pointee(to).is_some_and(|base| bases.any(|found| found == base));
                 self.cast(to, is_upcast, self.value(value))
             }
@@ -243,9 +336,14 @@ impl<'a> Translator<'a> {
         }
         match self.inline_op(address)? {
             Op::Slot(2..) => self.variables.of(address).map(Expr::Var),
-            Op::Global(id) if !is_written && self.unit.module.global(*id).count.is_some() => Some(Expr::atom(self.unit.global_name(*id))),
+            Op::Global(id) if !is_written && self.unit.module.global(*id).count.is_some() => {
+                Some(Expr::atom(self.unit.global_name(*id)))
+            }
             Op::Extract(0) if self.types().as_array(self.ty(args[0])).is_some() => Some(self.value(args[0])),
-            Op::FieldAddress(field) if self.types().field(*field).count.is_some() && self.types().shape(field.owner).storage != Storage::Bytes => {
+            Op::FieldAddress(field)
+                if self.types().field(*field).count.is_some()
+                    && self.types().shape(field.owner).storage != Storage::Bytes =>
+            {
                 Some(self.place(args[0], is_written).member(self.unit.field_name(*field)))
             }
             _ => None,
@@ -267,11 +365,18 @@ impl<'a> Translator<'a> {
         match (self.start(address, is_written), op) {
             (Some(array), _) => array.index(Expr::atom("0")),
             (_, Op::Slot(_)) => Expr::Var(self.variables.of(address).expect("a slot has a variable")),
-            (_, Op::Global(id)) if self.unit.module.string_units(*id).is_some() => self.cast(data.ty, false, Expr::atom(self.unit.global_name(*id)).address()).deref(),
+            (_, Op::Global(id)) if self.unit.module.string_units(*id).is_some() => {
+                self.cast(data.ty, false, Expr::atom(self.unit.global_name(*id)).address()).deref()
+            }
             (_, Op::Global(id)) => Expr::atom(self.unit.global_name(*id)),
             (_, Op::FieldAddress(field)) if self.types().shape(field.owner).storage == Storage::Bytes => {
                 let bytes = self.place(data.args[0], is_written).member("bytes");
-                self.cast(data.ty, false, bytes.index(Expr::atom(self.types().field(*field).offset.to_string())).address()).deref()
+                self.cast(
+                    data.ty,
+                    false,
+                    bytes.index(Expr::atom(self.types().field(*field).offset.to_string())).address(),
+                )
+                .deref()
             }
             (_, Op::FieldAddress(field)) => {
                 let member = self.place(data.args[0], is_written).member(self.unit.field_name(*field));
@@ -285,8 +390,16 @@ impl<'a> Translator<'a> {
     fn element(&self, address: Value, is_written: bool, is_accessed: bool) -> Expr {
         let &[base, index] = &self.func[address].args[..] else { unreachable!("an index has two operands") };
         let (array, (position, own)) = (self.start(base, is_written), self.loose(index));
-        let is_valid = is_accessed && array.is_some() && own == Ty::U32 && self.ty(index) == Ty::I32 && !matches!(self.func[base].op, Op::FieldAddress(_));
-        let position = if is_valid || own != Ty::BOOL && eval::fits(own, self.ty(index)) { position } else { self.settle((position, own), self.ty(index)) };
+        let is_valid = is_accessed
+            && array.is_some()
+            && own == Ty::U32
+            && self.ty(index) == Ty::I32
+            && !matches!(self.func[base].op, Op::FieldAddress(_));
+        let position = if is_valid || own != Ty::BOOL && eval::fits(own, self.ty(index)) {
+            position
+        } else {
+            self.settle((position, own), self.ty(index))
+        };
         array.unwrap_or_else(|| self.value(base)).index(position)
     }
 

@@ -53,9 +53,13 @@ fn stays_in_sight(module: &Module, func: &Function, users: &Users, variables: &V
     users.of(address).all(|user| match user.map(|(inst, position)| (inst, &func[inst].op, position)) {
         Some((_, Op::Load(_) | Op::Store(_) | Op::Clear, 0)) => true,
         Some((inst, Op::FieldAddress(_) | Op::Index | Op::Convert, 0)) => {
-            variables.is_inline[inst.index()] && module.types.pointee(func[inst].ty).is_some() && stays_in_sight(module, func, users, variables, inst)
+            variables.is_inline[inst.index()]
+                && module.types.pointee(func[inst].ty).is_some()
+                && stays_in_sight(module, func, users, variables, inst)
         }
-        Some((_, Op::Call(callee), position)) => module.summary(*callee).is_some_and(|summary| !summary.params[position].captures && !summary.params[position].returns),
+        Some((_, Op::Call(callee), position)) => module
+            .summary(*callee)
+            .is_some_and(|summary| !summary.params[position].captures && !summary.params[position].returns),
         _ => false,
     })
 }
@@ -73,9 +77,17 @@ impl Translator<'_> {
                 let (ty, default) = (exit.value.map_or(Ty::I32, |value| func[value].ty), &exit.edges[cases.len()]);
                 let mut groups = indexmap::IndexMap::<_, (&Edge, Vec<String>)>::new();
                 for (&case, edge) in cases.iter().zip(&exit.edges).filter(|&(_, edge)| edge != default) {
-                    groups.entry((edge.to, &edge.args)).or_insert((edge, Vec::new())).1.push(data::integer_text(ty, case));
+                    groups
+                        .entry((edge.to, &edge.args))
+                        .or_insert((edge, Vec::new()))
+                        .1
+                        .push(data::integer_text(ty, case));
                 }
-                let (arms, labels) = groups.into_values().chain([(default, Vec::new())]).map(|(edge, labels)| (self.arm(edge, exit.loc), labels)).unzip();
+                let (arms, labels) = groups
+                    .into_values()
+                    .chain([(default, Vec::new())])
+                    .map(|(edge, labels)| (self.arm(edge, exit.loc), labels))
+                    .unzip();
                 (node.arms, node.cases) = (arms, Some(labels));
             }
             _ => node.arms = exit.edges.iter().map(|edge| self.arm(edge, exit.loc)).collect(),
@@ -91,17 +103,30 @@ impl Translator<'_> {
             let result = if target.params == [result] { edge.args[0] } else { result };
             return Arm { lines: vec![Stmt::Return(Some(self.value(result))).at(loc)], to: None };
         }
-        let copies = target.params.iter().zip(&edge.args).filter_map(|(&param, &arg)| Some((self.variables.of(param)?, self.value(arg))));
+        let copies = target
+            .params
+            .iter()
+            .zip(&edge.args)
+            .filter_map(|(&param, &arg)| Some((self.variables.of(param)?, self.value(arg))));
         let mut copies: Vec<_> = copies.filter(|(var, value)| *value != Expr::Var(*var)).collect();
         // They all happen at once: each waits until no other needs the old value, and a cycle is broken by a temporary.
         let mut lines = Vec::new();
         while !copies.is_empty() {
-            let is_free = |position: usize| copies.iter().enumerate().all(|(other, (_, value))| other == position || !value.mentions(copies[position].0));
+            let is_free = |position: usize| {
+                copies
+                    .iter()
+                    .enumerate()
+                    .all(|(other, (_, value))| other == position || !value.mentions(copies[position].0))
+            };
             let (var, value) = match (0..copies.len()).find(|&position| is_free(position)) {
                 Some(position) => copies.remove(position),
                 None => {
                     let old = copies[0].0;
-                    let saved = self.variables.add(Variable { ty: self.variables.get(old).ty, name: Some("saved".into()), slot: None });
+                    let saved = self.variables.add(Variable {
+                        ty: self.variables.get(old).ty,
+                        name: Some("saved".into()),
+                        slot: None,
+                    });
                     copies.iter_mut().for_each(|(_, value)| value.substitute(old, &Expr::Var(saved)));
                     (saved, Expr::Var(old))
                 }
@@ -115,15 +140,27 @@ impl Translator<'_> {
         let (data, result) = (&self.func[inst], self.variables.of(inst).map(Expr::Var));
         match (&data.op, &data.args[..]) {
             (Op::Store(Access::Plain), &[address, value]) => Stmt::Assign(self.place(address, true), self.value(value)),
-            (Op::Clear, &[slot]) => Stmt::Assign(Expr::Var(self.variables.of(slot).expect("a slot has a variable")), Expr::atom("{}")),
+            (Op::Clear, &[slot]) => {
+                Stmt::Assign(Expr::Var(self.variables.of(slot).expect("a slot has a variable")), Expr::atom("{}"))
+            }
             (Op::Native(native), [condition, args @ ..]) if native.form == NativeForm::Guarded => {
-                let call = Stmt::Expr(self.native(native, args.iter().map(|&arg| self.value(arg)).collect(), data.ty), native.note.clone());
-                if self.func.bits(*condition).is_some() { call } else { Stmt::If(self.value(*condition), vec![call.at(data.loc)], Vec::new()) }
+                let call = Stmt::Expr(
+                    self.native(native, args.iter().map(|&arg| self.value(arg)).collect(), data.ty),
+                    native.note.clone(),
+                );
+                if self.func.bits(*condition).is_some() {
+                    call
+                } else {
+                    Stmt::If(self.value(*condition), vec![call.at(data.loc)], Vec::new())
+                }
             }
             (Op::Native(native), args) if native.form == NativeForm::Ptx => self.inline_ptx(&native.name, inst, args),
             (op, _) => match result {
                 Some(var) => Stmt::Assign(var, self.definition(inst)),
-                None => Stmt::Expr(self.definition(inst).converted().clone(), if let Op::Native(native) = op { native.note.clone() } else { None }),
+                None => Stmt::Expr(
+                    self.definition(inst).converted().clone(),
+                    if let Op::Native(native) = op { native.note.clone() } else { None },
+                ),
             },
         }
     }
@@ -137,10 +174,22 @@ impl Translator<'_> {
             _ => 'l',
         };
         let ty = self.func[inst].ty;
-        let inputs = args.iter().map(|&arg| Expr::call(&format!("\"{}\"", constraint(self.func[arg].ty)), vec![self.value(arg)]));
-        let output = self.variables.of(inst).map(|var| Expr::call(&format!("\"={}\"", constraint(ty)), vec![Expr::Var(var)]));
-        let operands = Expr::binary(":", Expr::list("", Vec::from_iter(output), ""), Expr::list("", inputs.collect(), ""));
+        let inputs = args
+            .iter()
+            .map(|&arg| Expr::call(&format!("\"{}\"", constraint(self.func[arg].ty)), vec![self.value(arg)]));
+        let output =
+            self.variables.of(inst).map(|var| Expr::call(&format!("\"={}\"", constraint(ty)), vec![Expr::Var(var)]));
+        let operands =
+            Expr::binary(":", Expr::list("", Vec::from_iter(output), ""), Expr::list("", inputs.collect(), ""));
         let open = format!("asm volatile(\"{}\" : ", escape(code));
-        Stmt::Expr(Expr::List { open, items: vec![Expr::list("", vec![operands], "")], close: " : \"memory\")".into(), has_effects: true }, None)
+        Stmt::Expr(
+            Expr::List {
+                open,
+                items: vec![Expr::list("", vec![operands], "")],
+                close: " : \"memory\")".into(),
+                has_effects: true,
+            },
+            None,
+        )
     }
 }

@@ -49,11 +49,36 @@ pub struct Unit<'a> {
 }
 
 impl<'a> Unit<'a> {
-    pub fn new(module: &'a Module<'a>, support: &'a Support, world: &ClosedWorld, lowered: &'a Lowered, float_mode: FloatMode, line_info: bool) -> Unit<'a> {
+    pub fn new(
+        module: &'a Module<'a>,
+        support: &'a Support,
+        world: &ClosedWorld,
+        lowered: &'a Lowered,
+        float_mode: FloatMode,
+        line_info: bool,
+    ) -> Unit<'a> {
         let (type_names, used_fields, members, field_names, globals, ids, functions, includes) = Default::default();
         let namer = Namer::new(support);
-        let mut unit = Unit { module, lowered, line_info, float_mode, namer, type_names, used_fields, members, field_names, globals, ids, functions, includes };
-        let host_ids = world.host_classes.iter().map(|&class| Op::TypeId(class)).chain(world.host_methods.iter().map(|&method| Op::MethodId(method, false)));
+        let mut unit = Unit {
+            module,
+            lowered,
+            line_info,
+            float_mode,
+            namer,
+            type_names,
+            used_fields,
+            members,
+            field_names,
+            globals,
+            ids,
+            functions,
+            includes,
+        };
+        let host_ids = world
+            .host_classes
+            .iter()
+            .map(|&class| Op::TypeId(class))
+            .chain(world.host_methods.iter().map(|&method| Op::MethodId(method, false)));
         let mut types = Vec::new();
         lowered.functions.iter().for_each(|&id| unit.collect(&module.function(id), &mut types));
         host_ids.for_each(|id| _ = unit.ids.entry(id).or_default());
@@ -98,7 +123,8 @@ impl<'a> Unit<'a> {
                 let global = self.module.global(id);
                 global.links.values().for_each(|link| self.collect_constant(link, types));
                 for owner in std::iter::successors(Some(global.ty), |&image| declared.shape(image).base) {
-                    self.used_fields.extend((0..declared.shape(owner).fields.len() as u32).map(|index| Field { owner, index }));
+                    self.used_fields
+                        .extend((0..declared.shape(owner).fields.len() as u32).map(|index| Field { owner, index }));
                 }
                 self.globals.insert(id, String::new());
                 types.push(global.ty);
@@ -113,9 +139,15 @@ impl<'a> Unit<'a> {
         while let Some(ty) = work.pop().map(|ty| self.innermost(ty)) {
             if ty == Ty::DELEGATE {
                 work.push(types.object_pointer());
-            } else if matches!(types.kind(ty), TyKind::Named(..) | TyKind::Image(_)) && !self.type_names.contains_key(&ty) {
-                let native = self.wanted_type_name(ty).err().inspect(|name| self.namer.reserve(name.strip_prefix("hyb::").map_or(name, |_| "")));
-                self.includes.extend(types.def(ty).filter(|_| native.is_some()).into_iter().flat_map(|def| types.includes(def)));
+            } else if matches!(types.kind(ty), TyKind::Named(..) | TyKind::Image(_))
+                && !self.type_names.contains_key(&ty)
+            {
+                let native = self
+                    .wanted_type_name(ty)
+                    .err()
+                    .inspect(|name| self.namer.reserve(name.strip_prefix("hyb::").map_or(name, |_| "")));
+                self.includes
+                    .extend(types.def(ty).filter(|_| native.is_some()).into_iter().flat_map(|def| types.includes(def)));
                 self.type_names.insert(ty, native.unwrap_or_default());
                 work.extend(self.parts(ty));
             }
@@ -140,14 +172,25 @@ impl<'a> Unit<'a> {
     /// A method of the author's keeps its bare name if no other function would have it.
     fn name_functions(&mut self) {
         let (module, types) = (self.module, self.module.types);
-        let bare = |func: &Function| Some(types.method_name(func.method)).filter(|name| name.chars().all(char::is_alphanumeric) && !types.is_library(func.method.owner));
+        let bare = |func: &Function| {
+            Some(types.method_name(func.method))
+                .filter(|name| name.chars().all(char::is_alphanumeric) && !types.is_library(func.method.owner))
+        };
         let mut counts = FxHashMap::<_, FxHashSet<_>>::default();
-        self.lowered.functions.iter().map(|&id| module.function(id)).for_each(|func| _ = counts.entry(bare(&func)).or_default().insert(func.method));
+        self.lowered
+            .functions
+            .iter()
+            .map(|&id| module.function(id))
+            .for_each(|func| _ = counts.entry(bare(&func)).or_default().insert(func.method));
         let kernels = self.lowered.kernels.iter().map(|kernel| kernel.entry.kernel);
         for id in kernels.chain(self.lowered.functions.iter().copied()).collect::<IndexSet<_>>() {
             let func = module.function(id);
-            let own = bare(&func).filter(|name| counts[&Some(name.clone())].len() == 1).unwrap_or_else(|| self.wanted_method_name(func.method));
-            let wanted = func.label.clone().unwrap_or_else(|| func.role.filter(|&role| role != "kernel").map_or(own.clone(), |role| format!("{own}_{role}")));
+            let own = bare(&func)
+                .filter(|name| counts[&Some(name.clone())].len() == 1)
+                .unwrap_or_else(|| self.wanted_method_name(func.method));
+            let wanted = func.label.clone().unwrap_or_else(|| {
+                func.role.filter(|&role| role != "kernel").map_or(own.clone(), |role| format!("{own}_{role}"))
+            });
             self.functions.insert(id, self.namer.global(&wanted));
         }
     }
@@ -164,7 +207,8 @@ impl<'a> Unit<'a> {
     /// Distinct names for the fields of a struct that `abi` defines.
     pub fn member_names<'n>(&self, wanted: impl Iterator<Item = &'n str>) -> Vec<String> {
         let mut names = Vec::new();
-        wanted.for_each(|wanted| names.push(self.namer.local(wanted, 0, |name| names.iter().any(|other| other == name))));
+        wanted
+            .for_each(|wanted| names.push(self.namer.local(wanted, 0, |name| names.iter().any(|other| other == name))));
         names
     }
 
@@ -187,12 +231,20 @@ impl<'a> Unit<'a> {
     }
 
     fn line_of(&self, loc: Loc) -> Option<Span> {
-        self.line_info.then(|| self.module.span(self.module.user_place(loc)?)).flatten().filter(|span| (1..i32::MAX as u32).contains(&span.line))
+        self.line_info
+            .then(|| self.module.span(self.module.user_place(loc)?))
+            .flatten()
+            .filter(|span| (1..i32::MAX as u32).contains(&span.line))
     }
 
     /// Types, ids, data and functions, in an order that C++ accepts.
     pub fn print(&self) -> String {
-        let ids = self.ids.values().zip(1..).filter(|(name, _)| !name.is_empty()).map(|(name, number)| format!("constexpr long long {name} = {number};\n"));
+        let ids = self
+            .ids
+            .values()
+            .zip(1..)
+            .filter(|(name, _)| !name.is_empty())
+            .map(|(name, number)| format!("constexpr long long {name} = {number};\n"));
         let mut room = CONSTANT_BYTES;
         let globals = self.globals.keys().map(|&id| {
             let global = self.module.global(id);
@@ -202,17 +254,30 @@ impl<'a> Unit<'a> {
         });
         let mut parts = vec![self.define_types(), ids.collect(), globals.collect(), String::new()];
         let (prototypes, mut defined) = (parts.len() - 1, FxHashSet::default());
-        let called_early: FxHashSet<FuncId> = self.lowered.functions.iter().flat_map(|&id| {
-            defined.insert(id);
-            let func = self.module.function(id);
-            func.insts().flat_map(|inst| func[inst].op.callees().to_vec()).filter(|callee| !defined.contains(callee)).collect::<Vec<_>>()
-        }).collect();
+        let called_early: FxHashSet<FuncId> = self
+            .lowered
+            .functions
+            .iter()
+            .flat_map(|&id| {
+                defined.insert(id);
+                let func = self.module.function(id);
+                func.insts()
+                    .flat_map(|inst| func[inst].op.callees().to_vec())
+                    .filter(|callee| !defined.contains(callee))
+                    .collect::<Vec<_>>()
+            })
+            .collect();
         for &id in &self.lowered.functions {
             let (head, definition) = self.print_function(id);
             parts[prototypes].extend(called_early.contains(&id).then(|| head + ";\n"));
             parts.push(definition);
         }
-        parts.iter().map(|part| part.trim_matches('\n')).filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n")
+        parts
+            .iter()
+            .map(|part| part.trim_matches('\n'))
+            .filter(|part| !part.is_empty())
+            .collect::<Vec<_>>()
+            .join("\n\n")
     }
 
     /// The head, and the whole definition.
@@ -220,22 +285,34 @@ impl<'a> Unit<'a> {
         let (func, types) = (self.module.function(id), self.module.types);
         let body = function::translate(self, &func, self.lowered.float_modes[&id]);
         let mut printer = Printer::new(self, &body);
-        let kernel = self.lowered.kernels.iter().find(|kernel| kernel.entry.kernel == id).filter(|_| func.role == Some("kernel"));
+        let kernel = self
+            .lowered
+            .kernels
+            .iter()
+            .find(|kernel| kernel.entry.kernel == id)
+            .filter(|_| func.role == Some("kernel"));
         let has_context = self.effects_of(id).any(Effects::CONTEXT);
-        let context = has_context.then(|| if kernel.is_some() { "hyb::services services" } else { "hyb::context& ctx" }.to_owned());
-        let params: Vec<_> = context.into_iter().chain(body.params.iter().map(|&param| printer.declare(param))).collect();
+        let context = has_context
+            .then(|| if kernel.is_some() { "hyb::services services" } else { "hyb::context& ctx" }.to_owned());
+        let params: Vec<_> =
+            context.into_iter().chain(body.params.iter().map(|&param| printer.declare(param))).collect();
         let qualifier = match kernel.map(|kernel| kernel.entry.launch_bounds) {
             Some((0, _)) => "__global__ void".into(),
             Some((threads, 0)) => format!("__global__ void __launch_bounds__({threads})"),
             Some((threads, blocks)) => format!("__global__ void __launch_bounds__({threads}, {blocks})"),
-            None if func.role.is_none() && types.attribute(func.method.def, "HybNoInline").is_some() => format!("HYB_NOINLINE __device__ {}", self.type_name(func.result)),
+            None if func.role.is_none() && types.attribute(func.method.def, "HybNoInline").is_some() => {
+                format!("HYB_NOINLINE __device__ {}", self.type_name(func.result))
+            }
             None => format!("__device__ {}", self.type_name(func.result)),
         };
         let head = format!("static {qualifier} {}({})", self.function_name(id), params.join(", "));
         if func.label.is_none() {
             printer.line(Loc::NONE, &format!("// {}", comment(&types.display_method(func.method))));
         }
-        printer.line(if func.label.is_none() { self.module.start_of(func.method) } else { Loc::NONE }, &format!("{head} {{"));
+        printer.line(
+            if func.label.is_none() { self.module.start_of(func.method) } else { Loc::NONE },
+            &format!("{head} {{"),
+        );
         if kernel.is_some() && has_context {
             printer.line(Loc::NONE, "    hyb::context ctx(services);");
         }

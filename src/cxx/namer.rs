@@ -30,7 +30,11 @@ pub struct Namer<'a> {
 
 impl<'a> Namer<'a> {
     pub fn new(support: &'a Support) -> Namer<'a> {
-        Namer { support, reserved: RESERVED.split_whitespace().map(String::from).collect(), taken: FxHashMap::default() }
+        Namer {
+            support,
+            reserved: RESERVED.split_whitespace().map(String::from).collect(),
+            taken: FxHashMap::default(),
+        }
     }
 
     /// Keeps us from hiding a native name that the program uses.
@@ -56,7 +60,8 @@ impl<'a> Namer<'a> {
         }
         // Headers define thousands of macros, all in one of these styles.
         let capitals = name.split('_').next().is_some_and(|head| head.bytes().all(|c| !c.is_ascii_lowercase()));
-        let looks_like_macro = capitals && (name.len() > 2 && !name.contains(|c: char| c.is_ascii_lowercase()) || name.contains('_'))
+        let looks_like_macro = capitals
+            && (name.len() > 2 && !name.contains(|c: char| c.is_ascii_lowercase()) || name.contains('_'))
             || ["cuda", "PRI", "SCN", "SNAN"].iter().any(|prefix| name.starts_with(prefix));
         if looks_like_macro || self.reserved.contains(&name) || self.support.defines(&name) {
             name.push('_');
@@ -84,7 +89,8 @@ impl<'a> Namer<'a> {
     /// A name for a local or a field that hides nothing. The search for a suffix starts at `first`.
     pub fn local(&self, wanted: &str, first: u32, is_taken: impl Fn(&str) -> bool) -> String {
         let base = self.sanitize(wanted);
-        let mut candidates = [base.clone()].into_iter().chain((first.max(2)..).map(|number| self.numbered(&base, number)));
+        let mut candidates =
+            [base.clone()].into_iter().chain((first.max(2)..).map(|number| self.numbered(&base, number)));
         candidates.find(|name| !is_taken(name) && !self.taken.contains_key(name)).expect("the numbers do not run out")
     }
 }

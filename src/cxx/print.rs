@@ -48,7 +48,18 @@ fn precedence(op: &str) -> u8 {
 impl<'a> Printer<'a> {
     pub fn new(unit: &'a Unit<'a>, body: &'a Body) -> Printer<'a> {
         let (text, names, visible, declared, suffixes, labels, position) = Default::default();
-        Printer { unit, variables: &body.variables, text, names, visible, declared, suffixes, labels, depth: 0, position }
+        Printer {
+            unit,
+            variables: &body.variables,
+            text,
+            names,
+            visible,
+            declared,
+            suffixes,
+            labels,
+            depth: 0,
+            position,
+        }
     }
 
     /// Brings a variable into scope, and gives its declarator.
@@ -76,7 +87,8 @@ impl<'a> Printer<'a> {
     }
 
     pub fn line(&mut self, loc: Loc, text: &str) {
-        if let Some(span) = self.unit.line_of(loc).filter(|span| self.position != Some((span.file.clone(), span.line))) {
+        if let Some(span) = self.unit.line_of(loc).filter(|span| self.position != Some((span.file.clone(), span.line)))
+        {
             let is_same_file = self.position.as_ref().is_some_and(|(file, _)| *file == span.file);
             let file = if is_same_file { String::new() } else { format!(" \"{}\"", escape(&span.file)) };
             self.text += &format!("#line {}{file}\n", span.line);
@@ -108,7 +120,11 @@ impl<'a> Printer<'a> {
             Stmt::Switch(test, arms) => {
                 self.line(line.loc, &format!("switch ({}) {{", self.expr(test, 0)));
                 for (cases, body) in arms.iter().filter(|(cases, body)| !cases.is_empty() || !body.is_empty()) {
-                    let labels = if cases.is_empty() { "default: ".into() } else { cases.iter().map(|case| format!("case {case}: ")).collect::<String>() };
+                    let labels = if cases.is_empty() {
+                        "default: ".into()
+                    } else {
+                        cases.iter().map(|case| format!("case {case}: ")).collect::<String>()
+                    };
                     self.close(&format!("{labels}{{"));
                     self.block(body);
                     self.block(Vec::from_iter((!ends_in_jump(body)).then(|| Stmt::Break.at(Loc::NONE))).as_slice());
@@ -131,7 +147,9 @@ impl<'a> Printer<'a> {
     fn conditional(&mut self, line: &Line, lead: &str) {
         let Stmt::If(test, then, otherwise) = &line.stmt else { return };
         let head = format!("{lead}if ({})", self.expr(test, 0));
-        let is_brief = |stmt: &Stmt| matches!(stmt, Stmt::Break | Stmt::Continue | Stmt::Goto(_) | Stmt::Return(_) | Stmt::Expr(_, Some(_)));
+        let is_brief = |stmt: &Stmt| {
+            matches!(stmt, Stmt::Break | Stmt::Continue | Stmt::Goto(_) | Stmt::Return(_) | Stmt::Expr(_, Some(_)))
+        };
         if let ([only] | [only, Line { stmt: Stmt::Unreachable, .. }], [], "") = (&then[..], &otherwise[..], lead)
             && is_brief(&only.stmt)
         {
@@ -152,11 +170,14 @@ impl<'a> Printer<'a> {
     fn repetition(&mut self, found: &Loop, loc: Loc) {
         let [init, step] = [&found.init, &found.step].map(|lines| lines.first().map(|line| self.simple(&line.stmt)));
         let condition = found.condition.as_ref().map_or("true".into(), |condition| self.expr(condition, 0));
-        self.line(loc, &match step {
-            Some(step) => format!("for ({}; {condition}; {step}) {{", init.unwrap_or_default()),
-            None if found.tests_last => "do {".into(),
-            None => format!("while ({condition}) {{"),
-        });
+        self.line(
+            loc,
+            &match step {
+                Some(step) => format!("for ({}; {condition}; {step}) {{", init.unwrap_or_default()),
+                None if found.tests_last => "do {".into(),
+                None => format!("while ({condition}) {{"),
+            },
+        );
         self.block(&found.body);
         self.close(&if found.tests_last { format!("}} while ({condition});") } else { "}".into() });
     }
@@ -186,11 +207,19 @@ impl<'a> Printer<'a> {
     fn assignment(&self, place: &Expr, value: &Expr) -> String {
         let target = self.expr(place, 0);
         match (place, value) {
-            (Expr::Var(var), _) if self.variables.get(*var).slot > Some(1) => format!("memset((void*){target}, 0, sizeof {target})"),
-            (_, Expr::Binary(op, operands)) if operands[0] == *place && precedence(op) > precedence("&&") && *op != "." => match (*op, &operands[1]) {
-                ("+" | "-", Expr::Atom(step)) if step == "1" || step == "1LL" => format!("{op}{op}{}", self.expr(place, PREFIX)),
-                (_, step) => format!("{target} {op}= {}", self.expr(step, 0)),
-            },
+            (Expr::Var(var), _) if self.variables.get(*var).slot > Some(1) => {
+                format!("memset((void*){target}, 0, sizeof {target})")
+            }
+            (_, Expr::Binary(op, operands))
+                if operands[0] == *place && precedence(op) > precedence("&&") && *op != "." =>
+            {
+                match (*op, &operands[1]) {
+                    ("+" | "-", Expr::Atom(step)) if step == "1" || step == "1LL" => {
+                        format!("{op}{op}{}", self.expr(place, PREFIX))
+                    }
+                    (_, step) => format!("{target} {op}= {}", self.expr(step, 0)),
+                }
+            }
             _ => format!("{target} = {}", self.expr(value, 0)),
         }
     }
@@ -202,32 +231,58 @@ impl<'a> Printer<'a> {
             Expr::Var(var) => (self.names[var].clone(), POSTFIX),
             Expr::Prefix(op, inner) => {
                 let inner = self.expr(inner, PREFIX);
-                (if *op == "-" && inner.starts_with('-') { format!("-({inner})") } else { format!("{op}{inner}") }, PREFIX)
+                (
+                    if *op == "-" && inner.starts_with('-') { format!("-({inner})") } else { format!("{op}{inner}") },
+                    PREFIX,
+                )
             }
             Expr::Binary(".", operands) => (self.member(&operands[0], &self.expr(&operands[1], 0)), POSTFIX),
             Expr::Binary(op, operands) => {
                 let own = precedence(op);
                 // More parentheses than C++ needs, where compilers warn and readers stumble.
                 let least = |operand: &Expr, side: u8| match operand {
-                    Expr::Binary(inner, _) if inner != op && (own == 11 || (6..=8).contains(&own) || *op == "||") => PREFIX,
+                    Expr::Binary(inner, _) if inner != op && (own == 11 || (6..=8).contains(&own) || *op == "||") => {
+                        PREFIX
+                    }
                     Expr::Compare(..) if own > 5 => PREFIX,
                     _ => own + side,
                 };
-                (format!("{} {op} {}", self.expr(&operands[0], least(&operands[0], 0)), self.expr(&operands[1], least(&operands[1], 1))), own)
+                (
+                    format!(
+                        "{} {op} {}",
+                        self.expr(&operands[0], least(&operands[0], 0)),
+                        self.expr(&operands[1], least(&operands[1], 1))
+                    ),
+                    own,
+                )
             }
             Expr::Compare(op, _, operands) => {
-                let [left, right] = [0, 1].map(|side| self.expr(&operands[side], if matches!(operands[side], Expr::Prefix("!", _)) { POSTFIX } else { 11 }));
+                let [left, right] = [0, 1].map(|side| {
+                    self.expr(
+                        &operands[side],
+                        if matches!(operands[side], Expr::Prefix("!", _)) { POSTFIX } else { 11 },
+                    )
+                });
                 (format!("{left} {} {right}", ["==", "!=", "<", "<=", ">", ">="][*op as usize]), 9)
             }
-            Expr::Conditional(parts) => {
-                (format!("{} ? {} : {}", self.expr(&parts[0], CONDITIONAL + 1), self.expr(&parts[1], CONDITIONAL + 1), self.expr(&parts[2], CONDITIONAL)), CONDITIONAL)
-            }
+            Expr::Conditional(parts) => (
+                format!(
+                    "{} ? {} : {}",
+                    self.expr(&parts[0], CONDITIONAL + 1),
+                    self.expr(&parts[1], CONDITIONAL + 1),
+                    self.expr(&parts[2], CONDITIONAL)
+                ),
+                CONDITIONAL,
+            ),
             Expr::Cast(ty, _, inner) => (format!("({ty}){}", self.expr(inner, PREFIX)), PREFIX),
             Expr::Member(object, name) => (self.member(object, name), POSTFIX),
-            Expr::Index(operands) => (format!("{}[{}]", self.expr(&operands[0], POSTFIX), self.expr(&operands[1], 0)), POSTFIX),
-            Expr::List { open, items, close, .. } => {
-                (format!("{open}{}{close}", items.iter().map(|item| self.expr(item, 0)).collect::<Vec<_>>().join(", ")), POSTFIX)
+            Expr::Index(operands) => {
+                (format!("{}[{}]", self.expr(&operands[0], POSTFIX), self.expr(&operands[1], 0)), POSTFIX)
             }
+            Expr::List { open, items, close, .. } => (
+                format!("{open}{}{close}", items.iter().map(|item| self.expr(item, 0)).collect::<Vec<_>>().join(", ")),
+                POSTFIX,
+            ),
         };
         if own < least { format!("({text})") } else { text }
     }

@@ -42,7 +42,9 @@ pub fn declare(lines: &mut Vec<Line>, need: impl Fn(Var) -> Need, hoist: bool) {
             Need::Declared => {}
             Need::Nothing if hoist => at_top.push(Stmt::Declare(var, None)),
             Need::Nothing => declarations.entry(extent.first).or_default().push((var, extent.last == extent.first.1)),
-            Need::ZerosUnlessAssigned if starts_assigned && !hoist => declarations.entry(extent.first).or_default().push((var, false)),
+            Need::ZerosUnlessAssigned if starts_assigned && !hoist => {
+                declarations.entry(extent.first).or_default().push((var, false))
+            }
             _ => at_top.push(Stmt::Declare(var, Some(Expr::atom("{}")))),
         }
     }

@@ -8,8 +8,21 @@ use std::fmt::Write;
 use std::rc::Rc;
 
 const PRIMITIVES: [&str; 15] = [
-    "void", "bool", "unsigned short", "signed char", "unsigned char", "short", "unsigned short", "int", "unsigned",
-    "long long", "unsigned long long", "float", "double", "long long", "unsigned long long",
+    "void",
+    "bool",
+    "unsigned short",
+    "signed char",
+    "unsigned char",
+    "short",
+    "unsigned short",
+    "int",
+    "unsigned",
+    "long long",
+    "unsigned long long",
+    "float",
+    "double",
+    "long long",
+    "unsigned long long",
 ];
 
 #[derive(Clone, Copy)]
@@ -36,7 +49,9 @@ impl Unit<'_> {
         match (types.imaged(ty), &types.shape(ty).storage) {
             (_, Storage::Native(name)) => Err(name.to_string()),
             (Some(class), _) if class == types.object => Err("hyb::object".into()),
-            (Some(class), _) if types.class_of(types.repr(class)).is_none() => Ok(format!("Boxed_{}", types.display(class))),
+            (Some(class), _) if types.class_of(types.repr(class)).is_none() => {
+                Ok(format!("Boxed_{}", types.display(class)))
+            }
             _ => Ok(types.display(ty).replace("<>c__DisplayClass", "Closure").replace("<>c", "Lambdas")),
         }
     }
@@ -47,15 +62,24 @@ impl Unit<'_> {
             let (types, layout) = (self.module.types, self.module.types.shape(ty));
             let is_ours = !matches!(layout.storage, Storage::Native(_));
             let (mut members, mut end, mut align) = (Vec::new(), layout.base.map_or(0, |base| types.size(base)), 1);
-            for (field, index) in layout.fields.iter().zip(0..).filter(|&(_, index)| layout.base.is_none() || self.used_fields.contains(&Field { owner: ty, index })) {
+            for (field, index) in
+                layout.fields.iter().zip(0..).filter(|&(_, index)| {
+                    layout.base.is_none() || self.used_fields.contains(&Field { owner: ty, index })
+                })
+            {
                 let own = types.shape(field.ty);
-                members.extend((is_ours && end.next_multiple_of(own.align) < field.offset).then(|| Member::Padding { offset: end, size: field.offset - end }));
+                members.extend(
+                    (is_ours && end.next_multiple_of(own.align) < field.offset)
+                        .then(|| Member::Padding { offset: end, size: field.offset - end }),
+                );
                 members.push(Member::Field(index));
                 (end, align) = (field.offset + own.size * field.count.unwrap_or(1), own.align.max(align));
             }
             // C++ would put a derived class's fields in its base's unnamed tail.
             let natural = if layout.base.is_some() { end } else { end.max(1).next_multiple_of(align) };
-            members.extend((is_ours && natural < layout.size).then(|| Member::Padding { offset: end, size: layout.size - end }));
+            members.extend(
+                (is_ours && natural < layout.size).then(|| Member::Padding { offset: end, size: layout.size - end }),
+            );
             members.into()
         })
     }
@@ -63,14 +87,18 @@ impl Unit<'_> {
     pub(super) fn field_name(&self, field: Field) -> String {
         let names = self.field_names.get(field.owner, || {
             let (types, layout) = (self.module.types, self.module.types.shape(field.owner));
-            let is_verbatim = matches!(layout.storage, Storage::Native(_)) || !self.type_names.contains_key(&field.owner) || field == types.header();
+            let is_verbatim = matches!(layout.storage, Storage::Native(_))
+                || !self.type_names.contains_key(&field.owner)
+                || field == types.header();
             let mut taken = rustc_hash::FxHashSet::default();
             let name = |field: &crate::types::FieldLayout| {
                 let wanted = authors_name(&field.name);
                 let name = match is_verbatim {
                     true if field.def.is_none() => wanted.into(),
                     true => wanted.replace(|c: char| !c.is_ascii_alphanumeric(), "_"),
-                    false => self.namer.local(if wanted == "this" { "self" } else { wanted }, 0, |name| taken.contains(name)),
+                    false => {
+                        self.namer.local(if wanted == "this" { "self" } else { wanted }, 0, |name| taken.contains(name))
+                    }
                 };
                 taken.insert(name.clone());
                 name
@@ -86,7 +114,9 @@ impl Unit<'_> {
             let lengths = fields.split_off(1);
             fields.push(Expr::list("{", lengths, "}"));
         } else {
-            let item = |member: &Member| if let Member::Field(index) = member { fields[*index as usize].clone() } else { Expr::atom("{}") };
+            let item = |member: &Member| {
+                if let Member::Field(index) = member { fields[*index as usize].clone() } else { Expr::atom("{}") }
+            };
             fields = self.members(ty).iter().map(item).collect();
         }
         Expr::list(format!("{}{{", self.type_name(ty)), fields, "}")
@@ -95,14 +125,24 @@ impl Unit<'_> {
     /// The types that must be complete before this one, and those that it only points to.
     pub(super) fn parts(&self, ty: Ty) -> Vec<Ty> {
         let layout = self.module.types.shape(ty);
-        let fields = self.members(ty).iter().filter_map(|member| if let Member::Field(index) = member { Some(layout.fields[*index as usize].ty) } else { None }).collect::<Vec<_>>();
+        let fields = self
+            .members(ty)
+            .iter()
+            .filter_map(
+                |member| if let Member::Field(index) = member { Some(layout.fields[*index as usize].ty) } else { None },
+            )
+            .collect::<Vec<_>>();
         layout.base.into_iter().chain(fields).collect()
     }
 
     pub(super) fn define_types(&self) -> String {
         let mut text = String::new();
         let ours: Vec<_> = self.type_names.keys().copied().filter(|&ty| self.wanted_type_name(ty).is_ok()).collect();
-        let pointed_to: rustc_hash::FxHashSet<_> = ours.iter().flat_map(|&ty| self.parts(ty)).filter_map(|part| Some(self.innermost(part)).filter(|&inner| inner != part)).collect();
+        let pointed_to: rustc_hash::FxHashSet<_> = ours
+            .iter()
+            .flat_map(|&ty| self.parts(ty))
+            .filter_map(|part| Some(self.innermost(part)).filter(|&inner| inner != part))
+            .collect();
         for &ty in ours.iter().filter(|&&ty| pointed_to.contains(&ty) || self.module.types.layout(ty).is_err()) {
             _ = writeln!(text, "struct {};", self.type_name(ty));
         }
@@ -120,11 +160,23 @@ impl Unit<'_> {
 
     fn define_type(&self, ty: Ty, defined: &mut rustc_hash::FxHashSet<Ty>, text: &mut String) {
         let types = self.module.types;
-        let Some(layout) = types.layout(ty).ok().filter(|_| self.type_names.contains_key(&ty) && ty != types.image(types.object) && defined.insert(ty)) else { return };
+        let Some(layout) = types
+            .layout(ty)
+            .ok()
+            .filter(|_| self.type_names.contains_key(&ty) && ty != types.image(types.object) && defined.insert(ty))
+        else {
+            return;
+        };
         let name = self.type_name(ty);
         match layout.storage {
             Storage::Native(_) => {}
-            Storage::Bytes => _ = writeln!(text, "\nstruct alignas({}) {name} {{\n    unsigned char bytes[{}];\n}};", layout.align, layout.size),
+            Storage::Bytes => {
+                _ = writeln!(
+                    text,
+                    "\nstruct alignas({}) {name} {{\n    unsigned char bytes[{}];\n}};",
+                    layout.align, layout.size
+                )
+            }
             _ => {
                 self.parts(ty).into_iter().for_each(|part| self.define_type(part, defined, text));
                 let base = layout.base.map(|base| format!(" : {}", self.type_name(base))).unwrap_or_default();
@@ -133,8 +185,14 @@ impl Unit<'_> {
                     _ = match *member {
                         Member::Padding { offset, size } => writeln!(text, "    unsigned char at{offset}_[{size}];"),
                         Member::Field(index) => {
-                            let (field, name) = (&layout.fields[index as usize], self.field_name(Field { owner: ty, index }));
-                            writeln!(text, "    {} {name}{};", self.type_name(field.ty), field.count.map(|count| format!("[{count}]")).unwrap_or_default())
+                            let (field, name) =
+                                (&layout.fields[index as usize], self.field_name(Field { owner: ty, index }));
+                            writeln!(
+                                text,
+                                "    {} {name}{};",
+                                self.type_name(field.ty),
+                                field.count.map(|count| format!("[{count}]")).unwrap_or_default()
+                            )
                         }
                     };
                 }

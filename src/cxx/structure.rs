@@ -28,14 +28,24 @@ pub struct Node {
 pub fn structure(func: &Function, mut nodes: Vec<Node>) -> (Vec<Line>, bool) {
     merge_conditions(&mut nodes);
     let mut skeleton = Function::new(func.method, None, func.result);
-    skeleton.blocks = nodes.iter().map(|node| {
-        let mut block = BlockData::default();
-        block.exit.edges = node.arms.iter().filter_map(|arm| Some(Edge { to: arm.to?, args: Vec::new() })).collect();
-        block
-    }).collect();
+    skeleton.blocks = nodes
+        .iter()
+        .map(|node| {
+            let mut block = BlockData::default();
+            block.exit.edges =
+                node.arms.iter().filter_map(|arm| Some(Edge { to: arm.to?, args: Vec::new() })).collect();
+            block
+        })
+        .collect();
     let graph = Graph::new(&skeleton);
     let count = nodes.len();
-    let mut builder = Structurer { nodes, graph: &graph, is_inline: vec![false; count], followers: vec![Vec::new(); count], after_loop: vec![Vec::new(); count] };
+    let mut builder = Structurer {
+        nodes,
+        graph: &graph,
+        is_inline: vec![false; count],
+        followers: vec![Vec::new(); count],
+        after_loop: vec![Vec::new(); count],
+    };
     builder.place();
     let mut lines = Vec::new();
     builder.write(Block::ENTRY, &mut lines);
@@ -51,16 +61,21 @@ fn merge_conditions(nodes: &mut [Node]) {
         while is_test(&nodes[first]) {
             let found = [(0, 0), (0, 1), (1, 0), (1, 1)].into_iter().find_map(|(onward, shared): (usize, usize)| {
                 let arms = &nodes[first].arms;
-                let second = arms[onward].to.filter(|to| arms[onward].lines.is_empty() && arrivals[to.index()] == 1 && to.index() > first)?;
+                let second = arms[onward]
+                    .to
+                    .filter(|to| arms[onward].lines.is_empty() && arrivals[to.index()] == 1 && to.index() > first)?;
                 let next = &nodes[second.index()];
                 let is_short = next.test.as_ref().is_some_and(|test| test.size() < 200);
-                (is_test(next) && is_short && next.lines.is_empty() && next.arms[shared] == arms[1 - onward]).then_some((onward, shared, second))
+                (is_test(next) && is_short && next.lines.is_empty() && next.arms[shared] == arms[1 - onward])
+                    .then_some((onward, shared, second))
             });
             let Some((onward, shared, second)) = found else { break };
             let mut next = std::mem::take(&mut nodes[second.index()]);
             let node = &mut nodes[first];
             let holds = |test: Option<Expr>, arm: usize| test.map(|test| if arm == 0 { test } else { test.negated() });
-            node.test = holds(node.test.take(), onward).zip(holds(next.test, 1 - shared)).map(|(left, right)| Expr::binary("&&", left, right));
+            node.test = holds(node.test.take(), onward)
+                .zip(holds(next.test, 1 - shared))
+                .map(|(left, right)| Expr::binary("&&", left, right));
             next.arms[shared].to.into_iter().for_each(|to| arrivals[to.index()] -= 1);
             next.arms.rotate_left(1 - shared);
             node.arms = next.arms;
@@ -81,10 +96,19 @@ impl Structurer<'_> {
     fn place(&mut self) {
         let (graph, loops) = (self.graph, self.graph.loops());
         let mut enclosing = vec![Vec::new(); self.nodes.len()];
-        loops.iter().enumerate().for_each(|(index, found)| found.blocks.iter().for_each(|block| enclosing[block.index()].push(index)));
+        loops
+            .iter()
+            .enumerate()
+            .for_each(|(index, found)| found.blocks.iter().for_each(|block| enclosing[block.index()].push(index)));
         // The exit that `break` will mean: where the loop's own test goes, at its top or its bottom, or else the last.
         let main_exit = |found: &crate::ir::Loop| {
-            let exits = |from: &[Block]| from.iter().flat_map(|block| &self.nodes[block.index()].arms).filter_map(|arm| arm.to).filter(|&to| !found.contains(to)).max();
+            let exits = |from: &[Block]| {
+                from.iter()
+                    .flat_map(|block| &self.nodes[block.index()].arms)
+                    .filter_map(|arm| arm.to)
+                    .filter(|&to| !found.contains(to))
+                    .max()
+            };
             let is_bare = self.nodes[found.header.index()].lines.is_empty();
             exits(&[found.header]).filter(|_| is_bare).or(exits(&found.latches)).or(exits(&found.blocks))
         };
@@ -119,19 +143,23 @@ impl Structurer<'_> {
 
     fn write_loop(&mut self, header: Block) -> Line {
         let node = &mut self.nodes[header.index()];
-        let (loc, after) = (node.lines.first().map_or(node.loc, |line| line.loc), self.after_loop[header.index()].first().copied());
+        let (loc, after) =
+            (node.lines.first().map_or(node.loc, |line| line.loc), self.after_loop[header.index()].first().copied());
         let leaves = node.arms.iter().position(|arm| arm.lines.is_empty() && arm.to.is_some() && arm.to == after);
-        let condition = leaves.filter(|_| node.lines.is_empty() && node.cases.is_none() && node.test.is_some()).and_then(|leaves| {
-            node.arms.remove(leaves);
-            node.test.take().map(|test| if leaves == 0 { test.negated() } else { test })
-        });
+        let condition = leaves
+            .filter(|_| node.lines.is_empty() && node.cases.is_none() && node.test.is_some())
+            .and_then(|leaves| {
+                node.arms.remove(leaves);
+                node.test.take().map(|test| if leaves == 0 { test.negated() } else { test })
+            });
         let mut body = Vec::new();
         self.write_node(header, &mut body);
         for follower in self.followers[header.index()].clone() {
             body.push(Stmt::Label(follower).at(loc));
             self.write(follower, &mut body);
         }
-        Stmt::Loop(Box::new(Loop { header, init: Vec::new(), step: Vec::new(), condition, tests_last: false, body })).at(loc)
+        Stmt::Loop(Box::new(Loop { header, init: Vec::new(), step: Vec::new(), condition, tests_last: false, body }))
+            .at(loc)
     }
 
     fn write_node(&mut self, block: Block, out: &mut Vec<Line>) {

@@ -22,7 +22,9 @@ pub fn tidy(lines: &mut Vec<Line>, variables: &Variables, end: Option<Block>) {
     resolve_jumps(lines, Exits { returns: true, end, ..Exits::default() });
     remove_unused_labels(lines);
     let mut mentions = FxHashMap::<Var, u32>::default();
-    walk(lines, &mut |stmt| stmt.exprs().into_iter().for_each(|expr| expr.each_var(&mut |var| *mentions.entry(var).or_default() += 1)));
+    walk(lines, &mut |stmt| {
+        stmt.exprs().into_iter().for_each(|expr| expr.each_var(&mut |var| *mentions.entry(var).or_default() += 1))
+    });
     Shaper { variables, mentions }.shape(lines);
     remove_unused_labels(lines);
 }
@@ -38,10 +40,15 @@ fn resolve_jumps(lines: &mut Vec<Line>, outer: Exits) {
             Stmt::Goto(to) if exits.continuing == Some(*to) => line.stmt = Stmt::Continue,
             Stmt::Goto(to) if exits.end == Some(*to) => line.stmt = Stmt::Return(None),
             Stmt::If(_, then, otherwise) => [then, otherwise].into_iter().for_each(|body| resolve_jumps(body, exits)),
-            Stmt::Switch(_, arms) => arms.iter_mut().for_each(|(_, body)| resolve_jumps(body, Exits { breaking: exits.falling, ..exits })),
+            Stmt::Switch(_, arms) => {
+                arms.iter_mut().for_each(|(_, body)| resolve_jumps(body, Exits { breaking: exits.falling, ..exits }))
+            }
             Stmt::Loop(found) => {
                 let header = Some(found.header);
-                resolve_jumps(&mut found.body, Exits { falling: header, continuing: header, breaking: exits.falling, returns: false, ..exits });
+                resolve_jumps(
+                    &mut found.body,
+                    Exits { falling: header, continuing: header, breaking: exits.falling, returns: false, ..exits },
+                );
             }
             _ => {}
         }
@@ -97,7 +104,9 @@ impl Shaper<'_> {
         while let Some(mut line) = rest.pop() {
             // What follows an early exit needs no `else`. It is moved out first, or a long chain would nest.
             if let Stmt::If(test, then, otherwise) = &mut line.stmt {
-                if then.is_empty() || ends_in_jump(otherwise) && (!ends_in_jump(then) || otherwise.len() == 1 && then.len() > 2) {
+                if then.is_empty()
+                    || ends_in_jump(otherwise) && (!ends_in_jump(then) || otherwise.len() == 1 && then.len() > 2)
+                {
                     std::mem::swap(then, otherwise);
                     *test = test.clone().negated();
                 }
@@ -121,7 +130,13 @@ impl Shaper<'_> {
     /// `x = c ? a : b`.
     fn form_conditional(&mut self, line: &mut Line) {
         let Stmt::If(test, then, otherwise) = &line.stmt else { return };
-        let ([Line { stmt: Stmt::Assign(Expr::Var(var), first), .. }], [Line { stmt: Stmt::Assign(Expr::Var(other), second), .. }]) = (&then[..], &otherwise[..]) else { return };
+        let (
+            [Line { stmt: Stmt::Assign(Expr::Var(var), first), .. }],
+            [Line { stmt: Stmt::Assign(Expr::Var(other), second), .. }],
+        ) = (&then[..], &otherwise[..])
+        else {
+            return;
+        };
         if var != other || test.size() + first.size() + second.size() > 40 || self.variables.get(*var).slot.is_some() {
             return;
         }
@@ -142,16 +157,28 @@ impl Shaper<'_> {
     fn absorb(&self, previous: Option<&Line>, line: &mut Line) -> bool {
         let Some(Stmt::Assign(Expr::Var(var), value)) = previous.map(|previous| &previous.stmt) else { return false };
         let variable = self.variables.get(*var);
-        if self.mentions[var] != 2 || variable.name.is_some() || variable.slot.is_some() || matches!(line.stmt, Stmt::Loop(_)) || line.stmt.assigned_var() == Some(*var) {
+        if self.mentions[var] != 2
+            || variable.name.is_some()
+            || variable.slot.is_some()
+            || matches!(line.stmt, Stmt::Loop(_))
+            || line.stmt.assigned_var() == Some(*var)
+        {
             return false;
         }
         let exprs = line.stmt.exprs();
-        let is_whole = exprs.last().is_some_and(|last| **last == Expr::Var(*var)) && exprs.iter().all(|expr| matches!(expr, Expr::Var(_)));
+        let is_whole = exprs.last().is_some_and(|last| **last == Expr::Var(*var))
+            && exprs.iter().all(|expr| matches!(expr, Expr::Var(_)));
         // A statement's own call comes after its operands anyway.
-        let keeps_order = !value.has_effects() && exprs.iter().all(|expr| !expr.children().iter().any(Expr::has_effects)) && (exprs.len() == 1 || exprs.iter().all(|expr| !expr.has_effects()));
+        let keeps_order = !value.has_effects()
+            && exprs.iter().all(|expr| !expr.children().iter().any(Expr::has_effects))
+            && (exprs.len() == 1 || exprs.iter().all(|expr| !expr.has_effects()));
         let is_short = value.size() + exprs.iter().map(|expr| expr.size()).sum::<usize>() <= 40;
-        let is_lambda = |expr: &&mut Expr| expr.children().iter().any(|child| matches!(child, Expr::List { open, .. } if open.starts_with('[')));
-        let fits = (is_whole || keeps_order && is_short) && exprs.iter().any(|expr| expr.mentions(*var)) && !exprs.iter().any(is_lambda);
+        let is_lambda = |expr: &&mut Expr| {
+            expr.children().iter().any(|child| matches!(child, Expr::List { open, .. } if open.starts_with('[')))
+        };
+        let fits = (is_whole || keeps_order && is_short)
+            && exprs.iter().any(|expr| expr.mentions(*var))
+            && !exprs.iter().any(is_lambda);
         exprs.into_iter().filter(|_| fits).for_each(|expr| expr.substitute(*var, value));
         fits
     }
@@ -167,18 +194,29 @@ fn form_loop(found: &mut Loop, before: &mut Vec<Line>) {
         return;
     }
     match (&found.condition, found.body.last().map(|line| &line.stmt)) {
-        (Some(condition), Some(Stmt::Assign(Expr::Var(counter), step))) if condition.mentions(*counter) && step.mentions(*counter) && found.body.len() > 1 => {
+        (Some(condition), Some(Stmt::Assign(Expr::Var(counter), step)))
+            if condition.mentions(*counter) && step.mentions(*counter) && found.body.len() > 1 =>
+        {
             let counter = *counter;
             found.step.extend(found.body.pop());
             // The counter's start can move past assignments of constants to other variables.
-            let is_other = |line: &Line| matches!(&line.stmt, Stmt::Assign(Expr::Var(var), Expr::Atom(_)) if *var != counter);
+            let is_other =
+                |line: &Line| matches!(&line.stmt, Stmt::Assign(Expr::Var(var), Expr::Atom(_)) if *var != counter);
             let start = before.iter().rposition(|line| !is_other(line)).filter(|&start| match &before[start].stmt {
-                Stmt::Assign(Expr::Var(var), value) => *var == counter && !before[start + 1..].iter().filter_map(|line| line.stmt.assigned_var()).any(|other| value.mentions(other)),
+                Stmt::Assign(Expr::Var(var), value) => {
+                    *var == counter
+                        && !before[start + 1..]
+                            .iter()
+                            .filter_map(|line| line.stmt.assigned_var())
+                            .any(|other| value.mentions(other))
+                }
                 _ => false,
             });
             found.init.extend(start.map(|start| before.remove(start)));
         }
-        (None, Some(Stmt::If(test, then, otherwise))) if otherwise.is_empty() && matches!(then[..], [Line { stmt: Stmt::Break, .. }]) => {
+        (None, Some(Stmt::If(test, then, otherwise)))
+            if otherwise.is_empty() && matches!(then[..], [Line { stmt: Stmt::Break, .. }]) =>
+        {
             (found.condition, found.tests_last) = (Some(test.clone().negated()), true);
             found.body.pop();
         }

@@ -20,7 +20,12 @@ pub enum Expr {
     Member(Box<Expr>, String),
     Index(Box<[Expr; 2]>),
     /// Items with commas between them, such as a call or a braced list.
-    List { open: String, items: Vec<Expr>, close: String, has_effects: bool },
+    List {
+        open: String,
+        items: Vec<Expr>,
+        close: String,
+        has_effects: bool,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -108,8 +113,12 @@ impl Expr {
     pub fn negated(self) -> Expr {
         match self {
             Expr::Prefix("!", inner) => *inner,
-            Expr::Compare(op, is_float, operands) if !is_float || op.is_equality() => Expr::Compare(op.negated(), is_float, operands),
-            Expr::Binary(op @ ("&&" | "||"), operands) => Expr::Binary(if op == "&&" { "||" } else { "&&" }, Box::new(operands.map(Expr::negated))),
+            Expr::Compare(op, is_float, operands) if !is_float || op.is_equality() => {
+                Expr::Compare(op.negated(), is_float, operands)
+            }
+            Expr::Binary(op @ ("&&" | "||"), operands) => {
+                Expr::Binary(if op == "&&" { "||" } else { "&&" }, Box::new(operands.map(Expr::negated)))
+            }
             other => Expr::Prefix("!", Box::new(other)),
         }
     }

@@ -27,18 +27,30 @@ pub struct Variables {
 impl Variables {
     pub fn new(module: &Module, func: &Function, graph: &Graph) -> Variables {
         let uses = func.use_counts();
-        let mut variables = Variables { is_inline: choose_inline(module, func, &uses), uses, of_value: FxHashMap::default(), list: Vec::new() };
+        let mut variables = Variables {
+            is_inline: choose_inline(module, func, &uses),
+            uses,
+            of_value: FxHashMap::default(),
+            list: Vec::new(),
+        };
         let mut classes = Classes::new(func, graph, &variables);
         classes.coalesce(&variables);
         let slots = func.operands().filter(|&value| matches!(func[value].op, Op::Slot(_)));
-        for value in func.blocks.iter().flat_map(|block| block.params.iter().chain(&block.insts).copied()).chain(slots) {
-            if variables.is_inline[value.index()] || variables.uses[value.index()] == 0 && !always_has_variable(&func[value]) {
+        for value in func.blocks.iter().flat_map(|block| block.params.iter().chain(&block.insts).copied()).chain(slots)
+        {
+            if variables.is_inline[value.index()]
+                || variables.uses[value.index()] == 0 && !always_has_variable(&func[value])
+            {
                 continue;
             }
             let leader = classes.leader(value);
             let var = variables.of_value.get(&leader).copied().unwrap_or_else(|| {
                 variables.add(match func[value].op {
-                    Op::Slot(count) => Variable { ty: module.types.pointee(func[value].ty).unwrap_or(Ty::U8), name: func[value].name.clone(), slot: Some(count) },
+                    Op::Slot(count) => Variable {
+                        ty: module.types.pointee(func[value].ty).unwrap_or(Ty::U8),
+                        name: func[value].name.clone(),
+                        slot: Some(count),
+                    },
                     _ => Variable { ty: func[value].ty, name: classes.name(leader), slot: None },
                 })
             });
@@ -62,13 +74,15 @@ impl Variables {
 }
 
 fn always_has_variable(data: &crate::ir::Inst) -> bool {
-    data.op == Op::Param || matches!(&data.op, Op::Native(native) if native.form == NativeForm::Ptx && data.ty != Ty::VOID)
+    data.op == Op::Param
+        || matches!(&data.op, Op::Native(native) if native.form == NativeForm::Ptx && data.ty != Ty::VOID)
 }
 
 /// Addresses and the like, which read better repeated than named.
 fn is_cheap(module: &Module, func: &Function, value: Value) -> bool {
     let data = &func[value];
-    let is_recast = || data.ty.bits() == func[data.args[0]].ty.bits() && !data.ty.is_float() && !func[data.args[0]].ty.is_float();
+    let is_recast =
+        || data.ty.bits() == func[data.args[0]].ty.bits() && !data.ty.is_float() && !func[data.args[0]].ty.is_float();
     match data.op {
         Op::Lambda(_) => true,
         _ if data.name.is_some() && module.types.pointee(data.ty).is_none() => false,
@@ -91,25 +105,41 @@ fn choose_inline(module: &Module, func: &Function, uses: &[u32]) -> Vec<bool> {
     for block in &func.blocks {
         // Values with one use that has not come yet, with the effects of their whole trees.
         let (mut pure, mut pending) = (rustc_hash::FxHashSet::default(), Vec::<(Value, Effects)>::new());
-        let take = |pure: &mut rustc_hash::FxHashSet<Value>, pending: &mut Vec<(Value, Effects)>, is_inline: &mut [bool], arg: Value, is_certain: bool| {
-            let found = pending.iter().rposition(|&(value, effects)| value == arg && (is_certain || !effects.any(Effects::OBSERVABLE)));
-            let effects = found.map(|position| pending.remove(position).1).or(pure.remove(&arg).then_some(Effects::NONE));
+        let take = |pure: &mut rustc_hash::FxHashSet<Value>,
+                    pending: &mut Vec<(Value, Effects)>,
+                    is_inline: &mut [bool],
+                    arg: Value,
+                    is_certain: bool| {
+            let found = pending
+                .iter()
+                .rposition(|&(value, effects)| value == arg && (is_certain || !effects.any(Effects::OBSERVABLE)));
+            let effects =
+                found.map(|position| pending.remove(position).1).or(pure.remove(&arg).then_some(Effects::NONE));
             is_inline[arg.index()] |= effects.is_some();
             effects.unwrap_or_default()
         };
         for &inst in &block.insts {
-            let (data, mut effects) = (&func[inst], module.effects(&func[inst].op).when(!matches!(func[inst].op, Op::Lambda(_))));
-            let size = |is_inline: &[bool]| 1 + data.args.iter().filter(|arg| is_inline[arg.index()]).map(|arg| sizes[arg.index()]).sum::<u32>();
-            let is_repeated = is_cheap(module, func, inst) && (size(&is_inline) <= 6 || matches!(data.op, Op::Lambda(_)));
+            let (data, mut effects) =
+                (&func[inst], module.effects(&func[inst].op).when(!matches!(func[inst].op, Op::Lambda(_))));
+            let size = |is_inline: &[bool]| {
+                1 + data.args.iter().filter(|arg| is_inline[arg.index()]).map(|arg| sizes[arg.index()]).sum::<u32>()
+            };
+            let is_repeated =
+                is_cheap(module, func, inst) && (size(&is_inline) <= 6 || matches!(data.op, Op::Lambda(_)));
             let is_single = uses[inst.index()] == 1 && !matches!(data.op, Op::Lambda(_));
             // A repeated value takes no tree in, unless it turns out to have one use nearby.
-            if is_repeated && !(is_single && data.args.iter().any(|arg| pure.contains(arg) || pending.iter().any(|(value, _)| value == arg))) {
+            if is_repeated
+                && !(is_single
+                    && data.args.iter().any(|arg| pure.contains(arg) || pending.iter().any(|(value, _)| value == arg)))
+            {
                 (sizes[inst.index()], is_inline[inst.index()]) = (size(&is_inline), true);
                 continue;
             }
             for (position, &arg) in data.args.iter().enumerate() {
                 let is_conditional = match &data.op {
-                    Op::Select | Op::Binary(Binary::And | Binary::Or) => position > 0 && (data.op == Op::Select || data.ty == Ty::BOOL),
+                    Op::Select | Op::Binary(Binary::And | Binary::Or) => {
+                        position > 0 && (data.op == Op::Select || data.ty == Ty::BOOL)
+                    }
                     Op::Native(native) => position > 0 && native.form == NativeForm::Guarded,
                     _ => false,
                 };
@@ -150,12 +180,17 @@ struct Classes<'a> {
 
 impl<'a> Classes<'a> {
     fn new(func: &'a Function, graph: &'a Graph, variables: &Variables) -> Classes<'a> {
-        let (mut spans, mut starts, mut reads) = (vec![(0, 0); func.blocks.len()], vec![0; func.values.len()], vec![Vec::new(); func.values.len()]);
+        let (mut spans, mut starts, mut reads) =
+            (vec![(0, 0); func.blocks.len()], vec![0; func.values.len()], vec![Vec::new(); func.values.len()]);
         let mut time = 0;
         for &block in &graph.order {
             let mut read = |mut work: Vec<Value>, time: u32| {
                 while let Some(value) = work.pop() {
-                    if variables.is_inline[value.index()] { work.extend(&func[value].args) } else { reads[value.index()].push((block, time)) }
+                    if variables.is_inline[value.index()] {
+                        work.extend(&func[value].args)
+                    } else {
+                        reads[value.index()].push((block, time))
+                    }
                 }
             };
             let start = time;
@@ -164,7 +199,8 @@ impl<'a> Classes<'a> {
                 time += 1;
                 read(func[inst].args.to_vec(), time);
                 // Inline PTX may write its result before it has read its operands.
-                starts[inst.index()] = time - u32::from(matches!(&func[inst].op, Op::Native(native) if native.form == NativeForm::Ptx));
+                starts[inst.index()] =
+                    time - u32::from(matches!(&func[inst].op, Op::Native(native) if native.form == NativeForm::Ptx));
             }
             time += 1;
             read(func[block].exit.operands().collect(), time);
@@ -210,7 +246,10 @@ impl<'a> Classes<'a> {
         let mut pair = [a, b].map(|value| (value, self.take_lifetime(value)));
         pair.sort_by_key(|(_, ranges)| ranges.len());
         let [(small, few), (large, mut many)] = pair;
-        if few.iter().any(|(&start, &end)| many.range(..end).next_back().is_some_and(|(_, &other_end)| other_end > start)) {
+        if few
+            .iter()
+            .any(|(&start, &end)| many.range(..end).next_back().is_some_and(|(_, &other_end)| other_end > start))
+        {
             self.lifetimes.insert(small, few);
         } else {
             many.extend(few);
@@ -225,10 +264,20 @@ impl<'a> Classes<'a> {
         let func = self.func;
         let is_held = |value: Value| !variables.is_inline[value.index()] && !func[value].op.floats();
         for edge in func.blocks.iter().rev().flat_map(|block| &block.exit.edges) {
-            edge.args.iter().zip(&func[edge.to].params).filter(|&(&arg, _)| is_held(arg)).for_each(|(&arg, &param)| self.try_merge(arg, param));
+            edge.args
+                .iter()
+                .zip(&func[edge.to].params)
+                .filter(|&(&arg, _)| is_held(arg))
+                .for_each(|(&arg, &param)| self.try_merge(arg, param));
         }
         let mut firsts = FxHashMap::default();
-        for value in func.blocks.iter().flat_map(|block| block.params.iter().chain(&block.insts)).copied().filter(|&value| is_held(value)) {
+        for value in func
+            .blocks
+            .iter()
+            .flat_map(|block| block.params.iter().chain(&block.insts))
+            .copied()
+            .filter(|&value| is_held(value))
+        {
             if let Some(name) = &func[value].name {
                 self.try_merge(*firsts.entry(Name::as_ptr(name)).or_insert(value), value);
             }

@@ -13,11 +13,15 @@ pub fn write_output(path: &Path, text: &str) -> Result<(), Diagnostic> {
     let write = || {
         std::fs::create_dir_all(folder)?;
         // Made by `File::create`, so that it gets the usual permissions.
-        let mut file = tempfile::Builder::new().prefix(".hybridizer").make_in(folder, |path| std::fs::File::create_new(path))?;
+        let mut file =
+            tempfile::Builder::new().prefix(".hybridizer").make_in(folder, |path| std::fs::File::create_new(path))?;
         file.write_all(text.as_bytes())?;
         file.persist(path).map(drop).map_err(|error| error.error)
     };
-    write().map_err(|error| problem!(Unwritable, "cannot write here ({}); choose another --working-directory", error.kind()).at(Span::file(path)))
+    write().map_err(|error| {
+        problem!(Unwritable, "cannot write here ({}); choose another --working-directory", error.kind())
+            .at(Span::file(path))
+    })
 }
 
 /// After a failed run, a later build step must not find an earlier run's output.

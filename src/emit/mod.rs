@@ -10,7 +10,10 @@ use crate::types::Flavor;
 pub use files::{remove_output, write_output};
 use tera::{Context, Tera};
 
-const TEMPLATES: [(&str, &str); 2] = [("satellite", include_str!("../../templates/satellite.tera")), ("program", include_str!("../../templates/program.tera"))];
+const TEMPLATES: [(&str, &str); 2] = [
+    ("satellite", include_str!("../../templates/satellite.tera")),
+    ("program", include_str!("../../templates/program.tera")),
+];
 /// MSVC takes string literals of up to 16 KB.
 const MAX_LITERAL_CHARS: usize = 1000;
 
@@ -30,8 +33,15 @@ pub fn render(flavor: Flavor, float_mode: FloatMode, support: &Support, unit: &U
     context.insert("end_of_code", END_OF_CODE);
     let program = tera.render("program", &context).expect("the template fits its context");
 
-    let pieces = exports.manifest.iter().flat_map(|line| line.chars().collect::<Vec<_>>().chunks(MAX_LITERAL_CHARS).map(|piece| literal(&String::from_iter(piece))).collect::<Vec<_>>());
-    let includes = unit.includes.iter().map(|file| if file.starts_with('<') { file.clone() } else { format!("\"{file}\"") });
+    let pieces = exports.manifest.iter().flat_map(|line| {
+        line.chars()
+            .collect::<Vec<_>>()
+            .chunks(MAX_LITERAL_CHARS)
+            .map(|piece| literal(&String::from_iter(piece)))
+            .collect::<Vec<_>>()
+    });
+    let includes =
+        unit.includes.iter().map(|file| if file.starts_with('<') { file.clone() } else { format!("\"{file}\"") });
     context.insert("support", &support.assemble(identifiers(&program)));
     context.insert("program", program.trim());
     context.insert("manifest", &pieces.collect::<Vec<_>>());
@@ -47,12 +57,14 @@ const END_OF_CODE: &str = "#line END\n";
 
 fn restore_line_numbers(text: &str, file: &str) -> String {
     let (before, after) = text.split_once(&format!("\n{END_OF_CODE}")).unwrap_or((text, ""));
-    let directive = before.contains("\n#line ").then(|| format!("#line {} \"{file}\"\n", before.matches('\n').count() + 3));
+    let directive =
+        before.contains("\n#line ").then(|| format!("#line {} \"{file}\"\n", before.matches('\n').count() + 3));
     format!("{before}\n{}{after}", directive.unwrap_or_default())
 }
 
 /// A raw literal reads best, where nothing in the text could end it.
 fn literal(text: &str) -> String {
-    let is_plain = text.bytes().all(|byte| (b' '..=b'~').contains(&byte)) && !text.contains(")json\"") && !text.contains("??");
+    let is_plain =
+        text.bytes().all(|byte| (b' '..=b'~').contains(&byte)) && !text.contains(")json\"") && !text.contains("??");
     if is_plain { format!("R\"json({text})json\"") } else { format!("\"{}\"", escape(text)) }
 }

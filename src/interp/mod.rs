@@ -48,7 +48,9 @@ struct Frame<'a> {
 pub fn initialize(module: &Module, world: &dyn World, owner: Ty) -> Option<Outcome> {
     let state = Outcome { memory: Memory::default(), statics: FxHashMap::default() };
     let mut machine = Machine { module, world, owner, state, steps: 0, depth: 0 };
-    for field in module.types.fields(owner).filter(|field| module.types.assembly(field.def).field(field.def.row()).is_static()) {
+    for field in
+        module.types.fields(owner).filter(|field| module.types.assembly(field.def).field(field.def.row()).is_static())
+    {
         let size = module.types.field_type(field).map_or(8, |ty| module.types.size(module.types.repr(ty)));
         let address = machine.state.memory.allocate(size.into())?;
         machine.state.statics.insert(field, address);
@@ -84,7 +86,8 @@ impl Machine<'_> {
             self.steps = Some(self.steps + func[block].insts.len() as u64 + 1).filter(|&steps| steps <= MAX_STEPS)?;
             func[block].params.iter().zip(args).for_each(|(param, arg)| frame.values[param.index()] = Some(arg));
             for &inst in &func[block].insts {
-                let operands: Option<SmallVec<[Bytes; 3]>> = func[inst].args.iter().map(|&arg| self.value(frame, arg)).collect();
+                let operands: Option<SmallVec<[Bytes; 3]>> =
+                    func[inst].args.iter().map(|&arg| self.value(frame, arg)).collect();
                 // What has no value, such as text, matters only if it is used.
                 frame.values[inst.index()] = match func[inst].op {
                     Op::Text(_) | Op::Exception(_) | Op::Unrepresentable(_) => None,
@@ -112,11 +115,15 @@ impl Machine<'_> {
                 Op::Const(bits) if types.is_scalar(data.ty) => scalar(data.ty, bits),
                 Op::Const(_) => smallvec::smallvec![0; types.size(data.ty) as usize],
                 Op::Slot(count) => {
-                    frame.slots.push(memory.allocate(u64::from(types.size(types.pointee(data.ty)?)) * u64::from(count))?);
+                    frame
+                        .slots
+                        .push(memory.allocate(u64::from(types.size(types.pointee(data.ty)?)) * u64::from(count))?);
                     scalar(Ty::U64, *frame.slots.last()?)
                 }
                 Op::Static(field) if field.owner == self.owner => scalar(Ty::U64, *self.state.statics.get(&field)?),
-                Op::Static(field) => scalar(Ty::U64, memory.link(self.module, &Op::Global(self.world.constant(field)?))?),
+                Op::Static(field) => {
+                    scalar(Ty::U64, memory.link(self.module, &Op::Global(self.world.constant(field)?))?)
+                }
                 ref op => scalar(Ty::U64, memory.link(self.module, op)?),
             });
         }
@@ -137,13 +144,23 @@ impl Machine<'_> {
                 }
                 whole
             }
-            &Op::Extract(index) => args[0][types.field(Field { owner: ty_of(0), index }).offset as usize..][..types.size(data.ty) as usize].into(),
+            &Op::Extract(index) => args[0][types.field(Field { owner: ty_of(0), index }).offset as usize..]
+                [..types.size(data.ty) as usize]
+                .into(),
             Op::FieldAddress(field) => scalar(data.ty, number(0).wrapping_add(types.field(*field).offset.into())),
-            Op::Index => scalar(data.ty, number(0).wrapping_add(number(1).wrapping_mul(types.size(types.pointee(data.ty)?).into()))),
+            Op::Index => scalar(
+                data.ty,
+                number(0).wrapping_add(number(1).wrapping_mul(types.size(types.pointee(data.ty)?).into())),
+            ),
             Op::Load(_) => memory.read(number(0), types.size(data.ty).into())?.into(),
             Op::Store(_) => memory.write(number(0), &args[1]).map(|()| Bytes::new())?,
-            Op::Allocate => scalar(data.ty, memory.allocate(number(0).checked_mul(types.size(types.pointee(data.ty)?).into())?)?),
-            Op::IsInstance(class) => scalar(Ty::BOOL, (number(0) != 0 && types.is_assignable(memory.class_at(number(0))?, *class).ok()?).into()),
+            Op::Allocate => {
+                scalar(data.ty, memory.allocate(number(0).checked_mul(types.size(types.pointee(data.ty)?).into())?)?)
+            }
+            Op::IsInstance(class) => scalar(
+                Ty::BOOL,
+                (number(0) != 0 && types.is_assignable(memory.class_at(number(0))?, *class).ok()?).into(),
+            ),
             Op::Call(callee) => self.call(*callee, args.to_vec())?,
             Op::CallVirtual(method) => self.call_virtual(*method, args.to_vec())?,
             Op::CallDelegate => {
@@ -160,7 +177,9 @@ impl Machine<'_> {
                 memory.write(number(0), &bytes).map(|()| Bytes::new())?
             }
             op => {
-                let operands: Option<SmallVec<[_; 3]>> = (0..args.len()).map(|position| types.is_scalar(ty_of(position)).then(|| (ty_of(position), number(position)))).collect();
+                let operands: Option<SmallVec<[_; 3]>> = (0..args.len())
+                    .map(|position| types.is_scalar(ty_of(position)).then(|| (ty_of(position), number(position))))
+                    .collect();
                 let bits = match op {
                     Op::Native(native) => exact_native(&native.name, data.ty, &operands?),
                     _ => eval::evaluate(op, data.ty, &operands?),
@@ -214,7 +233,9 @@ fn exact_native(name: &str, ty: Ty, args: &[(Ty, u64)]) -> Option<u64> {
         }};
     }
     match (name, args) {
-        ("hyb::min" | "hyb::max", &[(_, a), (_, b)]) if ty.is_integer() => Some(if (eval::to_integer(ty, a) < eval::to_integer(ty, b)) == (name == "hyb::min") { a } else { b }),
+        ("hyb::min" | "hyb::max", &[(_, a), (_, b)]) if ty.is_integer() => {
+            Some(if (eval::to_integer(ty, a) < eval::to_integer(ty, b)) == (name == "hyb::min") { a } else { b })
+        }
         ("__popc" | "__popcll", &[(of, bits)]) => Some(eval::normalize(of.with_sign(false), bits).count_ones().into()),
         _ if args.iter().any(|&(of, _)| of != ty) => None,
         _ if ty == Ty::F32 => Some(eval::from_float(ty, libm!(f32, name.strip_suffix('f')?))),

@@ -20,18 +20,25 @@ pub fn expand(call: &mut Call, class: &str) -> Expansion {
         }
         ("GC", "AllocateUninitializedArray" | "AllocateArray", &[length, _]) => b.new_array(result, &[length])?,
         ("Runtime.CompilerServices.RuntimeHelpers", "CreateSpan", &[handle]) => {
-            let (element, field) = (types.pointee(types.shape(result).fields[0].ty).unwrap_or(Ty::U8), handled_field(b, handle)?);
+            let (element, field) =
+                (types.pointee(types.shape(result).fields[0].ty).unwrap_or(Ty::U8), handled_field(b, handle)?);
             let count = types.layout(types.field_type(field)?)?.size / types.size(element);
             let fields = [constant_data(b, field, element, count.into())?, b.int(count as i32)];
             b.ins(Op::Aggregate, &fields, result)
         }
-        ("Runtime.CompilerServices.RuntimeHelpers", "InitializeArray", &[array, handle]) => initialize(b, array, handle)?,
-        ("Runtime.InteropServices.MemoryMarshal", "GetArrayDataReference", &[array]) if types.as_array(b.ty(array)).is_some() => {
+        ("Runtime.CompilerServices.RuntimeHelpers", "InitializeArray", &[array, handle]) => {
+            initialize(b, array, handle)?
+        }
+        ("Runtime.InteropServices.MemoryMarshal", "GetArrayDataReference", &[array])
+            if types.as_array(b.ty(array)).is_some() =>
+        {
             b.check_null(array)?;
             let data = b.extract(array, 0);
             b.convert(data, result)
         }
-        ("Array" | "Buffer", _, &[array, ..]) if types.as_array(b.ty(array)).is_some() && types.items(call.method.arguments).is_empty() => {
+        ("Array" | "Buffer", _, &[array, ..])
+            if types.as_array(b.ty(array)).is_some() && types.items(call.method.arguments).is_empty() =>
+        {
             return expand_member(call, array);
         }
         _ => return Ok(None),
@@ -49,7 +56,9 @@ fn expand_member(call: &mut Call, array: Value) -> Expansion {
         ("get_Rank", []) => b.int(rank as i32),
         ("GetLength" | "GetLongLength", &[dimension]) => length(b, array, rank, dimension)?,
         ("GetLowerBound", &[dimension]) => length(b, array, rank, dimension).map(|_| zero)?,
-        ("GetUpperBound", &[dimension]) => length(b, array, rank, dimension).map(|length| b.binary_with(Binary::Sub, length, 1))?,
+        ("GetUpperBound", &[dimension]) => {
+            length(b, array, rank, dimension).map(|length| b.binary_with(Binary::Sub, length, 1))?
+        }
         ("Clone", []) => {
             let lengths: Vec<_> = (1..=rank).map(|field| b.extract(array, field)).collect();
             let clone = b.new_array(b.ty(array), &lengths)?;
@@ -72,7 +81,11 @@ fn expand_member(call: &mut Call, array: Value) -> Expansion {
             });
             memory::move_bytes(b, to?, from?, count)
         }
-        _ => refuse!(UnsupportedOperation, "'{}' treats an array as an object; use its generic overload, or a Span<T>", call.display()),
+        _ => refuse!(
+            UnsupportedOperation,
+            "'{}' treats an array as an object; use its generic overload, or a Span<T>",
+            call.display()
+        ),
     };
     Ok(Some(b.convert(value, result)))
 }
@@ -83,7 +96,8 @@ fn length(b: &mut Builder, array: Value, rank: u32, dimension: Value) -> Result<
     b.fault_if(is_outside, "IndexOutOfRangeException", "The array does not have the dimension {}.", &[dimension])?;
     let first = b.extract(array, 1);
     Ok((1..rank).fold(first, |otherwise, candidate| {
-        let (is_it, length) = (b.compare_with(Compare::Eq, dimension, candidate.into()), b.extract(array, candidate + 1));
+        let (is_it, length) =
+            (b.compare_with(Compare::Eq, dimension, candidate.into()), b.extract(array, candidate + 1));
         b.select(is_it, length, otherwise)
     }))
 }
@@ -99,7 +113,12 @@ fn slice(b: &mut Builder, array: Value, start: Value, count: Value, scale: u32, 
     let total = b.binary_with(Binary::Mul, total, scale.into());
     let room = b.binary(Binary::Sub, total, first);
     let is_too_long = b.compare(Compare::Gt, wanted, room);
-    b.fault_if(is_too_long, exception, "{} elements from index {} do not fit in an array of {}.", &[count, start, total])?;
+    b.fault_if(
+        is_too_long,
+        exception,
+        "{} elements from index {} do not fit in an array of {}.",
+        &[count, start, total],
+    )?;
     let data = b.extract(array, 0);
     let data = if scale > 1 { b.cast_pointer(data, Ty::U8) } else { data };
     Ok(b.index(data, start))
@@ -107,9 +126,13 @@ fn slice(b: &mut Builder, array: Value, start: Value, count: Value, scale: u32, 
 
 fn copy(b: &mut Builder, (from, start): (Value, Value), (to, at): (Value, Value), count: Value) -> Result<Value> {
     if b.ty(from) != b.ty(to) {
-        refuse!(UnsupportedOperation, "on the device, arrays are copied only to arrays of the same type; copy the elements in a loop");
+        refuse!(
+            UnsupportedOperation,
+            "on the device, arrays are copied only to arrays of the same type; copy the elements in a loop"
+        );
     }
-    let (source, target) = (slice(b, from, start, count, 1, "ArgumentException")?, slice(b, to, at, count, 1, "ArgumentException")?);
+    let (source, target) =
+        (slice(b, from, start, count, 1, "ArgumentException")?, slice(b, to, at, count, 1, "ArgumentException")?);
     memory::copy(b, target, source, count)
 }
 
@@ -118,7 +141,9 @@ fn initialize(b: &mut Builder, array: Value, handle: Value) -> Result<Value> {
         refuse!(InvalidIl, "InitializeArray needs an array");
     };
     let total = b.element_count(array);
-    let Some(count) = b.func.bits(total) else { refuse!(InvalidIl, "InitializeArray needs an array of a constant length") };
+    let Some(count) = b.func.bits(total) else {
+        refuse!(InvalidIl, "InitializeArray needs an array of a constant length")
+    };
     let (from, to) = (constant_data(b, field, element, count)?, b.extract(array, 0));
     let one = |b: &mut Builder, index: Value| {
         let (source, target) = (b.index(from, index), b.index(to, index));
@@ -157,6 +182,13 @@ pub fn constant_data(b: &mut Builder, field: FieldRef, element: Ty, count: u64) 
 
 fn constant(b: &mut Builder, ty: Ty, bytes: &[u8]) -> Value {
     let count = Some(bytes.len() as u32 / b.types().size(ty));
-    let global = Global { name: "table".into(), ty, count, bytes: bytes.to_vec(), links: Default::default(), in_constant_memory: false };
+    let global = Global {
+        name: "table".into(),
+        ty,
+        count,
+        bytes: bytes.to_vec(),
+        links: Default::default(),
+        in_constant_memory: false,
+    };
     b.global(b.module.literal(global))
 }

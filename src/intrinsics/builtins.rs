@@ -41,10 +41,13 @@ impl Builtins {
     /// Adds a file's mappings. A standard name that is no file stands for the embedded copy, which is always in use.
     pub fn read(&mut self, path: &Path) -> Result<(), Diagnostic> {
         let name = path.file_name().unwrap_or_default();
-        if !path.exists() && [Flavor::Cuda, Flavor::Omp].iter().any(|&flavor| name.eq_ignore_ascii_case(standard_name(flavor))) {
+        if !path.exists()
+            && [Flavor::Cuda, Flavor::Omp].iter().any(|&flavor| name.eq_ignore_ascii_case(standard_name(flavor)))
+        {
             return Ok(());
         }
-        let bytes = std::fs::read(path).map_err(|error| problem!(Unreadable, "cannot read this .builtins file: {error}").at(Span::file(path)))?;
+        let bytes = std::fs::read(path)
+            .map_err(|error| problem!(Unreadable, "cannot read this .builtins file: {error}").at(Span::file(path)))?;
         let text = decode(&bytes);
         self.parse(&text).map_err(|(position, message)| {
             let line = text.bytes().take(position).filter(|&byte| byte == b'\n').count() as u32 + 1;
@@ -68,7 +71,9 @@ impl Builtins {
         loop {
             let step = match reader.read_event() {
                 Ok(Event::Eof) if parser.saw_root && parser.path.is_empty() => return Ok(()),
-                Ok(Event::Eof) => Err(format!("the file ends before </{}>", parser.path.last().map_or(ROOT, String::as_str))),
+                Ok(Event::Eof) => {
+                    Err(format!("the file ends before </{}>", parser.path.last().map_or(ROOT, String::as_str)))
+                }
                 Ok(event) => parser.accept(event, self),
                 Err(error) => Err(format!("this is not well-formed XML: {error}")),
             };
@@ -79,7 +84,9 @@ impl Builtins {
 
 /// UTF-8, or UTF-16 of either byte order, with or without a mark; failing those, Latin-1.
 fn decode(bytes: &[u8]) -> String {
-    let wide = |unit: fn([u8; 2]) -> u16| String::from_utf16_lossy(&bytes.as_chunks().0.iter().map(|&pair| unit(pair)).collect::<Vec<_>>());
+    let wide = |unit: fn([u8; 2]) -> u16| {
+        String::from_utf16_lossy(&bytes.as_chunks().0.iter().map(|&pair| unit(pair)).collect::<Vec<_>>())
+    };
     let text = match bytes {
         [0xFF, 0xFE, ..] | [_, 0, ..] => wide(u16::from_le_bytes),
         [0xFE, 0xFF, ..] | [0, _, ..] => wide(u16::from_be_bytes),
@@ -105,7 +112,8 @@ impl Parser {
             Event::Text(text) => self.text += &text.xml10_content(),
             Event::CData(text) => self.text += &text.xml10_content(),
             Event::GeneralRef(entity) => {
-                self.text += &quick_xml::escape::unescape(&format!("&{};", entity.xml10_content())).map_err(|error| error.to_string())?;
+                self.text += &quick_xml::escape::unescape(&format!("&{};", entity.xml10_content()))
+                    .map_err(|error| error.to_string())?;
             }
             _ => {}
         }
@@ -122,9 +130,16 @@ impl Parser {
                 let attribute = |wanted: &str| {
                     let found = element.try_get_attribute(wanted).map_err(|error| error.to_string())?;
                     let found = found.ok_or_else(|| format!("<BuiltInFunction> needs the attribute {wanted}"))?;
-                    found.normalized_value(XmlVersion::Implicit1_0).map(|value| value.trim().to_owned()).map_err(|error| error.to_string())
+                    found
+                        .normalized_value(XmlVersion::Implicit1_0)
+                        .map(|value| value.trim().to_owned())
+                        .map_err(|error| error.to_string())
                 };
-                self.key = Key { declaring_type: attribute("DeclaringType")?, method: attribute("MethodName")?, parameters: Vec::new() };
+                self.key = Key {
+                    declaring_type: attribute("DeclaringType")?,
+                    method: attribute("MethodName")?,
+                    parameters: Vec::new(),
+                };
             }
             // A misspelt element here would silently drop a mapping.
             ([_, "Functions"], _) => return Err(format!("<Functions> holds <BuiltInFunction> elements, not <{name}>")),
@@ -146,7 +161,10 @@ impl Parser {
             [_, "Functions", _, "MethodParameters", _] => self.key.parameters.push(text),
             [_, "Functions", _, "IntrinsicFunction", "Name"] if !text.is_empty() => self.native = Some(text),
             [_, "Functions", _] => {
-                let native = self.native.take().ok_or_else(|| format!("the mapping of '{}' needs <IntrinsicFunction><Name>", self.key.method))?;
+                let native = self
+                    .native
+                    .take()
+                    .ok_or_else(|| format!("the mapping of '{}' needs <IntrinsicFunction><Name>", self.key.method))?;
                 builtins.functions.insert(std::mem::take(&mut self.key), native);
             }
             _ => {}

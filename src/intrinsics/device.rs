@@ -12,23 +12,33 @@ pub fn expand(call: &mut Call, class: &str) -> Expansion {
     if types.resident_element(call.method.owner).is_some() {
         return expand_resident(call);
     }
-    let takes_plain_body = |count| call.signature.parameters.last().is_some_and(|&body| types.is(body, &format!("System.Action`{count}")));
+    let takes_plain_body =
+        |count| call.signature.parameters.last().is_some_and(|&body| types.is(body, &format!("System.Action`{count}")));
     let b = &mut *call.b;
     Ok(Some(match (class, call.name, call.args) {
         ("Threading.Tasks.Parallel", "For", &[from, to, body]) if takes_plain_body(1) => {
             let counter = b.ty(from);
             let (from, to) = (b.convert(from, Ty::I64), b.convert(to, Ty::I64));
             parallel_for(b, from, to, &[body], |b, index, _| vec![b.convert(index, counter)]);
-            let fields = types.layout(result)?.fields.iter().map(|field| if field.ty == Ty::BOOL { b.bool(true) } else { b.zero(field.ty) }).collect::<Vec<_>>();
+            let fields = types
+                .layout(result)?
+                .fields
+                .iter()
+                .map(|field| if field.ty == Ty::BOOL { b.bool(true) } else { b.zero(field.ty) })
+                .collect::<Vec<_>>();
             b.ins(Op::Aggregate, &fields, result)
         }
         ("Threading.Tasks.Parallel", ..) => {
-            refuse!(ParallelLoop, "of 'Parallel', only For(from, to, index => ...) runs on the device; drop the options and the loop state")
+            refuse!(
+                ParallelLoop,
+                "of 'Parallel', only For(from, to, index => ...) runs on the device; drop the options and the loop state"
+            )
         }
         (".Parallel2D", "For", &[top, bottom, left, right, body]) => {
             let [rows, columns] = [(top, bottom), (left, right)].map(|(from, to)| {
                 let (from, to) = (b.convert(from, Ty::I64), b.convert(to, Ty::I64));
-                let (is_empty, none, count) = (b.compare(Compare::Le, to, from), b.zero(Ty::I64), b.binary(Binary::Sub, to, from));
+                let (is_empty, none, count) =
+                    (b.compare(Compare::Le, to, from), b.zero(Ty::I64), b.binary(Binary::Sub, to, from));
                 b.select(is_empty, none, count)
             });
             let (zero, count) = (b.zero(Ty::I64), b.binary(Binary::Mul, rows, columns));
@@ -49,12 +59,19 @@ pub fn expand(call: &mut Call, class: &str) -> Expansion {
         }
         (".SharedMemoryAllocator`1", ".ctor", _) => b.nothing(),
         (".Ptx", _, &[code, ref operands @ ..]) => {
-            let Some(code) = b.module.string(b.func, code) else { refuse!(BadIntrinsic, "inline PTX must be a string literal or a constant") };
+            let Some(code) = b.module.string(b.func, code) else {
+                refuse!(BadIntrinsic, "inline PTX must be a string literal or a constant")
+            };
             if types.flavor != Flavor::Cuda {
-                refuse!(BadIntrinsic, "inline PTX runs only on the GPU; put it in a method marked [HybridizerIgnore(\"OMP\")]");
+                refuse!(
+                    BadIntrinsic,
+                    "inline PTX runs only on the GPU; put it in a method marked [HybridizerIgnore(\"OMP\")]"
+                );
             }
             let fits_register = |ty: Ty| types.is_scalar(ty) && ty.bits() >= 16;
-            if !operands.iter().all(|&operand| fits_register(b.ty(operand))) || !fits_register(result) && result != Ty::VOID {
+            if !operands.iter().all(|&operand| fits_register(b.ty(operand)))
+                || !fits_register(result) && result != Ty::VOID
+            {
                 refuse!(BadIntrinsic, "an operand of inline PTX must be a number of 16, 32 or 64 bits");
             }
             let native = Native { form: NativeForm::Ptx, ..Native::new(&code, Effects::MEMORY | Effects::FOREIGN) };
@@ -68,21 +85,34 @@ fn expand_resident(call: &mut Call) -> Expansion {
     let (result, b) = (call.result(), &mut *call.b);
     Ok(Some(match (call.name, call.args) {
         ("get_Item", &[array, index]) => b.element_address(array, &[index]).map(|address| b.load(address))?,
-        ("set_Item", &[array, index, value]) => b.element_address(array, &[index]).map(|address| b.store(address, value))?,
+        ("set_Item", &[array, index, value]) => {
+            b.element_address(array, &[index]).map(|address| b.store(address, value))?
+        }
         ("get_Count" | "get_Length", &[array]) => {
             b.check_null(array)?;
             let length = b.extract(array, 1);
             b.convert(length, result)
         }
-        _ => refuse!(HostOnly, "'{}' is for the host; a kernel can use a resident array's indexer, Count and Length", call.display()),
+        _ => refuse!(
+            HostOnly,
+            "'{}' is for the host; a kernel can use a resident array's indexer, Count and Length",
+            call.display()
+        ),
     }))
 }
 
 /// A loop over a function that calls the first capture, a delegate, with the arguments that `indices` works out.
-fn parallel_for(b: &mut Builder, from: Value, to: Value, captures: &[Value], indices: impl FnOnce(&mut Builder, Value, &[Value]) -> Vec<Value>) -> Value {
+fn parallel_for(
+    b: &mut Builder,
+    from: Value,
+    to: Value,
+    captures: &[Value],
+    indices: impl FnOnce(&mut Builder, Value, &[Value]) -> Vec<Value>,
+) -> Value {
     let mut function = Function::new(b.func.method, Some("body"), Ty::VOID);
     let index = function.add_param(Block::ENTRY, Ty::I64, Some("index".into()));
-    let params: Vec<_> = captures.iter().map(|&capture| function.add_param(Block::ENTRY, b.ty(capture), None)).collect();
+    let params: Vec<_> =
+        captures.iter().map(|&capture| function.add_param(Block::ENTRY, b.ty(capture), None)).collect();
     let inner = &mut Builder::new(b.module, &mut function, Block::ENTRY, b.loc);
     let args = [vec![params[0]], indices(inner, index, &params)].concat();
     let result = inner.ins(Op::CallDelegate, &args, Ty::VOID);

@@ -29,18 +29,25 @@ pub fn expand(call: &mut Call, class: &str) -> Expansion {
             let zero = b.zero(Ty::U8);
             fill_bytes(b, data, zero, count)
         }
-        ("Threading.Volatile", "Read", &[address]) if types.is_scalar(result) => b.ins(Op::Load(Access::Volatile), &[address], result),
+        ("Threading.Volatile", "Read", &[address]) if types.is_scalar(result) => {
+            b.ins(Op::Load(Access::Volatile), &[address], result)
+        }
         ("Threading.Interlocked", "Read", &[address]) => b.ins(Op::Load(Access::Volatile), &[address], result),
         ("Threading.Volatile", "Write", &[address, value]) if types.is_scalar(b.ty(value)) => {
             b.ins(Op::Store(Access::Volatile), &[address, value], Ty::VOID)
         }
-        ("Threading.Volatile", "ReadBarrier" | "WriteBarrier", []) => b.native("__threadfence", Effects::MEMORY, &[], Ty::VOID),
+        ("Threading.Volatile", "ReadBarrier" | "WriteBarrier", []) => {
+            b.native("__threadfence", Effects::MEMORY, &[], Ty::VOID)
+        }
         // The generic overloads, on objects and enums, are those on integers of the same size.
-        ("Threading.Interlocked", "Exchange" | "CompareExchange", &[address, ref values @ ..]) if element.is_some() && types.is_scalar(result) => {
+        ("Threading.Interlocked", "Exchange" | "CompareExchange", &[address, ref values @ ..])
+            if element.is_some() && types.is_scalar(result) =>
+        {
             let bits = if result.is_float() { result } else { Ty::integer(result.bits(), result.bits() > 8) };
             let mut args = vec![b.cast_pointer(address, bits)];
             args.extend(values.iter().map(|&value| b.convert(value, bits)));
-            let name = if values.len() == 1 { "hyb::interlocked_exchange" } else { "hyb::interlocked_compare_exchange" };
+            let name =
+                if values.len() == 1 { "hyb::interlocked_exchange" } else { "hyb::interlocked_compare_exchange" };
             let old = b.native(name, Effects::MEMORY, &args, bits);
             b.reinterpret(old, result)
         }
@@ -62,7 +69,12 @@ fn expand_unsafe(call: &mut Call) -> Expansion {
                 let address = b.unboxed(value, arguments[0]);
                 b.load(address)
             }
-            (from, _) => refuse!(UnsupportedOperation, "Unsafe.As cannot make a '{}' of a '{}' on the device", types.display(result), types.display(from)),
+            (from, _) => refuse!(
+                UnsupportedOperation,
+                "Unsafe.As cannot make a '{}' of a '{}' on the device",
+                types.display(result),
+                types.display(from)
+            ),
         },
         ("Add" | "Subtract" | "AddByteOffset" | "SubtractByteOffset", &[pointer, mut count]) => {
             if call.name.starts_with("Subtract") {
@@ -70,7 +82,8 @@ fn expand_unsafe(call: &mut Call) -> Expansion {
                 count = b.ins(Op::Negate, &[wide], Ty::I64);
             }
             let pointer = b.cast_pointer(pointer, element);
-            let moved = if call.name.ends_with("Offset") { b.offset_bytes(pointer, count) } else { b.index(pointer, count) };
+            let moved =
+                if call.name.ends_with("Offset") { b.offset_bytes(pointer, count) } else { b.index(pointer, count) };
             b.convert(moved, result)
         }
         ("ByteOffset", &[from, to]) => {

@@ -85,8 +85,11 @@ impl<'a> Intrinsics<'a> {
         if let Some(value) = self.expand_native(call)? {
             return Ok(Some(value));
         }
-        let Some(class) = info.full_name.strip_prefix("System.") else { return refusals::expand(call, &info.full_name) };
-        for subject in [memory::expand, arrays::expand, numeric::expand, text::expand, objects::expand, device::expand] {
+        let Some(class) = info.full_name.strip_prefix("System.") else {
+            return refusals::expand(call, &info.full_name);
+        };
+        for subject in [memory::expand, arrays::expand, numeric::expand, text::expand, objects::expand, device::expand]
+        {
             if let Some(value) = subject(call, class)? {
                 return Ok(Some(value));
             }

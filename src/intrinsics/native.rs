@@ -4,9 +4,9 @@ use super::builtins::Key;
 use super::{Call, Expansion, Intrinsics};
 use crate::diag::Result;
 use crate::ir::{Builder, Effects, Function, Native, NativeForm, Op, Register, Value};
-use crate::metadata::Argument;
+use crate::metadata::{Argument, Token};
 use crate::refuse;
-use crate::types::{Def, Flavor, Method, Ty, Types};
+use crate::types::{Def, Flavor, Method, RUNTIME, Ty, Types};
 use std::rc::Rc;
 
 /// Whether `[HybridizerIgnore]` takes a member out of this flavor.
@@ -29,7 +29,12 @@ impl Intrinsics<'_> {
         let types = call.types();
         if !types.assembly(call.method.def).is_framework && is_ignored(types, call.method.def) {
             if call.result() != Ty::VOID {
-                refuse!(NoBody, "'{}' is left out of the {} flavor by [HybridizerIgnore], but this needs its result", call.display(), types.flavor.name());
+                refuse!(
+                    NoBody,
+                    "'{}' is left out of the {} flavor by [HybridizerIgnore], but this needs its result",
+                    call.display(),
+                    types.flavor.name()
+                );
             }
             return Ok(Some(call.b.nothing()));
         }
@@ -39,7 +44,9 @@ impl Intrinsics<'_> {
             return Ok(Some(call.b.convert(index, call.result())));
         }
         let mut args = Vec::new();
-        for (&arg, declared) in call.args.iter().zip(types.parameters(call.method)?).filter(|_| native.form != NativeForm::Constant) {
+        for (&arg, declared) in
+            call.args.iter().zip(types.parameters(call.method)?).filter(|_| native.form != NativeForm::Constant)
+        {
             args.push(match call.b.ty(arg) {
                 Ty::DELEGATE => as_lambda(call.b, arg, declared)?,
                 ty if types.as_array(ty).is_some() => call.b.extract(arg, 0),
@@ -47,7 +54,11 @@ impl Intrinsics<'_> {
             });
         }
         if types.as_array(call.result()).is_some() || call.result() == Ty::DELEGATE {
-            refuse!(BadIntrinsic, "the native function '{}' cannot return an array or a delegate; return a pointer", native.name);
+            refuse!(
+                BadIntrinsic,
+                "the native function '{}' cannot return an array or a delegate; return a pointer",
+                native.name
+            );
         }
         Ok(Some(call.b.ins(Op::Native(native), &args, call.result())))
     }
@@ -56,12 +67,26 @@ impl Intrinsics<'_> {
         let (types, method) = (call.types(), call.method);
         let Some((name, form)) = self.bound_name(call) else { return Ok(None) };
         let has_body = types.assembly(method.def).method(method.def.row()).has_body;
-        let includes: Vec<_> = [types.def(method.owner), Some(method.def)].into_iter().flatten().flat_map(|def| types.includes(def)).collect();
-        if name.contains(char::is_control) || includes.iter().any(|file| file.contains(|c: char| c.is_control() || c == '"')) {
-            refuse!(BadIntrinsic, "the native name or header of '{}' has a line break or a quote in it", call.display());
+        let mut includes: Vec<_> = [types.def(method.owner), Some(method.def)]
+            .into_iter()
+            .flatten()
+            .flat_map(|def| types.includes(def))
+            .collect();
+        // A `.builtins` file cannot name a header, so its function may be in any that the program includes.
+        if !self.support.knows(&name) && self.mapped_name(types, method, call).is_some() {
+            includes = all_includes(types);
+        }
+        if name.contains(char::is_control)
+            || includes.iter().any(|file| file.contains(|c: char| c.is_control() || c == '"'))
+        {
+            refuse!(
+                BadIntrinsic,
+                "the native name or header of '{}' has a line break or a quote in it",
+                call.display()
+            );
         }
         let known = self.support.effects(&name).or(as_register(&name).map(|_| Effects::LANE));
-        let has_own_header = !includes.is_empty() && !types.is_library(method.owner);
+        let has_own_header = !includes.is_empty() && types.assembly(method.def).name() != RUNTIME;
         if known.is_none() && types.flavor == Flavor::Omp && !has_own_header {
             if has_body {
                 return Ok(None);
@@ -88,11 +113,13 @@ impl Intrinsics<'_> {
         let assembly = Some(types.assembly(method.def)).filter(|assembly| !assembly.is_framework)?;
         let name = |attribute: &crate::metadata::Attribute| attribute.text("Name", 0).unwrap_or(call.name).to_owned();
         if let Some(attribute) = types.flavored_attribute(method.def, "IntrinsicFunction") {
-            let is_member = attribute.number("IsMember", usize::MAX) == Some(1) && call.args.first().is_some_and(|&object| types.pointee(call.b.ty(object)).is_some());
+            let is_member = attribute.number("IsMember", usize::MAX) == Some(1)
+                && call.args.first().is_some_and(|&object| types.pointee(call.b.ty(object)).is_some());
             return Some((name(&attribute), if is_member { NativeForm::Member } else { NativeForm::Function }));
         }
         let property = || assembly.property_of(method.def.row()).map(|token| Def { token, ..method.def });
-        let on_property = || types.flavored_attribute(call.name.starts_with("get_").then(property)??, "IntrinsicConstant");
+        let on_property =
+            || types.flavored_attribute(call.name.starts_with("get_").then(property)??, "IntrinsicConstant");
         let attribute = types.flavored_attribute(method.def, "IntrinsicConstant").or_else(on_property)?;
         Some((name(&attribute), NativeForm::Constant))
     }
@@ -101,13 +128,25 @@ impl Intrinsics<'_> {
     fn mapped_name(&self, types: &Types, method: Method, call: &Call) -> Option<&str> {
         let owner = types.def(method.owner)?;
         let declaring_type = || types.info(owner).full_name.clone();
-        if !self.is_mapped.get(owner, || [&self.standard, self.users].iter().any(|builtins| builtins.maps_type(&declaring_type()))) {
+        if !self
+            .is_mapped
+            .get(owner, || [&self.standard, self.users].iter().any(|builtins| builtins.maps_type(&declaring_type())))
+        {
             return None;
         }
         let parameters = call.signature.parameters.iter().map(|&ty| types.full_name(ty)).collect();
         let key = Key { declaring_type: declaring_type(), method: call.name.to_owned(), parameters };
         self.standard.get(&key).or(self.users.get(&key))
     }
+}
+
+fn all_includes(types: &Types) -> Vec<String> {
+    let inputs = types.loader.inputs().iter().filter(|&&id| types.loader.get(id).name() != RUNTIME);
+    let members = inputs.flat_map(|&id| {
+        [Token::TYPE_DEF, Token::METHOD_DEF]
+            .map(|table| types.loader.get(id).rows(table).map(move |row| Def::new(id, table, row)))
+    });
+    members.flatten().flat_map(|def| types.includes(def)).collect()
 }
 
 /// Reads `threadIdx.x`, and upstream's `__hybridizer_threadIdxX`.

@@ -1,7 +1,7 @@
 //! The numeric leaves that a `.builtins` mapping cannot express.
 
 use super::{Call, Expansion};
-use crate::ir::{Binary, Effects, Op};
+use crate::ir::{Binary, Effects, Op, eval};
 use crate::types::Ty;
 
 pub fn expand(call: &mut Call, class: &str) -> Expansion {
@@ -19,11 +19,19 @@ pub fn expand(call: &mut Call, class: &str) -> Expansion {
     Ok(Some(match (class, call.name, call.args) {
         // The library's own scalar fallbacks then take over.
         (_, "get_IsSupported" | "get_IsHardwareAccelerated", []) if is_vector_api => b.bool(false),
-        ("Runtime.Intrinsics.Vector64" | "Runtime.Intrinsics.Vector128" | "Runtime.Intrinsics.Vector256" | "Runtime.Intrinsics.Vector512", ..) => {
-            return Ok(None);
-        }
         // Every processor that runs CUDA's driver fuses this.
-        ("Single" | "Double", "MultiplyAddEstimate", args) => b.native(&for_floats("fma", result), Effects::NONE, args, result),
+        ("Single" | "Double", "MultiplyAddEstimate", args) => {
+            b.native(&for_floats("fma", result), Effects::NONE, args, result)
+        }
+        ("Math" | "MathF", "ReciprocalEstimate" | "ReciprocalSqrtEstimate", &[x]) => {
+            let one = b.constant(result, eval::from_float(result, 1.0));
+            let divisor = if call.name.contains("Sqrt") {
+                b.native(&for_floats("sqrt", result), Effects::NONE, &[x], result)
+            } else {
+                x
+            };
+            b.binary(Binary::Div, one, divisor)
+        }
         ("Math" | "MathF", "SinCos", &[x]) => {
             let pair = ["sin", "cos"].map(|name| b.native(&for_floats(name, b.ty(x)), Effects::NONE, &[x], b.ty(x)));
             b.ins(Op::Aggregate, &pair, result)

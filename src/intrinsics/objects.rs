@@ -16,12 +16,18 @@ pub fn expand(call: &mut Call, class: &str) -> Expansion {
             // Only asked by library code that rules out covariant arrays, which the device does not tell apart.
             (Some((element, rank)), _) if types.is_library(b.func.method.owner) => {
                 let declared = [types.arguments(b.func.method.owner), types.items(b.func.method.arguments)].concat();
-                b.type_id(types.array(declared.into_iter().find(|&ty| types.repr(ty) == element).unwrap_or(element), rank))
+                b.type_id(
+                    types.array(declared.into_iter().find(|&ty| types.repr(ty) == element).unwrap_or(element), rank),
+                )
             }
-            (Some(_), _) | (_, Ty::DELEGATE) => refuse!(UnsupportedOperation, "an array or a delegate does not know its type on the device"),
+            (Some(_), _) | (_, Ty::DELEGATE) => {
+                refuse!(UnsupportedOperation, "an array or a delegate does not know its type on the device")
+            }
             _ => b.type_of(object),
         },
-        ("Object", "ReferenceEquals", &[left, right], _) if ![left, right].iter().any(|&value| b.ty(value) == Ty::DELEGATE) => {
+        ("Object", "ReferenceEquals", &[left, right], _)
+            if ![left, right].iter().any(|&value| b.ty(value) == Ty::DELEGATE) =>
+        {
             let [left, right] = [left, right].map(|value| {
                 let address = b.identity(value);
                 b.convert(address, types.object_pointer())
@@ -43,12 +49,18 @@ pub fn expand(call: &mut Call, class: &str) -> Expansion {
             ("IsBitwiseEquatable" | "IsKnownConstant", ..) => b.bool(false),
             ("EnsureSufficientExecutionStack", ..) => b.nothing(),
             ("EnumEquals", &[left, right], _) => b.compare(Compare::Eq, left, right),
-            ("EnumCompareTo", &[left, right], Some(ty)) => call_on_value(b, underlying(types, ty), "CompareTo", left, &[right])?,
+            ("EnumCompareTo", &[left, right], Some(ty)) => {
+                call_on_value(b, types.underlying(ty), "CompareTo", left, &[right])?
+            }
             _ => return Ok(None),
         },
         ("Activator", "CreateInstance", [], Some(ty)) => create_instance(b, ty)?,
-        ("Collections.Generic.EqualityComparer`1", "get_Default", [], Some(ty)) => singleton(b, comparer(types, ty, "EqualityComparer", "IEquatable`1")?, result),
-        ("Collections.Generic.Comparer`1", "get_Default", [], Some(ty)) => singleton(b, comparer(types, ty, "Comparer", "IComparable`1")?, result),
+        ("Collections.Generic.EqualityComparer`1", "get_Default", [], Some(ty)) => {
+            singleton(b, comparer(types, ty, "EqualityComparer", "IEquatable`1")?, result)
+        }
+        ("Collections.Generic.Comparer`1", "get_Default", [], Some(ty)) => {
+            singleton(b, comparer(types, ty, "Comparer", "IComparable`1")?, result)
+        }
         ("Collections.Generic.ArraySortHelper`1", "get_Default", [], Some(ty)) => {
             let is_comparable = types.is_assignable(ty, types.system("IComparable`1", &[ty])?)?;
             let name = format!("Collections.Generic.{}ArraySortHelper`1", if is_comparable { "Generic" } else { "" });
@@ -64,7 +76,8 @@ pub fn expand(call: &mut Call, class: &str) -> Expansion {
 
 fn expand_type(call: &mut Call) -> Expansion {
     let (types, b) = (call.types(), &mut *call.b);
-    let known: Vec<Ty> = call.args.iter().map_while(|&arg| if let Op::TypeId(ty) = b.func[arg].op { Some(ty) } else { None }).collect();
+    let known: Vec<Ty> =
+        call.args.iter().map_while(|&arg| if let Op::TypeId(ty) = b.func[arg].op { Some(ty) } else { None }).collect();
     Ok(Some(match (call.name, call.args, &known[..]) {
         ("GetTypeFromHandle", &[handle], _) => handle,
         ("op_Equality", &[left, right], _) => b.compare(Compare::Eq, left, right),
@@ -73,19 +86,16 @@ fn expand_type(call: &mut Call) -> Expansion {
         ("get_IsPrimitive", _, &[ty]) => b.bool(ty.primitive().is_some() && ty != Ty::VOID),
         ("get_IsEnum", _, &[ty]) => b.bool(matches!(types.category(ty), Some(Category::Enum(_)))),
         ("get_IsGenericType", _, &[ty]) => b.bool(!types.arguments(ty).is_empty()),
-        ("GetEnumUnderlyingType", _, &[ty]) => b.type_id(underlying(types, ty)),
+        ("GetEnumUnderlyingType", _, &[ty]) => b.type_id(types.underlying(ty)),
         ("IsAssignableTo", _, &[from, to]) | ("IsAssignableFrom", _, &[to, from]) => {
             b.bool(types.is_assignable(from, to)? || types.nullable_of(to) == Some(from))
         }
-        _ => refuse!(HostOnly, "'{}' is reflection, which cannot run on the device; only 'typeof' and '==' on types can", call.display()),
+        _ => refuse!(
+            HostOnly,
+            "'{}' is reflection, which cannot run on the device; only 'typeof' and '==' on types can",
+            call.display()
+        ),
     }))
-}
-
-fn underlying(types: &Types, ty: Ty) -> Ty {
-    match types.category(ty) {
-        Some(Category::Enum(primitive)) => Ty::of(primitive),
-        _ => ty,
-    }
 }
 
 /// The methods that structs and enums inherit, where the box is in sight.
@@ -93,13 +103,16 @@ fn expand_boxed(call: &mut Call) -> Expansion {
     let (types, display) = (call.types(), call.display());
     let b = &mut *call.b;
     let Some(ty) = call.args.first().filter(|_| call.signature.has_this).and_then(|&this| b.exact_type(this)) else {
-        refuse!(UnsupportedOperation, "'{display}' needs reflection here; for a struct, implement IEquatable<T> or make it a record struct");
+        refuse!(
+            UnsupportedOperation,
+            "'{display}' needs reflection here; for a struct, implement IEquatable<T> or make it a record struct"
+        );
     };
     let value_in = |b: &mut Builder, object| {
         let address = b.unboxed(object, ty);
         b.load(address)
     };
-    let (this, is_enum) = (value_in(b, call.args[0]), underlying(types, ty) != ty);
+    let (this, is_enum) = (value_in(b, call.args[0]), types.underlying(ty) != ty);
     Ok(Some(match (call.name, &call.args[1..]) {
         ("Equals", &[other]) if types.is_scalar(b.ty(other)) => {
             let is_same_type = b.ins(Op::IsInstance(ty), &[other], Ty::BOOL);
@@ -111,15 +124,16 @@ fn expand_boxed(call: &mut Call) -> Expansion {
         }
         ("HasFlag", &[flag]) if b.exact_type(flag) == Some(ty) => {
             let flag = value_in(b, flag);
-            let [this, flag] = [this, flag].map(|value| b.convert(value, Ty::integer(b.ty(value).bits().max(32), false)));
+            let [this, flag] =
+                [this, flag].map(|value| b.convert(value, Ty::integer(b.ty(value).bits().max(32), false)));
             let common = b.binary(Binary::And, this, flag);
             b.compare(Compare::Eq, common, flag)
         }
         ("CompareTo", &[other]) if b.exact_type(other) == Some(ty) => {
             let other = value_in(b, other);
-            call_on_value(b, underlying(types, ty), "CompareTo", this, &[other])?
+            call_on_value(b, types.underlying(ty), "CompareTo", this, &[other])?
         }
-        ("GetHashCode", []) if is_enum => call_on_value(b, underlying(types, ty), "GetHashCode", this, &[])?,
+        ("GetHashCode", []) if is_enum => call_on_value(b, types.underlying(ty), "GetHashCode", this, &[])?,
         _ => refuse!(UnsupportedOperation, "'{display}' needs reflection; override it in '{}'", types.display(ty)),
     }))
 }
@@ -141,8 +155,13 @@ fn fields_equal(b: &mut Builder, declared: Ty, left: Value, right: Value) -> Res
         return Ok(b.compare(Compare::Eq, left, right));
     }
     let layout = types.layout(ty)?;
-    if layout.storage != Storage::Fields || layout.holds_pointers || !types.methods_named(declared, "Equals").is_empty() {
-        refuse!(UnsupportedOperation, "the default Equals of a struct that holds a '{}' needs reflection; implement IEquatable<T>", types.display(declared));
+    if layout.storage != Storage::Fields || layout.holds_pointers || !types.methods_named(declared, "Equals").is_empty()
+    {
+        refuse!(
+            UnsupportedOperation,
+            "the default Equals of a struct that holds a '{}' needs reflection; implement IEquatable<T>",
+            types.display(declared)
+        );
     }
     let mut all = b.bool(true);
     for index in 0..layout.fields.len() as u32 {
@@ -175,7 +194,7 @@ fn comparer(types: &Types, ty: Ty, kind: &str, interface: &str) -> Result<Ty> {
     let (prefix, argument) = match types.nullable_of(ty) {
         _ if types.is_assignable(ty, types.system(interface, &[ty])?)? => ("Generic", ty),
         Some(inner) => ("Nullable", inner),
-        None if underlying(types, ty) != ty => ("Enum", ty),
+        None if types.underlying(ty) != ty => ("Enum", ty),
         None => ("Object", ty),
     };
     types.system(&format!("Collections.Generic.{prefix}{kind}`1"), &[argument])

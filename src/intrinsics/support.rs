@@ -53,7 +53,11 @@ impl Support {
                     let (names, traits) = header.split_once('[').unwrap_or((header, ""));
                     for name in names.split_whitespace() {
                         support.spelled.insert(name);
-                        support.by_name.entry(name.trim_start_matches("hyb::")).or_default().push(support.sections.len());
+                        support
+                            .by_name
+                            .entry(name.trim_start_matches("hyb::"))
+                            .or_default()
+                            .push(support.sections.len());
                     }
                     support.sections.push(Section { code: String::new(), effects: parse_traits(traits) });
                 } else if let Some(section) = support.sections[first..].last_mut() {

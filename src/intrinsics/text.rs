@@ -56,11 +56,14 @@ pub fn expand(call: &mut Call, class: &str) -> Expansion {
         }
         ("Diagnostics.Debug" | "Diagnostics.Trace", "Assert", [(holds, _), ..]) => {
             let fails = b.not(*holds);
-            return b.fault_if(fails, "InvalidOperationException", "An assertion failed.", &[]).map(|()| Some(b.nothing()));
+            return b
+                .fault_if(fails, "InvalidOperationException", "An assertion failed.", &[])
+                .map(|()| Some(b.nothing()));
         }
         ("ArgumentNullException", "ThrowIfNull", &[(value, _), (name, _)]) => {
             let is_set = b.is_set(value);
-            let fault = Fault { exception: call.method.owner, message: Message::new([Part::Unknown, Part::Parameter(None)]) };
+            let fault =
+                Fault { exception: call.method.owner, message: Message::new([Part::Unknown, Part::Parameter(None)]) };
             let is_null = b.not(is_set);
             return Ok(Some(b.ins(Op::Fault(Rc::new(fault)), &[is_null, name], Ty::VOID)));
         }
@@ -77,12 +80,16 @@ pub fn expand(call: &mut Call, class: &str) -> Expansion {
             let (value, declared) = if is_value { (b.load(this), call.method.owner) } else { (this, declared) };
             match rest {
                 [] => pieces.push(b, value, declared, ""),
-                [(format, _)] if let Some(format) = b.module.string(b.func, *format) => pieces.push(b, value, declared, &format!(":{format}")),
+                [(format, _)] if let Some(format) = b.module.string(b.func, *format) => {
+                    pieces.push(b, value, declared, &format!(":{format}"))
+                }
                 _ => pieces = Pieces::unknown(),
             }
             pieces
         }
-        ("SR" | "ThrowHelper" | "String" | "Convert" | "Enum" | "Type" | "Reflection.MemberInfo", ..) => Pieces::unknown(),
+        ("SR" | "ThrowHelper" | "String" | "Convert" | "Enum" | "Type" | "Reflection.MemberInfo", ..) => {
+            Pieces::unknown()
+        }
         _ => return Ok(None),
     };
     Ok(Some(pieces.into_text(b)))
@@ -180,11 +187,16 @@ pub fn new_exception(b: &mut Builder, constructor: Method, args: &[Value]) -> Re
     let types = b.types();
     let (assembly, signature) = (types.assembly(constructor.def), types.signature(constructor)?);
     let text_named = |wanted: &str| {
-        let is_named = |position| assembly.parameter(constructor.def.row(), position).is_some_and(|row| row.name == wanted);
-        (0..args.len()).find(|&position| signature.parameters[position] == types.string && is_named(position)).map(|position| args[position])
+        let is_named =
+            |position| assembly.parameter(constructor.def.row(), position).is_some_and(|row| row.name == wanted);
+        (0..args.len())
+            .find(|&position| signature.parameters[position] == types.string && is_named(position))
+            .map(|position| args[position])
     };
     let only_text = (signature.parameters == [types.string] && !types.is_library(constructor.owner)).then(|| args[0]);
-    let mut pieces = text_named("message").or(only_text).map_or_else(Pieces::unknown, |message| concatenate(b, &[(message, types.string)]));
+    let mut pieces = text_named("message")
+        .or(only_text)
+        .map_or_else(Pieces::unknown, |message| concatenate(b, &[(message, types.string)]));
     if let Some(name) = text_named("paramName") {
         pieces.parts.push(Part::Parameter(None));
         pieces.values.push(name);

@@ -19,7 +19,11 @@ impl<'a> Builder<'a> {
 
     /// Goes through a function's instructions. Where `change` gives a value, what it built takes the instruction's
     /// place; it may leave the builder in a new block, where the rest then goes. Says whether anything changed.
-    pub fn rewrite(module: &Module, func: &mut Function, mut change: impl FnMut(&mut Builder, Value) -> Option<Value>) -> bool {
+    pub fn rewrite(
+        module: &Module,
+        func: &mut Function,
+        mut change: impl FnMut(&mut Builder, Value) -> Option<Value>,
+    ) -> bool {
         let mut changed = false;
         for block in super::graph::reverse_postorder(func) {
             let insts = std::mem::take(&mut func[block].insts);
@@ -43,7 +47,14 @@ impl<'a> Builder<'a> {
     }
 
     /// Builds before the instruction at a position of a block.
-    pub fn insert<T>(module: &Module, func: &mut Function, block: Block, position: usize, loc: Loc, build: impl FnOnce(&mut Builder) -> T) -> T {
+    pub fn insert<T>(
+        module: &Module,
+        func: &mut Function,
+        block: Block,
+        position: usize,
+        loc: Loc,
+        build: impl FnOnce(&mut Builder) -> T,
+    ) -> T {
         let (rest, exit) = (func[block].insts.split_off(position), std::mem::take(&mut func[block].exit));
         let mut builder = Builder::new(module, func, block, loc);
         let result = build(&mut builder);
@@ -202,7 +213,8 @@ impl<'a> Builder<'a> {
             (true, true) => self.ins(Op::Bitcast, &[value], to),
             // The slot is of the type that needs the stricter alignment.
             (false, _) => {
-                let slot = self.slot(if self.types().shape(from).align >= self.types().shape(to).align { from } else { to });
+                let slot =
+                    self.slot(if self.types().shape(from).align >= self.types().shape(to).align { from } else { to });
                 let (written, read) = (self.cast_pointer(slot, from), self.cast_pointer(slot, to));
                 self.store(written, value);
                 self.load(read)
@@ -257,7 +269,13 @@ impl<'a> Builder<'a> {
     }
 
     /// `for (i = from; i < to; i += step) body(i)`, where `to + step` must not overflow.
-    pub fn counted_loop(&mut self, from: Value, to: Value, step: Value, body: impl FnOnce(&mut Self, Value) -> Result<()>) -> Result<()> {
+    pub fn counted_loop(
+        &mut self,
+        from: Value,
+        to: Value,
+        step: Value,
+        body: impl FnOnce(&mut Self, Value) -> Result<()>,
+    ) -> Result<()> {
         let [header, inside, after] = [(); 3].map(|()| self.func.add_block());
         let counter = self.func.add_param(header, self.ty(from), Some("index".into()));
         self.jump(header, &[from]);

@@ -51,7 +51,9 @@ pub fn evaluate(op: &Op, ty: Ty, args: &[(Ty, u64)]) -> Option<u64> {
         (Op::Negate, &[(_, a)]) => a.wrapping_neg(),
         (Op::Not, &[(Ty::BOOL, a)]) => a ^ 1,
         (Op::Not, &[(_, a)]) => !a,
-        (Op::Binary(op), &[(_, a), (_, b)]) if ty.is_float() => from_float(ty, float_binary(*op, to_float(ty, a), to_float(ty, b))?),
+        (Op::Binary(op), &[(_, a), (_, b)]) if ty.is_float() => {
+            from_float(ty, float_binary(*op, to_float(ty, a), to_float(ty, b))?)
+        }
         (Op::Binary(op), &[(_, a), (_, b)]) => integer_binary(*op, ty, a, b)?,
         (Op::Overflows(op), &[(of, a), (_, b)]) => {
             let (a, b, (least, greatest)) = (to_integer(of, a), to_integer(of, b), range(of));

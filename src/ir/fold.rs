@@ -13,7 +13,9 @@ impl Function {
             let inst = &self[address];
             let step = match inst.op {
                 Op::FieldAddress(field) => types.field(field).offset.into(),
-                Op::Index => (self.bits(inst.args[1])? as i64).checked_mul(types.size(types.pointee(inst.ty)?).into())?,
+                Op::Index => {
+                    (self.bits(inst.args[1])? as i64).checked_mul(types.size(types.pointee(inst.ty)?).into())?
+                }
                 _ => return Some((address, offset)),
             };
             offset = offset.checked_add(step)?;
@@ -36,10 +38,12 @@ impl Function {
             Op::Register(..) => (0, i32::MAX.into()),
             _ if depth == 0 => whole,
             Op::Convert if !self[inst.args[0]].ty.is_float() => of(0),
-            Op::Binary(Binary::And) => match [of(0), of(1)].into_iter().filter(|range| range.0 >= 0).map(|range| range.1).min() {
-                Some(greatest) => (0, greatest),
-                None => whole,
-            },
+            Op::Binary(Binary::And) => {
+                match [of(0), of(1)].into_iter().filter(|range| range.0 >= 0).map(|range| range.1).min() {
+                    Some(greatest) => (0, greatest),
+                    None => whole,
+                }
+            }
             _ => whole,
         };
         if narrowed.0 >= whole.0 && narrowed.1 <= whole.1 { narrowed } else { whole }
@@ -50,7 +54,8 @@ impl Builder<'_> {
     /// The value that an instruction can be replaced by. It may append simpler instructions to compute it.
     pub fn fold(&mut self, op: &Op, args: &[Value], ty: Ty) -> Option<Value> {
         if args.len() <= 2 && args.iter().all(|&arg| self.func.bits(arg).is_some()) {
-            let known: smallvec::SmallVec<[_; 2]> = args.iter().map(|&arg| (self.ty(arg), self.func.bits(arg).unwrap_or(0))).collect();
+            let known: smallvec::SmallVec<[_; 2]> =
+                args.iter().map(|&arg| (self.ty(arg), self.func.bits(arg).unwrap_or(0))).collect();
             if let Some(bits) = eval::evaluate(op, ty, &known) {
                 return Some(self.func.constant(Op::Const(bits), ty));
             }
@@ -84,8 +89,12 @@ impl Builder<'_> {
                 let always = self.bool(true);
                 Some(self.ins(Op::Fault(fault), &[&[always], &exception.args[..]].concat(), ty))
             }
-            (Op::Text(message), _) => self.flatten(message, args).map(|(message, args)| self.ins(Op::Text(message), &args, ty)),
-            (Op::Print(message), _) => self.flatten(message, args).map(|(message, args)| self.ins(Op::Print(message), &args, ty)),
+            (Op::Text(message), _) => {
+                self.flatten(message, args).map(|(message, args)| self.ins(Op::Text(message), &args, ty))
+            }
+            (Op::Print(message), _) => {
+                self.flatten(message, args).map(|(message, args)| self.ins(Op::Print(message), &args, ty))
+            }
             (Op::Exception(fault), _) => {
                 let (message, args) = self.flatten(&fault.message, args)?;
                 Some(self.ins(Op::Exception(Rc::new(Fault { message, ..Fault::clone(fault) })), &args, ty))
@@ -107,7 +116,9 @@ impl Builder<'_> {
         let args = self.func[value].args.clone();
         match self.func[value].op {
             Op::Not => Some(args[0]),
-            Op::Compare(op) if op.is_equality() || !self.ty(args[0]).is_float() => Some(self.compare(op.negated(), args[0], args[1])),
+            Op::Compare(op) if op.is_equality() || !self.ty(args[0]).is_float() => {
+                Some(self.compare(op.negated(), args[0], args[1]))
+            }
             _ => None,
         }
     }
@@ -121,7 +132,8 @@ impl Builder<'_> {
         let Some(bits) = self.func.bits(constant) else {
             // The C# compiler masks a variable count itself, and so does our shift.
             let count = self.func[b].clone();
-            let is_masked = count.op == Op::Binary(And) && self.func.bits(count.args[1]) == Some(u64::from(ty.bits()) - 1);
+            let is_masked =
+                count.op == Op::Binary(And) && self.func.bits(count.args[1]) == Some(u64::from(ty.bits()) - 1);
             return (matches!(op, Shl | Shr) && is_masked).then(|| self.binary(op, a, count.args[0]));
         };
         match op {
@@ -154,7 +166,9 @@ impl Builder<'_> {
             Compare::Gt | Compare::Le if bits == 0 && !ty.is_signed() => {
                 Some(self.compare(if op == Compare::Gt { Compare::Ne } else { Compare::Eq }, a, b))
             }
-            Compare::Eq | Compare::Ne if ty == Ty::BOOL => Some(if (op == Compare::Eq) == (bits == 1) { a } else { self.not(a) }),
+            Compare::Eq | Compare::Ne if ty == Ty::BOOL => {
+                Some(if (op == Compare::Eq) == (bits == 1) { a } else { self.not(a) })
+            }
             Compare::Eq | Compare::Ne => {
                 let inner = self.operand_of(a, &Op::Convert)?;
                 let from = self.ty(inner);
@@ -175,7 +189,18 @@ impl Builder<'_> {
         use Op::*;
         let op = &self.func[self.func.uncast(value)].op;
         self.ty(value).bits() == 64
-            && matches!(op, Slot(_) | Global(_) | Static(_) | Allocate | AllocateShared(_) | TypeId(_) | MethodId(..) | Text(_) | Exception(_))
+            && matches!(
+                op,
+                Slot(_)
+                    | Global(_)
+                    | Static(_)
+                    | Allocate
+                    | AllocateShared(_)
+                    | TypeId(_)
+                    | MethodId(..)
+                    | Text(_)
+                    | Exception(_)
+            )
     }
 
     fn fold_convert(&mut self, value: Value, to: Ty) -> Option<Value> {
@@ -188,7 +213,8 @@ impl Builder<'_> {
         let keeps_value = eval::fits(from, middle) || from == Ty::F32 && middle == Ty::F64;
         let only_truncates = ![from, middle, to].into_iter().any(Ty::is_float) && to.bits() <= middle.bits();
         // C++ casts only 64-bit integers to and from pointers.
-        let is_castable = [from, to].iter().all(|ty| ty.primitive().is_some()) || [from, to].iter().all(|ty| ty.bits() == 64 && !ty.is_float());
+        let is_castable = [from, to].iter().all(|ty| ty.primitive().is_some())
+            || [from, to].iter().all(|ty| ty.bits() == 64 && !ty.is_float());
         ((keeps_value || only_truncates) && is_castable).then(|| self.convert(inner, to))
     }
 
@@ -197,7 +223,11 @@ impl Builder<'_> {
             return Some(self.zero(ty));
         }
         let whole = self.operand_of(fields[0], &Op::Extract(0)).filter(|&whole| self.ty(whole) == ty)?;
-        fields.iter().zip(0..).all(|(&field, index)| self.operand_of(field, &Op::Extract(index)) == Some(whole)).then_some(whole)
+        fields
+            .iter()
+            .zip(0..)
+            .all(|(&field, index)| self.operand_of(field, &Op::Extract(index)) == Some(whole))
+            .then_some(whole)
     }
 
     fn fold_index(&mut self, pointer: Value, index: Value) -> Option<Value> {
@@ -243,7 +273,8 @@ impl Builder<'_> {
         let bytes = global.bytes.get(offset as usize..end as usize)?;
         if !self.types().is_scalar(ty) {
             let layout = Some(self.types().shape(ty)).filter(|layout| layout.storage == Storage::Fields)?;
-            let fields: Option<Vec<_>> = layout.fields.iter().map(|field| self.read(global, offset + field.offset, field.ty)).collect();
+            let fields: Option<Vec<_>> =
+                layout.fields.iter().map(|field| self.read(global, offset + field.offset, field.ty)).collect();
             return Some(self.ins(Op::Aggregate, &fields?, ty));
         }
         let link = match global.links.range(offset.saturating_sub(7)..end).next() {

@@ -62,7 +62,8 @@ impl Graph {
             }
         }
         let dominators = simple_fast(&flow, NodeIndex::new(0));
-        let parent = |block: Block| dominators.immediate_dominator(block.0.into()).map(|node| Block(node.index() as u32));
+        let parent =
+            |block: Block| dominators.immediate_dominator(block.0.into()).map(|node| Block(node.index() as u32));
         let parents: Vec<_> = func.block_ids().map(parent).collect();
         let mut children = vec![Vec::new(); count];
         for &block in &order {
@@ -129,7 +130,9 @@ impl Graph {
         for &join in self.order.iter().filter(|&&block| self.preds(block).len() > 1) {
             for &pred in self.preds(join) {
                 let mut runner = Some(pred);
-                while let Some(block) = runner.filter(|&block| runner != self.parent(join) && frontiers[block.index()].last() != Some(&join)) {
+                while let Some(block) = runner
+                    .filter(|&block| runner != self.parent(join) && frontiers[block.index()].last() != Some(&join))
+                {
                     frontiers[block.index()].push(join);
                     runner = self.parent(block);
                 }

@@ -25,13 +25,22 @@ impl Builder<'_> {
         let types = self.types();
         let parameters = types.parameters(method)?;
         if parameters.len() != args.len() {
-            crate::refuse!(InvalidIl, "'{}' is called with the wrong number of arguments", types.display_method(method));
+            crate::refuse!(
+                InvalidIl,
+                "'{}' is called with the wrong number of arguments",
+                types.display_method(method)
+            );
         }
         let mut fitted = Vec::new();
         for (&arg, declared) in args.iter().zip(parameters) {
             let ty = types.repr(declared);
             if ty != self.ty(arg) && !(types.is_scalar(ty) && types.is_scalar(self.ty(arg))) {
-                crate::refuse!(UnsupportedOperation, "'{}' cannot take a '{}' on the device", types.display_method(method), types.display(self.ty(arg)));
+                crate::refuse!(
+                    UnsupportedOperation,
+                    "'{}' cannot take a '{}' on the device",
+                    types.display_method(method),
+                    types.display(self.ty(arg))
+                );
             }
             fitted.push(self.convert(arg, ty));
         }
@@ -67,10 +76,15 @@ impl Builder<'_> {
     pub fn fit_result(&mut self, result: Result<Value>, ty: Ty) -> Value {
         match result {
             Ok(value) if self.ty(value) == ty => value,
-            Ok(value) if [self.ty(value), ty].iter().all(|&ty| self.types().pointee(ty).is_some()) => self.convert(value, ty),
+            Ok(value) if [self.ty(value), ty].iter().all(|&ty| self.types().pointee(ty).is_some()) => {
+                self.convert(value, ty)
+            }
             Ok(value) => {
                 let (from, to) = (self.types().display(self.ty(value)), self.types().display(ty));
-                self.unsupported(crate::problem!(UnsupportedType, "a '{from}' cannot be returned as a '{to}' on the device"), ty)
+                self.unsupported(
+                    crate::problem!(UnsupportedType, "a '{from}' cannot be returned as a '{to}' on the device"),
+                    ty,
+                )
             }
             Err(problem) => self.unsupported(problem, ty),
         }
@@ -101,7 +115,11 @@ impl Builder<'_> {
             fields.push(self.convert(length, Ty::I32));
             let wide = self.convert(length, Ty::I64);
             count = self.binary(Binary::Mul, count, wide);
-            let is_huge = if fields.len() > 1 { self.compare_with(Compare::Gt, count, u32::MAX.into()) } else { self.bool(false) };
+            let is_huge = if fields.len() > 1 {
+                self.compare_with(Compare::Gt, count, u32::MAX.into())
+            } else {
+                self.bool(false)
+            };
             self.fault_if(is_huge, "OutOfMemoryException", "Array dimensions exceeded supported range.", &[])?;
         }
         fields.insert(0, self.ins(Op::Allocate, &[count], self.types().pointer(element)));
@@ -157,7 +175,10 @@ impl Builder<'_> {
             _ if by == 1 => Some(value),
             Op::Const(bits) if bits as i64 % by == 0 => Some(self.constant(inst.ty, (bits as i64 / by) as u64)),
             _ if inst.ty.bits() < 64 => None,
-            Op::Convert if self.ty(inst.args[0]).is_integer() => self.divide_exactly(inst.args[0], by).map(|part| self.convert(part, inst.ty)).filter(|_| self.ty(inst.args[0]).bits() == 64),
+            Op::Convert if self.ty(inst.args[0]).is_integer() => self
+                .divide_exactly(inst.args[0], by)
+                .map(|part| self.convert(part, inst.ty))
+                .filter(|_| self.ty(inst.args[0]).bits() == 64),
             Op::Negate => self.divide_exactly(inst.args[0], by).map(|part| self.ins(Op::Negate, &[part], inst.ty)),
             Op::Binary(Binary::Mul) => [(0, 1), (1, 0)].into_iter().find_map(|(factor, other)| {
                 self.func.bits(inst.args[factor])?;
@@ -181,15 +202,25 @@ impl Builder<'_> {
         if !self.module.options.checked {
             return Ok(());
         }
-        let [position, bound] = [index, length].map(|value| self.convert(value, Ty::integer(self.ty(index).bits().max(32), false)));
+        let [position, bound] =
+            [index, length].map(|value| self.convert(value, Ty::integer(self.ty(index).bits().max(32), false)));
         let is_outside = self.compare(Compare::Ge, position, bound);
-        self.fault_if(is_outside, "IndexOutOfRangeException", "Index {} was outside the bounds of the array (length {}).", &[index, length])
+        self.fault_if(
+            is_outside,
+            "IndexOutOfRangeException",
+            "Index {} was outside the bounds of the array (length {}).",
+            &[index, length],
+        )
     }
 
     /// Throws `System.<exception>` if the condition holds. Each `{}` in the text is one of the values.
     pub fn fault_if(&mut self, condition: Value, exception: &str, text: &str, values: &[Value]) -> Result<()> {
         let value_types: Vec<_> = values.iter().map(|&value| self.ty(value)).collect();
-        let message = if text.is_empty() { Message::new([super::Part::Unknown]) } else { Message::with_holes(text, &value_types) };
+        let message = if text.is_empty() {
+            Message::new([super::Part::Unknown])
+        } else {
+            Message::with_holes(text, &value_types)
+        };
         let fault = Fault { exception: self.types().system(exception, &[])?, message };
         self.ins(Op::Fault(Rc::new(fault)), &[&[condition], values].concat(), Ty::VOID);
         Ok(())

@@ -135,7 +135,16 @@ impl Exit {
 impl Function {
     pub fn new(method: Method, role: Option<&'static str>, result: Ty) -> Function {
         let (constants, replacements) = Default::default();
-        Function { method, role, label: None, result, blocks: vec![BlockData::default()], values: Vec::new(), constants, replacements }
+        Function {
+            method,
+            role,
+            label: None,
+            result,
+            blocks: vec![BlockData::default()],
+            values: Vec::new(),
+            constants,
+            replacements,
+        }
     }
 
     pub fn params(&self) -> &[Value] {

@@ -227,7 +227,8 @@ impl<'a> Module<'a> {
 
     /// The innermost place that is in the user's own code.
     pub fn user_place(&self, loc: Loc) -> Option<Place> {
-        let written = |place: &Place| !self.types.is_library(place.method.owner) && !self.is_compiler_helper(place.method);
+        let written =
+            |place: &Place| !self.types.is_library(place.method.owner) && !self.is_compiler_helper(place.method);
         self.places(loc).find(written)
     }
 
@@ -240,14 +241,19 @@ impl<'a> Module<'a> {
     pub fn locate(&self, problem: Problem, locs: &[Loc]) -> Diagnostic {
         const MAX_NOTES: usize = 12;
         let places: Vec<_> = locs.iter().flat_map(|&loc| self.places(loc)).collect();
-        let in_library = |place: &Place| self.types.is_library(place.method.owner) || self.is_compiler_helper(place.method);
+        let in_library =
+            |place: &Place| self.types.is_library(place.method.owner) || self.is_compiler_helper(place.method);
         let Some(own) = places.iter().position(|place| !in_library(place)) else { return problem.into() };
         let name = |place: &Place| self.types.display_method(place.method);
         let mut notes = Vec::new();
         match own {
             0 => {}
             1 => notes.push(format!("inside {}, which this line calls", name(&places[0]))),
-            _ => notes.push(format!("inside {}, which this line reaches through {}", name(&places[0]), name(&places[own - 1]))),
+            _ => notes.push(format!(
+                "inside {}, which this line reaches through {}",
+                name(&places[0]),
+                name(&places[own - 1])
+            )),
         }
         let mut callers = places[own..].to_vec();
         callers.retain(|place| !in_library(place));
@@ -257,7 +263,11 @@ impl<'a> Module<'a> {
         }
         let span = self.span(places[own]).unwrap_or_else(|| {
             let assembly = self.types.assembly(places[own].method.def);
-            let advice = if assembly.pdb.is_none() { "; for line numbers, build with <DebugType>portable</DebugType> and keep the .pdb beside the .dll" } else { "" };
+            let advice = if assembly.pdb.is_none() {
+                "; for line numbers, build with <DebugType>portable</DebugType> and keep the .pdb beside the .dll"
+            } else {
+                ""
+            };
             notes.insert(0, format!("in {}{advice}", name(&places[own])));
             Span::file(&assembly.path)
         });

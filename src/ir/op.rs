@@ -162,7 +162,15 @@ pub struct Native {
 impl Native {
     pub fn new(name: &str, effects: Effects) -> Native {
         let (type_arguments, functions, includes) = Default::default();
-        Native { name: name.into(), form: NativeForm::Function, effects, type_arguments, functions, includes, note: None }
+        Native {
+            name: name.into(),
+            form: NativeForm::Function,
+            effects,
+            type_arguments,
+            functions,
+            includes,
+            note: None,
+        }
     }
 }
 
@@ -249,7 +257,10 @@ pub enum Op {
 
 impl Op {
     pub fn is_constant(&self) -> bool {
-        matches!(self, Op::Const(_) | Op::Global(_) | Op::TypeId(_) | Op::MethodId(..) | Op::FieldHandle(_) | Op::Static(_))
+        matches!(
+            self,
+            Op::Const(_) | Op::Global(_) | Op::TypeId(_) | Op::MethodId(..) | Op::FieldHandle(_) | Op::Static(_)
+        )
     }
 
     pub fn floats(&self) -> bool {

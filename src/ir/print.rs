@@ -26,7 +26,9 @@ impl Function {
             _ = writeln!(text, "b{}({}):", block.0, params.join(", "));
             for &inst in &self[block].insts {
                 let op = match &self[inst].op {
-                    Op::Call(id) if module.method(*id).is_some() => module.method(*id).map(|method| types.display_method(method)),
+                    Op::Call(id) if module.method(*id).is_some() => {
+                        module.method(*id).map(|method| types.display_method(method))
+                    }
                     Op::CallVirtual(method) => Some(format!("virtual {}", types.display_method(*method))),
                     Op::Native(native) => Some(native.name.to_string()),
                     Op::FieldAddress(field) => Some(format!("&.{}", types.field(*field).name)),

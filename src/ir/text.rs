@@ -26,7 +26,13 @@ impl Message {
     /// From a format in which each `{}` is a value of the next type.
     pub fn with_holes(format: &str, types: &[Ty]) -> Message {
         let hole = |index: usize| types.get(index).map(|&ty| Part::Value(ty, "".into()));
-        Message::new(format.split("{}").enumerate().flat_map(|(index, text)| [Some(Part::Literal(text.into())), hole(index)]).flatten())
+        Message::new(
+            format
+                .split("{}")
+                .enumerate()
+                .flat_map(|(index, text)| [Some(Part::Literal(text.into())), hole(index)])
+                .flatten(),
+        )
     }
 
     /// The declared type of each operand; `void` for a parameter name.

@@ -20,7 +20,8 @@ fn check(module: &Module, func: &Function) -> Result<(), String> {
     let mut defined = vec![false; func.values.len()];
     for &block in &graph.order {
         let is_available = |defined: &[bool], value: Value| {
-            func[value].op.floats() || defined[value.index()] && homes[value.index()].is_some_and(|home| graph.dominates(home, block))
+            func[value].op.floats()
+                || defined[value.index()] && homes[value.index()].is_some_and(|home| graph.dominates(home, block))
         };
         func[block].params.iter().for_each(|param| defined[param.index()] = true);
         for &inst in &func[block].insts {
@@ -42,7 +43,8 @@ fn check(module: &Module, func: &Function) -> Result<(), String> {
             ExitKind::Return => value == func.result,
             ExitKind::Unreachable => exit.edges.is_empty(),
         };
-        let edges_fit = exit.edges.iter().all(|edge| edge.to != Block::ENTRY && types(&edge.args) == types(&func[edge.to].params));
+        let edges_fit =
+            exit.edges.iter().all(|edge| edge.to != Block::ENTRY && types(&edge.args) == types(&func[edge.to].params));
         if !is_shaped || !edges_fit || !exit.operands().all(|value| is_available(&defined, value)) {
             return Err(format!("the exit of b{} is malformed", block.0));
         }
@@ -56,7 +58,9 @@ fn is_well_typed(module: &Module, func: &Function, inst: Value) -> bool {
     match (&func[inst].op, &args[..]) {
         (Op::Negate | Op::Not, &[a]) => a == ty,
         (Op::Binary(Binary::Shl | Binary::Shr), &[a, count]) => a == ty && count == Ty::I32 && ty.bits() >= 32,
-        (Op::Binary(_), &[a, b]) => a == ty && b == ty && ty.primitive().is_some() && (ty.bits() >= 32 || ty == Ty::BOOL),
+        (Op::Binary(_), &[a, b]) => {
+            a == ty && b == ty && ty.primitive().is_some() && (ty.bits() >= 32 || ty == Ty::BOOL)
+        }
         (Op::Compare(_) | Op::Overflows(_), &[a, b]) => a == b && types.is_scalar(a) && ty == Ty::BOOL,
         (Op::Convert, &[a]) => types.is_scalar(a) && types.is_scalar(ty) && ty != Ty::BOOL,
         (Op::Bitcast, &[a]) => a.bits() == ty.bits(),
@@ -68,7 +72,9 @@ fn is_well_typed(module: &Module, func: &Function, inst: Value) -> bool {
         (Op::Load(_), &[address]) => types.pointee(address) == Some(ty),
         (Op::Store(_), &[address, value]) => types.pointee(address) == Some(value),
         (Op::Allocate, _) => args == [Ty::I64],
-        (Op::Fault(fault), [condition, values @ ..]) => *condition == Ty::BOOL && values.len() == fault.message.value_types().count(),
+        (Op::Fault(fault), [condition, values @ ..]) => {
+            *condition == Ty::BOOL && values.len() == fault.message.value_types().count()
+        }
         (Op::Call(callee), _) => module.body(*callee).is_none_or(|callee| {
             callee.result == ty && callee.params().iter().map(|&param| callee[param].ty).eq(args.iter().copied())
         }),

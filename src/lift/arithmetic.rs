@@ -23,7 +23,10 @@ impl Lifter<'_, '_> {
             Il::ConvertUnsignedToFloat => {
                 let value = self.pop_integer().map(|value| view(self.b, value, 32, false))?;
                 // The JIT rounds once, to the type that the next instruction asks for.
-                self.b.convert(value, if following == Some(&Il::Convert(Primitive::F32, Overflow::Wrap)) { Ty::F32 } else { Ty::F64 })
+                self.b.convert(
+                    value,
+                    if following == Some(&Il::Convert(Primitive::F32, Overflow::Wrap)) { Ty::F32 } else { Ty::F64 },
+                )
             }
             _ => {
                 let value = self.pop_scalar()?;
@@ -98,19 +101,27 @@ impl Lifter<'_, '_> {
             Operator::Shr | Operator::ShrUnsigned => (Binary::Shr, Some(operator == Operator::Shr)),
         };
         let is_bitwise = matches!(op, Binary::And | Binary::Or | Binary::Xor | Binary::Shl | Binary::Shr);
-        if (is_bitwise || overflow != Overflow::Wrap) && [left, right].iter().any(|&value| self.b.ty(value).is_float()) {
+        if (is_bitwise || overflow != Overflow::Wrap) && [left, right].iter().any(|&value| self.b.ty(value).is_float())
+        {
             refuse!(InvalidIl, "a float is used as an integer");
         }
         match (op, self.is_pointer(left), self.is_pointer(right)) {
             (Binary::Add | Binary::Sub, true, false) => return self.move_pointer(left, right, op == Binary::Sub),
             (Binary::Add, false, true) => return self.move_pointer(right, left, false),
             (Binary::Shl | Binary::Shr, ..) => {
-                let value = view(self.b, left, 32, signed.unwrap_or(self.b.ty(left).is_signed() || self.b.ty(left).bits() < 32));
+                let value = view(
+                    self.b,
+                    left,
+                    32,
+                    signed.unwrap_or(self.b.ty(left).is_signed() || self.b.ty(left).bits() < 32),
+                );
                 let count = view(self.b, right, 32, true);
                 let count = self.b.convert(count, Ty::I32);
                 return Ok(self.b.binary(op, value, count));
             }
-            _ if is_bitwise && self.b.ty(left) == Ty::BOOL && self.b.ty(right) == Ty::BOOL => return Ok(self.b.binary(op, left, right)),
+            _ if is_bitwise && self.b.ty(left) == Ty::BOOL && self.b.ty(right) == Ty::BOOL => {
+                return Ok(self.b.binary(op, left, right));
+            }
             _ => {}
         }
         let signed = if overflow == Overflow::Wrap { signed } else { Some(overflow == Overflow::Signed) };
@@ -165,7 +176,9 @@ impl Lifter<'_, '_> {
             (true, true) if self.b.func.bits(left) == Some(0) => (self.b.convert(left, self.b.ty(right)), right),
             (true, true) => (left, self.b.convert(right, self.b.ty(left))),
             _ if self.b.ty(left) == Ty::BOOL && self.b.ty(right) == Ty::BOOL && op.is_equality() => (left, right),
-            _ if self.b.ty(left) == Ty::BOOL && self.b.func.bits(right) == Some(0) => (left, coerce(self.b, right, Ty::BOOL)),
+            _ if self.b.ty(left) == Ty::BOOL && self.b.func.bits(right) == Some(0) => {
+                (left, coerce(self.b, right, Ty::BOOL))
+            }
             _ => self.unify(left, right, (!op.is_equality()).then_some(!un))?,
         };
         if self.b.ty(left).is_float() && un && !op.is_equality() {
@@ -186,7 +199,11 @@ impl Lifter<'_, '_> {
             if overflow != Overflow::Wrap {
                 let wide = b.convert(value, Ty::F64);
                 // One below the least `long` is no double, so there the bound itself is allowed.
-                let is_above = if to == Ty::I64 { b.compare_with(Compare::Ge, wide, (least as f64).to_bits()) } else { b.compare_with(Compare::Gt, wide, ((least - 1) as f64).to_bits()) };
+                let is_above = if to == Ty::I64 {
+                    b.compare_with(Compare::Ge, wide, (least as f64).to_bits())
+                } else {
+                    b.compare_with(Compare::Gt, wide, ((least - 1) as f64).to_bits())
+                };
                 let is_below = b.compare_with(Compare::Lt, wide, ((greatest + 1) as f64).to_bits());
                 let fits = b.binary(Binary::And, is_above, is_below);
                 let overflows = b.not(fits);

@@ -12,8 +12,14 @@ use crate::{problem, refuse};
 pub fn no_body(types: &Types, method: Method) -> Problem {
     let name = types.display_method(method);
     match types.is_library(method.owner) {
-        true => problem!(HostOnly, "'{name}' is part of the .NET runtime itself and cannot run on the device; do this on the host and pass the result"),
-        false => problem!(NoBody, "'{name}' has no C# body to compile; give it one, or name a native function with [IntrinsicFunction]"),
+        true => problem!(
+            HostOnly,
+            "'{name}' is part of the .NET runtime itself and cannot run on the device; do this on the host and pass the result"
+        ),
+        false => problem!(
+            NoBody,
+            "'{name}' has no C# body to compile; give it one, or name a native function with [IntrinsicFunction]"
+        ),
     }
 }
 
@@ -30,7 +36,11 @@ impl Lifter<'_, '_> {
                 let args = self.pop_arguments(&signature.parameters)?;
                 return self.call_delegate(delegate, &args, &signature.parameters, signature.result);
             }
-            Il::Call(token) | Il::CallVirtual(token) | Il::NewObject(token) | Il::MethodAddress(token) | Il::VirtualMethodAddress(token) => token,
+            Il::Call(token)
+            | Il::CallVirtual(token)
+            | Il::NewObject(token)
+            | Il::MethodAddress(token)
+            | Il::VirtualMethodAddress(token) => token,
             _ => unreachable!("not a call"),
         };
         let mut method = match self.types.resolve_callee(assembly, token, self.generics)? {
@@ -58,7 +68,10 @@ impl Lifter<'_, '_> {
             _ if !signature.has_this => (signature.result, self.call_directly(method, args)),
             _ => {
                 args.insert(0, self.pop()?);
-                (signature.result, self.call_instance(method, args, matches!(instruction.il, Il::CallVirtual(_)), constrained))
+                (
+                    signature.result,
+                    self.call_instance(method, args, matches!(instruction.il, Il::CallVirtual(_)), constrained),
+                )
             }
         };
         // Going on after a call that we refuse lets one run report the errors that follow it too.
@@ -81,7 +94,14 @@ impl Lifter<'_, '_> {
 
     fn implementation(&self, exact: Ty, method: Method) -> Result<Method> {
         let found = self.types.find_override(exact, method)?;
-        found.ok_or_else(|| problem!(InvalidIl, "'{}' does not implement '{}'", self.types.display(exact), self.types.display_method(method)))
+        found.ok_or_else(|| {
+            problem!(
+                InvalidIl,
+                "'{}' does not implement '{}'",
+                self.types.display(exact),
+                self.types.display_method(method)
+            )
+        })
     }
 
     /// The method that a virtual call reaches, if that is known here.
@@ -94,7 +114,13 @@ impl Lifter<'_, '_> {
         self.b.exact_type(object).map(|exact| self.implementation(exact, method)).transpose()
     }
 
-    fn call_instance(&mut self, mut method: Method, mut args: Vec<Value>, is_virtual: bool, constrained: Option<Ty>) -> Result<Value> {
+    fn call_instance(
+        &mut self,
+        mut method: Method,
+        mut args: Vec<Value>,
+        is_virtual: bool,
+        constrained: Option<Ty>,
+    ) -> Result<Value> {
         let types = self.types;
         let is_this = self.this.contains(&args[0]);
         if let Some(exact) = constrained {
@@ -122,7 +148,11 @@ impl Lifter<'_, '_> {
             };
             if target != method {
                 let object = coerce(self.b, args[0], types.object);
-                args[0] = if types.is_reference(target.owner) { coerce(self.b, object, target.owner) } else { self.b.unboxed(object, target.owner) };
+                args[0] = if types.is_reference(target.owner) {
+                    coerce(self.b, object, target.owner)
+                } else {
+                    self.b.unboxed(object, target.owner)
+                };
                 method = target;
             }
         }
@@ -163,7 +193,10 @@ impl Lifter<'_, '_> {
             return new_exception(self.b, constructor, &args);
         }
         if class == types.string {
-            refuse!(DynamicText, "a kernel cannot make a new string; work on a Span<char>, or build the text on the host");
+            refuse!(
+                DynamicText,
+                "a kernel cannot make a new string; work on a Span<char>, or build the text on the host"
+            );
         }
         if types.class_of(ty) != Some(class) {
             refuse!(HostOnly, "a '{}' can only be made on the host; pass it to the kernel", types.display(class));

@@ -56,23 +56,30 @@ pub fn coerce(b: &mut Builder, value: Value, declared: Ty) -> Value {
 /// An array as one of its generic interfaces, whose argument tells the element's declared type.
 fn box_array(b: &mut Builder, array: Value, interface: Ty) -> Option<Value> {
     let types = b.types();
-    let element = *types.arguments(interface).first().filter(|_| types.category(interface) == Some(Category::Interface))?;
+    let element =
+        *types.arguments(interface).first().filter(|_| types.category(interface) == Some(Category::Interface))?;
     let declared = Some(types.array(element, 1)).filter(|&declared| types.repr(declared) == b.ty(array))?;
     let (is_set, object) = (b.is_set(array), types.object_pointer());
-    b.conditional(is_set, |b| b.boxed(array, declared).map(|boxed| b.convert(boxed, object)), |b| Ok(b.zero(object))).ok()
+    b.conditional(is_set, |b| b.boxed(array, declared).map(|boxed| b.convert(boxed, object)), |b| Ok(b.zero(object)))
+        .ok()
 }
 
 /// A representation that holds each of these values, which meet at one place on the stack.
 pub fn join(b: &Builder, values: &[Value]) -> Ty {
     let types = b.types();
     let is_null = |value: Value| b.func.bits(value) == Some(0) && b.ty(value) == types.object_pointer();
-    let (constants, others): (Vec<Value>, Vec<Value>) = values.iter().partition(|&&value| is_null(value) || b.func.bits(value).is_some() && b.ty(value).is_integer());
+    let (constants, others): (Vec<Value>, Vec<Value>) =
+        values.iter().partition(|&&value| is_null(value) || b.func.bits(value).is_some() && b.ty(value).is_integer());
     let joined = others.iter().map(|&value| b.ty(value)).reduce(|left, right| join_two(b, left, right));
     let holds = |ty: Ty, constant: Value| {
         let (least, greatest) = eval::range(ty);
-        is_null(constant) || ty.bits() >= b.ty(constant).bits() || (least..=greatest).contains(&b.func.range(constant).0)
+        is_null(constant)
+            || ty.bits() >= b.ty(constant).bits()
+            || (least..=greatest).contains(&b.func.range(constant).0)
     };
-    constants.iter().fold(joined.unwrap_or(b.ty(values[0])), |ty, &constant| if holds(ty, constant) { ty } else { join_two(b, ty, b.ty(constant)) })
+    constants.iter().fold(joined.unwrap_or(b.ty(values[0])), |ty, &constant| {
+        if holds(ty, constant) { ty } else { join_two(b, ty, b.ty(constant)) }
+    })
 }
 
 fn join_two(b: &Builder, left: Ty, right: Ty) -> Ty {

@@ -57,8 +57,13 @@ impl State {
             state.loop_heads.extend(instruction.il.targets().iter().filter(|&&target| target <= instruction.offset));
         }
         state.leaders.extend(body.clauses.iter().map(|clause| clause.handler.start));
-        if types.is_library(method.owner) && body.clauses.is_empty() && types.full_name(method.owner).starts_with("System.Runtime.Intrinsics.") {
-            let address = |instruction: &Instruction| if let Il::LocalAddress(local) = instruction.il { Some(local) } else { None };
+        if types.is_library(method.owner)
+            && body.clauses.is_empty()
+            && types.full_name(method.owner).starts_with("System.Runtime.Intrinsics.")
+        {
+            let address = |instruction: &Instruction| {
+                if let Il::LocalAddress(local) = instruction.il { Some(local) } else { None }
+            };
             state.aliased = Some(body.instructions.iter().filter_map(address).collect());
         }
         state
@@ -69,7 +74,8 @@ impl State {
     }
 
     pub fn set_counter(&mut self, local: u32, value: Option<u64>) {
-        let can_count = self.aliased.as_ref().is_some_and(|aliased| !aliased.contains(&local)) && self.done.len() < MAX_UNROLLED_BLOCKS;
+        let can_count = self.aliased.as_ref().is_some_and(|aliased| !aliased.contains(&local))
+            && self.done.len() < MAX_UNROLLED_BLOCKS;
         match value.filter(|&value| can_count && value <= MAX_LANES) {
             Some(value) => self.counters.insert(local, value as i32),
             None => self.counters.remove(&local),
@@ -110,7 +116,11 @@ impl Lifter<'_, '_> {
             return arrival;
         }
         let func = &mut *self.b.func;
-        let waiting = self.flow.waiting.entry(key).or_insert_with(|| Waiting { block: func.add_block(), arrivals: Vec::new(), has_empty_arrival: false });
+        let waiting = self.flow.waiting.entry(key).or_insert_with(|| Waiting {
+            block: func.add_block(),
+            arrivals: Vec::new(),
+            has_empty_arrival: false,
+        });
         if self.stack.is_empty() {
             waiting.has_empty_arrival = true;
             return waiting.block;
@@ -127,7 +137,8 @@ impl Lifter<'_, '_> {
             self.b.unsupported(problem!(InvalidIl, "paths join with stacks of different depths"), Ty::VOID);
             return;
         }
-        let args: Vec<_> = values.iter().zip(params).map(|(&value, param)| coerce(self.b, value, self.b.ty(param))).collect();
+        let args: Vec<_> =
+            values.iter().zip(params).map(|(&value, param)| coerce(self.b, value, self.b.ty(param))).collect();
         self.b.jump(to, &args);
     }
 
@@ -173,7 +184,9 @@ impl Lifter<'_, '_> {
             refuse!(InvalidIl, "control goes to the offset {offset}, where no instruction starts");
         };
         loop {
-            let Some(instruction) = instructions.get(index) else { refuse!(InvalidIl, "control runs off the end of the method") };
+            let Some(instruction) = instructions.get(index) else {
+                refuse!(InvalidIl, "control runs off the end of the method")
+            };
             if instruction.offset != offset && self.flow.leaders.contains(&instruction.offset) {
                 let next = self.edge(instruction.offset);
                 self.b.jump(next, &[]);
@@ -191,9 +204,14 @@ impl Lifter<'_, '_> {
     }
 
     fn refuse_catch(&mut self, offset: u32) {
-        let catch = self.body.clauses.iter().find(|clause| clause.kind == ClauseKind::Catch && clause.protected.start == offset);
+        let catch = self
+            .body
+            .clauses
+            .iter()
+            .find(|clause| clause.kind == ClauseKind::Catch && clause.protected.start == offset);
         // .NET's sorts catch only to throw again, in other words.
-        if let Some(clause) = catch.filter(|_| !self.types.full_name(self.method.owner).ends_with("ArraySortHelper`1")) {
+        if let Some(clause) = catch.filter(|_| !self.types.full_name(self.method.owner).ends_with("ArraySortHelper`1"))
+        {
             self.locate(clause.handler.start);
             self.b.unsupported(problem!(Catch, "'catch' cannot run on the device; test for the failure first, or catch around the launch on the host"), Ty::VOID);
             self.locate(offset);
@@ -202,11 +220,17 @@ impl Lifter<'_, '_> {
 
     pub(super) fn transfer(&mut self, instruction: &Instruction) -> Result<()> {
         let instructions = &self.body.instructions;
-        let next = instructions.get(instructions.partition_point(|other| other.offset <= instruction.offset)).map_or(u32::MAX, |next| next.offset);
+        let next = instructions
+            .get(instructions.partition_point(|other| other.offset <= instruction.offset))
+            .map_or(u32::MAX, |next| next.offset);
         match instruction.il {
             Il::Return => {
                 let result = self.types.signature(self.method)?.result;
-                let value = if result == Ty::VOID { self.b.nothing() } else { self.pop().map(|value| coerce(self.b, value, result))? };
+                let value = if result == Ty::VOID {
+                    self.b.nothing()
+                } else {
+                    self.pop().map(|value| coerce(self.b, value, result))?
+                };
                 self.b.ret(value);
             }
             Il::Throw => {
@@ -225,7 +249,11 @@ impl Lifter<'_, '_> {
             }
             Il::Switch(ref targets) => {
                 let value = self.pop_integer().map(|value| promote(self.b, value))?;
-                self.go(ExitKind::Switch((0..targets.len() as u64).collect()), Some(value), &[&targets[..], &[next]].concat());
+                self.go(
+                    ExitKind::Switch((0..targets.len() as u64).collect()),
+                    Some(value),
+                    &[&targets[..], &[next]].concat(),
+                );
             }
             Il::Leave(target) => {
                 self.stack.clear();
@@ -233,7 +261,9 @@ impl Lifter<'_, '_> {
                 self.b.jump(first, &[]);
             }
             _ => {
-                let Some(clause) = self.body.clauses.iter().position(|clause| clause.handler.contains(&instruction.offset)) else {
+                let Some(clause) =
+                    self.body.clauses.iter().position(|clause| clause.handler.contains(&instruction.offset))
+                else {
                     refuse!(InvalidIl, "'endfinally' is outside a handler");
                 };
                 let end = self.finally(clause).end;
@@ -245,7 +275,8 @@ impl Lifter<'_, '_> {
 
     fn go(&mut self, kind: ExitKind, value: Option<Value>, targets: &[u32]) {
         if let Some(bits) = value.and_then(|value| self.b.func.bits(value)) {
-            let taken = if kind == ExitKind::Branch { usize::from(bits == 0) } else { (bits as usize).min(targets.len() - 1) };
+            let taken =
+                if kind == ExitKind::Branch { usize::from(bits == 0) } else { (bits as usize).min(targets.len() - 1) };
             return self.go(ExitKind::Jump, None, &[targets[taken]]);
         }
         // Blocks are made in the order of the source, which the output then follows.
@@ -256,14 +287,21 @@ impl Lifter<'_, '_> {
 
     fn finally(&mut self, clause: usize) -> &mut Finally {
         let b = &mut *self.b;
-        self.flow.finallys.entry(clause).or_insert_with(|| Finally { selector: b.slot(Ty::I32), end: b.func.add_block(), continuations: Vec::new() })
+        self.flow.finallys.entry(clause).or_insert_with(|| Finally {
+            selector: b.slot(Ty::I32),
+            end: b.func.add_block(),
+            continuations: Vec::new(),
+        })
     }
 
     /// The block that runs the handlers between an offset and a target, and then goes there.
     fn leave(&mut self, from: u32, target: u32) -> Block {
         let (here, mut next) = (self.b.block, self.edge(target));
         for (index, clause) in self.body.clauses.iter().enumerate().rev() {
-            if clause.kind != ClauseKind::Finally || !clause.protected.contains(&from) || clause.protected.contains(&target) {
+            if clause.kind != ClauseKind::Finally
+                || !clause.protected.contains(&from)
+                || clause.protected.contains(&target)
+            {
                 continue;
             }
             if let Some(&known) = self.flow.leaves.get(&(target, index)) {

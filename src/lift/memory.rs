@@ -16,18 +16,34 @@ impl Lifter<'_, '_> {
             (_, true) => Access::Unaligned,
             _ => Access::Plain,
         };
-        let is_store = matches!(instruction.il, Il::StoreIndirect(_) | Il::StoreObject(_) | Il::StoreField(_) | Il::StoreStatic(_) | Il::StoreElement(_) | Il::StoreElementOf(_));
+        let is_store = matches!(
+            instruction.il,
+            Il::StoreIndirect(_)
+                | Il::StoreObject(_)
+                | Il::StoreField(_)
+                | Il::StoreStatic(_)
+                | Il::StoreElement(_)
+                | Il::StoreElementOf(_)
+        );
         let stored = if is_store { Some(self.pop()?) } else { None };
         // The place, and the declared type of what is in it.
         let (address, declared) = match instruction.il {
-            Il::LoadIndirect(kind) | Il::StoreIndirect(kind) => self.pop_pointer().map(|pointer| (pointer, self.type_at(pointer, kind, is_store)))?,
+            Il::LoadIndirect(kind) | Il::StoreIndirect(kind) => {
+                self.pop_pointer().map(|pointer| (pointer, self.type_at(pointer, kind, is_store)))?
+            }
             Il::LoadObject(token) | Il::StoreObject(token) => (self.pop_pointer()?, self.resolve_sized(token)?),
-            Il::LoadElement(kind) | Il::StoreElement(kind) => self.pop_element().map(|element| (element, self.type_at(element, kind, is_store)))?,
+            Il::LoadElement(kind) | Il::StoreElement(kind) => {
+                self.pop_element().map(|element| (element, self.type_at(element, kind, is_store)))?
+            }
             Il::LoadElementOf(token) | Il::StoreElementOf(token) => (self.pop_element()?, self.resolve_sized(token)?),
             Il::LoadField(token) | Il::StoreField(token) | Il::LoadStatic(token) | Il::StoreStatic(token) => {
                 let field = self.resolve_field(token)?;
                 let declared = self.types.field_type(field)?;
-                let base = if matches!(instruction.il, Il::LoadField(_) | Il::StoreField(_)) { Some(self.pop()?) } else { None };
+                let base = if matches!(instruction.il, Il::LoadField(_) | Il::StoreField(_)) {
+                    Some(self.pop()?)
+                } else {
+                    None
+                };
                 if self.is_cache(field, declared) {
                     return Ok(self.b.zero(if is_store { Ty::VOID } else { self.types.repr(declared) }));
                 }
@@ -48,7 +64,9 @@ impl Lifter<'_, '_> {
 
     fn other_access(&mut self, il: &Il) -> Result<Value> {
         Ok(match *il {
-            Il::FieldAddress(token) => self.pop().and_then(|base| self.field_address(Some(base), self.resolve_field(token)?))?,
+            Il::FieldAddress(token) => {
+                self.pop().and_then(|base| self.field_address(Some(base), self.resolve_field(token)?))?
+            }
             Il::StaticAddress(token) => self.field_address(None, self.resolve_field(token)?)?,
             Il::ElementAddress(token) => {
                 let (element, declared) = (self.pop_element()?, self.resolve_sized(token)?);
@@ -90,7 +108,11 @@ impl Lifter<'_, '_> {
 
     pub(super) fn pop_pointer(&mut self) -> Result<Value> {
         let value = self.pop()?;
-        Ok(if self.types.pointee(self.b.ty(value)).is_some() { value } else { coerce(self.b, value, self.types.pointer(Ty::U8)) })
+        Ok(if self.types.pointee(self.b.ty(value)).is_some() {
+            value
+        } else {
+            coerce(self.b, value, self.types.pointer(Ty::U8))
+        })
     }
 
     fn pop_size(&mut self) -> Result<Value> {
@@ -105,7 +127,11 @@ impl Lifter<'_, '_> {
         let array = self.pop()?;
         match self.types.as_array(self.b.ty(array)) {
             Some((element, found)) if found == rank => self.types.layout(element).map(|_| array),
-            _ => refuse!(UnsupportedOperation, "this indexes a '{}', which is not known to be an array on the device", self.types.display(self.b.ty(array))),
+            _ => refuse!(
+                UnsupportedOperation,
+                "this indexes a '{}', which is not known to be an array on the device",
+                self.types.display(self.b.ty(array))
+            ),
         }
     }
 
@@ -118,10 +144,14 @@ impl Lifter<'_, '_> {
     fn type_at(&self, pointer: Value, kind: Option<Primitive>, is_store: bool) -> Ty {
         let own = self.b.pointee(pointer);
         let Some(stated) = kind.map(|kind| self.types.repr(Ty::of(kind))) else {
-            let is_reference = self.types.class_of(own).is_some() || self.types.as_array(own).is_some() || own == Ty::DELEGATE || own == Ty::I64;
+            let is_reference = self.types.class_of(own).is_some()
+                || self.types.as_array(own).is_some()
+                || own == Ty::DELEGATE
+                || own == Ty::I64;
             return if is_reference { own } else { self.types.object };
         };
-        let is_same_size = self.types.is_scalar(own) && own.bits() == stated.bits() && own.is_float() == stated.is_float();
+        let is_same_size =
+            self.types.is_scalar(own) && own.bits() == stated.bits() && own.is_float() == stated.is_float();
         let extends_alike = is_store || own.bits() >= 32 || own.is_signed() == stated.is_signed() || own == Ty::BOOL;
         if is_same_size && extends_alike { own } else { stated }
     }
@@ -132,7 +162,11 @@ impl Lifter<'_, '_> {
             refuse!(InvalidIl, "a field has no type");
         }
         if !self.types.is_library(field.owner) && is_ignored(self.types, field.def) {
-            refuse!(NoBody, "the field '{}' is left out by [HybridizerIgnore], but this uses it", self.types.display_field(field));
+            refuse!(
+                NoBody,
+                "the field '{}' is left out by [HybridizerIgnore], but this uses it",
+                self.types.display_field(field)
+            );
         }
         Ok(field)
     }
@@ -141,9 +175,14 @@ impl Lifter<'_, '_> {
     fn is_cache(&self, field: FieldRef, declared: Ty) -> bool {
         let is_helper = self.types.def(field.owner).is_some_and(|def| {
             let info = self.types.info(def);
-            info.full_name.ends_with("+<>O") || info.full_name.contains(">O__") || info.full_name == "<PrivateImplementationDetails>"
+            info.full_name.ends_with("+<>O")
+                || info.full_name.contains(">O__")
+                || info.full_name == "<PrivateImplementationDetails>"
         });
-        let is_lambda = || self.types.is_generated(field.owner) && ["<>9__", "$I"].iter().any(|prefix| self.types.field_name(field).starts_with(prefix));
+        let is_lambda = || {
+            self.types.is_generated(field.owner)
+                && ["<>9__", "$I"].iter().any(|prefix| self.types.field_name(field).starts_with(prefix))
+        };
         is_helper && self.types.is_reference(declared) || self.types.repr(declared) == Ty::DELEGATE && is_lambda()
     }
 
@@ -153,7 +192,8 @@ impl Lifter<'_, '_> {
             return Some(base);
         }
         let found = self.types.locate(field).ok()??;
-        let is_plain = self.types.shape(found.owner).storage != Storage::Bytes && self.types.field(found).count.is_none();
+        let is_plain =
+            self.types.shape(found.owner).storage != Storage::Bytes && self.types.field(found).count.is_none();
         (found.owner == self.b.ty(base) && is_plain).then(|| self.b.extract(base, found.index))
     }
 

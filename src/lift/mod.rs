@@ -16,6 +16,7 @@ use crate::ir::{Block, Builder, Function, Loc, Module, Op, Place, Value};
 use crate::metadata::{Body, Il, Instruction, Token};
 use crate::types::{Generics, Method, Ty, Types, authors_name};
 use crate::{problem, refuse};
+pub use calls::no_body;
 
 struct Lifter<'a, 'b> {
     b: &'a mut Builder<'b>,
@@ -69,7 +70,11 @@ fn lift_method(b: &mut Builder, intrinsics: &Intrinsics, method: Method) -> Resu
         None => Some("self".into()),
         Some(position) => assembly.parameter(method.def.row(), position).map(|row| row.name.into()),
     };
-    let params: Vec<_> = declared.iter().enumerate().map(|(position, &ty)| b.func.add_param(Block::ENTRY, types.repr(ty), name(position))).collect();
+    let params: Vec<_> = declared
+        .iter()
+        .enumerate()
+        .map(|(position, &ty)| b.func.add_param(Block::ENTRY, types.repr(ty), name(position)))
+        .collect();
     if declared.contains(&Ty::VOID) {
         refuse!(InvalidIl, "a parameter has no type");
     }
@@ -81,12 +86,18 @@ fn lift_method(b: &mut Builder, intrinsics: &Intrinsics, method: Method) -> Resu
     }
     let row = assembly.method(method.def.row());
     if !row.has_body {
-        return Err(calls::no_body(types, method));
+        return Err(no_body(types, method));
     }
     if row.is_synchronized() {
-        refuse!(HostOnly, "'{}' takes a lock, which the device does not have; use Interlocked", types.display_method(method));
+        refuse!(
+            HostOnly,
+            "'{}' takes a lock, which the device does not have; use Interlocked",
+            types.display_method(method)
+        );
     }
-    let body = assembly.body(method.def.row()).map_err(|problem| problem!(InvalidIl, "the IL of '{}' cannot be read: {}", types.display_method(method), problem.message))?;
+    let body = assembly.body(method.def.row()).map_err(|problem| {
+        problem!(InvalidIl, "the IL of '{}' cannot be read: {}", types.display_method(method), problem.message)
+    })?;
 
     let mut arguments = Vec::new();
     for (param, declared) in params.into_iter().zip(declared) {
@@ -102,12 +113,27 @@ fn lift_method(b: &mut Builder, intrinsics: &Intrinsics, method: Method) -> Resu
     };
     let locals: Vec<Result<Variable>> = sigs.iter().map(local).collect();
     for (index, name) in assembly.pdb.iter().flat_map(|pdb| pdb.local_names(method.def.row())) {
-        if let Some(Ok(local)) = locals.get(index as usize).filter(|_| !name.starts_with("CS$") && !name.starts_with("VB$")) {
+        if let Some(Ok(local)) =
+            locals.get(index as usize).filter(|_| !name.starts_with("CS$") && !name.starts_with("VB$"))
+        {
             b.func[local.slot].name = Some(authors_name(name).into());
         }
     }
     let flow = flow::State::new(types, method, &body);
-    Lifter { b, types, intrinsics, method, generics, body: &body, arguments, locals, stack: Vec::new(), this: Vec::new(), flow }.run();
+    Lifter {
+        b,
+        types,
+        intrinsics,
+        method,
+        generics,
+        body: &body,
+        arguments,
+        locals,
+        stack: Vec::new(),
+        this: Vec::new(),
+        flow,
+    }
+    .run();
     Ok(())
 }
 
@@ -115,7 +141,10 @@ impl Lifter<'_, '_> {
     /// Instructions of one statement share a location, which keeps the table of locations small.
     fn locate(&mut self, offset: u32) {
         let statements = self.b.module.statements(self.method.def);
-        let start = statements.partition_point(|(start, _)| *start <= offset).checked_sub(1).map_or(0, |index| statements[index].0);
+        let start = statements
+            .partition_point(|(start, _)| *start <= offset)
+            .checked_sub(1)
+            .map_or(0, |index| statements[index].0);
         self.b.loc = self.b.module.loc(Place { method: self.method, offset: start, inlined_at: Loc::NONE });
     }
 
@@ -125,7 +154,11 @@ impl Lifter<'_, '_> {
 
     /// The top values, deepest first.
     fn pop_many(&mut self, count: usize) -> Result<Vec<Value>> {
-        let start = self.stack.len().checked_sub(count).ok_or_else(|| problem!(InvalidIl, "an instruction has too few operands"))?;
+        let start = self
+            .stack
+            .len()
+            .checked_sub(count)
+            .ok_or_else(|| problem!(InvalidIl, "an instruction has too few operands"))?;
         Ok(self.stack.split_off(start))
     }
 
@@ -146,7 +179,10 @@ impl Lifter<'_, '_> {
     }
 
     fn local(&self, index: u32) -> Result<Variable> {
-        self.locals.get(index as usize).cloned().unwrap_or_else(|| Err(problem!(InvalidIl, "there is no local {index}")))
+        self.locals
+            .get(index as usize)
+            .cloned()
+            .unwrap_or_else(|| Err(problem!(InvalidIl, "there is no local {index}")))
     }
 
     fn assign(&mut self, variable: Variable) -> Result<Value> {
@@ -185,7 +221,9 @@ impl Lifter<'_, '_> {
             }
             Il::Dup => self.pop().inspect(|&value| self.stack.push(value))?,
             Il::Pop => self.pop().map(|_| self.b.nothing())?,
-            Il::SizeOf(token) => self.resolve_sized(token).map(|ty| self.b.int(self.types.size(self.types.repr(ty)) as i32))?,
+            Il::SizeOf(token) => {
+                self.resolve_sized(token).map(|ty| self.b.int(self.types.size(self.types.repr(ty)) as i32))?
+            }
             Il::LoadToken(token) if matches!(token.table(), Token::TYPE_DEF | Token::TYPE_REF | Token::TYPE_SPEC) => {
                 self.resolve_type(token).map(|ty| self.b.type_id(ty))?
             }
@@ -193,23 +231,42 @@ impl Lifter<'_, '_> {
                 let field = self.types.resolve_field(self.method.def.assembly, token, self.generics)?;
                 self.b.ins(Op::FieldHandle(field), &[], Ty::I64)
             }
-            Il::LoadToken(_) => refuse!(HostOnly, "expression trees and reflection cannot run on the device; use a lambda"),
+            Il::LoadToken(_) => {
+                refuse!(HostOnly, "expression trees and reflection cannot run on the device; use a lambda")
+            }
             Il::Unsupported(construct) => refuse!(UnsupportedOperation, "'{construct}' has no meaning on the device"),
             // Generic code casts through `object` all the time.
-            Il::Box(boxed) if matches!(following, Some(&Il::UnboxAny(unboxed)) if self.resolve_type(boxed)? == self.resolve_type(unboxed)?) => {
+            Il::Box(boxed) if matches!(following, Some(&Il::UnboxAny(unboxed)) if self.resolve_type(boxed)? == self.resolve_type(unboxed)?) =>
+            {
                 let (value, declared) = (self.pop()?, self.resolve_type(boxed)?);
                 let value = coerce::coerce(self.b, value, declared);
                 self.stack.push(value);
                 return Ok(Next::Skip);
             }
-            Il::Binary(..) | Il::Compare { .. } | Il::Negate | Il::Not | Il::Convert(..) | Il::ConvertUnsignedToFloat | Il::CheckFinite => {
-                self.arithmetic(&instruction.il, following)?
+            Il::Binary(..)
+            | Il::Compare { .. }
+            | Il::Negate
+            | Il::Not
+            | Il::Convert(..)
+            | Il::ConvertUnsignedToFloat
+            | Il::CheckFinite => self.arithmetic(&instruction.il, following)?,
+            Il::Call(_)
+            | Il::CallVirtual(_)
+            | Il::CallIndirect(_)
+            | Il::NewObject(_)
+            | Il::MethodAddress(_)
+            | Il::VirtualMethodAddress(_) => self.call(instruction)?,
+            Il::Box(_) | Il::Unbox(_) | Il::UnboxAny(_) | Il::CastClass(_) | Il::IsInstance(_) => {
+                self.cast(&instruction.il)?
             }
-            Il::Call(_) | Il::CallVirtual(_) | Il::CallIndirect(_) | Il::NewObject(_) | Il::MethodAddress(_) | Il::VirtualMethodAddress(_) => {
-                self.call(instruction)?
-            }
-            Il::Box(_) | Il::Unbox(_) | Il::UnboxAny(_) | Il::CastClass(_) | Il::IsInstance(_) => self.cast(&instruction.il)?,
-            Il::Return | Il::Jump(_) | Il::BranchIf { .. } | Il::BranchCompare { .. } | Il::Switch(_) | Il::Leave(_) | Il::EndFinally | Il::Throw => {
+            Il::Return
+            | Il::Jump(_)
+            | Il::BranchIf { .. }
+            | Il::BranchCompare { .. }
+            | Il::Switch(_)
+            | Il::Leave(_)
+            | Il::EndFinally
+            | Il::Throw => {
                 return self.transfer(instruction).map(|()| Next::Stop);
             }
             _ => self.access(instruction)?,

@@ -14,14 +14,18 @@ const VALUE: u32 = 1;
 
 impl Lifter<'_, '_> {
     pub(super) fn cast(&mut self, il: &Il) -> Result<Value> {
-        let (Il::Box(token) | Il::Unbox(token) | Il::UnboxAny(token) | Il::CastClass(token) | Il::IsInstance(token)) = *il else {
+        let (Il::Box(token) | Il::Unbox(token) | Il::UnboxAny(token) | Il::CastClass(token) | Il::IsInstance(token)) =
+            *il
+        else {
             unreachable!("not a cast")
         };
         let (declared, value) = (self.resolve_sized(token)?, self.pop()?);
         let is_value_type = !self.types.is_reference(declared);
         match il {
             Il::Box(_) => self.box_value(value, declared),
-            Il::IsInstance(_) => self.cast_reference(value, self.types.nullable_of(declared).unwrap_or(declared), false),
+            Il::IsInstance(_) => {
+                self.cast_reference(value, self.types.nullable_of(declared).unwrap_or(declared), false)
+            }
             Il::Unbox(_) => self.unbox(value, declared),
             Il::UnboxAny(_) if is_value_type => self.unbox(value, declared).map(|address| self.b.load(address)),
             _ => self.cast_reference(value, declared, true),
@@ -45,11 +49,7 @@ impl Lifter<'_, '_> {
         self.types.layout(self.types.image(declared))?;
         let Some(inner) = self.types.nullable_of(declared) else {
             self.b.check_null(object)?;
-            // An enum and its integer unbox as each other.
-            let is_alike = self.b.exact_type(object).is_some_and(|exact| self.types.repr(exact) == self.types.repr(declared) && !self.types.is_reference(exact));
-            if !is_alike {
-                check_cast(self.b, object, declared)?;
-            }
+            check_cast(self.b, object, self.types.image(declared))?;
             return Ok(self.b.unboxed(object, declared));
         };
         check_cast(self.b, object, inner)?;
@@ -73,16 +73,25 @@ impl Lifter<'_, '_> {
         if types.class_of(from).is_none() {
             // An array, a delegate or a `Type` has no header to ask.
             let cannot_fit = types.as_array(from).is_some_and(|(element, _)| {
-                !types.is_reference(to) || types.as_array(ty).is_some_and(|(other, _)| types.size(other) != types.size(element))
+                !types.is_reference(to)
+                    || types.as_array(ty).is_some_and(|(other, _)| types.size(other) != types.size(element))
             });
             return match (must_fit, cannot_fit) {
                 (true, _) => Ok(if to == types.object { value } else { coerce(self.b, value, to) }),
                 (false, true) => Ok(self.b.zero(ty)),
-                (false, false) => refuse!(UnsupportedOperation, "a '{}' does not know its type on the device, so 'is' and 'as' cannot test it", types.display(from)),
+                (false, false) => refuse!(
+                    UnsupportedOperation,
+                    "a '{}' does not know its type on the device, so 'is' and 'as' cannot test it",
+                    types.display(from)
+                ),
             };
         }
         if types.class_of(ty).is_none() && types.as_array(to).is_none() {
-            refuse!(UnsupportedType, "no object on the device is a '{}'; keep the value in its own type", types.display(to));
+            refuse!(
+                UnsupportedType,
+                "no object on the device is a '{}'; keep the value in its own type",
+                types.display(to)
+            );
         }
         let fits = if must_fit {
             check_cast(self.b, value, to)?;
@@ -114,5 +123,5 @@ fn check_cast(b: &mut Builder, object: Value, to: Ty) -> Result<()> {
     }
     let misfits = b.not(fits);
     let fails = b.binary(Binary::And, is_set, misfits);
-    b.fault_if(fails, "InvalidCastException", &format!("The object is not a {}.", b.types().display(to)), &[])
+    b.fault_if(fails, "InvalidCastException", &format!("The object cannot be cast to {}.", b.types().display(to)), &[])
 }

@@ -25,7 +25,10 @@ pub fn describe(module: &Module, statics: Vec<Static>, entry: EntryPoint, diagno
         for inst in func.insts() {
             let Op::FieldAddress(field) = func[inst].op else { continue };
             if module.types.shape(field.owner).base.is_some() {
-                let (usage, known) = (users.trace(inst).usage, fields.entry(field).or_insert(FieldUse { field, assigns: false, writes: false }));
+                let (usage, known) = (
+                    users.trace(inst).usage,
+                    fields.entry(field).or_insert(FieldUse { field, assigns: false, writes: false }),
+                );
                 known.assigns |= usage.writes || usage.captures || usage.returns;
                 known.writes |= usage.may_write_deep() || usage.returns;
             }
@@ -34,20 +37,48 @@ pub fn describe(module: &Module, statics: Vec<Static>, entry: EntryPoint, diagno
     warn_of_wrong_directions(module, &entry, diagnostics);
     let usages = module.summary(entry.kernel).map(|summary| summary.params.clone()).unwrap_or_default();
     let fields = fields.into_values().collect();
-    Kernel { entry, statics, usages, fields, geometry: Geometry::Threads, shared_bytes: None, iterations: None, has_unsized_shared: false }
+    Kernel {
+        entry,
+        statics,
+        usages,
+        fields,
+        geometry: Geometry::Threads,
+        shared_bytes: None,
+        iterations: None,
+        has_unsized_shared: false,
+    }
 }
 
 fn warn_of_wrong_directions(module: &Module, entry: &EntryPoint, diagnostics: &mut Diagnostics) {
     let (types, method, func) = (module.types, entry.method, module.function(entry.kernel));
     let (assembly, users) = (types.assembly(method.def), Users::new(module, &func));
     let Ok(signature) = types.signature(method) else { return };
-    for (position, (&declared, &param)) in signature.parameters.iter().zip(&func.params()[signature.has_this.into()..]).enumerate() {
+    for (position, (&declared, &param)) in
+        signature.parameters.iter().zip(&func.params()[signature.has_this.into()..]).enumerate()
+    {
         // `in` and `out` set the same flags, and the C# compiler checks those.
-        let Some(row) = assembly.parameter(method.def.row(), position).filter(|_| !matches!(types.kind(declared), TyKind::ByRef(_))) else { continue };
+        let Some(row) = assembly
+            .parameter(method.def.row(), position)
+            .filter(|_| !matches!(types.kind(declared), TyKind::ByRef(_)))
+        else {
+            continue;
+        };
         let (trace, name) = (users.trace(param), row.name);
         let (problem, inst) = match (row.is_in, row.is_out, trace.read, trace.write) {
-            (false, true, Some(read), _) => (problem!(ReadsOut, "this reads '{name}', which is marked [Out], so it is uploaded all the same; remove the attribute"), read),
-            (true, false, _, Some(write)) => (problem!(WritesIn, "this writes '{name}', which is marked [In], so the host will not see it; remove the attribute"), write),
+            (false, true, Some(read), _) => (
+                problem!(
+                    ReadsOut,
+                    "this reads '{name}', which is marked [Out], so it is uploaded all the same; remove the attribute"
+                ),
+                read,
+            ),
+            (true, false, _, Some(write)) => (
+                problem!(
+                    WritesIn,
+                    "this writes '{name}', which is marked [In], so the host will not see it; remove the attribute"
+                ),
+                write,
+            ),
             _ => continue,
         };
         diagnostics.push(module.locate(problem, &[func[inst].loc]));

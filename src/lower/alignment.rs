@@ -21,7 +21,12 @@ pub fn guard_misaligned(module: &Module, functions: &[FuncId]) {
     for func in functions.iter().map(|&id| module.function(id)) {
         let suspects: Vec<_> = func.insts().filter(|&inst| misaligns(types, &func, inst)).collect();
         let users = (!suspects.is_empty()).then(|| Users::new(module, &func));
-        loose_sizes.extend(suspects.into_iter().filter(|&suspect| users.as_ref().is_some_and(|users| is_handed_on(&func, users, suspect))).map(|suspect| align_of(types, func[suspect].ty)));
+        loose_sizes.extend(
+            suspects
+                .into_iter()
+                .filter(|&suspect| users.as_ref().is_some_and(|users| is_handed_on(&func, users, suspect)))
+                .map(|suspect| align_of(types, func[suspect].ty)),
+        );
     }
     for &id in functions {
         let func = module.function(id);
@@ -38,7 +43,11 @@ pub fn guard_misaligned(module: &Module, functions: &[FuncId]) {
         if !guarded.is_empty() {
             module.edit(id, |func| {
                 for inst in guarded {
-                    func[inst].op = if matches!(func[inst].op, Op::Load(_)) { Op::Load(Access::Unaligned) } else { Op::Store(Access::Unaligned) };
+                    func[inst].op = if matches!(func[inst].op, Op::Load(_)) {
+                        Op::Load(Access::Unaligned)
+                    } else {
+                        Op::Store(Access::Unaligned)
+                    };
                 }
             });
         }

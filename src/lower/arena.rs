@@ -7,14 +7,21 @@ use crate::ir::{Block, Builder, Effects, ExitKind, Function, Graph, Loop, Module
 use crate::types::{Ty, TyKind, Types};
 
 pub fn release_early(module: &Module, func: &mut Function) {
-    let allocates = |func: &Function, blocks: &[Block]| blocks.iter().flat_map(|&block| &func[block].insts).any(|&inst| module.effects(&func[inst].op).any(Effects::ALLOCATES));
+    let allocates = |func: &Function, blocks: &[Block]| {
+        blocks
+            .iter()
+            .flat_map(|&block| &func[block].insts)
+            .any(|&inst| module.effects(&func[inst].op).any(Effects::ALLOCATES))
+    };
     let all: Vec<_> = func.block_ids().collect();
     if !allocates(func, &all) {
         return;
     }
     let graph = Graph::new(func);
     let mut loops = graph.loops();
-    loops.retain(|found| allocates(func, &found.blocks) && Region::new(module, func, &found.blocks, Some(found)).is_contained());
+    loops.retain(|found| {
+        allocates(func, &found.blocks) && Region::new(module, func, &found.blocks, Some(found)).is_contained()
+    });
     let is_contained = Region::new(module, func, &all, None).is_contained();
     for found in loops {
         let before = preheader(func, &graph, &found);
@@ -25,14 +32,30 @@ pub fn release_early(module: &Module, func: &mut Function) {
         let is_kernel = func.role == Some("kernel");
         let mark = (!is_kernel).then(|| service(module, func, Block::ENTRY, 0, "hyb::mark", None));
         for block in all.into_iter().filter(|&block| func[block].exit.kind == ExitKind::Return).collect::<Vec<_>>() {
-            service(module, func, block, func[block].insts.len(), if is_kernel { "hyb::retire" } else { "hyb::release" }, mark);
+            service(
+                module,
+                func,
+                block,
+                func[block].insts.len(),
+                if is_kernel { "hyb::retire" } else { "hyb::release" },
+                mark,
+            );
         }
     }
 }
 
-fn service(module: &Module, func: &mut Function, block: Block, position: usize, name: &str, mark: Option<Value>) -> Value {
+fn service(
+    module: &Module,
+    func: &mut Function,
+    block: Block,
+    position: usize,
+    name: &str,
+    mark: Option<Value>,
+) -> Value {
     let ty = if name == "hyb::mark" { module.types.pointer(Ty::VOID) } else { Ty::VOID };
-    let value = Builder::insert(module, func, block, position, func[block].exit.loc, |b| b.native(name, Effects::MEMORY | Effects::CONTEXT, mark.as_slice(), ty));
+    let value = Builder::insert(module, func, block, position, func[block].exit.loc, |b| {
+        b.native(name, Effects::MEMORY | Effects::CONTEXT, mark.as_slice(), ty)
+    });
     func[value].name = (ty != Ty::VOID).then(|| "mark".into());
     value
 }
@@ -40,7 +63,12 @@ fn service(module: &Module, func: &mut Function, block: Block, position: usize, 
 /// A new block that all the edges into a loop pass through.
 fn preheader(func: &mut Function, graph: &Graph, found: &Loop) -> Block {
     let block = func.add_block();
-    let args = func[found.header].params.clone().into_iter().map(|param| func.add_param(block, func[param].ty, func[param].name.clone())).collect();
+    let args = func[found.header]
+        .params
+        .clone()
+        .into_iter()
+        .map(|param| func.add_param(block, func[param].ty, func[param].name.clone()))
+        .collect();
     func[block].exit = crate::ir::Exit::jump(found.header, args, func[found.header].exit.loc);
     for &pred in graph.preds(found.header).iter().filter(|&&pred| !found.contains(pred)) {
         func[pred].exit.edges.iter_mut().filter(|edge| edge.to == found.header).for_each(|edge| edge.to = block);
@@ -68,7 +96,11 @@ struct Region<'a> {
 /// Whether a pointer could be stored through a value of this type.
 fn can_link(types: &Types, ty: Ty) -> bool {
     match types.kind(ty) {
-        TyKind::Pointer(inner) | TyKind::Array(inner, _) => inner == Ty::VOID || types.holds_pointers(inner) || types.imaged(inner).is_some_and(|class| !types.is_sealed(class)),
+        TyKind::Pointer(inner) | TyKind::Array(inner, _) => {
+            inner == Ty::VOID
+                || types.holds_pointers(inner)
+                || types.imaged(inner).is_some_and(|class| !types.is_sealed(class))
+        }
         TyKind::Primitive(_) => false,
         _ => types.shape(ty).fields.iter().any(|field| can_link(types, field.ty)),
     }
@@ -83,7 +115,12 @@ impl<'a> Region<'a> {
         let mut ages: Vec<_> = func.values.iter().map(initial).collect();
         let entry = as_loop.map_or(Block::ENTRY, |found| found.header);
         for &block in blocks {
-            func[block].params.iter().filter(|_| block != entry).chain(&func[block].insts).for_each(|value| ages[value.index()] = Age::default());
+            func[block]
+                .params
+                .iter()
+                .filter(|_| block != entry)
+                .chain(&func[block].insts)
+                .for_each(|value| ages[value.index()] = Age::default());
             // A slot that is zeroed in each turn carries nothing over.
             for &clear in func[block].insts.iter().filter(|&&inst| func[inst].op == Op::Clear) {
                 ages[func[clear].args[0].index()] = Age { fresh: true, old: false };
@@ -113,7 +150,9 @@ impl<'a> Region<'a> {
         let func = self.func;
         func[block].insts.iter().for_each(|&inst| self.visit_inst(inst));
         let exit = &func[block].exit;
-        self.leaks |= self.as_loop.is_none() && exit.kind == ExitKind::Return && exit.value.is_some_and(|value| self.ages[value.index()].fresh);
+        self.leaks |= self.as_loop.is_none()
+            && exit.kind == ExitKind::Return
+            && exit.value.is_some_and(|value| self.ages[value.index()].fresh);
         for edge in &exit.edges {
             for (&arg, &param) in edge.args.iter().zip(&func[edge.to].params) {
                 match self.as_loop {
@@ -145,7 +184,11 @@ impl<'a> Region<'a> {
                 for position in 0..ages.len() {
                     let usage = self.usage(inst, position);
                     let reaches_old = is_old_link(position) || ages[position].fresh && self.fresh_holds_old;
-                    self.leaks |= age.fresh && reaches_old && (usage.links || usage.captures || usage.captures_deep && self.module.effects(op).any(Effects::WRITES));
+                    self.leaks |= age.fresh
+                        && reaches_old
+                        && (usage.links
+                            || usage.captures
+                            || usage.captures_deep && self.module.effects(op).any(Effects::WRITES));
                     self.fresh_holds_old |= age.fresh && is_old_link(position) && usage.captures_deep;
                 }
                 age.old |= matches!(op, Op::Native(_)) || age.fresh && self.fresh_holds_old;
@@ -157,8 +200,17 @@ impl<'a> Region<'a> {
 
     fn usage(&self, inst: Value, position: usize) -> Usage {
         let op = &self.func[inst].op;
-        let of_callee = |(callee, first_operand, first_param)| self.module.summary(callee)?.params.get(position.checked_sub(first_operand)? + first_param).copied();
-        let holds_pointers = self.module.types.pointee(self.func[self.func.uncast(self.func[inst].args[position])].ty).is_some_and(|pointee| self.module.types.holds_pointers(pointee));
-        op.binding().map_or(Usage { links: op.own_effects().any(Effects::WRITES) && holds_pointers, ..Usage::default() }, |binding| of_callee(binding).unwrap_or_default())
+        let of_callee = |(callee, first_operand, first_param)| {
+            self.module.summary(callee)?.params.get(position.checked_sub(first_operand)? + first_param).copied()
+        };
+        let holds_pointers = self
+            .module
+            .types
+            .pointee(self.func[self.func.uncast(self.func[inst].args[position])].ty)
+            .is_some_and(|pointee| self.module.types.holds_pointers(pointee));
+        op.binding().map_or(
+            Usage { links: op.own_effects().any(Effects::WRITES) && holds_pointers, ..Usage::default() },
+            |binding| of_callee(binding).unwrap_or_default(),
+        )
     }
 }

@@ -61,7 +61,12 @@ pub struct Lowered {
     pub sites: Vec<Site>,
 }
 
-pub fn lower(program: &Program, entries: Vec<EntryPoint>, float_mode: FloatMode, diagnostics: &mut Diagnostics) -> Lowered {
+pub fn lower(
+    program: &Program,
+    entries: Vec<EntryPoint>,
+    float_mode: FloatMode,
+    diagnostics: &mut Diagnostics,
+) -> Lowered {
     let module = program.module;
     let roots: Vec<_> = entries.iter().map(|entry| entry.kernel).collect();
     let each_function = |pass: &str, change: &mut dyn FnMut(&mut Function)| {
@@ -74,7 +79,10 @@ pub fn lower(program: &Program, entries: Vec<EntryPoint>, float_mode: FloatMode,
     summarize_all(module, &roots);
     let mut statics = statics::pass_statics(module, &roots);
     summarize_all(module, &roots);
-    let mut kernels: Vec<_> = entries.into_iter().map(|entry| access::describe(module, statics.remove(&entry.kernel).unwrap_or_default(), entry, diagnostics)).collect();
+    let mut kernels: Vec<_> = entries
+        .into_iter()
+        .map(|entry| access::describe(module, statics.remove(&entry.kernel).unwrap_or_default(), entry, diagnostics))
+        .collect();
 
     parallel::lower_loops(program, &mut kernels, diagnostics);
     shared::lay_out(module, &mut kernels, diagnostics);

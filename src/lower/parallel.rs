@@ -3,7 +3,9 @@
 use super::slice::{host_function, is_known_at_launch, recompute};
 use super::{Geometry, Kernel};
 use crate::diag::Diagnostics;
-use crate::ir::{Binary, Block, Builder, Compare, Effects, ExitKind, FuncId, Function, Graph, Module, Native, Op, Register, Value};
+use crate::ir::{
+    Binary, Block, Builder, Compare, Effects, ExitKind, FuncId, Function, Graph, Module, Native, Op, Register, Value,
+};
 use crate::opt::{self, Users, outward_effects, written_fields};
 use crate::problem;
 use crate::program::{Program, reachable};
@@ -76,7 +78,11 @@ fn reads_thread_index(module: &Module, kernel: FuncId) -> bool {
 /// Whether no one can tell if every thread runs the code around the kernel's only loop.
 fn can_repeat_set_up(module: &Module, func: &Function) -> bool {
     let (graph, mut all) = (Graph::new(func), loops(func));
-    let (Some((parallel, body)), None, true) = (all.next(), all.next(), graph.loops().is_empty() && !graph.is_irreducible()) else { return false };
+    let (Some((parallel, body)), None, true) =
+        (all.next(), all.next(), graph.loops().is_empty() && !graph.is_irreducible())
+    else {
+        return false;
+    };
     let (written, body_writes) = (written_fields(module, body), module.effects_of(body).any(Effects::WRITES));
     let is_harmless = |inst: Value| {
         let (data, effects) = (&func[inst], outward_effects(module, func, inst));
@@ -85,16 +91,32 @@ fn can_repeat_set_up(module: &Module, func: &Function) -> bool {
             Op::Allocate => func.bits(data.args[0]).is_some(),
             Op::Load(_) | Op::Store(_) if is_own(data.args[0]) => true,
             Op::Load(_) if effects.any(Effects::READS) && !effects.any(Effects::WRITES) && body_writes => {
-                let field = std::iter::successors(Some(data.args[0]), |&address| func[address].args.first().copied()).map_while(|address| if let Op::FieldAddress(field) = func[address].op { Some(field) } else { None });
-                field.last().is_some_and(|field| field == module.types.header() || module.types.imaged(field.owner).is_some() && written.as_ref().is_some_and(|written| !written.contains(&field)))
+                let field = std::iter::successors(Some(data.args[0]), |&address| func[address].args.first().copied())
+                    .map_while(
+                        |address| if let Op::FieldAddress(field) = func[address].op { Some(field) } else { None },
+                    );
+                field.last().is_some_and(|field| {
+                    field == module.types.header()
+                        || module.types.imaged(field.owner).is_some()
+                            && written.as_ref().is_some_and(|written| !written.contains(&field))
+                })
             }
-            _ => !effects.any(Effects::WRITES | Effects::PRINTS | Effects::LOOPS_IN_PARALLEL | Effects::ALLOCATES | Effects::READS.when(body_writes)),
+            _ => !effects.any(
+                Effects::WRITES
+                    | Effects::PRINTS
+                    | Effects::LOOPS_IN_PARALLEL
+                    | Effects::ALLOCATES
+                    | Effects::READS.when(body_writes),
+            ),
         }
     };
-    let (before, after): (Vec<_>, Vec<_>) = graph.order.iter().flat_map(|&block| &func[block].insts).copied().fold(Default::default(), |(mut before, mut after): (Vec<_>, Vec<_>), inst| {
-        (if before.last() == Some(&parallel) { &mut after } else { &mut before }).push(inst);
-        (before, after)
-    });
+    let (before, after): (Vec<_>, Vec<_>) = graph.order.iter().flat_map(|&block| &func[block].insts).copied().fold(
+        Default::default(),
+        |(mut before, mut after): (Vec<_>, Vec<_>), inst| {
+            (if before.last() == Some(&parallel) { &mut after } else { &mut before }).push(inst);
+            (before, after)
+        },
+    );
     before.iter().all(|&inst| inst == parallel || is_harmless(inst))
         && after.iter().all(|&inst| is_harmless(inst) && !module.effects(&func[inst].op).any(Effects::READS))
         && local_written_by(module, func, parallel).is_none()
@@ -104,8 +126,15 @@ fn can_repeat_set_up(module: &Module, func: &Function) -> bool {
 fn local_written_by(module: &Module, func: &Function, parallel: Value) -> Option<Value> {
     let Op::ParallelFor(body) = func[parallel].op else { return None };
     let (summary, users) = (module.summary(body)?, Users::new(module, func));
-    let is_made_here = |value: Value| matches!(func[value].op, Op::Allocate | Op::Slot(_)) || module.effects(&func[value].op).any(Effects::ALLOCATES) && !matches!(func[value].op, Op::AllocateShared(_));
-    func.operands().filter(|&value| is_made_here(value)).map(|value| users.trace(value).usage).find(|usage| usage.shares || usage.captures)?;
+    let is_made_here = |value: Value| {
+        matches!(func[value].op, Op::Allocate | Op::Slot(_))
+            || module.effects(&func[value].op).any(Effects::ALLOCATES)
+                && !matches!(func[value].op, Op::AllocateShared(_))
+    };
+    func.operands()
+        .filter(|&value| is_made_here(value))
+        .map(|value| users.trace(value).usage)
+        .find(|usage| usage.shares || usage.captures)?;
     let is_from_host = |value: Value| {
         let mut work = vec![value];
         for _ in 0..1000 {
@@ -125,9 +154,18 @@ fn local_written_by(module: &Module, func: &Function, parallel: Value) -> Option
 fn check_thread_kernel(module: &Module, kernel: FuncId, diagnostics: &mut Diagnostics) {
     let (types, func) = (module.types, module.function(kernel));
     for (parallel, body) in loops(&func) {
-        let made: Vec<_> = func.operands().filter(|&value| func[value].op == Op::Allocate).filter_map(|value| types.pointee(func[value].ty)).collect();
+        let made: Vec<_> = func
+            .operands()
+            .filter(|&value| func[value].op == Op::Allocate)
+            .filter_map(|value| types.pointee(func[value].ty))
+            .collect();
         let written = written_fields(module, body).unwrap_or_default();
-        let captured = written.into_iter().filter(|field| made.contains(&field.owner) && types.imaged(field.owner).is_some_and(|class| types.is_generated(class))).min();
+        let captured = written
+            .into_iter()
+            .filter(|field| {
+                made.contains(&field.owner) && types.imaged(field.owner).is_some_and(|class| types.is_generated(class))
+            })
+            .min();
         if let Some(field) = captured {
             let problem = problem!(
                 ParallelLoop,
@@ -137,8 +175,13 @@ fn check_thread_kernel(module: &Module, kernel: FuncId, diagnostics: &mut Diagno
             diagnostics.push(module.locate(problem, &[func[parallel].loc]));
         }
     }
-    for inst in func.insts().filter(|&inst| matches!(func[inst].op, Op::Call(callee) if module.effects_of(callee).any(Effects::LOOPS_IN_PARALLEL))) {
-        let problem = problem!(ParallelLoop, "this kernel reads thread indices, and reaches a parallel loop by a recursive or virtual call; move the loop out of it");
+    for inst in func.insts().filter(
+        |&inst| matches!(func[inst].op, Op::Call(callee) if module.effects_of(callee).any(Effects::LOOPS_IN_PARALLEL)),
+    ) {
+        let problem = problem!(
+            ParallelLoop,
+            "this kernel reads thread indices, and reaches a parallel loop by a recursive or virtual call; move the loop out of it"
+        );
         diagnostics.push(module.locate(problem, &[func[inst].loc]));
     }
 }
@@ -194,10 +237,16 @@ fn expand_loops(program: &Program, id: FuncId, share: fn(&mut Builder, Value, Va
     }
     module.edit(id, |func| {
         Builder::rewrite(module, func, |b, inst| {
-            let (Op::ParallelFor(body), args) = (b.func[inst].op.clone(), b.func[inst].args.clone()) else { return None };
+            let (Op::ParallelFor(body), args) = (b.func[inst].op.clone(), b.func[inst].args.clone()) else {
+                return None;
+            };
             // Counting from zero keeps a range that ends near `long.MaxValue` from overflowing.
             let origin = if b.func.range(args[1]).1 > (i64::MAX / 2).into() { args[0] } else { b.zero(Ty::I64) };
-            let (from, to) = if origin == args[0] { (b.zero(Ty::I64), if b.func.bits(origin) == Some(0) { args[1] } else { count(b, args[0], args[1]) }) } else { (args[0], args[1]) };
+            let (from, to) = if origin == args[0] {
+                (b.zero(Ty::I64), if b.func.bits(origin) == Some(0) { args[1] } else { count(b, args[0], args[1]) })
+            } else {
+                (args[0], args[1])
+            };
             let (first, end, step) = share(b, from, to);
             let run = |b: &mut Builder, counter| {
                 let index = b.binary(Binary::Add, origin, counter);
@@ -213,7 +262,9 @@ fn expand_loops(program: &Program, id: FuncId, share: fn(&mut Builder, Value, Va
 /// The other threads wait for loops at the kernel's start, until the first one dismisses them at its end.
 fn fork(module: &Module, func: &mut Function) {
     let loc = module.start_of(func.method);
-    let service = |name: &str, functions| Op::Native(Rc::new(Native { functions, ..Native::new(name, Effects::MEMORY | Effects::CONTEXT) }));
+    let service = |name: &str, functions| {
+        Op::Native(Rc::new(Native { functions, ..Native::new(name, Effects::MEMORY | Effects::CONTEXT) }))
+    };
     move_shared_slots_to_arena(module, func);
     for block in func.block_ids().filter(|&block| func[block].exit.kind == ExitKind::Return).collect::<Vec<_>>() {
         Builder::new(module, func, block, func[block].exit.loc).ins(service("hyb::dismiss", Vec::new()), &[], Ty::VOID);
@@ -233,16 +284,22 @@ fn fork(module: &Module, func: &mut Function) {
 fn move_shared_slots_to_arena(module: &Module, func: &mut Function) {
     let users = Users::new(module, func);
     let slots: indexmap::IndexSet<_> = func.operands().filter(|&value| matches!(func[value].op, Op::Slot(_))).collect();
-    let shared: Vec<_> = slots.into_iter().filter(|&slot| Some(users.trace(slot).usage).is_some_and(|usage| usage.shares || usage.captures)).collect();
+    let shared: Vec<_> = slots
+        .into_iter()
+        .filter(|&slot| Some(users.trace(slot).usage).is_some_and(|usage| usage.shares || usage.captures))
+        .collect();
     for slot in shared {
-        let (Op::Slot(count), ty, loc) = (func[slot].op.clone(), func[slot].ty, module.start_of(func.method)) else { continue };
+        let (Op::Slot(count), ty, loc) = (func[slot].op.clone(), func[slot].ty, module.start_of(func.method)) else {
+            continue;
+        };
         let memory = Builder::insert(module, func, Block::ENTRY, 0, loc, |b| {
             let count = b.constant(Ty::I64, count.into());
             b.ins(Op::Allocate, &[count], ty)
         });
         Builder::rewrite(module, func, |b, inst| {
             (b.func[inst].op == Op::Clear && b.func[inst].args[0] == slot).then(|| {
-                let (zero, bytes) = (b.zero(Ty::U8), b.constant(Ty::U64, (b.types().size(b.pointee(slot)) * count).into()));
+                let (zero, bytes) =
+                    (b.zero(Ty::U8), b.constant(Ty::U64, (b.types().size(b.pointee(slot)) * count).into()));
                 crate::intrinsics::fill_bytes(b, memory, zero, bytes)
             })
         });

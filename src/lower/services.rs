@@ -1,7 +1,9 @@
 //! Faults, printing, allocation and forking become calls to the support code. Each place gets a number, which the host
 //! turns back into an exception or a line of text.
 
-use crate::ir::{Binary, Block, Builder, Effects, Fault, FuncId, Loc, Message, Module, Native, NativeForm, Op, Place, Value};
+use crate::ir::{
+    Binary, Block, Builder, Effects, Fault, FuncId, Loc, Message, Module, Native, NativeForm, Op, Place, Value,
+};
 use crate::program::reachable;
 use crate::types::{Interner, Ty};
 use std::rc::Rc;
@@ -33,9 +35,15 @@ pub fn call_support_code(module: &Module, roots: &[FuncId], recursive: &[FuncId]
             Builder::rewrite(module, func, |b, inst| services.lower(b, inst, bodies.as_deref().unwrap_or_default()));
             if recursive.contains(&id) {
                 Builder::insert(module, func, Block::ENTRY, 0, module.start_of(func.method), |b| {
-                    let text = "The kernel's stack of {} bytes is full; raise HybRunner.StackSize, or recurse less deeply.";
+                    let text =
+                        "The kernel's stack of {} bytes is full; raise HybRunner.StackSize, or recurse less deeply.";
                     let site = services.shortage(b, "InsufficientExecutionStackException", text, Ty::I32);
-                    b.native("hyb::check_stack", Effects::FAULTS | Effects::CONTEXT | Effects::RECURSES, &[site], Ty::VOID);
+                    b.native(
+                        "hyb::check_stack",
+                        Effects::FAULTS | Effects::CONTEXT | Effects::RECURSES,
+                        &[site],
+                        Ty::VOID,
+                    );
                 });
             }
         });
@@ -51,7 +59,10 @@ impl Services<'_> {
 
     /// A site for running out of something, whose one value the support code supplies.
     fn shortage(&self, b: &mut Builder, exception: &str, text: &str, value: Ty) -> Value {
-        let (exception, message) = (self.module.types.system(exception, &[]).unwrap_or(self.module.types.object), Message::with_holes(text, &[value]));
+        let (exception, message) = (
+            self.module.types.system(exception, &[]).unwrap_or(self.module.types.object),
+            Message::with_holes(text, &[value]),
+        );
         self.site(b, Some(Rc::new(Fault { exception, message: message.clone() })), message)
     }
 
@@ -61,28 +72,50 @@ impl Services<'_> {
         let (native, args) = match &data.op {
             Op::Fault(fault) => {
                 let site = self.site(b, Some(fault.clone()), fault.message.clone());
-                let raise = Native { form: NativeForm::Guarded, note: Some(types.display(fault.exception)), ..native("hyb::raise", Effects::NONE) };
+                let raise = Native {
+                    form: NativeForm::Guarded,
+                    note: Some(types.display(fault.exception)),
+                    ..native("hyb::raise", Effects::NONE)
+                };
                 (raise, [&[data.args[0], site], &data.args[1..]].concat())
             }
             Op::Print(message) => {
                 let site = self.site(b, None, message.clone());
-                let values = data.args.iter().map(|&arg| if types.class_of(b.ty(arg)).is_some() { b.convert(arg, types.object_pointer()) } else { arg });
-                (Native { note: message.format(), ..native("hyb::print", Effects::NONE) }, [site].into_iter().chain(values).collect())
+                let values = data.args.iter().map(|&arg| {
+                    if types.class_of(b.ty(arg)).is_some() { b.convert(arg, types.object_pointer()) } else { arg }
+                });
+                (
+                    Native { note: message.format(), ..native("hyb::print", Effects::NONE) },
+                    [site].into_iter().chain(values).collect(),
+                )
             }
             Op::Allocate => {
                 let bytes = b.binary_with(Binary::Mul, data.args[0], types.size(b.pointee(inst)).into());
                 let text = "The kernel's arena has no room for {} more bytes; raise HybRunner.ArenaSize, or keep fewer objects alive.";
                 let site = self.shortage(b, "OutOfMemoryException", text, Ty::I64);
-                let memory = b.ins(Op::Native(Rc::new(native("hyb::allocate", Effects::FAULTS))), &[bytes, site], types.pointer(Ty::VOID));
+                let memory = b.ins(
+                    Op::Native(Rc::new(native("hyb::allocate", Effects::FAULTS))),
+                    &[bytes, site],
+                    types.pointer(Ty::VOID),
+                );
                 return Some(b.convert(memory, data.ty));
             }
             Op::Native(allocate) if &*allocate.name == SHARED_ALLOCATE => {
-                let site = self.shortage(b, "OutOfMemoryException", "The block's shared memory has no room for {} more bytes; ask for more with SetShared.", Ty::I64);
+                let site = self.shortage(
+                    b,
+                    "OutOfMemoryException",
+                    "The block's shared memory has no room for {} more bytes; ask for more with SetShared.",
+                    Ty::I64,
+                );
                 (Native::clone(allocate), [&data.args[..], &[site]].concat())
             }
             Op::ParallelFor(body) => {
-                let job = b.int(bodies.iter().position(|found| found == body).expect("the kernel serves its loops") as i32);
-                (Native { functions: vec![*body], ..native("hyb::fork", Effects::MEMORY | Effects::CONTEXT) }, [&[job], &data.args[..]].concat())
+                let job =
+                    b.int(bodies.iter().position(|found| found == body).expect("the kernel serves its loops") as i32);
+                (
+                    Native { functions: vec![*body], ..native("hyb::fork", Effects::MEMORY | Effects::CONTEXT) },
+                    [&[job], &data.args[..]].concat(),
+                )
             }
             // The library has no lines of its own to report.
             Op::Call(callee) if self.module.user_place(b.loc).is_some() && self.faults_without_a_line(*callee) => {
@@ -97,6 +130,7 @@ impl Services<'_> {
 
     fn faults_without_a_line(&self, callee: FuncId) -> bool {
         let func = self.module.function(callee);
-        self.module.effects_of(callee).any(Effects::FAULTS | Effects::ALLOCATES) && (self.module.types.is_library(func.method.owner) || func.role == Some("dispatch"))
+        self.module.effects_of(callee).any(Effects::FAULTS | Effects::ALLOCATES)
+            && (self.module.types.is_library(func.method.owner) || func.role == Some("dispatch"))
     }
 }

@@ -24,7 +24,10 @@ pub fn lay_out(module: &Module, kernels: &mut [Kernel], diagnostics: &mut Diagno
     let roots: Vec<_> = kernels.iter().map(|kernel| kernel.entry.kernel).collect();
     for func in reachable(module, &roots).into_iter().filter(|id| !roots.contains(id)).map(|id| module.function(id)) {
         for inst in allocations(&func) {
-            let problem = problem!(SharedMemory, "shared memory cannot be allocated behind a recursive, virtual or delegate call; allocate it in the caller and pass the array");
+            let problem = problem!(
+                SharedMemory,
+                "shared memory cannot be allocated behind a recursive, virtual or delegate call; allocate it in the caller and pass the array"
+            );
             diagnostics.push(module.locate(problem, &[func[inst].loc]));
         }
     }
@@ -34,11 +37,13 @@ pub fn lay_out(module: &Module, kernels: &mut [Kernel], diagnostics: &mut Diagno
         if regions.is_empty() {
             continue;
         }
-        let is_sized = |region: &Region| region.allocations.iter().all(|&inst| is_known_at_launch(&source, source[inst].args[0]));
+        let is_sized =
+            |region: &Region| region.allocations.iter().all(|&inst| is_known_at_launch(&source, source[inst].args[0]));
         let (mut sized, others): (Vec<_>, Vec<_>) = regions.into_iter().partition(is_sized);
         // From the strictest alignment down, no region needs padding.
         sized.sort_by_key(|region| std::cmp::Reverse(module.types.shape(region.element).align));
-        kernel.shared_bytes = Some(host_function(module, &source, |b| offsets(b, &source, &sized, Ty::I64)[sized.len()]));
+        kernel.shared_bytes =
+            Some(host_function(module, &source, |b| offsets(b, &source, &sized, Ty::I64)[sized.len()]));
         kernel.has_unsized_shared = !others.is_empty();
         module.edit(kernel.entry.kernel, |func| replace_allocations(module, func, &source, &sized, &others));
     }
@@ -58,8 +63,13 @@ fn find_regions(module: &Module, func: &Function, diagnostics: &mut Diagnostics)
     for inst in allocations(func) {
         let (data, Some(home)) = (&func[inst], homes[inst.index()]) else { continue };
         let trace = users.trace(inst);
-        if loops.iter().any(|found| found.contains(home)) && (trace.usage.captures || trace.is_carried(&graph, &homes, home)) {
-            let problem = problem!(SharedMemory, "each turn of this loop would get the same shared memory, but the array is kept; allocate one large array before the loop");
+        if loops.iter().any(|found| found.contains(home))
+            && (trace.usage.captures || trace.is_carried(&graph, &homes, home))
+        {
+            let problem = problem!(
+                SharedMemory,
+                "each turn of this loop would get the same shared memory, but the array is kept; allocate one large array before the loop"
+            );
             diagnostics.push(module.locate(problem, &[data.loc]));
         }
         // A method that hands its array out must give each caller a different one.
@@ -87,7 +97,8 @@ fn can_hand_out(module: &Module, method: Method) -> bool {
 fn offsets(b: &mut Builder, source: &Function, regions: &[Region], ty: Ty) -> Vec<Value> {
     let (mut offsets, copies) = (vec![b.zero(ty)], &mut FxHashMap::default());
     for region in regions {
-        let mut counts: Vec<_> = region.allocations.iter().map(|&inst| recompute(b, source, source[inst].args[0], copies)).collect();
+        let mut counts: Vec<_> =
+            region.allocations.iter().map(|&inst| recompute(b, source, source[inst].args[0], copies)).collect();
         counts.dedup();
         let least = if counts.iter().any(|&count| b.func.range(count).0 >= 0) { counts[0] } else { b.int(0) };
         let count = counts.into_iter().fold(least, |most, count| {
@@ -103,7 +114,8 @@ fn offsets(b: &mut Builder, source: &Function, regions: &[Region], ty: Ty) -> Ve
 
 fn replace_allocations(module: &Module, func: &mut Function, source: &Function, sized: &[Region], others: &[Region]) {
     let starts = Builder::insert(module, func, Block::ENTRY, 0, Loc::NONE, |b| offsets(b, source, sized, Ty::I32));
-    let states: Vec<_> = others.iter().map(|_| func.add(Op::Slot(2), &[], module.types.pointer(Ty::I32), Loc::NONE)).collect();
+    let states: Vec<_> =
+        others.iter().map(|_| func.add(Op::Slot(2), &[], module.types.pointer(Ty::I32), Loc::NONE)).collect();
     Builder::rewrite(module, func, |b, inst| {
         let holds = |region: &Region| region.allocations.contains(&inst);
         let (offset, element) = match sized.iter().position(holds) {
@@ -113,7 +125,15 @@ fn replace_allocations(module: &Module, func: &mut Function, source: &Function, 
                 let count = b.convert(b.func[inst].args[0], Ty::I64);
                 let bytes = b.binary_with(Binary::Mul, count, b.types().size(others[index].element).into());
                 let effects = Effects::MEMORY | Effects::FAULTS | Effects::CONTEXT | Effects::LANE;
-                (b.native(super::services::SHARED_ALLOCATE, effects, &[states[index], starts[sized.len()], bytes], Ty::I32), others[index].element)
+                (
+                    b.native(
+                        super::services::SHARED_ALLOCATE,
+                        effects,
+                        &[states[index], starts[sized.len()], bytes],
+                        Ty::I32,
+                    ),
+                    others[index].element,
+                )
             }
         };
         let native = Native { type_arguments: vec![element], ..Native::new("hyb::shared", Effects::LANE) };

@@ -42,7 +42,10 @@ pub fn recompute(b: &mut Builder, source: &Function, value: Value, copies: &mut 
 /// A function of a kernel's parameters that gives a `long`.
 pub fn host_function(module: &Module, kernel: &Function, build: impl FnOnce(&mut Builder) -> Value) -> Function {
     let mut func = Function::new(kernel.method, Some("launch"), Ty::I64);
-    kernel.params().iter().for_each(|&param| _ = func.add_param(Block::ENTRY, kernel[param].ty, kernel[param].name.clone()));
+    kernel
+        .params()
+        .iter()
+        .for_each(|&param| _ = func.add_param(Block::ENTRY, kernel[param].ty, kernel[param].name.clone()));
     let b = &mut Builder::new(module, &mut func, Block::ENTRY, Loc::NONE);
     let result = build(b);
     b.ret(result);

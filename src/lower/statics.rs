@@ -24,17 +24,26 @@ pub fn pass_statics(module: &Module, roots: &[FuncId]) -> FxHashMap<FuncId, Vec<
             *by_ref.entry(*field).or_default() |= usage.writes || usage.captures || usage.returns || usage.shares;
             needs.entry(id).or_default().insert(*field);
         }
-        bound.extend(func.insts().filter_map(|inst| if let Op::Lambda(callee) = func[inst].op { Some((callee, func[inst].args.len())) } else { None }));
+        bound.extend(func.insts().filter_map(|inst| {
+            if let Op::Lambda(callee) = func[inst].op { Some((callee, func[inst].args.len())) } else { None }
+        }));
     }
     let mut changed = !needs.is_empty();
     while std::mem::take(&mut changed) {
         for &id in &functions {
             let func = module.function(id);
-            let inherited: Vec<_> = func.insts().flat_map(|inst| func[inst].op.callees()).filter_map(|callee| needs.get(callee)).flatten().copied().collect();
+            let inherited: Vec<_> = func
+                .insts()
+                .flat_map(|inst| func[inst].op.callees())
+                .filter_map(|callee| needs.get(callee))
+                .flatten()
+                .copied()
+                .collect();
             inherited.into_iter().for_each(|field| changed |= needs.entry(id).or_default().insert(field));
         }
     }
-    let describe = |fields: IndexSet<FieldRef>| fields.into_iter().map(|field| Static { field, by_ref: by_ref[&field] }).collect();
+    let describe =
+        |fields: IndexSet<FieldRef>| fields.into_iter().map(|field| Static { field, by_ref: by_ref[&field] }).collect();
     let needs: FxHashMap<FuncId, Vec<Static>> = needs.into_iter().map(|(id, fields)| (id, describe(fields))).collect();
     let affected = functions.iter().filter(|id| needs.contains_key(id));
     affected.clone().for_each(|&id| add_parameters(module, id, bound.get(&id).copied(), &needs));
@@ -49,9 +58,14 @@ fn add_parameters(module: &Module, id: FuncId, position: Option<usize>, needs: &
         let mut params = FxHashMap::default();
         for &Static { field, by_ref } in &needs[&id] {
             let ty = types.repr(types.field_type(field).expect("it was lifted"));
-            let param = func.add_param(Block::ENTRY, if by_ref { types.pointer(ty) } else { ty }, Some(authors_name(&types.field_name(field)).into()));
+            let param = func.add_param(
+                Block::ENTRY,
+                if by_ref { types.pointer(ty) } else { ty },
+                Some(authors_name(&types.field_name(field)).into()),
+            );
             let loc = module.start_of(func.method);
-            let address = if by_ref { param } else { Builder::insert(module, func, Block::ENTRY, 0, loc, |b| b.spill(param)) };
+            let address =
+                if by_ref { param } else { Builder::insert(module, func, Block::ENTRY, 0, loc, |b| b.spill(param)) };
             let old = func.constant(Op::Static(field), types.pointer(ty));
             func.replace(old, address);
             params.insert(field, param);

@@ -1,12 +1,12 @@
 //! One assembly's tables, row by row.
 
+use super::Token;
 use super::attribute::Attribute;
 use super::il::Body;
 use super::image::Image;
 use super::pdb::Pdb;
 use super::reader::Reader;
 use super::signature::{MethodSig, Sig};
-use super::Token;
 use crate::diag::{Problem, Result};
 use crate::refuse;
 use dotnetdll::binary::metadata::{index, table::Tables};
@@ -188,7 +188,15 @@ impl Assembly {
             Ok(pdb) => (pdb, None),
             Err(problem) => (None, Some(problem)),
         };
-        Ok(Assembly { path: path.to_owned(), is_framework, pdb, pdb_problem, image, tables, top_level: OnceCell::new() })
+        Ok(Assembly {
+            path: path.to_owned(),
+            is_framework,
+            pdb,
+            pdb_problem,
+            image,
+            tables,
+            top_level: OnceCell::new(),
+        })
     }
 
     fn string(&self, index: index::String) -> &str {

@@ -120,7 +120,9 @@ fn read_value(reader: &mut Reader, shape: &Shape, depth: u32) -> Result<Argument
         Shape::Boxed => read_shape(reader, 0).and_then(|shape| read_value(reader, &shape, depth + 1)),
         Shape::List(element) => match reader.u32()? {
             u32::MAX => Ok(Argument::Null),
-            count => (0..count).map(|_| read_value(reader, element, depth + 1)).collect::<Result<_>>().map(Argument::List),
+            count => {
+                (0..count).map(|_| read_value(reader, element, depth + 1)).collect::<Result<_>>().map(Argument::List)
+            }
         },
     }
 }

@@ -64,14 +64,24 @@ pub enum Il {
     VirtualMethodAddress(Token),
     Return,
     Jump(u32),
-    BranchIf { truth: bool, target: u32 },
-    BranchCompare { condition: Condition, un: bool, target: u32 },
+    BranchIf {
+        truth: bool,
+        target: u32,
+    },
+    BranchCompare {
+        condition: Condition,
+        un: bool,
+        target: u32,
+    },
     Switch(Box<[u32]>),
     Leave(u32),
     EndFinally,
     Throw,
     Binary(Operator, Overflow),
-    Compare { condition: Condition, un: bool },
+    Compare {
+        condition: Condition,
+        un: bool,
+    },
     Negate,
     Not,
     Convert(Primitive, Overflow),
@@ -167,7 +177,8 @@ fn read_clauses(reader: &mut Reader) -> Result<Vec<Clause>> {
     reader.position = reader.position.next_multiple_of(4);
     let header = reader.u32()?;
     let fat = header & 0x40 != 0;
-    let (count, offset_size, length_size) = if fat { ((header >> 8) / 24, 4, 4) } else { ((header >> 8 & 255) / 12, 2, 1) };
+    let (count, offset_size, length_size) =
+        if fat { ((header >> 8) / 24, 4, 4) } else { ((header >> 8 & 255) / 12, 2, 1) };
     let read = |reader: &mut Reader| {
         let kind = match reader.uint(offset_size)? {
             2 => ClauseKind::Finally,
@@ -207,7 +218,8 @@ fn read_operation(code: &mut Reader, opcode: usize) -> Result<Il> {
     use Primitive::*;
     const LOADS: [Primitive; 10] = [I8, U8, I16, U16, I32, U32, I64, NInt, F32, F64];
     const STORES: [Primitive; 6] = [I8, I16, I32, I64, F32, F64];
-    const OPERATORS: [Operator; 13] = [Add, Sub, Mul, Div, DivUnsigned, Rem, RemUnsigned, And, Or, Xor, Shl, Shr, ShrUnsigned];
+    const OPERATORS: [Operator; 13] =
+        [Add, Sub, Mul, Div, DivUnsigned, Rem, RemUnsigned, And, Or, Xor, Shl, Shr, ShrUnsigned];
     const VARIABLES: [fn(u32) -> Il; 6] =
         [Il::LoadArgument, Il::ArgumentAddress, Il::StoreArgument, Il::LoadLocal, Il::LocalAddress, Il::StoreLocal];
     const FIELDS: [fn(Token) -> Il; 7] = [
@@ -245,14 +257,18 @@ fn read_operation(code: &mut Reader, opcode: usize) -> Result<Il> {
         0x45 => {
             let count = code.u32()? as usize;
             let (steps, _) = code.take(count.saturating_mul(4))?.as_chunks();
-            Il::Switch(steps.iter().map(|&step| (code.position as u32).wrapping_add(u32::from_le_bytes(step))).collect())
+            Il::Switch(
+                steps.iter().map(|&step| (code.position as u32).wrapping_add(u32::from_le_bytes(step))).collect(),
+            )
         }
         0x46..=0x50 => Il::LoadIndirect(LOADS.get(opcode - 0x46).copied()),
         0x51 => Il::StoreIndirect(None),
         0x52..=0x57 => Il::StoreIndirect(Some(STORES[opcode - 0x52])),
         0xDF => Il::StoreIndirect(Some(NInt)),
         0x58..=0x64 => Il::Binary(OPERATORS[opcode - 0x58], Overflow::Wrap),
-        0xD6..=0xDB => Il::Binary([Add, Mul, Sub][(opcode - 0xD6) / 2], [Overflow::Signed, Overflow::Unsigned][opcode % 2]),
+        0xD6..=0xDB => {
+            Il::Binary([Add, Mul, Sub][(opcode - 0xD6) / 2], [Overflow::Signed, Overflow::Unsigned][opcode % 2])
+        }
         0x65 => Il::Negate,
         0x66 => Il::Not,
         0x67..=0x6E => Il::Convert([I8, I16, I32, I64, F32, F64, U32, U64][opcode - 0x67], Overflow::Wrap),
@@ -260,7 +276,9 @@ fn read_operation(code: &mut Reader, opcode: usize) -> Result<Il> {
         0xE0 => Il::Convert(NUInt, Overflow::Wrap),
         0xB3..=0xBA => Il::Convert([I8, U8, I16, U16, I32, U32, I64, U64][opcode - 0xB3], Overflow::Signed),
         0xD4 | 0xD5 => Il::Convert([NInt, NUInt][opcode - 0xD4], Overflow::Signed),
-        0x82..=0x8B => Il::Convert([I8, I16, I32, I64, U8, U16, U32, U64, NInt, NUInt][opcode - 0x82], Overflow::Unsigned),
+        0x82..=0x8B => {
+            Il::Convert([I8, I16, I32, I64, U8, U16, U32, U64, NInt, NUInt][opcode - 0x82], Overflow::Unsigned)
+        }
         0x76 => Il::ConvertUnsignedToFloat,
         0x6F => Il::CallVirtual(token()?),
         0x70 => Il::CopyObject(token()?),

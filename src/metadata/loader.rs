@@ -51,7 +51,8 @@ impl Loader {
                 Ok((Some(twin), assembly)) if inputs[twin].mvid() == assembly.mvid() => {}
                 Ok((Some(twin), assembly)) => {
                     let (name, other) = (assembly.name(), inputs[twin].path.display());
-                    let problem = problem!(NotAnAssembly, "'{other}' is another build of '{name}'; pass only one of them");
+                    let problem =
+                        problem!(NotAnAssembly, "'{other}' is another build of '{name}'; pass only one of them");
                     errors.push(problem.at(Span::file(path)));
                 }
                 Err(problem) => errors.push(problem.at(Span::file(path))),
@@ -68,8 +69,13 @@ impl Loader {
         // A self-contained application carries its own framework.
         let own_framework = folders.iter().find(|folder| folder.join(format!("{CORE}.dll")).is_file()).cloned();
         let framework = own_framework.or_else(|| find_framework(dotnet_roots, wanted));
-        let mut loader =
-            Loader { assemblies: RefCell::default(), by_name: RefCell::default(), inputs: Vec::new(), folders, framework };
+        let mut loader = Loader {
+            assemblies: RefCell::default(),
+            by_name: RefCell::default(),
+            inputs: Vec::new(),
+            folders,
+            framework,
+        };
         for assembly in inputs {
             let name = assembly.name().to_lowercase();
             let id = loader.add(assembly);
@@ -139,12 +145,19 @@ impl Loader {
     }
 
     fn load(&self, name: &str) -> Result<AssemblyId> {
-        let beside = || self.folders.iter().map(|folder| folder.join(format!("{name}.dll"))).find(|path| path.is_file());
+        let beside =
+            || self.folders.iter().map(|folder| folder.join(format!("{name}.dll"))).find(|path| path.is_file());
         let found = self.in_framework(name).map(|path| (path, true)).or_else(|| Some((beside()?, false)));
         let Some((path, is_framework)) = found.filter(|_| !name.contains(['/', '\\'])) else {
-            refuse!(MissingReference, "the assembly '{name}' was not found; add it to --dll-fullpaths, or copy it beside one of them");
+            refuse!(
+                MissingReference,
+                "the assembly '{name}' was not found; add it to --dll-fullpaths, or copy it beside one of them"
+            );
         };
-        let named = |problem: Problem| Problem { message: format!("{}: {}", path.display(), problem.message).into(), ..problem };
+        let named = |problem: Problem| Problem {
+            message: format!("{}: {}", path.display(), problem.message).into(),
+            ..problem
+        };
         Ok(self.add(read(&path, is_framework || name == "FSharp.Core").map_err(named)?))
     }
 }
@@ -155,7 +168,8 @@ fn find_framework(roots: &[PathBuf], wanted: Option<u16>) -> Option<PathBuf> {
     for root in roots {
         for entry in std::fs::read_dir(root.join("shared/Microsoft.NETCore.App")).into_iter().flatten().flatten() {
             let name = entry.file_name();
-            let version: Vec<u16> = name.to_string_lossy().split(['.', '-']).map_while(|part| part.parse().ok()).collect();
+            let version: Vec<u16> =
+                name.to_string_lossy().split(['.', '-']).map_while(|part| part.parse().ok()).collect();
             if version.first().is_some_and(|&major| Some(major) >= wanted) {
                 found.push((version, entry.path()));
             }

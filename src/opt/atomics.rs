@@ -15,7 +15,10 @@ pub fn as_native(b: &mut Builder, world: &dyn World, callee: &Function, args: &[
     let ([block], [.., left, right]) = (&operator.blocks[..], operator.params()) else { return None };
     let result = block.exit.value.filter(|&result| block.insts == [result])?;
     let ty = b.ty(operand);
-    if ![[*left, *right], [*right, *left]].iter().any(|order| *order == operator[result].args[..]) || ty.primitive().is_none() || ty.bits() < 32 {
+    if ![[*left, *right], [*right, *left]].iter().any(|order| *order == operator[result].args[..])
+        || ty.primitive().is_none()
+        || ty.bits() < 32
+    {
         return None;
     }
     let name = match &operator[result].op {

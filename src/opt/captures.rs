@@ -27,15 +27,20 @@ pub fn specialize(b: &mut Builder, world: &dyn World, inst: Value) -> Option<Val
         let data = b.func[capture].clone();
         if uses[param.index()] == 0 {
             changed = true;
-        } else if data.op.is_constant() || data.op == Op::Aggregate && data.ty == Ty::DELEGATE || b.func.uncast(capture) != capture {
+        } else if data.op.is_constant()
+            || data.op == Op::Aggregate && data.ty == Ty::DELEGATE
+            || b.func.uncast(capture) != capture
+        {
             let parts: Vec<_> = data.args.iter().map(|&part| pass(&mut body, &mut operands, b, part, None)).collect();
-            let value = Builder::insert(b.module, &mut body, Block::ENTRY, 0, loc, |inner| inner.ins(data.op, &parts, data.ty));
+            let value =
+                Builder::insert(b.module, &mut body, Block::ENTRY, 0, loc, |inner| inner.ins(data.op, &parts, data.ty));
             body.replace(param, value);
             changed = true;
         } else {
             for (field, addresses) in unwritten_fields(b, world, id, param, capture) {
                 let address = b.field_address(capture, field);
-                let (value, name) = (b.load(address), authors_name(&b.types().field(field).name).replace("this", "self"));
+                let (value, name) =
+                    (b.load(address), authors_name(&b.types().field(field).name).replace("this", "self"));
                 let value = pass(&mut body, &mut operands, b, value, Some(name.into()));
                 let slot = Builder::insert(b.module, &mut body, Block::ENTRY, 0, loc, |inner| inner.spill(value));
                 addresses.into_iter().for_each(|address| body.replace(address, slot));
@@ -58,7 +63,13 @@ pub fn specialize(b: &mut Builder, world: &dyn World, inst: Value) -> Option<Val
 }
 
 /// The fields of a closure made here that the body reads and that nothing writes while it runs, with their addresses.
-fn unwritten_fields(b: &Builder, world: &dyn World, id: crate::ir::FuncId, param: Value, closure: Value) -> Vec<(Field, Vec<Value>)> {
+fn unwritten_fields(
+    b: &Builder,
+    world: &dyn World,
+    id: crate::ir::FuncId,
+    param: Value,
+    closure: Value,
+) -> Vec<(Field, Vec<Value>)> {
     let is_closure = b.types().class_of(b.ty(closure)).is_some_and(|class| b.types().is_generated(class));
     if !is_closure || !matches!(b.func[closure].op, Op::Allocate | Op::Slot(_)) {
         return Vec::new();
@@ -89,7 +100,9 @@ pub fn forward_stable_fields(module: &Module, world: &dyn World, func: &mut Func
         for user in users.of(address).filter(|_| world.is_stable(field)) {
             match user.map(|(inst, position)| (inst, &func[inst].op, position)) {
                 Some((load, Op::Load(_), _)) => loads.push((field, load)),
-                Some((store, Op::Store(_), 0)) => _ = stores.entry(field).and_modify(|only| *only = None).or_insert(Some(store)),
+                Some((store, Op::Store(_), 0)) => {
+                    _ = stores.entry(field).and_modify(|only| *only = None).or_insert(Some(store))
+                }
                 _ => _ = stores.insert(field, None),
             }
         }
@@ -102,7 +115,11 @@ pub fn forward_stable_fields(module: &Module, world: &dyn World, func: &mut Func
         let (Some(store_block), Some(load_block)) = (homes[store.index()], homes[load.index()]) else { continue };
         let [stored_to, loaded_from] = [store, load].map(|inst| func.base(func[inst].args[0]));
         let position = |inst| func[load_block].insts.iter().position(|&found| found == inst);
-        if stored_to == loaded_from && func[stored_to].op == Op::Allocate && graph.dominates(store_block, load_block) && position(store) < position(load) {
+        if stored_to == loaded_from
+            && func[stored_to].op == Op::Allocate
+            && graph.dominates(store_block, load_block)
+            && position(store) < position(load)
+        {
             func.replace(load, func[store].args[1]);
             changed = true;
         }

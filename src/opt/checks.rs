@@ -24,7 +24,9 @@ pub fn remove_repeated_checks(func: &mut Function) {
                 scope.extend(is_new.then_some(args[0]));
                 return is_new;
             }
-            if data.op.own_effects() == Effects::NONE && data.op.callees().is_empty() || matches!(data.op, Op::Register(..)) {
+            if data.op.own_effects() == Effects::NONE && data.op.callees().is_empty()
+                || matches!(data.op, Op::Register(..))
+            {
                 numbers[inst.index()] = *known.entry((data.op.clone(), args, data.ty)).or_insert(inst);
             }
             true

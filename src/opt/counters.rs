@@ -17,19 +17,34 @@ pub fn prove_counters(module: &Module, func: &mut Function) {
     for found in graph.loops() {
         let Some(test) = find_test(func, &graph, &found) else { continue };
         let position = func[found.header].params.iter().position(|&param| param == test.counter).unwrap_or(0);
-        let edges = found.latches.iter().flat_map(|&latch| &func[latch].exit.edges).filter(|edge| edge.to == found.header);
+        let edges =
+            found.latches.iter().flat_map(|&latch| &func[latch].exit.edges).filter(|edge| edge.to == found.header);
         for next in edges.map(|edge| edge.args[position]).collect::<Vec<_>>() {
             let (ty, args) = (func[next].ty, func[next].args.clone());
             let step = match (&func[next].op, &args[..]) {
-                (Op::Binary(Binary::Add), &[a, b]) if a == test.counter || b == test.counter => if a == test.counter { b } else { a },
-                (Op::Binary(Binary::Sub), &[a, b]) if a == test.counter && func.range(b).0 > 0 && func.bits(b).is_some() => {
+                (Op::Binary(Binary::Add), &[a, b]) if a == test.counter || b == test.counter => {
+                    if a == test.counter {
+                        b
+                    } else {
+                        a
+                    }
+                }
+                (Op::Binary(Binary::Sub), &[a, b])
+                    if a == test.counter && func.range(b).0 > 0 && func.bits(b).is_some() =>
+                {
                     func.constant(Op::Const(eval::normalize(ty, func.bits(b).unwrap_or(0).wrapping_neg())), ty)
                 }
                 _ => continue,
             };
             let is_tested = homes[next.index()].is_some_and(|home| graph.dominates(test.body, home));
-            let is_invariant = homes[test.bound.index()].is_none_or(|home| !found.contains(home)) || matches!(func[test.bound].op, Op::Extract(_)) && func[func[test.bound].args[0]].op == Op::Param && !func[found.header].params.contains(&func[test.bound].args[0]);
-            if is_tested && (stays_in_range(func, &test, step) || is_invariant && would_index_out_of_range(module, func, &test, next)) {
+            let is_invariant = homes[test.bound.index()].is_none_or(|home| !found.contains(home))
+                || matches!(func[test.bound].op, Op::Extract(_))
+                    && func[func[test.bound].args[0]].op == Op::Param
+                    && !func[found.header].params.contains(&func[test.bound].args[0]);
+            if is_tested
+                && (stays_in_range(func, &test, step)
+                    || is_invariant && would_index_out_of_range(module, func, &test, next))
+            {
                 (func[next].op, func[next].args) = (Op::Binary(Binary::AddExact), [test.counter, step][..].into());
             }
         }
@@ -40,7 +55,8 @@ fn find_test(func: &Function, graph: &Graph, found: &Loop) -> Option<Test> {
     let exit = &func[found.header].exit;
     let condition = &func[exit.value.filter(|_| exit.kind == ExitKind::Branch)?];
     let (&Op::Compare(op), &[left, right]) = (&condition.op, &condition.args[..]) else { return None };
-    let (op, body) = if found.contains(exit.edges[0].to) { (op, exit.edges[0].to) } else { (op.negated(), exit.edges[1].to) };
+    let (op, body) =
+        if found.contains(exit.edges[0].to) { (op, exit.edges[0].to) } else { (op.negated(), exit.edges[1].to) };
     let is_counter = |value| func[found.header].params.contains(&value) && func[value].ty.is_signed();
     let (counter, op, bound) = if is_counter(left) { (left, op, right) } else { (right, op.swapped(), left) };
     (is_counter(counter) && graph.preds(body).len() == 1).then_some(Test { counter, op, bound, body })
@@ -63,9 +79,14 @@ fn would_index_out_of_range(module: &Module, func: &Function, test: &Test, next:
             address = func[address].args[0];
         }
         let (Op::Index, &[data, index]) = (&func[address].op, &func[address].args[..]) else { return false };
-        index == test.counter && func[data].op == Op::Extract(0) && module.types.as_array(func[func[data].args[0]].ty).is_some()
+        index == test.counter
+            && func[data].op == Op::Extract(0)
+            && module.types.as_array(func[func[data].args[0]].ty).is_some()
     };
     let accesses = |&inst: &Value| matches!(func[inst].op, Op::Load(_) | Op::Store(_)) && indexes(func[inst].args[0]);
     let only_counts = func.insts().all(|inst| !func[inst].args.contains(&next));
-    !module.options.checked && matches!(test.op, Compare::Lt | Compare::Le) && func[test.body].insts.iter().any(accesses) && only_counts
+    !module.options.checked
+        && matches!(test.op, Compare::Lt | Compare::Le)
+        && func[test.body].insts.iter().any(accesses)
+        && only_counts
 }

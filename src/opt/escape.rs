@@ -37,14 +37,23 @@ pub fn move_to_stack(module: &Module, func: &mut Function) -> bool {
             return (!usage.reads && trace.params.is_empty()).then_some(Fate::Unused);
         }
         let own = module.types.pointee(func[inst].ty)?;
-        let bytes = func.bits(func[inst].args[0])?.checked_mul(module.types.size(own).into()).filter(|&bytes| bytes <= MAX_STACK_BYTES)?;
+        let bytes = func
+            .bits(func[inst].args[0])?
+            .checked_mul(module.types.size(own).into())
+            .filter(|&bytes| bytes <= MAX_STACK_BYTES)?;
         // `stackalloc` gives bytes; the casts tell what they are for.
         let casts = users.of(inst).flatten().filter(|&(user, _)| own == Ty::U8 && func[user].op == Op::Convert);
-        let viewed = casts.filter_map(|(cast, _)| module.types.pointee(func[cast].ty)).filter(|&ty| ty != Ty::VOID && module.types.layout(ty).is_ok());
+        let viewed = casts
+            .filter_map(|(cast, _)| module.types.pointee(func[cast].ty))
+            .filter(|&ty| ty != Ty::VOID && module.types.layout(ty).is_ok());
         let element = viewed.max_by_key(|&ty| module.types.shape(ty).align).unwrap_or(own);
         Some(Fate::Slot(element, (bytes as u32).div_ceil(module.types.size(element)).max(1)))
     };
-    let fates: FxHashMap<Value, Fate> = func.insts().filter(|&inst| func[inst].op == Op::Allocate).filter_map(|inst| Some((inst, fate(inst)?))).collect();
+    let fates: FxHashMap<Value, Fate> = func
+        .insts()
+        .filter(|&inst| func[inst].op == Op::Allocate)
+        .filter_map(|inst| Some((inst, fate(inst)?)))
+        .collect();
     drop(users);
     !fates.is_empty()
         && Builder::rewrite(module, func, |b, inst| match (&b.func[inst].op, fates.get(&inst)) {
@@ -54,7 +63,9 @@ pub fn move_to_stack(module: &Module, func: &mut Function) -> bool {
                 b.ins(Op::Clear, &[slot], Ty::VOID);
                 Some(b.convert(slot, b.ty(inst)))
             }
-            (Op::Store(_), _) if matches!(fates.get(&b.func.base(b.func[inst].args[0])), Some(Fate::Unused)) => Some(b.nothing()),
+            (Op::Store(_), _) if matches!(fates.get(&b.func.base(b.func[inst].args[0])), Some(Fate::Unused)) => {
+                Some(b.nothing())
+            }
             _ => None,
         })
 }

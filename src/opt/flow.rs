@@ -46,17 +46,31 @@ fn merge(func: &mut Function) -> bool {
 /// Debug builds spell `&&`, and how a `finally` picks where to go on.
 fn thread(func: &mut Function) -> bool {
     let (uses, incoming) = (func.use_counts(), incoming(func));
-    let is_passage: Vec<bool> = func.block_ids().map(|block| {
-        let data = &func[block];
-        let is_loop_head = incoming[block.index()].iter().any(|&(from, _)| from >= block);
-        let tests_only = match data.insts[..] {
-            [] => true,
-            [test] => matches!(func[test].op, Op::Compare(_)) && data.exit.value == Some(test) && uses[test.index()] == 1,
-            _ => false,
-        };
-        let local_uses = |param: Value| data.exit.operands().chain(data.insts.iter().flat_map(|&inst| func[inst].args.clone())).filter(|&used| used == param).count();
-        !is_loop_head && tests_only && !data.exit.edges.is_empty() && data.params.iter().all(|&param| uses[param.index()] as usize == local_uses(param))
-    }).collect();
+    let is_passage: Vec<bool> = func
+        .block_ids()
+        .map(|block| {
+            let data = &func[block];
+            let is_loop_head = incoming[block.index()].iter().any(|&(from, _)| from >= block);
+            let tests_only = match data.insts[..] {
+                [] => true,
+                [test] => {
+                    matches!(func[test].op, Op::Compare(_)) && data.exit.value == Some(test) && uses[test.index()] == 1
+                }
+                _ => false,
+            };
+            let local_uses = |param: Value| {
+                data.exit
+                    .operands()
+                    .chain(data.insts.iter().flat_map(|&inst| func[inst].args.clone()))
+                    .filter(|&used| used == param)
+                    .count()
+            };
+            !is_loop_head
+                && tests_only
+                && !data.exit.edges.is_empty()
+                && data.params.iter().all(|&param| uses[param.index()] as usize == local_uses(param))
+        })
+        .collect();
     let mut changed = false;
     // Backwards, so that the edges of a passage have been sent on before it is passed.
     for block in func.block_ids().collect::<Vec<_>>().into_iter().rev() {
@@ -73,12 +87,15 @@ fn thread(func: &mut Function) -> bool {
 
 fn pass_through(func: &Function, edge: &Edge) -> Option<Edge> {
     let block = &func[edge.to];
-    let bound = |value: Value| block.params.iter().position(|&param| param == value).map_or(value, |position| edge.args[position]);
+    let bound = |value: Value| {
+        block.params.iter().position(|&param| param == value).map_or(value, |position| edge.args[position])
+    };
     let bits = match (block.exit.value, &block.insts[..]) {
         (None, _) => 0,
         (Some(value), []) => func.bits(bound(value))?,
         (Some(test), _) => {
-            let operands: Option<Vec<_>> = func[test].args.iter().map(|&arg| Some((func[arg].ty, func.bits(bound(arg))?))).collect();
+            let operands: Option<Vec<_>> =
+                func[test].args.iter().map(|&arg| Some((func[arg].ty, func.bits(bound(arg))?))).collect();
             eval::evaluate(&func[test].op, func[test].ty, &operands?)?
         }
     };

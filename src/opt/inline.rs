@@ -19,7 +19,8 @@ struct Inliner<'a, 'b> {
 pub fn inline(b: &mut Builder, callee: &Function, args: &[Value]) -> Value {
     let (call, keeps_names) = (b.loc, !b.types().is_library(callee.method.owner));
     let values = callee.params().iter().copied().zip(args.iter().copied()).collect();
-    let mut inliner = Inliner { b, callee, call, values, locs: FxHashMap::default(), names: FxHashMap::default(), keeps_names };
+    let mut inliner =
+        Inliner { b, callee, call, values, locs: FxHashMap::default(), names: FxHashMap::default(), keeps_names };
     inliner.copy_slots();
     let result = inliner.copy_blocks();
     b.loc = call;
@@ -29,7 +30,8 @@ pub fn inline(b: &mut Builder, callee: &Function, args: &[Value]) -> Value {
 impl Inliner<'_, '_> {
     fn copy_slots(&mut self) {
         let callee = self.callee;
-        let mut cleared: FxHashSet<Value> = callee.insts().filter(|&inst| callee[inst].op == Op::Clear).map(|inst| callee[inst].args[0]).collect();
+        let mut cleared: FxHashSet<Value> =
+            callee.insts().filter(|&inst| callee[inst].op == Op::Clear).map(|inst| callee[inst].args[0]).collect();
         for slot in callee.operands().filter(|&value| matches!(callee[value].op, Op::Slot(_))) {
             let copy = self.value(slot);
             if cleared.insert(slot) {
@@ -60,12 +62,19 @@ impl Inliner<'_, '_> {
             self.b.func[self.b.block].exit = if exit.kind == ExitKind::Return {
                 Exit::jump(*after.get_or_insert_with(|| self.b.func.add_block()), Vec::from_iter(value), loc)
             } else {
-                let edges = exit.edges.iter().map(|edge| Edge { to: blocks[edge.to.index()], args: edge.args.iter().map(|&arg| self.value(arg)).collect() });
+                let edges = exit.edges.iter().map(|edge| Edge {
+                    to: blocks[edge.to.index()],
+                    args: edge.args.iter().map(|&arg| self.value(arg)).collect(),
+                });
                 Exit { kind: exit.kind.clone(), value, edges: edges.collect(), loc }
             };
         }
         self.b.block = after.unwrap_or_else(|| self.b.func.add_block());
-        if callee.result == Ty::VOID { self.b.nothing() } else { self.b.func.add_param(self.b.block, callee.result, None) }
+        if callee.result == Ty::VOID {
+            self.b.nothing()
+        } else {
+            self.b.func.add_param(self.b.block, callee.result, None)
+        }
     }
 
     fn copy_inst(&mut self, inst: Value) {

@@ -41,7 +41,8 @@ pub fn optimize(module: &Module, world: &dyn World, func: &mut Function) {
         // Callees are followed only now, when the branches that this instantiation never takes are gone.
         let mut changed = resolve::resolve_calls(module, world, func);
         verify(module, func, "resolving calls");
-        changed = changed || escape::move_to_stack(module, func) || captures::forward_stable_fields(module, world, func);
+        changed =
+            changed || escape::move_to_stack(module, func) || captures::forward_stable_fields(module, world, func);
         verify(module, func, "escape analysis");
         if !changed {
             return;

@@ -67,15 +67,20 @@ fn slot_size(types: &Types, func: &Function, slot: Value) -> u32 {
 /// The slots that qualify, with their uses.
 fn find_uses(types: &Types, func: &Function) -> BTreeMap<Value, Vec<Use>> {
     let slot_of = |value: Value| Some(func.base(value)).filter(|&base| matches!(func[base].op, Op::Slot(_)));
-    let mut lost: FxHashSet<Value> = func.blocks.iter().flat_map(|block| block.exit.operands()).filter_map(slot_of).collect();
+    let mut lost: FxHashSet<Value> =
+        func.blocks.iter().flat_map(|block| block.exit.operands()).filter_map(slot_of).collect();
     let mut found: BTreeMap<Value, Vec<Use>> = BTreeMap::new();
     for inst in func.insts() {
         let data = &func[inst];
-        for (position, slot) in data.args.iter().enumerate().filter_map(|(position, &arg)| Some((position, slot_of(arg)?))) {
+        for (position, slot) in
+            data.args.iter().enumerate().filter_map(|(position, &arg)| Some((position, slot_of(arg)?)))
+        {
             let (kind, ty) = match (&data.op, position) {
                 (Op::Convert | Op::FieldAddress(_) | Op::Index, 0) if types.pointee(data.ty).is_some() => continue,
                 (Op::Load(_), _) => (Kind::Load, data.ty),
-                (Op::Store(_), 0) => (if func.bits(data.args[1]) == Some(0) { Kind::Zero } else { Kind::Store }, func[data.args[1]].ty),
+                (Op::Store(_), 0) => {
+                    (if func.bits(data.args[1]) == Some(0) { Kind::Zero } else { Kind::Store }, func[data.args[1]].ty)
+                }
                 (Op::Clear, _) => (Kind::Zero, Ty::VOID),
                 _ => {
                     lost.insert(slot);
@@ -84,8 +89,13 @@ fn find_uses(types: &Types, func: &Function) -> BTreeMap<Value, Vec<Use>> {
             };
             let whole = slot_size(types, func, slot);
             let size = if data.op == Op::Clear { whole } else { types.size(ty) };
-            match func.constant_offset(types, data.args[0]).filter(|&(_, offset)| offset >= 0 && offset <= i64::from(whole) - i64::from(size)) {
-                Some((_, offset)) => found.entry(slot).or_default().push(Use { inst, slot, kind, offset: offset as u32, size, ty }),
+            match func
+                .constant_offset(types, data.args[0])
+                .filter(|&(_, offset)| offset >= 0 && offset <= i64::from(whole) - i64::from(size))
+            {
+                Some((_, offset)) => {
+                    found.entry(slot).or_default().push(Use { inst, slot, kind, offset: offset as u32, size, ty })
+                }
                 None => _ = lost.insert(slot),
             }
         }
@@ -106,7 +116,12 @@ fn plan(types: &Types, func: &Function, slot: Value, uses: &[Use], variables: &m
         return Some(Plan { is_whole: true, pieces: [(0, variables.len() - 1)].into() });
     }
     // A struct that the author fills in field by field reads best that way, and nvcc takes it apart itself.
-    if name.is_some() && matches!(types.kind(ty), TyKind::Named(..)) && !types.is_library(ty) && !types.holds_pointers(ty) && !types.is_generated(ty) {
+    if name.is_some()
+        && matches!(types.kind(ty), TyKind::Named(..))
+        && !types.is_library(ty)
+        && !types.holds_pointers(ty)
+        && !types.is_generated(ty)
+    {
         return None;
     }
     let mut pieces = BTreeMap::new();
@@ -119,7 +134,10 @@ fn plan(types: &Types, func: &Function, slot: Value, uses: &[Use], variables: &m
         }
     }
     let cuts = |at: u32| pieces.range(..at).next_back().is_some_and(|(&start, &ty)| start + types.size(ty) > at);
-    if pieces.len() > MAX_PIECES || pieces.keys().any(|&offset| cuts(offset)) || uses.iter().any(|found| cuts(found.offset) || cuts(found.offset + found.size)) {
+    if pieces.len() > MAX_PIECES
+        || pieces.keys().any(|&offset| cuts(offset))
+        || uses.iter().any(|found| cuts(found.offset) || cuts(found.offset + found.size))
+    {
         return None;
     }
     let variable = |(offset, leaf): (u32, Ty)| {
@@ -155,7 +173,12 @@ fn path_to(types: &Types, whole: Ty, offset: u32, part: Ty) -> Option<Vec<u32>> 
 fn piece_name(types: &Types, prefix: Option<&str>, ty: Ty, offset: u32) -> Option<Name> {
     let layout = types.shape(ty);
     let is_generated = types.is_generated(types.imaged(ty).unwrap_or(ty));
-    let Some(field) = layout.fields.iter().rfind(|field| field.offset <= offset).filter(|_| can_split(types, ty) || layout.base.is_some()) else {
+    let Some(field) = layout
+        .fields
+        .iter()
+        .rfind(|field| field.offset <= offset)
+        .filter(|_| can_split(types, ty) || layout.base.is_some())
+    else {
         return match layout.base {
             Some(base) => piece_name(types, prefix, base, offset),
             None => prefix.map(Name::from),
@@ -199,7 +222,9 @@ impl Promoter<'_> {
             }
         }
         let (frontiers, mut params) = (graph.frontiers(), vec![Vec::new(); func.blocks.len()]);
-        for (variable, mut work) in definitions.into_iter().enumerate().filter(|&(variable, _)| crosses_blocks[variable]) {
+        for (variable, mut work) in
+            definitions.into_iter().enumerate().filter(|&(variable, _)| crosses_blocks[variable])
+        {
             while let Some(block) = work.pop() {
                 for &join in &frontiers[block.index()] {
                     if params[join.index()].last() != Some(&variable) {
@@ -252,7 +277,10 @@ impl Promoter<'_> {
                 b.func.replace(found.inst, value);
             }
             Kind::Store => self.write(b, found.slot, found.offset, b.func[found.inst].args[1]),
-            Kind::Zero => self.touched(&found).into_iter().for_each(|variable| self.set(variable, b.zero(self.variables[variable].ty))),
+            Kind::Zero => self
+                .touched(&found)
+                .into_iter()
+                .for_each(|variable| self.set(variable, b.zero(self.variables[variable].ty))),
         }
     }
 
@@ -263,7 +291,13 @@ impl Promoter<'_> {
             let path = path_to(self.types, b.ty(whole), offset, ty).expect("the plan found a path");
             path.into_iter().fold(whole, |value, field| b.extract(value, field))
         } else if can_split(self.types, ty) {
-            let fields: Vec<_> = self.types.shape(ty).fields.iter().map(|field| self.read(b, slot, offset + field.offset, field.ty)).collect();
+            let fields: Vec<_> = self
+                .types
+                .shape(ty)
+                .fields
+                .iter()
+                .map(|field| self.read(b, slot, offset + field.offset, field.ty))
+                .collect();
             b.ins(Op::Aggregate, &fields, ty)
         } else {
             b.reinterpret(self.current[plan.pieces[&offset]], ty)

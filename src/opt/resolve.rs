@@ -16,30 +16,34 @@ const LARGE: usize = 1500;
 pub fn resolve_calls(module: &Module, world: &dyn World, func: &mut Function) -> bool {
     let mut changed = bind_statics(module, world, func);
     // Loads of the new constants fold first, since they may decide what is called.
-    changed = changed || Builder::rewrite(module, func, |b, inst| {
-        let (op, args, ty) = (b.func[inst].op.clone(), b.func[inst].args.clone(), b.ty(inst));
-        let result = match op {
-            Op::Call(callee) => {
-                let body = world.body(callee)?;
-                if let Some(atomic) = super::atomics::as_native(b, world, &body, &args) {
-                    return Some(atomic);
+    changed = changed
+        || Builder::rewrite(module, func, |b, inst| {
+            let (op, args, ty) = (b.func[inst].op.clone(), b.func[inst].args.clone(), b.ty(inst));
+            let result = match op {
+                Op::Call(callee) => {
+                    let body = world.body(callee)?;
+                    if let Some(atomic) = super::atomics::as_native(b, world, &body, &args) {
+                        return Some(atomic);
+                    }
+                    return should_inline(b, callee, &body, &args).then(|| inline(b, &body, &args));
                 }
-                return should_inline(b, callee, &body, &args).then(|| inline(b, &body, &args));
-            }
-            Op::CallVirtual(method) => {
-                let target = module.types.find_override(b.exact_type(args[0])?, method).ok()??;
-                b.call_on_object(target, &args)
-            }
-            Op::CallDelegate => {
-                let &[target, method] = &b.func[args[0]].args[..] else { return None };
-                let (Op::Aggregate, &Op::MethodId(method, is_virtual)) = (&b.func[args[0]].op, &b.func[method].op) else { return None };
-                b.invoke(method, is_virtual, target, &args[1..])
-            }
-            Op::ParallelFor(_) | Op::Lambda(_) => return captures::specialize(b, world, inst),
-            _ => return None,
-        };
-        Some(b.fit_result(result, ty))
-    });
+                Op::CallVirtual(method) => {
+                    let target = module.types.find_override(b.exact_type(args[0])?, method).ok()??;
+                    b.call_on_object(target, &args)
+                }
+                Op::CallDelegate => {
+                    let &[target, method] = &b.func[args[0]].args[..] else { return None };
+                    let (Op::Aggregate, &Op::MethodId(method, is_virtual)) = (&b.func[args[0]].op, &b.func[method].op)
+                    else {
+                        return None;
+                    };
+                    b.invoke(method, is_virtual, target, &args[1..])
+                }
+                Op::ParallelFor(_) | Op::Lambda(_) => return captures::specialize(b, world, inst),
+                _ => return None,
+            };
+            Some(b.fit_result(result, ty))
+        });
     changed
 }
 
@@ -69,7 +73,9 @@ fn should_inline(b: &Builder, id: FuncId, callee: &Function, args: &[Value]) -> 
         return false;
     }
     // These have a meaning only in a kernel's own body, or beside the code that made their operands.
-    if callee.has(|op| matches!(op, Op::AllocateShared(_) | Op::ParallelFor(_) | Op::Text(_) | Op::Exception(_) | Op::Throw)) {
+    if callee
+        .has(|op| matches!(op, Op::AllocateShared(_) | Op::ParallelFor(_) | Op::Text(_) | Op::Exception(_) | Op::Throw))
+    {
         return true;
     }
     let (assembly, size) = (types.assembly(method.def), callee.size());
@@ -79,7 +85,10 @@ fn should_inline(b: &Builder, id: FuncId, callee: &Function, args: &[Value]) -> 
     if b.func.role.is_some_and(|role| role != "kernel") && is_generated {
         return true;
     }
-    if size > LARGE || b.func.values.len() > MAX_CALLER_SIZE && size > SMALL || types.attribute(method.def, "HybNoInline").is_some() {
+    if size > LARGE
+        || b.func.values.len() > MAX_CALLER_SIZE && size > SMALL
+        || types.attribute(method.def, "HybNoInline").is_some()
+    {
         return false;
     }
     let is_open = summary.effects.any(Effects::DISPATCHES);
@@ -88,18 +97,28 @@ fn should_inline(b: &Builder, id: FuncId, callee: &Function, args: &[Value]) -> 
         let pointee = types.pointee(source.ty).unwrap_or(Ty::VOID);
         match &source.op {
             Op::Text(_) | Op::Exception(_) => true,
-            Op::Global(_) => is_open || types.imaged(pointee) == Some(types.string) && summary.effects.any(Effects::FAULTS | Effects::PRINTS) && size <= MODEST,
+            Op::Global(_) => {
+                is_open
+                    || types.imaged(pointee) == Some(types.string)
+                        && summary.effects.any(Effects::FAULTS | Effects::PRINTS)
+                        && size <= MODEST
+            }
             // An object made here can be taken apart, and its type tells where calls on it go.
-            Op::Allocate | Op::Slot(_) if types.holds_pointers(pointee) || types.imaged(pointee).is_some() => is_open || is_generated || usage.links || usage.captures || size <= MODEST,
+            Op::Allocate | Op::Slot(_) if types.holds_pointers(pointee) || types.imaged(pointee).is_some() => {
+                is_open || is_generated || usage.links || usage.captures || size <= MODEST
+            }
             Op::Aggregate => is_open && types.holds_pointers(source.ty) || usage.captures && size <= MODEST,
             _ => false,
         }
     };
-    let is_factory = types.holds_pointers(callee.result) && (callee.has(|op| *op == Op::Allocate) || callee.result == Ty::DELEGATE);
+    let is_factory =
+        types.holds_pointers(callee.result) && (callee.has(|op| *op == Op::Allocate) || callee.result == Ty::DELEGATE);
     let never_returns = callee.blocks.iter().all(|block| block.exit.kind != ExitKind::Return);
     let is_accessor = row.is_special() && !row.name.starts_with("op_") && callee.blocks.len() == 1;
     let limit = match is_library {
-        true if row.prefers_inlining() || assembly.name() != "System.Private.CoreLib" && !assembly.is_framework => LARGE,
+        true if row.prefers_inlining() || assembly.name() != "System.Private.CoreLib" && !assembly.is_framework => {
+            LARGE
+        }
         true => MODEST,
         false if never_returns || is_factory => MODEST * 4,
         false if row.name == ".ctor" && is_accessor => MODEST,

@@ -56,7 +56,9 @@ fn fold_block(module: &Module, func: &mut Function, block: Block) {
     func.resolve_exit(block);
     let mut exit = std::mem::take(&mut func[block].exit);
     if let (Some(value), [first, rest @ ..]) = (exit.value, &exit.edges[..]) {
-        if let Some(edge) = func.bits(value).map(|bits| exit.edge_for(bits)).or(rest.iter().all(|edge| edge == first).then_some(first)) {
+        if let Some(edge) =
+            func.bits(value).map(|bits| exit.edge_for(bits)).or(rest.iter().all(|edge| edge == first).then_some(first))
+        {
             exit = Exit::jump(edge.to, edge.args.clone(), exit.loc);
         } else if exit.kind == ExitKind::Branch && func[value].op == Op::Not {
             exit.value = Some(func[value].args[0]);
@@ -70,7 +72,12 @@ fn fold_block(module: &Module, func: &mut Function, block: Block) {
 pub(super) fn incoming(func: &Function) -> Vec<Vec<(Block, usize)>> {
     let mut incoming = vec![Vec::new(); func.blocks.len()];
     for block in func.block_ids() {
-        func[block].exit.edges.iter().enumerate().for_each(|(position, edge)| incoming[edge.to.index()].push((block, position)));
+        func[block]
+            .exit
+            .edges
+            .iter()
+            .enumerate()
+            .for_each(|(position, edge)| incoming[edge.to.index()].push((block, position)));
     }
     incoming
 }
@@ -81,7 +88,10 @@ fn remove_trivial_params(func: &mut Function) -> bool {
     let mut changed = false;
     for block in func.block_ids().skip(1) {
         for (position, param) in func[block].params.clone().into_iter().enumerate() {
-            let args: Vec<_> = incoming[block.index()].iter().map(|&(from, edge)| func[from].exit.edges[edge].args[position]).collect();
+            let args: Vec<_> = incoming[block.index()]
+                .iter()
+                .map(|&(from, edge)| func[from].exit.edges[edge].args[position])
+                .collect();
             let mut others = args.into_iter().map(|arg| func.resolve(arg)).filter(|&arg| arg != param);
             if let Some(only) = others.next().filter(|&first| others.all(|arg| arg == first)) {
                 func.replace(param, only);
@@ -98,7 +108,11 @@ fn remove_dead(module: &Module, func: &mut Function) {
     let mut places = vec![None; func.values.len()];
     let mut work: Vec<Value> = func.params().to_vec();
     for block in func.block_ids() {
-        func[block].params.iter().enumerate().for_each(|(position, param)| places[param.index()] = Some((block, position)));
+        func[block]
+            .params
+            .iter()
+            .enumerate()
+            .for_each(|(position, param)| places[param.index()] = Some((block, position)));
         work.extend(func[block].insts.iter().filter(|&&inst| module.effects(&func[inst].op).any(Effects::OBSERVABLE)));
         work.extend(func[block].exit.value);
     }
@@ -107,7 +121,9 @@ fn remove_dead(module: &Module, func: &mut Function) {
         if !std::mem::replace(&mut is_live[value.index()], true) {
             work.extend(&func[value].args);
             if let Some((block, position)) = places[value.index()] {
-                work.extend(incoming[block.index()].iter().map(|&(from, edge)| func[from].exit.edges[edge].args[position]));
+                work.extend(
+                    incoming[block.index()].iter().map(|&(from, edge)| func[from].exit.edges[edge].args[position]),
+                );
             }
         }
     }

@@ -32,7 +32,17 @@ pub struct Trace {
     pub write: Option<Value>,
 }
 
-const ANYTHING: Usage = Usage { reads: true, writes: true, captures: true, returns: true, shares: true, reads_deep: true, writes_deep: true, captures_deep: true, links: true };
+const ANYTHING: Usage = Usage {
+    reads: true,
+    writes: true,
+    captures: true,
+    returns: true,
+    shares: true,
+    reads_deep: true,
+    writes_deep: true,
+    captures_deep: true,
+    links: true,
+};
 
 impl Usage {
     pub fn may_read(self) -> bool {
@@ -70,11 +80,23 @@ impl<'a> Users<'a> {
         let mut users = vec![SmallVec::new(); func.values.len()];
         for block in &func.blocks {
             for &inst in &block.insts {
-                func[inst].args.iter().enumerate().for_each(|(position, arg)| users[arg.index()].push(User::Inst(inst, position)));
+                func[inst]
+                    .args
+                    .iter()
+                    .enumerate()
+                    .for_each(|(position, arg)| users[arg.index()].push(User::Inst(inst, position)));
             }
-            block.exit.value.iter().filter(|_| block.exit.edges.is_empty()).for_each(|value| users[value.index()].push(User::Return));
+            block
+                .exit
+                .value
+                .iter()
+                .filter(|_| block.exit.edges.is_empty())
+                .for_each(|value| users[value.index()].push(User::Return));
             for edge in &block.exit.edges {
-                edge.args.iter().zip(&func[edge.to].params).for_each(|(arg, &param)| users[arg.index()].push(User::Param(param)));
+                edge.args
+                    .iter()
+                    .zip(&func[edge.to].params)
+                    .for_each(|(arg, &param)| users[arg.index()].push(User::Param(param)));
             }
         }
         Users { module, func, users }
@@ -82,7 +104,9 @@ impl<'a> Users<'a> {
 
     /// The instructions that use a value, each with the operand's position; `None` for a use by an exit.
     pub fn of(&self, value: Value) -> impl Iterator<Item = Option<(Value, usize)>> {
-        self.users[value.index()].iter().map(|user| if let User::Inst(inst, position) = *user { Some((inst, position)) } else { None })
+        self.users[value.index()]
+            .iter()
+            .map(|user| if let User::Inst(inst, position) = *user { Some((inst, position)) } else { None })
     }
 
     pub fn trace(&self, root: Value) -> Trace {
@@ -100,7 +124,12 @@ impl<'a> Users<'a> {
                         trace.params.extend((!deep).then_some(param));
                         work.push((param, deep));
                     }
-                    User::Inst(inst, 1) if !deep && matches!(self.func[inst].op, Op::Store(_)) && self.func.base(self.func[inst].args[0]) == root && self.func[root].op == Op::Allocate => {
+                    User::Inst(inst, 1)
+                        if !deep
+                            && matches!(self.func[inst].op, Op::Store(_))
+                            && self.func.base(self.func[inst].args[0]) == root
+                            && self.func[root].op == Op::Allocate =>
+                    {
                         trace.holds_itself = true;
                     }
                     User::Inst(inst, position) => {
@@ -123,20 +152,33 @@ impl<'a> Users<'a> {
     fn usage_by(&self, inst: Value, position: usize) -> Usage {
         let (types, data, none) = (self.module.types, &self.func[inst], Usage::default());
         if let Some((callee, first_operand, first_param)) = data.op.binding() {
-            let usage = self.module.summary(callee).and_then(|summary| summary.params.get(position - first_operand + first_param).copied());
+            let usage = self
+                .module
+                .summary(callee)
+                .and_then(|summary| summary.params.get(position - first_operand + first_param).copied());
             let usage = usage.unwrap_or(ANYTHING);
             return Usage { shares: usage.shares || matches!(data.op, Op::ParallelFor(_)), ..usage };
         }
         match &data.op {
             Op::Convert if types.pointee(data.ty).is_none() && self.only_measures(inst) => none,
             Op::Convert if types.pointee(data.ty).is_none() => Usage { captures: true, ..none },
-            Op::Convert | Op::FieldAddress(_) | Op::Index | Op::Select | Op::Aggregate | Op::Extract(_) => Usage { returns: true, ..none },
+            Op::Convert | Op::FieldAddress(_) | Op::Index | Op::Select | Op::Aggregate | Op::Extract(_) => {
+                Usage { returns: true, ..none }
+            }
             Op::Compare(_) => none,
-            Op::Load(_) | Op::IsInstance(_) | Op::Fault(_) | Op::Print(_) | Op::Text(_) | Op::Exception(_) => Usage { reads: true, ..none },
+            Op::Load(_) | Op::IsInstance(_) | Op::Fault(_) | Op::Print(_) | Op::Text(_) | Op::Exception(_) => {
+                Usage { reads: true, ..none }
+            }
             Op::Store(_) if position == 1 => Usage { captures: true, ..none },
-            Op::Store(_) => Usage { writes: true, links: types.holds_pointers(self.func[data.args[1]].ty) && !self.func[data.args[1]].op.is_constant(), ..none },
+            Op::Store(_) => Usage {
+                writes: true,
+                links: types.holds_pointers(self.func[data.args[1]].ty) && !self.func[data.args[1]].op.is_constant(),
+                ..none
+            },
             Op::Clear => Usage { writes: true, ..none },
-            Op::Native(native) if !native.effects.any(Effects::FOREIGN) => self.usage_by_native(native, data.args[position], position),
+            Op::Native(native) if !native.effects.any(Effects::FOREIGN) => {
+                self.usage_by_native(native, data.args[position], position)
+            }
             _ => ANYTHING,
         }
     }
@@ -152,15 +194,24 @@ impl<'a> Users<'a> {
             "hyb::move_bytes" | "hyb::fill_bytes" => (position == 1, position == 0),
             _ => (native.effects.any(Effects::READS), native.effects.any(Effects::WRITES)),
         };
-        let moves_pointers = types.pointee(self.func[self.func.uncast(operand)].ty).is_none_or(|pointee| types.holds_pointers(pointee));
-        Usage { reads, writes, returns: true, captures_deep: moves_pointers, links: moves_pointers && writes, ..Usage::default() }
+        let moves_pointers =
+            types.pointee(self.func[self.func.uncast(operand)].ty).is_none_or(|pointee| types.holds_pointers(pointee));
+        Usage {
+            reads,
+            writes,
+            returns: true,
+            captures_deep: moves_pointers,
+            links: moves_pointers && writes,
+            ..Usage::default()
+        }
     }
 }
 
 /// An instruction's effects, less those on the function's own stack.
 pub fn outward_effects(module: &Module, func: &Function, inst: Value) -> Effects {
     let data = &func[inst];
-    let is_local = matches!(data.op, Op::Load(_) | Op::Store(_) | Op::Clear) && matches!(func[func.base(data.args[0])].op, Op::Slot(_));
+    let is_local = matches!(data.op, Op::Load(_) | Op::Store(_) | Op::Clear)
+        && matches!(func[func.base(data.args[0])].op, Op::Slot(_));
     module.effects(&data.op).when(!is_local)
 }
 

@@ -110,7 +110,9 @@ impl ClosedWorld {
         }
         for inst in func.insts() {
             match func[inst].op {
-                Op::FieldAddress(field) if module.types.imaged(field.owner).is_some() => _ = self.fields.entry(field).or_insert(func[inst].loc),
+                Op::FieldAddress(field) if module.types.imaged(field.owner).is_some() => {
+                    _ = self.fields.entry(field).or_insert(func[inst].loc)
+                }
                 _ => {}
             }
         }
@@ -121,9 +123,13 @@ impl ClosedWorld {
         match *op {
             Op::TypeId(class) => _ = self.classes.insert(class),
             Op::MethodId(method, is_virtual) => _ = self.methods.insert((method, is_virtual)),
-            Op::Global(id) if self.globals.insert(id) => module.global(id).links.values().for_each(|link| self.add_constant(module, link)),
+            Op::Global(id) if self.globals.insert(id) => {
+                module.global(id).links.values().for_each(|link| self.add_constant(module, link))
+            }
             // A type that cannot cross is reported with the function's other problems.
-            Op::Static(field) => _ = module.types.field_type(field).and_then(|declared| self.add_host_type(module.types, declared, "")),
+            Op::Static(field) => {
+                _ = module.types.field_type(field).and_then(|declared| self.add_host_type(module.types, declared, ""))
+            }
             _ => {}
         }
     }
@@ -142,9 +148,15 @@ impl ClosedWorld {
         }
         let dispatcher = self.dispatchers.entry(selector).or_insert_with_key(|selector| {
             let site = Site { method: b.func.method, operands, result: data.ty };
-            Dispatcher { id: b.module.add(dispatch::build(b.module, selector, &site, &[])), site, loc: b.loc, arms: None }
+            Dispatcher {
+                id: b.module.add(dispatch::build(b.module, selector, &site, &[])),
+                site,
+                loc: b.loc,
+                arms: None,
+            }
         });
-        let args: Vec<_> = data.args.iter().zip(&dispatcher.site.operands).map(|(&arg, &ty)| b.convert(arg, ty)).collect();
+        let args: Vec<_> =
+            data.args.iter().zip(&dispatcher.site.operands).map(|(&arg, &ty)| b.convert(arg, ty)).collect();
         Some(b.ins(Op::Call(dispatcher.id), &args, data.ty))
     }
 
@@ -175,16 +187,31 @@ impl ClosedWorld {
 
     fn add_host_delegates(&mut self, program: &Program, declared: Ty) {
         let types = program.module.types;
-        let Some(signature) = types.methods_named(declared, "Invoke").first().and_then(|&invoke| types.signature(invoke).ok()) else { return };
+        let Some(signature) =
+            types.methods_named(declared, "Invoke").first().and_then(|&invoke| types.signature(invoke).ok())
+        else {
+            return;
+        };
         let shape: Vec<_> = [signature.result].iter().chain(&signature.parameters).map(|&ty| types.repr(ty)).collect();
-        for &(method, is_virtual) in program.host().delegates.iter().filter(|&&(method, _)| dispatch::fits_delegate(types, method, &shape)) {
+        for &(method, is_virtual) in
+            program.host().delegates.iter().filter(|&&(method, _)| dispatch::fits_delegate(types, method, &shape))
+        {
             // The runtime sees the override that a virtual delegate was bound to.
-            let overrides = || classes_for(program, method.owner).into_iter().filter_map(|class| types.find_override(class, method).ok()?).collect();
+            let overrides = || {
+                classes_for(program, method.owner)
+                    .into_iter()
+                    .filter_map(|class| types.find_override(class, method).ok()?)
+                    .collect()
+            };
             for target in if is_virtual { overrides() } else { vec![method] } {
                 if let Some((problem, locs)) = self.problem_in(program, target) {
                     self.refused_methods.insert(target, describe(program.module, problem, &locs));
                 } else if self.host_methods.insert(target)
-                    && let Some(&bound) = types.parameters(target).unwrap_or_default().first().filter(|_| types.parameters(target).is_ok_and(|all| all.len() == shape.len()))
+                    && let Some(&bound) = types
+                        .parameters(target)
+                        .unwrap_or_default()
+                        .first()
+                        .filter(|_| types.parameters(target).is_ok_and(|all| all.len() == shape.len()))
                 {
                     self.host_types.insert(if types.is_reference(bound) { bound } else { target.owner });
                 }
@@ -196,7 +223,10 @@ impl ClosedWorld {
         let types = program.module.types;
         // The author says that this one is for the device, so its problems are errors.
         let is_meant = types.attribute(method.def, "Kernel").is_some();
-        self.problems.entry(method).or_insert_with(|| program.first_problem(program.module.declare(method), false).filter(|_| !is_meant)).clone()
+        self.problems
+            .entry(method)
+            .or_insert_with(|| program.first_problem(program.module.declare(method), false).filter(|_| !is_meant))
+            .clone()
     }
 
     /// Rebuilds the dispatchers whose targets have changed, and gives them.
@@ -207,7 +237,9 @@ impl ClosedWorld {
             let arms = self.arms(program, &selector);
             let dispatcher = &mut self.dispatchers[index];
             if dispatcher.arms.as_ref() != Some(&arms) {
-                program.module.define(dispatcher.id, dispatch::build(program.module, &selector, &dispatcher.site, &arms));
+                program
+                    .module
+                    .define(dispatcher.id, dispatch::build(program.module, &selector, &dispatcher.site, &arms));
                 dispatcher.arms = Some(arms);
                 changed.push(dispatcher.id);
             }
@@ -219,20 +251,41 @@ impl ClosedWorld {
         let types = program.module.types;
         let instances_of = |world: &Self, declared: Ty| {
             let classes = world.classes.union(&world.host_classes).copied();
-            classes.filter(|&class| (types.is_concrete(class) || types.as_array(class).is_some()) && types.is_assignable(class, declared) == Ok(true)).collect::<Vec<_>>()
+            classes
+                .filter(|&class| {
+                    (types.is_concrete(class) || types.as_array(class).is_some())
+                        && types.is_assignable(class, declared) == Ok(true)
+                })
+                .collect::<Vec<_>>()
         };
         match selector {
             Selector::IsInstance(declared) => instances_of(self, *declared).into_iter().map(Arm::Instance).collect(),
             Selector::Delegate(shape) => {
-                let methods: IndexSet<_> = self.methods.iter().copied().chain(self.host_methods.iter().map(|&method| (method, false))).collect();
-                methods.into_iter().filter(|&(method, _)| dispatch::fits_delegate(types, method, shape)).map(|(method, is_virtual)| Arm::Delegate(method, is_virtual)).collect()
+                let methods: IndexSet<_> = self
+                    .methods
+                    .iter()
+                    .copied()
+                    .chain(self.host_methods.iter().map(|&method| (method, false)))
+                    .collect();
+                methods
+                    .into_iter()
+                    .filter(|&(method, _)| dispatch::fits_delegate(types, method, shape))
+                    .map(|(method, is_virtual)| Arm::Delegate(method, is_virtual))
+                    .collect()
             }
             Selector::Virtual(method) => {
                 let classes = instances_of(self, method.owner);
                 let arm = |class: Ty| {
                     let target = types.find_override(class, *method).ok().flatten().unwrap_or(*method);
                     match (!self.classes.contains(&class)).then(|| self.problem_in(program, target)).flatten() {
-                        Some((problem, locs)) => Arm::Refused(class, describe(program.module, problem, &locs)),
+                        Some((problem, locs)) => Arm::Refused(
+                            class,
+                            format!(
+                                "A {} cannot be used on the device. {}",
+                                types.display(class),
+                                describe(program.module, problem, &locs)
+                            ),
+                        ),
                         None => Arm::Class(class, target),
                     }
                 };
@@ -250,16 +303,31 @@ impl ClosedWorld {
             let refused: Vec<(Option<Ty>, Method)> = match selector {
                 Selector::Virtual(method) => {
                     let class = |arm: &Arm| if let Arm::Refused(class, _) = arm { Some(*class) } else { None };
-                    arms.iter().filter_map(class).map(|class| (Some(class), types.find_override(class, *method).ok().flatten().unwrap_or(*method))).collect()
+                    arms.iter()
+                        .filter_map(class)
+                        .map(|class| {
+                            (Some(class), types.find_override(class, *method).ok().flatten().unwrap_or(*method))
+                        })
+                        .collect()
                 }
-                Selector::Delegate(shape) => self.refused_methods.keys().filter(|&&method| dispatch::fits_delegate(types, method, shape)).map(|&method| (None, method)).collect(),
+                Selector::Delegate(shape) => self
+                    .refused_methods
+                    .keys()
+                    .filter(|&&method| dispatch::fits_delegate(types, method, shape))
+                    .map(|&method| (None, method))
+                    .collect(),
                 Selector::IsInstance(_) => Vec::new(),
             };
             for (class, method) in refused {
                 let Some(Some((problem, locs))) = self.problems.get(&method).cloned() else { continue };
                 let problem = match class.filter(|&class| !types.is_library(class)) {
                     _ if is_hopeless => problem,
-                    Some(class) => problem!(RefusedClass, "a kernel will throw if it is passed a '{}': {}", types.display(class), problem.message),
+                    Some(class) => problem!(
+                        RefusedClass,
+                        "a kernel will throw if it is passed a '{}': {}",
+                        types.display(class),
+                        problem.message
+                    ),
                     None => continue,
                 };
                 diagnostics.push(module.locate(problem, &[locs, vec![dispatcher.loc]].concat()));
@@ -280,12 +348,30 @@ fn classes_for(program: &Program, declared: Ty) -> Vec<Ty> {
     if types.is_sealed(declared) {
         return vec![declared];
     }
-    let is_object = |class: Ty| types.class_of(types.repr(class)) == Some(class) || matches!(types.category(class), Some(Category::Struct | Category::Enum(_))) || class.primitive().is_some();
+    let is_object = |class: Ty| {
+        types.class_of(types.repr(class)) == Some(class)
+            || matches!(types.category(class), Some(Category::Struct | Category::Enum(_)))
+            || class.primitive().is_some()
+    };
     // Every class is an `object`; of the library's, only strings and numbers are likely to be meant.
-    let is_likely = |class: Ty| declared != types.object || !types.is_library(class) && !types.is_generated(class) || class == types.string || class.primitive().is_some();
-    let can_cross = |class: Ty| types.layout(types.image(class)).is_ok() && crossing::check(types, class, "", &mut Vec::new()).is_ok();
+    let is_likely = |class: Ty| {
+        declared != types.object
+            || !types.is_library(class) && !types.is_generated(class)
+            || class == types.string
+            || class.primitive().is_some()
+    };
+    let can_cross = |class: Ty| {
+        types.layout(types.image(class)).is_ok() && crossing::check(types, class, "", &mut Vec::new()).is_ok()
+    };
     let candidates = [declared, types.string].into_iter().chain(program.host().types.iter().copied());
-    candidates.filter(|&class| types.is_concrete(class) && is_object(class) && (class == declared || is_likely(class) && types.is_assignable(class, declared) == Ok(true)) && can_cross(class)).collect()
+    candidates
+        .filter(|&class| {
+            types.is_concrete(class)
+                && is_object(class)
+                && (class == declared || is_likely(class) && types.is_assignable(class, declared) == Ok(true))
+                && can_cross(class)
+        })
+        .collect()
 }
 
 /// Two boxes of one array would compare as different objects.
@@ -294,9 +380,13 @@ fn report_reference_comparisons(module: &Module, kernels: &[FuncId], diagnostics
         let func: &Function = &module.function(id);
         let may_be_box = |&arg: &crate::ir::Value| {
             let class = module.types.class_of(func[func.uncast(arg)].ty);
-            func.bits(arg).is_none() && class.is_some_and(|class| class == module.types.object || module.types.as_array(class).is_some())
+            func.bits(arg).is_none()
+                && class.is_some_and(|class| class == module.types.object || module.types.as_array(class).is_some())
         };
-        for inst in func.insts().filter(|&inst| matches!(func[inst].op, Op::Compare(_)) && func[inst].args.iter().all(may_be_box)) {
+        for inst in func
+            .insts()
+            .filter(|&inst| matches!(func[inst].op, Op::Compare(_)) && func[inst].args.iter().all(may_be_box))
+        {
             diagnostics.push(module.locate(boxed_array_identity(), &[func[inst].loc]));
         }
     }

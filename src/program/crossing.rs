@@ -23,7 +23,13 @@ impl Walk<'_> {
             return Ok(());
         }
         self.seen.push(declared);
-        let cannot = |advice: &str| refuse!(CannotCross, "{path} is a '{}', which cannot cross to the device; {advice}", types.display(declared));
+        let cannot = |advice: &str| {
+            refuse!(
+                CannotCross,
+                "{path} is a '{}', which cannot cross to the device; {advice}",
+                types.display(declared)
+            )
+        };
         let layout = types.layout(ty)?;
         match (types.kind(declared), types.category(declared)) {
             (TyKind::Function(_), _) => cannot("pass a delegate"),
@@ -36,7 +42,9 @@ impl Walk<'_> {
                 if types.attribute(def, "IsByRefLike").is_some() {
                     return cannot("pass an array, and make the span in the kernel");
                 }
-                layout.fields.iter().try_for_each(|field| self.visit(field.declared, &format!("the field '{}' of {path}", authors_name(&field.name))))
+                layout.fields.iter().try_for_each(|field| {
+                    self.visit(field.declared, &format!("the field '{}' of {path}", authors_name(&field.name)))
+                })
             }
             _ => match types.resident_element(declared) {
                 Some(element) => self.visit(element, &format!("an element of {path}")),

@@ -33,7 +33,10 @@ fn erase(types: &Types, ty: Ty) -> Ty {
 pub fn fits_delegate(types: &Types, method: Method, shape: &[Ty]) -> bool {
     let (Ok(signature), Ok(parameters)) = (types.signature(method), types.parameters(method)) else { return false };
     let Some(bound) = parameters.len().checked_sub(shape.len() - 1).filter(|&bound| bound <= 1) else { return false };
-    let own = [signature.result].into_iter().chain(parameters[bound..].iter().copied()).map(|ty| erase(types, types.repr(ty)));
+    let own = [signature.result]
+        .into_iter()
+        .chain(parameters[bound..].iter().copied())
+        .map(|ty| erase(types, types.repr(ty)));
     let can_bind = bound == 0 || signature.has_this || types.class_of(types.repr(parameters[0])).is_some();
     can_bind && own.eq(shape.iter().map(|&ty| erase(types, ty)))
 }
@@ -46,9 +49,15 @@ pub fn build(module: &Module, selector: &Selector, site: &Site, arms: &[Arm]) ->
         Selector::Delegate(_) => "invoke".into(),
         Selector::IsInstance(class) => format!("is_{}", module.types.display(*class)),
     });
-    let args: Vec<_> = site.operands.iter().enumerate().map(|(position, &ty)| func.add_param(Block::ENTRY, ty, (position == 0).then(|| "self".into()))).collect();
+    let args: Vec<_> = site
+        .operands
+        .iter()
+        .enumerate()
+        .map(|(position, &ty)| func.add_param(Block::ENTRY, ty, (position == 0).then(|| "self".into())))
+        .collect();
     let b = &mut Builder::new(module, &mut func, Block::ENTRY, Loc::NONE);
-    let result = if matches!(selector, Selector::IsInstance(_)) { test_type(b, args[0], arms) } else { choose(b, &args, arms) };
+    let result =
+        if matches!(selector, Selector::IsInstance(_)) { test_type(b, args[0], arms) } else { choose(b, &args, arms) };
     let result = b.fit_result(result, site.result);
     b.ret(result);
     crate::opt::simplify(module, &mut func);
@@ -113,7 +122,8 @@ impl Arm {
             }
             Arm::Refused(_, reason) => {
                 let always = b.bool(true);
-                b.fault_if(always, "NotSupportedException", &reason.replace("{}", "{ }"), &[]).map(|()| b.zero(b.func.result))
+                b.fault_if(always, "NotSupportedException", &reason.replace("{}", "{ }"), &[])
+                    .map(|()| b.zero(b.func.result))
             }
             Arm::Instance(_) => unreachable!("a type test calls nothing"),
         }

@@ -47,7 +47,9 @@ pub fn find_entry_points(program: &Program, diagnostics: &mut Diagnostics) -> Ve
                     "the generic entry point '{}' is never given type arguments, so no kernel is made; name them in the host code",
                     types.display_method(open)
                 )),
-                Ok(instances) => found.extend(instances.into_iter().filter_map(|method| describe(program, method).map_err(&mut report).ok())),
+                Ok(instances) => found.extend(
+                    instances.into_iter().filter_map(|method| describe(program, method).map_err(&mut report).ok()),
+                ),
                 Err(problem) => report(problem),
             }
         }
@@ -72,7 +74,10 @@ fn describe(program: &Program, method: Method) -> Result<EntryPoint> {
     let result = types.signature(method)?.result;
     if result != Ty::VOID {
         let (name, result) = (types.display_method(method), types.display(result));
-        refuse!(BadEntryPoint, "the entry point '{name}' returns '{result}'; make it void, and write the result to an array or an 'out' parameter");
+        refuse!(
+            BadEntryPoint,
+            "the entry point '{name}' returns '{result}'; make it void, and write the result to an array or an 'out' parameter"
+        );
     }
     let body = program.body(module.declare(method)).expect("nothing else is being compiled");
     let mut kernel = Function::clone(&body);
@@ -87,7 +92,10 @@ fn describe(program: &Program, method: Method) -> Result<EntryPoint> {
     let bound = |name, position| bounds.number(name, position).unwrap_or(0) as u32;
     let launch_bounds = (bound("MaxThreadsPerBlock", 0), bound("MinBlocksPerMultiprocessor", 1));
     if launch_bounds.0 > 1024 || launch_bounds.1 > 32 {
-        refuse!(BadEntryPoint, "[LaunchBounds] allows up to 1024 threads per block, and up to 32 blocks per multiprocessor");
+        refuse!(
+            BadEntryPoint,
+            "[LaunchBounds] allows up to 1024 threads per block, and up to 32 blocks per multiprocessor"
+        );
     }
     Ok(EntryPoint { method, kernel, float_mode, launch_bounds })
 }

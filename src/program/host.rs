@@ -28,7 +28,13 @@ fn application(types: &Types) -> Vec<AssemblyId> {
 
 fn instructions(types: &Types, def: Def) -> Vec<Instruction> {
     let assembly = types.assembly(def);
-    assembly.method(def.row()).has_body.then(|| assembly.body(def.row()).ok()).flatten().map(|body| body.instructions).unwrap_or_default()
+    assembly
+        .method(def.row())
+        .has_body
+        .then(|| assembly.body(def.row()).ok())
+        .flatten()
+        .map(|body| body.instructions)
+        .unwrap_or_default()
 }
 
 impl HostUses {
@@ -36,7 +42,10 @@ impl HostUses {
         let mut uses = HostUses::default();
         for id in application(types) {
             for row in types.loader.get(id).rows(Token::TYPE_DEF).skip(1) {
-                types.named(Def::new(id, Token::TYPE_DEF, row), &[]).into_iter().for_each(|ty| uses.add_type(types, ty));
+                types
+                    .named(Def::new(id, Token::TYPE_DEF, row), &[])
+                    .into_iter()
+                    .for_each(|ty| uses.add_type(types, ty));
             }
         }
         let mut next = 0;
@@ -67,8 +76,16 @@ impl HostUses {
     }
 
     fn add_method(&mut self, types: &Types, method: Method) {
-        let is_closed = || types.signature(method).is_ok_and(|signature| signature.generic_count as usize == types.items(method.arguments).len());
-        if !types.is_library(method.owner) && !types.is_open(method.owner) && self.seen_methods.insert(method) && is_closed() {
+        let is_closed = || {
+            types
+                .signature(method)
+                .is_ok_and(|signature| signature.generic_count as usize == types.items(method.arguments).len())
+        };
+        if !types.is_library(method.owner)
+            && !types.is_open(method.owner)
+            && self.seen_methods.insert(method)
+            && is_closed()
+        {
             self.methods.push(method);
             self.add_type(types, method.owner);
         }
@@ -78,9 +95,13 @@ impl HostUses {
     fn scan(&mut self, types: &Types, within: Method, code: &[Instruction]) -> Result<()> {
         let (id, generics) = (within.def.assembly, types.generics(within));
         match code[0].il {
-            Il::Call(token) | Il::CallVirtual(token) if is_generic(types, id, token) => self.add_method(types, types.resolve_method(id, token, generics)?),
+            Il::Call(token) | Il::CallVirtual(token) if is_generic(types, id, token) => {
+                self.add_method(types, types.resolve_method(id, token, generics)?)
+            }
             Il::NewObject(token) => self.add_type(types, types.resolve_method(id, token, generics)?.owner),
-            Il::Box(token) | Il::LoadToken(token) | Il::InitObject(token) => self.add_type(types, types.resolve_type(id, token, generics)?),
+            Il::Box(token) | Il::LoadToken(token) | Il::InitObject(token) => {
+                self.add_type(types, types.resolve_type(id, token, generics)?)
+            }
             Il::MethodAddress(token) | Il::VirtualMethodAddress(token) => {
                 let mut method = types.resolve_method(id, token, generics)?;
                 if let Some(exact) = code[0].constrained {
@@ -96,11 +117,30 @@ impl HostUses {
     }
 
     /// `proxy.Run<int>(...)` on a `dynamic` leaves only the name, followed by an array of the types.
-    fn scan_dynamic_call(&mut self, types: &Types, id: AssemblyId, generics: Generics, name: Token, rest: &[Instruction]) -> Result<()> {
-        let [Instruction { il: Il::Constant(_, count @ 1..=16), .. }, Instruction { il: Il::NewArray(_), .. }, rest @ ..] = rest else { return Ok(()) };
-        let element = |store: &[Instruction]| if let Some(Il::LoadToken(token)) = store.get(2).map(|load| &load.il) { Some(*token) } else { None };
-        let Some(tokens) = rest.chunks(5).take(*count as usize).map(element).collect::<Option<Vec<_>>>() else { return Ok(()) };
-        let arguments: Vec<_> = tokens.into_iter().map(|token| types.resolve_type(id, token, generics)).collect::<Result<_>>()?;
+    fn scan_dynamic_call(
+        &mut self,
+        types: &Types,
+        id: AssemblyId,
+        generics: Generics,
+        name: Token,
+        rest: &[Instruction],
+    ) -> Result<()> {
+        let [
+            Instruction { il: Il::Constant(_, count @ 1..=16), .. },
+            Instruction { il: Il::NewArray(_), .. },
+            rest @ ..,
+        ] = rest
+        else {
+            return Ok(());
+        };
+        let element = |store: &[Instruction]| {
+            if let Some(Il::LoadToken(token)) = store.get(2).map(|load| &load.il) { Some(*token) } else { None }
+        };
+        let Some(tokens) = rest.chunks(5).take(*count as usize).map(element).collect::<Option<Vec<_>>>() else {
+            return Ok(());
+        };
+        let arguments: Vec<_> =
+            tokens.into_iter().map(|token| types.resolve_type(id, token, generics)).collect::<Result<_>>()?;
         let name = String::from_utf16_lossy(&types.loader.get(id).user_string(name)?);
         for owner in self.types.clone().into_iter().filter(|&ty| !types.is_library(ty)) {
             for method in types.methods_named(owner, &name) {
@@ -115,7 +155,8 @@ impl HostUses {
 fn is_generic(types: &Types, id: AssemblyId, token: Token) -> bool {
     let assembly = types.loader.get(id);
     token.table() == Token::METHOD_SPEC
-        || token.table() == Token::MEMBER_REF && assembly.check(token).is_ok_and(|row| assembly.member_ref(row).parent.table() == Token::TYPE_SPEC)
+        || token.table() == Token::MEMBER_REF
+            && assembly.check(token).is_ok_and(|row| assembly.member_ref(row).parent.table() == Token::TYPE_SPEC)
 }
 
 #[derive(Default)]
@@ -142,19 +183,32 @@ impl FieldUses {
         let (id, code, name) = (method.def.assembly, instructions(types, method.def), types.method_name(method));
         let field = |token| types.resolve_field(id, token, Generics::OPEN).ok();
         let is_lambda = name.starts_with('<') || types.is_generated(method.owner);
-        let made = |instruction: &Instruction| if let Il::NewObject(token) = instruction.il { types.def(types.resolve_method(id, token, Generics::OPEN).ok()?.owner) } else { None };
+        let made = |instruction: &Instruction| {
+            if let Il::NewObject(token) = instruction.il {
+                types.def(types.resolve_method(id, token, Generics::OPEN).ok()?.owner)
+            } else {
+                None
+            }
+        };
         let closures_made: Vec<_> = code.iter().filter(|_| is_lambda).filter_map(made).collect();
         for (at, instruction) in code.iter().enumerate() {
             match instruction.il {
                 Il::LoadStatic(token) | Il::StoreStatic(token) | Il::StaticAddress(token) => {
-                    let outside_initializer = field(token).filter(|field| name != ".cctor" || types.def(field.owner) != types.def(method.owner));
-                    outside_initializer.into_iter().for_each(|field| self.mentions.entry(field.def).or_default().push(method));
+                    let outside_initializer = field(token)
+                        .filter(|field| name != ".cctor" || types.def(field.owner) != types.def(method.owner));
+                    outside_initializer
+                        .into_iter()
+                        .for_each(|field| self.mentions.entry(field.def).or_default().push(method));
                 }
                 Il::FieldAddress(_) if matches!(code.get(at + 1).map(|next| &next.il), Some(Il::LoadField(_))) => {}
                 Il::StoreField(token) | Il::FieldAddress(token) => {
                     let hands_out_address = matches!(instruction.il, Il::FieldAddress(_));
-                    let is_foreign = |field: &crate::types::FieldRef| is_lambda && !types.def(field.owner).is_some_and(|owner| closures_made.contains(&owner));
-                    self.written_by_lambdas.extend(field(token).filter(|field| hands_out_address || is_foreign(field)).map(|field| field.def));
+                    let is_foreign = |field: &crate::types::FieldRef| {
+                        is_lambda && !types.def(field.owner).is_some_and(|owner| closures_made.contains(&owner))
+                    };
+                    self.written_by_lambdas.extend(
+                        field(token).filter(|field| hands_out_address || is_foreign(field)).map(|field| field.def),
+                    );
                 }
                 _ => {}
             }

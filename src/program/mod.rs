@@ -38,8 +38,20 @@ pub struct Program<'a> {
 
 impl<'a> Program<'a> {
     pub fn new(module: &'a Module<'a>, intrinsics: &'a Intrinsics<'a>) -> Program<'a> {
-        let (in_progress, is_finished, instances, lifted, initialized, constants, host, field_uses) = Default::default();
-        Program { module, intrinsics, in_progress, is_finished, instances, lifted, initialized, constants, host, field_uses }
+        let (in_progress, is_finished, instances, lifted, initialized, constants, host, field_uses) =
+            Default::default();
+        Program {
+            module,
+            intrinsics,
+            in_progress,
+            is_finished,
+            instances,
+            lifted,
+            initialized,
+            constants,
+            host,
+            field_uses,
+        }
     }
 
     fn host(&self) -> &host::HostUses {
@@ -55,10 +67,18 @@ impl<'a> Program<'a> {
             Some(method) => lift::lift(self.module, self.intrinsics, method),
             None => Function::clone(&self.module.function(id)),
         };
-        let instances = *self.instances.borrow_mut().entry(func.method.def).and_modify(|count| *count += u32::from(func.role.is_none())).or_default();
+        let instances = *self
+            .instances
+            .borrow_mut()
+            .entry(func.method.def)
+            .and_modify(|count| *count += u32::from(func.role.is_none()))
+            .or_default();
         if self.in_progress.borrow().len() > MAX_CALL_DEPTH || instances > MAX_INSTANCES {
             let name = self.module.types.display_method(func.method);
-            let problem = problem!(Limit, "calls nest over {MAX_CALL_DEPTH} deep at '{name}', or it has over {MAX_INSTANCES} instantiations");
+            let problem = problem!(
+                Limit,
+                "calls nest over {MAX_CALL_DEPTH} deep at '{name}', or it has over {MAX_INSTANCES} instantiations"
+            );
             func.blocks.truncate(1);
             func[Block::ENTRY].insts.clear();
             let (loc, ty) = (self.module.start_of(func.method), func.result);
@@ -92,7 +112,9 @@ impl opt::World for Program<'_> {
 
     fn is_stable(&self, field: Field) -> bool {
         let types = self.module.types;
-        let is_closure = types.imaged(field.owner).is_some_and(|class| !types.is_library(class) && types.display(class).contains("DisplayClass"));
+        let is_closure = types
+            .imaged(field.owner)
+            .is_some_and(|class| !types.is_library(class) && types.display(class).contains("DisplayClass"));
         is_closure && types.field(field).def.is_some_and(|def| !self.field_uses().written_by_lambdas.contains(&def))
     }
 }

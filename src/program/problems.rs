@@ -16,7 +16,9 @@ const MAX_FAULT_VALUES: usize = 8;
 pub type Found = (Problem, Vec<Loc>);
 
 fn is_printable(types: &Types, declared: Ty) -> bool {
-    declared.primitive().is_some() && declared != Ty::VOID || matches!(types.category(declared), Some(Category::Enum(_))) || types.is(declared, "System.Half")
+    declared.primitive().is_some() && declared != Ty::VOID
+        || matches!(types.category(declared), Some(Category::Enum(_)))
+        || types.is(declared, "System.Half")
 }
 
 /// Gives up a fault's message where the device cannot collect its values: the exception's type is what matters.
@@ -24,8 +26,17 @@ pub fn drop_unprintable_messages(module: &Module, func: &mut Function) {
     let changed = Builder::rewrite(module, func, |b, inst| {
         let Op::Fault(fault) = b.func[inst].op.clone() else { return None };
         let values: Vec<_> = fault.message.value_types().collect();
-        let is_fine = values.len() <= MAX_FAULT_VALUES && values.iter().all(|&ty| is_printable(b.types(), ty)) && fault.message.format().is_some();
-        let plain = Fault { message: Message::new([Part::Unknown].into_iter().chain(fault.message.parameter().map(|name| Part::Parameter(Some(name.clone()))))), ..Fault::clone(&fault) };
+        let is_fine = values.len() <= MAX_FAULT_VALUES
+            && values.iter().all(|&ty| is_printable(b.types(), ty))
+            && fault.message.format().is_some();
+        let plain = Fault {
+            message: Message::new(
+                [Part::Unknown]
+                    .into_iter()
+                    .chain(fault.message.parameter().map(|name| Part::Parameter(Some(name.clone())))),
+            ),
+            ..Fault::clone(&fault)
+        };
         (!is_fine && plain != *fault).then(|| b.ins(Op::Fault(Rc::new(plain)), &[b.func[inst].args[0]], Ty::VOID))
     });
     if changed {
@@ -37,13 +48,37 @@ fn check(module: &Module, func: &Function, inst: Value) -> Result<()> {
     let (types, data) = (module.types, &func[inst]);
     match &data.op {
         Op::Unsupported(problem) | Op::Unrepresentable(problem) => return Err(problem.clone()),
-        Op::Text(_) => refuse!(DynamicText, "a kernel cannot make a new string; build text only where it goes straight to Console.Write or into an exception"),
-        Op::Throw => refuse!(UnsupportedOperation, "the device can throw only an exception that it makes on the spot; write 'throw new ...' in each branch"),
-        Op::Exception(_) if !func.has(|op| *op == Op::Throw) => refuse!(UnsupportedOperation, "an exception on the device can only be thrown, where it is made"),
-        Op::Print(message) if message.format().is_none() => refuse!(DynamicText, "this text cannot be printed from a kernel; use a constant format, or an interpolated string, of numbers and strings"),
+        // A library method that only calls itself is a placeholder for something that the JIT does.
+        Op::Call(callee)
+            if func.blocks.len() == 1
+                && module.method(*callee) == Some(func.method)
+                && func.role.is_none()
+                && types.is_library(func.method.owner) =>
+        {
+            return Err(crate::lift::no_body(types, func.method));
+        }
+        Op::Text(_) => refuse!(
+            DynamicText,
+            "a kernel cannot make a new string; build text only where it goes straight to Console.Write or into an exception"
+        ),
+        Op::Throw => refuse!(
+            UnsupportedOperation,
+            "the device can throw only an exception that it makes on the spot; write 'throw new ...' in each branch"
+        ),
+        Op::Exception(_) if !func.has(|op| *op == Op::Throw) => {
+            refuse!(UnsupportedOperation, "an exception on the device can only be thrown, where it is made")
+        }
+        Op::Print(message) if message.format().is_none() => refuse!(
+            DynamicText,
+            "this text cannot be printed from a kernel; use a constant format, or an interpolated string, of numbers and strings"
+        ),
         Op::Print(message) => {
             if let Some(ty) = message.value_types().find(|&ty| !is_printable(types, ty) && ty != types.string) {
-                refuse!(DynamicText, "a kernel prints numbers, enums and strings, not a '{}'; print its fields", types.display(ty));
+                refuse!(
+                    DynamicText,
+                    "a kernel prints numbers, enums and strings, not a '{}'; print its fields",
+                    types.display(ty)
+                );
             }
         }
         _ => {}
@@ -55,22 +90,39 @@ fn check_value(module: &Module, func: &Function, value: Value) -> Result<()> {
     let (types, data) = (module.types, &func[value]);
     types.layout(data.ty)?;
     match data.op {
-        Op::Slot(_) | Op::Allocate | Op::AllocateShared(_) | Op::Index => types.layout(types.pointee(data.ty).unwrap_or(data.ty)).map(drop),
+        Op::Slot(_) | Op::Allocate | Op::AllocateShared(_) | Op::Index => {
+            types.layout(types.pointee(data.ty).unwrap_or(data.ty)).map(drop)
+        }
         Op::FieldHandle(_) => refuse!(HostOnly, "a field handle is reflection, which cannot run on the device"),
         Op::Static(field) if types.attribute(field.def, "ThreadStatic").is_some() => {
-            refuse!(StaticState, "'{}' is [ThreadStatic], which has no meaning on the device; use a local variable", types.display_field(field))
+            refuse!(
+                StaticState,
+                "'{}' is [ThreadStatic], which has no meaning on the device; use a local variable",
+                types.display_field(field)
+            )
         }
         Op::Static(field) if types.is_library(field.owner) => {
-            refuse!(StaticState, "this needs '{}', which is state of the .NET runtime; do it on the host and pass the result", types.display_field(field))
+            refuse!(
+                StaticState,
+                "this needs '{}', which is state of the .NET runtime; do it on the host and pass the result",
+                types.display_field(field)
+            )
         }
-        Op::Static(field) => crossing::check(types, types.field_type(field)?, &format!("the static field '{}'", types.display_field(field)), &mut Vec::new()),
+        Op::Static(field) => crossing::check(
+            types,
+            types.field_type(field)?,
+            &format!("the static field '{}'", types.display_field(field)),
+            &mut Vec::new(),
+        ),
         _ => Ok(()),
     }
 }
 
 fn own_problems(module: &Module, func: &Function) -> impl Iterator<Item = (Problem, Loc)> {
     let of_insts = func.insts().filter_map(move |inst| Some((check(module, func, inst).err()?, func[inst].loc)));
-    let exits = func.blocks.iter().flat_map(|block| block.exit.operands().chain(block.params.iter().copied()).map(|value| (value, block.exit.loc)));
+    let exits = func.blocks.iter().flat_map(|block| {
+        block.exit.operands().chain(block.params.iter().copied()).map(|value| (value, block.exit.loc))
+    });
     of_insts.chain(exits.filter_map(move |(value, loc)| Some((check_value(module, func, value).err()?, loc))))
 }
 
@@ -128,7 +180,9 @@ impl Program<'_> {
     pub(super) fn finished(&self, id: FuncId) -> Rc<Function> {
         let func = self.body(id).expect("nothing else is being compiled");
         if self.is_finished.borrow_mut().insert(id) {
-            let is_stale = func.operands().any(|value| matches!(func[value].op, Op::Static(field) if self.constant(field).is_some()));
+            let is_stale = func
+                .operands()
+                .any(|value| matches!(func[value].op, Op::Static(field) if self.constant(field).is_some()));
             if is_stale || func.has(|op| matches!(op, Op::Fault(_))) {
                 self.module.edit(id, |func| {
                     if is_stale {
@@ -150,7 +204,8 @@ impl Program<'_> {
             if !is_users(self.module, &func) {
                 continue;
             }
-            let mut found: Vec<Found> = own_problems(self.module, &func).map(|(problem, loc)| (problem, vec![loc])).collect();
+            let mut found: Vec<Found> =
+                own_problems(self.module, &func).map(|(problem, loc)| (problem, vec![loc])).collect();
             for inst in func.insts() {
                 for &callee in func[inst].op.callees() {
                     let deep = behind.entry(callee).or_insert_with(|| self.first_problem(callee, true)).clone();
@@ -172,5 +227,8 @@ impl Program<'_> {
 }
 
 pub fn boxed_array_identity() -> Problem {
-    problem!(UnsupportedOperation, "this compares references in a program that uses arrays as interfaces, which have no identity on the device; compare the arrays themselves")
+    problem!(
+        UnsupportedOperation,
+        "this compares references in a program that uses arrays as interfaces, which have no identity on the device; compare the arrays themselves"
+    )
 }

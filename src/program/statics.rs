@@ -23,8 +23,16 @@ impl Program<'_> {
         let constant = types.attribute(field.def, "HybridConstant");
         let is_readonly = types.assembly(field.def).field(field.def.row()).is_readonly();
         let name: Rc<str> = authors_name(&types.field_name(field)).into();
-        let in_constant_memory = types.flavor == Flavor::Cuda && constant.as_ref().is_some_and(|found| found.number("Location", 0) != Some(GLOBAL_MEMORY));
-        let mut global = Global { name, ty: types.repr(declared), count: None, bytes: vec![0; 8], links: BTreeMap::new(), in_constant_memory };
+        let in_constant_memory = types.flavor == Flavor::Cuda
+            && constant.as_ref().is_some_and(|found| found.number("Location", 0) != Some(GLOBAL_MEMORY));
+        let mut global = Global {
+            name,
+            ty: types.repr(declared),
+            count: None,
+            bytes: vec![0; 8],
+            links: BTreeMap::new(),
+            in_constant_memory,
+        };
         if field.owner == types.string && declared == types.string {
             global.links.insert(0, Op::Global(module.string_literal(&[])));
             return Some(module.add_global(global));
@@ -34,13 +42,22 @@ impl Program<'_> {
         if !is_readonly && constant.is_none() || needs_proof && !self.is_never_changed(field, constant.is_some()) {
             return None;
         }
-        let outcome = self.initialized.get_acyclic(field.owner, || None, || interp::initialize(module, self, field.owner).map(Rc::new))?;
+        let outcome = self.initialized.get_acyclic(
+            field.owner,
+            || None,
+            || interp::initialize(module, self, field.owner).map(Rc::new),
+        )?;
         let address = *outcome.statics.get(&field)?;
         // Whoever else holds the array could change it.
         if has_elements && !is_library && outcome.memory.count_references(outcome.memory.word(address)?) > 1 {
             return None;
         }
-        Exporter { program: self, memory: &outcome.memory, is_library, depth: 0 }.fill(global, address, declared, has_elements)
+        Exporter { program: self, memory: &outcome.memory, is_library, depth: 0 }.fill(
+            global,
+            address,
+            declared,
+            has_elements,
+        )
     }
 
     fn is_never_changed(&self, field: FieldRef, is_promised: bool) -> bool {
@@ -50,7 +67,8 @@ impl Program<'_> {
         let mut methods = self.field_uses().mentions.get(&field.def).cloned().unwrap_or_default();
         methods.dedup();
         let only_reads = |&method: &crate::types::Method| {
-            if types.is_open(method.owner) || types.signature(method).is_ok_and(|signature| signature.generic_count > 0) {
+            if types.is_open(method.owner) || types.signature(method).is_ok_and(|signature| signature.generic_count > 0)
+            {
                 return false;
             }
             let mut func = crate::lift::lift(module, self.intrinsics, method);
@@ -81,10 +99,15 @@ impl Exporter<'_> {
     fn fill(&mut self, mut global: Global, address: u64, declared: Ty, may_be_array: bool) -> Option<GlobalId> {
         let (module, types) = (self.program.module, self.program.module.types);
         let size = types.layout(global.ty).ok()?.size;
-        let total = Some(u64::from(size) * u64::from(global.count.unwrap_or(1))).filter(|&total| total <= MAX_TABLE_BYTES && self.depth < 32)?;
+        let total = Some(u64::from(size) * u64::from(global.count.unwrap_or(1)))
+            .filter(|&total| total <= MAX_TABLE_BYTES && self.depth < 32)?;
         global.bytes = self.memory.read(address, total)?.to_vec();
         self.depth += 1;
-        for index in 0..if global.ty.primitive().is_some() && declared.primitive().is_some() { 0 } else { global.count.unwrap_or(1) } {
+        for index in 0..if global.ty.primitive().is_some() && declared.primitive().is_some() {
+            0
+        } else {
+            global.count.unwrap_or(1)
+        } {
             self.link(&mut global, index * size, declared, may_be_array)?;
         }
         self.depth -= 1;
@@ -98,14 +121,26 @@ impl Exporter<'_> {
         let target = match (types.kind(declared), types.kind(types.repr(declared))) {
             (TyKind::Primitive(_), _) => return Some(()),
             _ if matches!(types.category(declared), Some(Category::Enum(_))) => return Some(()),
-            (TyKind::Image(_), _) | (_, TyKind::Named(..)) => return self.link_fields(global, offset, types.repr(declared)),
+            (TyKind::Image(_), _) | (_, TyKind::Named(..)) => {
+                return self.link_fields(global, offset, types.repr(declared));
+            }
             _ if word(offset) == 0 && types.repr(declared) != Ty::DELEGATE => return Some(()),
             (TyKind::Array(element, rank), _) if may_be_array || self.is_library => {
-                let lengths = (0..rank).map(|dimension| eval::from_bytes(Ty::U32, &global.bytes[(offset + 8 + 4 * dimension) as usize..]));
+                let lengths = (0..rank)
+                    .map(|dimension| eval::from_bytes(Ty::U32, &global.bytes[(offset + 8 + 4 * dimension) as usize..]));
                 let (data, count) = (word(offset), lengths.product::<u64>() as u32);
-                let table = Global { ty: types.repr(element), count: Some(count.max(1)), links: BTreeMap::new(), ..global.clone() };
+                let table = Global {
+                    ty: types.repr(element),
+                    count: Some(count.max(1)),
+                    links: BTreeMap::new(),
+                    ..global.clone()
+                };
                 let empty = || Global { bytes: vec![0; types.size(table.ty) as usize], ..table.clone() };
-                Op::Global(if count == 0 { self.program.module.add_global(empty()) } else { self.fill(table, data, element, false)? })
+                Op::Global(if count == 0 {
+                    self.program.module.add_global(empty())
+                } else {
+                    self.fill(table, data, element, false)?
+                })
             }
             (_, TyKind::Delegate) => {
                 let method = word(offset + 8);
@@ -113,7 +148,9 @@ impl Exporter<'_> {
                 return self.link(global, offset, types.object, false);
             }
             (_, TyKind::Primitive(_)) => self.memory.unlink(word(offset))?,
-            (TyKind::Named(..), TyKind::Pointer(_)) => self.memory.unlink(word(offset)).or_else(|| self.object(word(offset), &global.name))?,
+            (TyKind::Named(..), TyKind::Pointer(_)) => {
+                self.memory.unlink(word(offset)).or_else(|| self.object(word(offset), &global.name))?
+            }
             _ => return None,
         };
         global.links.insert(offset, target);
@@ -122,7 +159,9 @@ impl Exporter<'_> {
 
     fn link_fields(&mut self, global: &mut Global, offset: u32, ty: Ty) -> Option<()> {
         let types = self.program.module.types;
-        let layout = types.layout(ty).ok().filter(|layout| !matches!(layout.storage, Storage::Native(_)) || layout.fields.iter().all(|field| field.count.is_none()))?;
+        let layout = types.layout(ty).ok().filter(|layout| {
+            !matches!(layout.storage, Storage::Native(_)) || layout.fields.iter().all(|field| field.count.is_none())
+        })?;
         if let Some(base) = layout.base {
             self.link_fields(global, offset, base)?;
         }
@@ -141,9 +180,18 @@ impl Exporter<'_> {
     /// The host can pass one of the user's objects to a kernel, where a copy of it would not be the same object.
     fn object(&mut self, address: u64, name: &Rc<str>) -> Option<Op> {
         let types = self.program.module.types;
-        let class = self.memory.class_at(address).filter(|&class| types.is_reference(class) && (self.is_library || types.is_generated(class)))?;
+        let class = self
+            .memory
+            .class_at(address)
+            .filter(|&class| types.is_reference(class) && (self.is_library || types.is_generated(class)))?;
         let (ty, links) = (types.image(class), [(0, Op::TypeId(class))].into());
         let name = if types.is_generated(class) { "lambdas".into() } else { name.clone() };
-        self.fill(Global { name, ty, count: None, bytes: Vec::new(), links, in_constant_memory: false }, address, ty, false).map(Op::Global)
+        self.fill(
+            Global { name, ty, count: None, bytes: Vec::new(), links, in_constant_memory: false },
+            address,
+            ty,
+            false,
+        )
+        .map(Op::Global)
     }
 }

@@ -16,41 +16,51 @@ impl Types<'_> {
 
     /// A type and its bases, ending with `object`.
     pub fn lineage(&self, ty: Ty) -> Result<Rc<[Ty]>> {
-        self.bases.get_acyclic(ty, || self.inherits_itself(ty), || {
-            let base = match self.def(ty) {
-                None if self.as_array(ty).is_some() => Some(self.system("Array", &[])?),
-                None => None,
-                Some(def) => {
-                    let base = self.assembly(def).type_def(def.row()).base;
-                    base.map(|base| self.resolve_type(def.assembly, base, self.generics_of_type(ty))).transpose()?
-                }
-            };
-            let rest = base.map(|base| self.lineage(base)).transpose()?.unwrap_or_default();
-            Ok([ty].iter().chain(&*rest).copied().collect())
-        })
+        self.bases.get_acyclic(
+            ty,
+            || self.inherits_itself(ty),
+            || {
+                let base = match self.def(ty) {
+                    None if self.as_array(ty).is_some() => Some(self.system("Array", &[])?),
+                    None => None,
+                    Some(def) => {
+                        let base = self.assembly(def).type_def(def.row()).base;
+                        base.map(|base| self.resolve_type(def.assembly, base, self.generics_of_type(ty))).transpose()?
+                    }
+                };
+                let rest = base.map(|base| self.lineage(base)).transpose()?.unwrap_or_default();
+                Ok([ty].iter().chain(&*rest).copied().collect())
+            },
+        )
     }
 
     /// The interfaces that a type lists, with those that they extend, but not those of its base.
     fn own_interfaces(&self, ty: Ty) -> Result<Rc<[Ty]>> {
-        self.interfaces.get_acyclic(ty, || self.inherits_itself(ty), || {
-            let listed: Vec<Ty> = match (self.def(ty), self.as_array(ty)) {
-                (Some(def), _) => {
-                    let resolve = |token| self.resolve_type(def.assembly, token, self.generics_of_type(ty));
-                    self.assembly(def).interfaces(def.row()).map(resolve).collect::<Result<_>>()?
-                }
-                (_, Some((element, 1))) => ARRAY_INTERFACES.iter().map(|name| self.system(name, &[element])).collect::<Result<_>>()?,
-                _ => Vec::new(),
-            };
-            let mut all = listed.clone();
-            for interface in listed {
-                for &inherited in self.own_interfaces(interface)?.iter() {
-                    if !all.contains(&inherited) {
-                        all.push(inherited);
+        self.interfaces.get_acyclic(
+            ty,
+            || self.inherits_itself(ty),
+            || {
+                let listed: Vec<Ty> = match (self.def(ty), self.as_array(ty)) {
+                    (Some(def), _) => {
+                        let resolve = |token| self.resolve_type(def.assembly, token, self.generics_of_type(ty));
+                        self.assembly(def).interfaces(def.row()).map(resolve).collect::<Result<_>>()?
+                    }
+                    (_, Some((element, 1))) => {
+                        ARRAY_INTERFACES.iter().map(|name| self.system(name, &[element])).collect::<Result<_>>()?
+                    }
+                    _ => Vec::new(),
+                };
+                let mut all = listed.clone();
+                for interface in listed {
+                    for &inherited in self.own_interfaces(interface)?.iter() {
+                        if !all.contains(&inherited) {
+                            all.push(inherited);
+                        }
                     }
                 }
-            }
-            Ok(all.into())
-        })
+                Ok(all.into())
+            },
+        )
     }
 
     fn all_interfaces(&self, ty: Ty) -> Result<Vec<Ty>> {
@@ -66,20 +76,32 @@ impl Types<'_> {
         if from == to || to == self.object {
             return Ok(true);
         }
+        // An image stands for "can be unboxed as", which an enum and its integer are of each other.
+        if let Some(value) = self.imaged(to) {
+            return Ok(self.underlying(from) == self.underlying(value));
+        }
         if let (Some((from, rank)), Some((to, to_rank))) = (self.as_array(from), self.as_array(to)) {
             return Ok(rank == to_rank && self.is_reference(from) && self.is_assignable(from, to)?);
         }
-        let candidates = if self.category(to) == Some(Category::Interface) { self.all_interfaces(from)? } else { self.lineage(from)?.to_vec() };
+        let candidates = if self.category(to) == Some(Category::Interface) {
+            self.all_interfaces(from)?
+        } else {
+            self.lineage(from)?.to_vec()
+        };
         Ok([from].into_iter().chain(candidates).any(|candidate| self.is_variant(candidate, to)))
     }
 
     fn is_variant(&self, from: Ty, to: Ty) -> bool {
-        let (TyKind::Named(def, _), TyKind::Named(to_def, _)) = (self.kind(from), self.kind(to)) else { return from == to };
+        let (TyKind::Named(def, _), TyKind::Named(to_def, _)) = (self.kind(from), self.kind(to)) else {
+            return from == to;
+        };
         let narrows = |from, to| self.is_reference(from) && self.is_assignable(from, to) == Ok(true);
         def == to_def && {
             let variances = self.assembly(def).generic_parameters(def.row());
             self.arguments(from).iter().zip(&*self.arguments(to)).zip(variances).all(|((&from, &to), flags)| {
-                from == to || flags & 3 == COVARIANT && narrows(from, to) || flags & 3 == CONTRAVARIANT && narrows(to, from)
+                from == to
+                    || flags & 3 == COVARIANT && narrows(from, to)
+                    || flags & 3 == CONTRAVARIANT && narrows(to, from)
             })
         }
     }
@@ -141,7 +163,8 @@ impl Types<'_> {
     fn find_implementation(&self, exact: Ty, declared: Method) -> Result<Option<Method>> {
         let interfaces = self.all_interfaces(exact)?;
         let variant = || interfaces.iter().copied().find(|&interface| self.is_variant(interface, declared.owner));
-        let Some(owner) = interfaces.iter().copied().find(|&interface| interface == declared.owner).or_else(variant) else {
+        let Some(owner) = interfaces.iter().copied().find(|&interface| interface == declared.owner).or_else(variant)
+        else {
             return Ok(None);
         };
         let declared = Method { owner, ..declared };
@@ -185,9 +208,15 @@ impl Types<'_> {
                 row if declaration.table() == crate::metadata::Token::MEMBER_REF => assembly.member_ref(row).name,
                 row => assembly.method(row).name,
             };
-            if names.iter().any(|wanted| wanted == name) && wanted(self.resolve_method(def.assembly, declaration, generics)?) {
+            if names.iter().any(|wanted| wanted == name)
+                && wanted(self.resolve_method(def.assembly, declaration, generics)?)
+            {
                 let body = self.resolve_method(def.assembly, body, generics)?;
-                return Ok(Some(if self.def(body.owner) == Some(def) { Method { owner: class, ..body } } else { body }));
+                return Ok(Some(if self.def(body.owner) == Some(def) {
+                    Method { owner: class, ..body }
+                } else {
+                    body
+                }));
             }
         }
         Ok(None)
@@ -197,7 +226,8 @@ impl Types<'_> {
     /// the type parameters of `viewer`, so that `M(T)` does not pass for `M(int)` when `T` is `int`.
     fn namesake(&self, viewer: Ty, provider: Ty, target: Method) -> Result<Option<Method>> {
         let candidates = self.methods_named(provider, &self.method_name(target));
-        let mut candidates = candidates.into_iter().filter(|method| self.assembly(method.def).method(method.def.row()).is_virtual());
+        let mut candidates =
+            candidates.into_iter().filter(|method| self.assembly(method.def).method(method.def.row()).is_virtual());
         let open = |method: Method| self.signature(Method { owner: self.seen_from(viewer, method.owner)?, ..method });
         let wanted = open(target)?;
         Ok(candidates.find(|&method| open(method).as_ref() == Ok(&wanted)))
@@ -211,7 +241,10 @@ impl Types<'_> {
         let mut relatives = self.lineage(open)?.to_vec();
         relatives.extend(self.all_interfaces(open)?);
         let arguments = self.arguments(viewer);
-        Ok(relatives.into_iter().find(|&relative| self.substitute(relative, &arguments) == ancestor).unwrap_or(ancestor))
+        Ok(relatives
+            .into_iter()
+            .find(|&relative| self.substitute(relative, &arguments) == ancestor)
+            .unwrap_or(ancestor))
     }
 
     fn substitute(&self, ty: Ty, arguments: &[Ty]) -> Ty {

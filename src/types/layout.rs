@@ -86,7 +86,9 @@ impl Types<'_> {
 
     /// `RuntimeHelpers.IsReferenceOrContainsReferences` of a declared type.
     pub fn holds_references(&self, declared: Ty) -> Result<bool> {
-        Ok(self.is_reference(declared) || matches!(self.kind(declared), TyKind::ByRef(_)) || self.layout(self.repr(declared))?.holds_references)
+        Ok(self.is_reference(declared)
+            || matches!(self.kind(declared), TyKind::ByRef(_))
+            || self.layout(self.repr(declared))?.holds_references)
     }
 
     pub fn field(&self, field: Field) -> FieldLayout {
@@ -114,27 +116,47 @@ impl Types<'_> {
     pub fn lanes(&self, ty: Ty) -> Option<(Ty, u32)> {
         let TyKind::Named(def, _) = self.kind(ty) else { return None };
         let info = self.info(def);
-        let bits: u32 = info.full_name.strip_prefix("System.Runtime.Intrinsics.Vector")?.strip_suffix("`1")?.parse().ok()?;
+        let bits: u32 =
+            info.full_name.strip_prefix("System.Runtime.Intrinsics.Vector")?.strip_suffix("`1")?.parse().ok()?;
         let element = *self.arguments(ty).first()?;
         (info.is_library && (element.is_integer() || element.is_float())).then_some((element, bits / 8))
     }
 
     fn compute_layout(&self, ty: Ty) -> Result<Layout> {
-        let member = |name: String, declared| FieldLayout { name: name.into(), def: None, declared, ty: self.repr(declared), offset: 0, count: None };
-        let scalar = |size, holds_pointers| Layout { size, align: size, placement: size, holds_pointers, ..Layout::default() };
+        let member = |name: String, declared| FieldLayout {
+            name: name.into(),
+            def: None,
+            declared,
+            ty: self.repr(declared),
+            offset: 0,
+            count: None,
+        };
+        let scalar =
+            |size, holds_pointers| Layout { size, align: size, placement: size, holds_pointers, ..Layout::default() };
         match self.kind(ty) {
             TyKind::Primitive(primitive) => Ok(scalar(primitive.size().max(1), false)),
             TyKind::Pointer(_) => Ok(scalar(8, true)),
             TyKind::Array(element, rank) => {
                 let name = |dimension| if rank == 1 { "length".into() } else { format!("length[{dimension}]") };
                 let lengths = (0..rank).map(|dimension| member(name(dimension), Ty::I32));
-                self.in_order(ty, [member("data".into(), self.pointer(element))].into_iter().chain(lengths).collect(), 0, 0)
+                self.in_order(
+                    ty,
+                    [member("data".into(), self.pointer(element))].into_iter().chain(lengths).collect(),
+                    0,
+                    0,
+                )
             }
-            TyKind::Delegate => self.in_order(ty, vec![member("target".into(), self.object), member("method".into(), Ty::I64)], 0, 0),
-            TyKind::Image(class) if class == self.object => self.in_order(ty, vec![member("type".into(), Ty::I64)], 0, 0),
+            TyKind::Delegate => {
+                self.in_order(ty, vec![member("target".into(), self.object), member("method".into(), Ty::I64)], 0, 0)
+            }
+            TyKind::Image(class) if class == self.object => {
+                self.in_order(ty, vec![member("type".into(), Ty::I64)], 0, 0)
+            }
             TyKind::Image(class) => {
                 let (base, fields) = match self.class_of(self.repr(class)) {
-                    Some(_) => (self.lineage(class)?.get(1).copied().unwrap_or(self.object), self.instance_fields(class)?),
+                    Some(_) => {
+                        (self.lineage(class)?.get(1).copied().unwrap_or(self.object), self.instance_fields(class)?)
+                    }
                     None => (self.object, vec![member("value".into(), class)]),
                 };
                 let inherited = self.layout(self.image(base))?;
@@ -167,7 +189,14 @@ impl Types<'_> {
             if declared == Ty::VOID {
                 refuse!(Damaged, "'{}' has no type", self.display_field(field));
             }
-            Ok(FieldLayout { name: self.field_name(field).into(), def: Some(field.def), declared, ty: self.repr(declared), offset: 0, count: None })
+            Ok(FieldLayout {
+                name: self.field_name(field).into(),
+                def: Some(field.def),
+                declared,
+                ty: self.repr(declared),
+                offset: 0,
+                count: None,
+            })
         };
         fields.map(describe).collect()
     }
@@ -175,7 +204,11 @@ impl Types<'_> {
     fn struct_layout(&self, ty: Ty, def: Def) -> Result<Layout> {
         let (assembly, info) = (self.assembly(def), self.info(def));
         if matches!(info.full_name.as_str(), "System.Numerics.Vector`1" | "System.TypedReference") {
-            refuse!(UnsupportedType, "'{}' depends on the host's processor; use Vector4, Vector128<T> or scalars", self.display(ty));
+            refuse!(
+                UnsupportedType,
+                "'{}' depends on the host's processor; use Vector4, Vector128<T> or scalars",
+                self.display(ty)
+            );
         }
         let flags = assembly.type_def(def.row()).flags;
         let (pack, least_size) = assembly.class_layout(def.row());
@@ -184,11 +217,16 @@ impl Types<'_> {
         }
         let mut fields = self.instance_fields(ty)?;
         if let [only] = &mut fields[..] {
-            let fixed = || assembly.attribute(def.token, "UnsafeValueType").map(|_| u64::from(least_size / self.size(only.ty)));
-            let count = assembly.attribute(def.token, "InlineArray").and_then(|attribute| attribute.number("Length", 0)).or_else(fixed);
+            let fixed =
+                || assembly.attribute(def.token, "UnsafeValueType").map(|_| u64::from(least_size / self.size(only.ty)));
+            let count = assembly
+                .attribute(def.token, "InlineArray")
+                .and_then(|attribute| attribute.number("Length", 0))
+                .or_else(fixed);
             only.count = count.map(|count| (count as u32).max(1));
         }
-        let is_auto = flags & (SEQUENTIAL | EXPLICIT) == 0 || flags & EXPLICIT == 0 && fields.iter().any(|field| self.shape(field.ty).is_auto);
+        let is_auto = flags & (SEQUENTIAL | EXPLICIT) == 0
+            || flags & EXPLICIT == 0 && fields.iter().any(|field| self.shape(field.ty).is_auto);
         let mut layout = if flags & EXPLICIT != 0 {
             for field in &mut fields {
                 field.offset = field.def.and_then(|def| assembly.field_offset(def.row())).unwrap_or(0);
@@ -199,16 +237,26 @@ impl Types<'_> {
             // Scalars from the largest down, then structs.
             fields.sort_by_key(|field| if self.is_scalar(field.ty) { 8 - self.size(field.ty) } else { 8 });
             let layout = self.in_order(ty, fields, 0, 0)?;
-            Layout { size: if layout.size < 8 { layout.size.next_power_of_two() } else { layout.size }, is_auto, ..layout }
+            Layout {
+                size: if layout.size < 8 { layout.size.next_power_of_two() } else { layout.size },
+                is_auto,
+                ..layout
+            }
         } else {
             let has_references = fields.iter().any(|field| self.holds_references(field.declared) == Ok(true));
             self.in_order(ty, fields, 0, if has_references { 0 } else { pack })?
         };
-        let end = layout.fields.iter().map(|field| field.offset + self.size(field.ty) * field.count.unwrap_or(1)).max().unwrap_or(1);
+        let end = layout
+            .fields
+            .iter()
+            .map(|field| field.offset + self.size(field.ty) * field.count.unwrap_or(1))
+            .max()
+            .unwrap_or(1);
         if !is_auto && least_size != 0 && !layout.holds_references {
             layout.size = least_size.max(end);
         }
-        let unnamed_bytes = flags & EXPLICIT != 0 && layout.fields.iter().map(|field| self.size(field.ty)).sum::<u32>() < layout.size;
+        let unnamed_bytes =
+            flags & EXPLICIT != 0 && layout.fields.iter().map(|field| self.size(field.ty)).sum::<u32>() < layout.size;
         if layout.storage == Storage::Fields && (unnamed_bytes || least_size > end) {
             layout.storage = Storage::Padded;
         }
@@ -219,7 +267,9 @@ impl Types<'_> {
             layout.placement = 16;
         }
         if let Some(name) = self.native_type(def) {
-            layout.align = layout.align.max(vector_alignment(&name, layout.size).filter(|_| self.flavor == Flavor::Cuda).unwrap_or(1));
+            layout.align = layout
+                .align
+                .max(vector_alignment(&name, layout.size).filter(|_| self.flavor == Flavor::Cuda).unwrap_or(1));
             layout.placement = layout.align;
             layout.storage = Storage::Native(name.into());
         }
@@ -255,7 +305,9 @@ impl Types<'_> {
             if end > MAX_SIZE {
                 refuse!(Limit, "'{}' is larger than {MAX_SIZE} bytes; keep large data in arrays", self.display(ty));
             }
-            irregular |= field.offset < whole.size || !field.offset.is_multiple_of(part.align) || packed(part.align, pack) < part.align;
+            irregular |= field.offset < whole.size
+                || !field.offset.is_multiple_of(part.align)
+                || packed(part.align, pack) < part.align;
             whole.size = whole.size.max(end as u32);
             whole.align = whole.align.max(packed(part.align, pack));
             whole.placement = whole.placement.max(packed(part.placement, pack));
@@ -267,7 +319,11 @@ impl Types<'_> {
         }
         if irregular {
             if whole.holds_references {
-                refuse!(UnsupportedType, "'{}' overlaps fields beside references; remove its explicit layout", self.display(ty));
+                refuse!(
+                    UnsupportedType,
+                    "'{}' overlaps fields beside references; remove its explicit layout",
+                    self.display(ty)
+                );
             }
             whole.storage = Storage::Bytes;
         }
@@ -283,6 +339,7 @@ fn packed(align: u32, pack: u32) -> u32 {
 fn vector_alignment(name: &str, size: u32) -> Option<u32> {
     const ELEMENTS: [&str; 7] = ["char", "short", "int", "long", "longlong", "float", "double"];
     let element = name.trim_end_matches("_16a").strip_suffix(['2', '4']).map(|element| element.trim_start_matches('u'));
-    let is_vector = element.is_some_and(|element| ELEMENTS.contains(&element)) || matches!(name, "cuComplex" | "cuFloatComplex" | "cuDoubleComplex");
+    let is_vector = element.is_some_and(|element| ELEMENTS.contains(&element))
+        || matches!(name, "cuComplex" | "cuFloatComplex" | "cuDoubleComplex");
     (is_vector && size.is_power_of_two()).then(|| size.min(16))
 }

@@ -301,7 +301,9 @@ impl<'a> Types<'a> {
     pub fn flavored_attribute(&self, def: Def, class: &str) -> Option<Attribute> {
         let wanted = self.flavor as u64 + 1;
         let assembly = self.assembly(def);
-        let with = |flavor| assembly.attributes(def.token, class).find(|found| found.number("Flavor", 1).unwrap_or(0) == flavor);
+        let with = |flavor| {
+            assembly.attributes(def.token, class).find(|found| found.number("Flavor", 1).unwrap_or(0) == flavor)
+        };
         with(wanted).or_else(|| with(0))
     }
 
@@ -389,7 +391,9 @@ impl<'a> Types<'a> {
                 Some(("System", "Enum")) => {
                     let value = row.fields.clone().map(|field| assembly.field(field)).find(|field| !field.is_static());
                     match value.map(|field| Sig::parse_field(field.signature)) {
-                        Some(Ok(Sig::Primitive(primitive))) if primitive != Primitive::Void => Category::Enum(primitive),
+                        Some(Ok(Sig::Primitive(primitive))) if primitive != Primitive::Void => {
+                            Category::Enum(primitive)
+                        }
                         _ => Category::Struct,
                     }
                 }
@@ -425,6 +429,14 @@ impl<'a> Types<'a> {
             || self.as_array(ty).is_some()
     }
 
+    /// The integer type of an enum; any other type as it is.
+    pub fn underlying(&self, ty: Ty) -> Ty {
+        match self.category(ty) {
+            Some(Category::Enum(primitive)) => Ty::of(primitive),
+            _ => ty,
+        }
+    }
+
     /// The `T` of a `Nullable<T>`.
     pub fn nullable_of(&self, ty: Ty) -> Option<Ty> {
         self.arguments(ty).first().copied().filter(|_| self.is(ty, "System.Nullable`1"))
@@ -453,11 +465,21 @@ impl<'a> Types<'a> {
                 let info = self.info(def);
                 match (info.category, info.full_name.as_str(), self.resident_element(ty)) {
                     // Reflection is only a number that tells types apart.
-                    (_, "System.Type" | "System.Reflection.MemberInfo" | "System.RuntimeType" | "System.RuntimeTypeHandle" | "System.RuntimeFieldHandle", _) => Ty::I64,
+                    (
+                        _,
+                        "System.Type"
+                        | "System.Reflection.MemberInfo"
+                        | "System.RuntimeType"
+                        | "System.RuntimeTypeHandle"
+                        | "System.RuntimeFieldHandle",
+                        _,
+                    ) => Ty::I64,
                     (.., Some(element)) => self.array(self.repr(element), 1),
                     (Category::Enum(primitive), ..) => self.repr(Ty::of(primitive)),
                     (Category::Delegate, ..) | (_, "System.Delegate" | "System.MulticastDelegate", _) => Ty::DELEGATE,
-                    (Category::Interface, ..) | (_, "System.ValueType" | "System.Enum" | "System.Array", _) => self.object_pointer(),
+                    (Category::Interface, ..) | (_, "System.ValueType" | "System.Enum" | "System.Array", _) => {
+                        self.object_pointer()
+                    }
                     (Category::Class, ..) => self.pointer(self.image(ty)),
                     (Category::Struct, ..) => ty,
                 }

@@ -50,7 +50,11 @@ impl Types<'_> {
 
     fn missing(&self, assembly: AssemblyId, what: &str) -> crate::diag::Problem {
         let path = self.loader.get(assembly).path.clone();
-        problem!(MissingReference, "the {what} is not in '{}'; the program was built against another version of it", path.display())
+        problem!(
+            MissingReference,
+            "the {what} is not in '{}'; the program was built against another version of it",
+            path.display()
+        )
     }
 
     /// A type of the core library, named from below `System`.
@@ -64,7 +68,9 @@ impl Types<'_> {
         if def.assembly == self.core && arguments.is_empty() {
             let info = self.info(def);
             let name = info.full_name.strip_prefix("System.");
-            if let Some(&primitive) = Primitive::ALL.iter().find(|&&primitive| name == Some(names::system_name(primitive))) {
+            if let Some(&primitive) =
+                Primitive::ALL.iter().find(|&&primitive| name == Some(names::system_name(primitive)))
+            {
                 return Ok(Ty::of(primitive));
             }
         }
@@ -74,14 +80,19 @@ impl Types<'_> {
 
     fn check_size(&self, arguments: &[Ty]) -> Result<()> {
         if arguments.iter().map(|&ty| self.name_count(ty)).sum::<u32>() > MAX_TYPE_SIZE {
-            refuse!(Limit, "generic arguments grow past {MAX_TYPE_SIZE} type names; a generic method or type must not use itself with a larger argument");
+            refuse!(
+                Limit,
+                "generic arguments grow past {MAX_TYPE_SIZE} type names; a generic method or type must not use itself with a larger argument"
+            );
         }
         Ok(())
     }
 
     fn name_count(&self, ty: Ty) -> u32 {
         self.sizes.get(ty, || match self.kind(ty) {
-            TyKind::Named(_, list) | TyKind::Function(list) => 1 + self.items(list).iter().map(|&ty| self.name_count(ty)).sum::<u32>(),
+            TyKind::Named(_, list) | TyKind::Function(list) => {
+                1 + self.items(list).iter().map(|&ty| self.name_count(ty)).sum::<u32>()
+            }
             TyKind::Pointer(inner) | TyKind::ByRef(inner) | TyKind::Array(inner, _) => 1 + self.name_count(inner),
             _ => 1,
         })
@@ -98,7 +109,9 @@ impl Types<'_> {
                 || Err(problem!(Damaged, "a type in '{}' is nested in itself", from.name())),
                 || match from.type_ref(row) {
                     (TypeScope::Here, namespace, name) => self.find_type(assembly, namespace, name),
-                    (TypeScope::Assembly(other), namespace, name) => self.find_type(self.loader.find(other)?, namespace, name),
+                    (TypeScope::Assembly(other), namespace, name) => {
+                        self.find_type(self.loader.find(other)?, namespace, name)
+                    }
                     (TypeScope::Enclosing(outer), _, name) => {
                         let outer = self.type_def(assembly, outer)?;
                         let row = self.assembly(outer).find_nested(outer.row(), name);
@@ -121,7 +134,8 @@ impl Types<'_> {
 
     pub fn instantiate(&self, assembly: AssemblyId, sig: &Sig, generics: Generics) -> Result<Ty> {
         let inner = |sig: &Sig| self.instantiate(assembly, sig, generics);
-        let argument = |list, index: u32, open| self.items(list).get(index as usize).copied().unwrap_or_else(|| self.intern(open));
+        let argument =
+            |list, index: u32, open| self.items(list).get(index as usize).copied().unwrap_or_else(|| self.intern(open));
         Ok(match sig {
             Sig::Primitive(primitive) => Ty::of(*primitive),
             Sig::System(name) => self.system(name, &[])?,
@@ -135,7 +149,8 @@ impl Types<'_> {
             Sig::TypeParameter(index) => argument(generics.of_type, *index, TyKind::TypeParameter(*index)),
             Sig::MethodParameter(index) => argument(generics.of_method, *index, TyKind::MethodParameter(*index)),
             Sig::Function(sig) => {
-                let types: Vec<_> = [&sig.result].into_iter().chain(&sig.parameters).map(inner).collect::<Result<_>>()?;
+                let types: Vec<_> =
+                    [&sig.result].into_iter().chain(&sig.parameters).map(inner).collect::<Result<_>>()?;
                 self.intern(TyKind::Function(self.list(&types)))
             }
         })
@@ -146,7 +161,8 @@ impl Types<'_> {
         match self.kind(ty) {
             TyKind::Named(def, list) => {
                 let arguments = self.items(list);
-                arguments.len() != self.assembly(def).generic_parameters(def.row()).len() || arguments.iter().any(|&ty| self.is_open(ty))
+                arguments.len() != self.assembly(def).generic_parameters(def.row()).len()
+                    || arguments.iter().any(|&ty| self.is_open(ty))
             }
             TyKind::Pointer(inner) | TyKind::ByRef(inner) | TyKind::Array(inner, _) => self.is_open(inner),
             TyKind::TypeParameter(_) | TyKind::MethodParameter(_) => true,
@@ -162,15 +178,27 @@ impl Types<'_> {
         Generics { of_method: method.arguments, ..self.generics_of_type(method.owner) }
     }
 
-    pub fn instantiate_signature(&self, assembly: AssemblyId, sig: &MethodSig, generics: Generics) -> Result<Signature> {
+    pub fn instantiate_signature(
+        &self,
+        assembly: AssemblyId,
+        sig: &MethodSig,
+        generics: Generics,
+    ) -> Result<Signature> {
         if !sig.is_managed {
-            refuse!(UnsupportedOperation, "unmanaged and __arglist calls cannot run on the device; use a managed 'delegate*'");
+            refuse!(
+                UnsupportedOperation,
+                "unmanaged and __arglist calls cannot run on the device; use a managed 'delegate*'"
+            );
         }
         Ok(Signature {
             has_this: sig.has_this,
             generic_count: sig.generic_count,
             result: self.instantiate(assembly, &sig.result, generics)?,
-            parameters: sig.parameters.iter().map(|sig| self.instantiate(assembly, sig, generics)).collect::<Result<_>>()?,
+            parameters: sig
+                .parameters
+                .iter()
+                .map(|sig| self.instantiate(assembly, sig, generics))
+                .collect::<Result<_>>()?,
         })
     }
 
@@ -184,7 +212,8 @@ impl Types<'_> {
     /// The declared types of a method's parameters, with `this` first if it has one.
     pub fn parameters(&self, method: Method) -> Result<Vec<Ty>> {
         let signature = self.signature(method)?;
-        let this = if self.is_reference(method.owner) { method.owner } else { self.intern(TyKind::ByRef(method.owner)) };
+        let this =
+            if self.is_reference(method.owner) { method.owner } else { self.intern(TyKind::ByRef(method.owner)) };
         Ok(signature.has_this.then_some(this).into_iter().chain(signature.parameters.iter().copied()).collect())
     }
 
@@ -192,7 +221,11 @@ impl Types<'_> {
     pub fn methods(&self, owner: Ty) -> impl Iterator<Item = Method> + use<> {
         let rows = self.def(owner).map(|def| (def.assembly, self.assembly(def).type_def(def.row()).methods));
         rows.into_iter().flat_map(move |(assembly, rows)| {
-            rows.map(move |row| Method { def: Def::new(assembly, Token::METHOD_DEF, row), owner, arguments: TyList::EMPTY })
+            rows.map(move |row| Method {
+                def: Def::new(assembly, Token::METHOD_DEF, row),
+                owner,
+                arguments: TyList::EMPTY,
+            })
         })
     }
 
@@ -203,16 +236,21 @@ impl Types<'_> {
 
     /// The method of this name whose parameters, once it is given `arguments`, are exactly these.
     pub fn find_method(&self, owner: Ty, name: &str, arguments: &[Ty], parameters: &[Ty]) -> Result<Method> {
-        let mut candidates = self.methods_named(owner, name).into_iter().map(|method| Method { arguments: self.list(arguments), ..method });
+        let mut candidates = self
+            .methods_named(owner, name)
+            .into_iter()
+            .map(|method| Method { arguments: self.list(arguments), ..method });
         let fits = |sig: Rc<Signature>| sig.parameters == parameters && sig.generic_count as usize == arguments.len();
-        candidates.find(|&method| self.signature(method).is_ok_and(fits)).ok_or_else(|| {
-            problem!(MissingReference, "'{}' has no method '{name}' that fits", self.display(owner))
-        })
+        candidates
+            .find(|&method| self.signature(method).is_ok_and(fits))
+            .ok_or_else(|| problem!(MissingReference, "'{}' has no method '{name}' that fits", self.display(owner)))
     }
 
     pub fn fields(&self, owner: Ty) -> impl Iterator<Item = FieldRef> + use<> {
         let rows = self.def(owner).map(|def| (def.assembly, self.assembly(def).type_def(def.row()).fields));
-        rows.into_iter().flat_map(move |(assembly, rows)| rows.map(move |row| FieldRef { def: Def::new(assembly, Token::FIELD, row), owner }))
+        rows.into_iter().flat_map(move |(assembly, rows)| {
+            rows.map(move |row| FieldRef { def: Def::new(assembly, Token::FIELD, row), owner })
+        })
     }
 
     pub fn field_type(&self, field: FieldRef) -> Result<Ty> {
@@ -223,7 +261,11 @@ impl Types<'_> {
     /// The type that declares a method or a field, without type arguments.
     pub fn declaring_type(&self, member: Def) -> Result<Ty> {
         let assembly = self.assembly(member);
-        let row = if member.token.table() == Token::FIELD { assembly.field_owner(member.row()) } else { assembly.method_owner(member.row()) };
+        let row = if member.token.table() == Token::FIELD {
+            assembly.field_owner(member.row())
+        } else {
+            assembly.method_owner(member.row())
+        };
         self.named(Def::new(member.assembly, Token::TYPE_DEF, row), &[])
     }
 
@@ -232,10 +274,13 @@ impl Types<'_> {
         let row = from.check(token)?;
         let reference = Def { assembly, token };
         Ok(Callee::Method(match token.table() {
-            Token::METHOD_DEF => Method { def: reference, owner: self.declaring_type(reference)?, arguments: TyList::EMPTY },
+            Token::METHOD_DEF => {
+                Method { def: reference, owner: self.declaring_type(reference)?, arguments: TyList::EMPTY }
+            }
             Token::METHOD_SPEC => {
                 let (generic, arguments) = from.method_spec(row)?;
-                let arguments: Vec<_> = arguments.iter().map(|sig| self.instantiate(assembly, sig, generics)).collect::<Result<_>>()?;
+                let arguments: Vec<_> =
+                    arguments.iter().map(|sig| self.instantiate(assembly, sig, generics)).collect::<Result<_>>()?;
                 self.check_size(&arguments)?;
                 Method { arguments: self.list(&arguments), ..self.resolve_method(assembly, generic, generics)? }
             }
@@ -246,14 +291,20 @@ impl Types<'_> {
                 }
                 let parent = self.resolve_type(assembly, member.parent, generics)?;
                 if self.as_array(parent).is_some() {
-                    return Ok(Callee::Array(parent, member.name.into(), MethodSig::parse(member.signature)?.parameters.len()));
+                    return Ok(Callee::Array(
+                        parent,
+                        member.name.into(),
+                        MethodSig::parse(member.signature)?.parameters.len(),
+                    ));
                 }
                 let (def, owner) = self.resolve_member(reference, parent, member.name, |owner| {
-                    let open = |assembly, blob| self.instantiate_signature(assembly, &MethodSig::parse(blob)?, Generics::OPEN);
+                    let open =
+                        |assembly, blob| self.instantiate_signature(assembly, &MethodSig::parse(blob)?, Generics::OPEN);
                     let wanted = open(assembly, member.signature)?;
                     Ok(self.methods_named(owner, member.name).into_iter().map(|method| method.def).find(|&def| {
                         let sig = MethodSig::parse(self.assembly(def).method(def.row()).signature);
-                        sig.and_then(|sig| self.instantiate_signature(def.assembly, &sig, Generics::OPEN)).as_ref() == Ok(&wanted)
+                        sig.and_then(|sig| self.instantiate_signature(def.assembly, &sig, Generics::OPEN)).as_ref()
+                            == Ok(&wanted)
                     }))
                 })?;
                 if def.token.table() != Token::METHOD_DEF {
@@ -294,8 +345,19 @@ impl Types<'_> {
     }
 
     /// Looks in `parent` and then in its bases, and gives the member with the closed type that declares it.
-    fn resolve_member(&self, reference: Def, parent: Ty, name: &str, find: impl Fn(Ty) -> Result<Option<Def>>) -> Result<(Def, Ty)> {
-        let missing = || self.missing(self.def(parent).unwrap_or(reference).assembly, &format!("member '{}.{name}'", self.display(parent)));
+    fn resolve_member(
+        &self,
+        reference: Def,
+        parent: Ty,
+        name: &str,
+        find: impl Fn(Ty) -> Result<Option<Def>>,
+    ) -> Result<(Def, Ty)> {
+        let missing = || {
+            self.missing(
+                self.def(parent).unwrap_or(reference).assembly,
+                &format!("member '{}.{name}'", self.display(parent)),
+            )
+        };
         let def = self.members.get(reference, || {
             if let Some(def) = find(parent)? {
                 return Ok(def);
