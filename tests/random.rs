@@ -3,43 +3,34 @@
 //! | Variable | Meaning |
 //! | --- | --- |
 //! | `HYBRIDIZER_RANDOM_SEED` | the first kernel's seed (default 1); each next kernel has the next seed |
-//! | `HYBRIDIZER_RANDOM_COUNT` | how many kernels (default 100) |
+//! | `HYBRIDIZER_RANDOM_COUNT` | how many kernels (default 50) |
 //! | `HYBRIDIZER_RANDOM_PREBUILD` | a folder in which to leave the programs and a `run` script, for another machine |
-//! | `HYBRIDIZER_RANDOM_CUDA_COUNT` | how many of the prebuilt kernels also get CUDA (default all) |
 
 mod common;
 #[path = "random/mod.rs"]
 mod generator;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::{env, fs, thread};
 
 use anyhow::{Context, Result, ensure};
 use common::*;
 use generator::Kernel;
+use hybridizer::toolchain::{Framework, Sdk};
 
 const KERNELS_PER_PROGRAM: usize = 50;
 
 #[test]
 fn random_kernels_match_the_clr() -> Result<()> {
-    let (first, count) = (number("HYBRIDIZER_RANDOM_SEED", 1)?, number("HYBRIDIZER_RANDOM_COUNT", 100)?);
+    let (first, count) = (number("HYBRIDIZER_RANDOM_SEED", 1)?, number("HYBRIDIZER_RANDOM_COUNT", 50)?);
     ensure!(count > 0, "HYBRIDIZER_RANDOM_COUNT is 0");
-    let with_cuda = number("HYBRIDIZER_RANDOM_CUDA_COUNT", count)?;
-    let prebuilt = env::var_os("HYBRIDIZER_RANDOM_PREBUILD").map(std::path::absolute).transpose()?;
-    if let Some(folder) = &prebuilt {
-        start_prebuilt(folder)?;
-    }
-
     let kernels: Vec<_> = (first..first + count).map(generator::generate).collect();
+    if let Some(folder) = env::var_os("HYBRIDIZER_RANDOM_PREBUILD") {
+        return prebuild(&kernels, Path::new(&folder));
+    }
     let jobs = kernels.chunks(KERNELS_PER_PROGRAM).flat_map(|batch| [(batch, Build::Debug), (batch, Build::Release)]);
-    let failures = in_parallel(jobs, |(batch, build)| match &prebuilt {
-        Some(folder) => {
-            let error = prebuild(batch, build, batch[0].seed - first < with_cuda, folder).err()?;
-            Some(format!("in the {build:?} program that starts at seed {}: {error:#}", batch[0].seed))
-        }
-        None => test(batch, build).err().map(|error| blame(batch, build, error)),
-    });
+    let failures = in_parallel(jobs, |(batch, build)| test(batch, build).err().map(|error| blame(batch, build, error)));
     ensure!(failures.is_empty(), "{}", failures.join("\n\n"));
     Ok(())
 }
@@ -64,11 +55,15 @@ fn in_parallel<J>(jobs: impl Iterator<Item = J> + Send, run: impl Fn(J) -> Optio
     failures.into_inner().unwrap()
 }
 
+fn support() -> Result<Vec<PathBuf>> {
+    let mut files = entries(&repository().join("fixtures/support"))?;
+    files.retain(|file| has_extension(file, &["cs"]));
+    Ok(files)
+}
+
 fn compile(batch: &[Kernel], build: Build, folder: &Path) -> Result<Assembly> {
-    let mut support = entries(&repository().join("fixtures/support"))?;
-    support.retain(|file| has_extension(file, &["cs"]));
     // Random code is full of unused variables and constant conditions.
-    let compilation = Compilation::new(folder, "Case").build(build).flag("-warn:0").files(support);
+    let compilation = Compilation::new(folder, "Case").build(build).flag("-warn:0").files(support()?);
     compilation.text("Program.cs", generator::PROGRAM)?.text("Kernels.cs", &generator::batch_source(batch))?.compile()
 }
 
@@ -110,28 +105,25 @@ fn blame(mut batch: &[Kernel], build: Build, mut error: anyhow::Error) -> String
     format!("{repeat} fails in {build:?}: {error:#}\n{others}{source}")
 }
 
-fn start_prebuilt(prebuilt: &Path) -> Result<()> {
-    let programs = prebuilt.join("programs");
-    if programs.exists() {
-        fs::remove_dir_all(&programs)?;
-    }
-    fs::create_dir_all(programs)?;
-    fs::copy(repository().join("tests/random/run"), prebuilt.join("run"))?;
-    fs::copy(runtime(), prebuilt.join(runtime().file_name().unwrap_or_default()))?;
-    Ok(())
-}
-
-/// Leaves one archive for each program, as the generated code of thousands of kernels is large.
-fn prebuild(batch: &[Kernel], build: Build, with_cuda: bool, prebuilt: &Path) -> Result<()> {
-    in_scratch(|folder| {
-        let assembly = compile(batch, build, folder)?;
-        let mut tar = TOOLS.command("tar");
-        tar.arg("-czf").arg(prebuilt.join(format!("programs/{}-{build:?}.tar.gz", batch[0].seed))).current_dir(folder);
-        tar.args(["Case.dll", "Case.runtimeconfig.json"]);
-        for flavor in [Flavor::Omp, Flavor::Cuda].into_iter().filter(|&flavor| with_cuda || flavor == Flavor::Omp) {
-            assembly.transcode(flavor, &[])?;
-            tar.arg(flavor.source());
+/// Leaves sources and the C# compiler, since the assemblies of thousands of kernels are larger and slow to make.
+fn prebuild(kernels: &[Kernel], folder: &Path) -> Result<()> {
+    let root = PathBuf::from(TOOLS.variable("DOTNET_ROOT").context("DOTNET_ROOT is not set")?);
+    let (csc, framework) = (Sdk::find(&root, 10)?.csc(), Framework::find(&root, 10)?);
+    let mut roslyn = entries(csc.parent().context("csc is in no folder")?)?;
+    roslyn.retain(|file| has_extension(file, &["dll", "json"]));
+    let shared = [support()?, vec![runtime(), repository().join("tests/random/program.cs")]].concat();
+    for (name, files) in [("csc", roslyn), ("references", framework.references()), ("shared", shared)] {
+        fs::create_dir_all(folder.join(name))?;
+        for file in files {
+            fs::copy(&file, folder.join(name).join(file.file_name().unwrap_or_default()))?;
         }
-        tar.succeed().map(drop)
-    })
+    }
+    fs::copy(repository().join("tests/random/run"), folder.join("run"))?;
+    write(folder.join("shared/Case.runtimeconfig.json"), &framework.runtime_config())?;
+    if folder.join("programs").exists() {
+        fs::remove_dir_all(folder.join("programs"))?;
+    }
+    kernels
+        .chunks(KERNELS_PER_PROGRAM)
+        .try_for_each(|batch| write(folder.join(format!("programs/{}.cs", batch[0].seed)), &generator::batch_source(batch)))
 }

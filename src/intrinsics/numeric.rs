@@ -38,6 +38,7 @@ pub fn expand(call: &mut Call, class: &str) -> Expansion {
         }
         ("Math" | "MathF", "ModF", args) => b.native(&for_floats("modf", result), Effects::MEMORY, args, result),
         ("Math", "BigMul", &[left, right, low]) if types.pointee(b.ty(low)) == Some(result) => {
+            let (left, right) = (b.convert(left, result), b.convert(right, result));
             let product = b.binary(Binary::Mul, left, right);
             b.store(low, product);
             b.native(if result.is_signed() { "__mul64hi" } else { "__umul64hi" }, Effects::NONE, &[left, right], result)
