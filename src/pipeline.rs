@@ -4,7 +4,7 @@ use crate::diag::{Diagnostics, Span};
 use crate::intrinsics::{Builtins, Intrinsics, Support};
 use crate::ir::{Module, Options};
 use crate::metadata::Loader;
-use crate::program::{ClosedWorld, FloatMode, Program, find_entry_points};
+use crate::program::{ClosedWorld, FloatMode, Program, collectives, find_entry_points};
 use crate::types::{Flavor, RUNTIME, Types};
 use crate::{abi, cxx, emit, lower, problem};
 
@@ -33,12 +33,14 @@ pub fn compile(
     let intrinsics = Intrinsics::new(&types, &support, builtins);
     let program = Program::new(&module, &intrinsics);
 
-    let entries = find_entry_points(&program, diagnostics);
+    let mut entries = find_entry_points(&program, diagnostics);
+    let collectives = collectives::find(&program, &mut entries, diagnostics);
     let world = ClosedWorld::new(&program, &entries, diagnostics);
     if diagnostics.has_errors() {
         return None;
     }
-    let lowered = lower::lower(&program, entries, settings.float_mode, diagnostics);
+    let mut lowered = lower::lower(&program, entries, settings.float_mode, diagnostics);
+    collectives::take_operators(&module, &collectives, &mut lowered, diagnostics);
     if settings.dump_ir {
         lowered.functions.iter().for_each(|&id| eprintln!("{}", module.function(id).display(&module)));
     }
@@ -46,7 +48,7 @@ pub fn compile(
         return None;
     }
     let mut unit = cxx::Unit::new(&module, &support, &world, &lowered, settings.float_mode, settings.line_info);
-    let exports = abi::exports(&module, &mut unit, &world, &lowered);
+    let exports = abi::exports(&module, &mut unit, &world, &lowered, &collectives);
     Some(emit::render(flavor, settings.float_mode, &support, &unit, &exports))
 }
 

@@ -108,6 +108,8 @@ public sealed partial class HybRunner
     /// </summary>
     public void CheckExceptions() => GpuFor(PeekSettings())?.Synchronize();
 
+    internal Satellite Satellite => satellite;
+
     internal Gpu? GpuFor(in Settings settings) =>
         Flavor == HybridizerFlavor.CUDA ? Gpu.Get(settings.Device ?? cuda.CurrentDevice) : null;
 

@@ -4,6 +4,7 @@ use crate::cxx::Unit;
 use crate::ir::{Effects, Module, Op, Usage};
 use crate::lower::{Geometry, Kernel, Lowered, Site};
 use crate::program::ClosedWorld;
+use crate::program::collectives::Collective;
 use crate::types::{Category, Field, Method, Ty, TyKind, Types};
 use indexmap::IndexSet;
 use serde_json::{Value as Json, json};
@@ -18,7 +19,14 @@ struct Writer<'a> {
     fields: IndexSet<Field>,
 }
 
-pub fn write(module: &Module, unit: &Unit, world: &ClosedWorld, lowered: &Lowered, symbols: &[&str]) -> Vec<String> {
+pub fn write(
+    module: &Module,
+    unit: &Unit,
+    world: &ClosedWorld,
+    lowered: &Lowered,
+    symbols: &[&str],
+    collectives: &[(&Collective, &str)],
+) -> Vec<String> {
     let types = module.types;
     let mut writer = Writer { module, types, listed: IndexSet::new(), fields: IndexSet::new() };
     let used: IndexSet<_> = lowered.kernels.iter().flat_map(|kernel| &kernel.fields).map(|found| found.field).collect();
@@ -38,6 +46,7 @@ pub fn write(module: &Module, unit: &Unit, world: &ClosedWorld, lowered: &Lowere
         .map(|(&method, reason)| with(writer.method(method), json!({ "reason": reason })))
         .collect();
     let kernels = lowered.kernels.iter().zip(symbols).map(|(kernel, symbol)| writer.kernel(kernel, symbol)).collect();
+    let collectives = collectives.iter().map(|(collective, symbol)| writer.collective(collective, symbol)).collect();
     let sites = lowered.sites.iter().map(|site| writer.site(site)).collect();
     let mut described = Vec::new();
     while let Some(&ty) = writer.listed.get_index(described.len()) {
@@ -57,13 +66,14 @@ pub fn write(module: &Module, unit: &Unit, world: &ClosedWorld, lowered: &Lowere
         types.flavor.name(),
         env!("CARGO_PKG_VERSION")
     )];
-    let tables: [(_, Vec<Json>); 7] = [
+    let tables: [(_, Vec<Json>); 8] = [
         ("assemblies", assemblies),
         ("types", described),
         ("classes", classes),
         ("methods", methods),
         ("refused", refused),
         ("kernels", kernels),
+        ("collectives", collectives),
         ("sites", sites),
     ];
     for (name, rows) in tables.into_iter().filter(|(_, rows)| !rows.is_empty()) {
@@ -199,6 +209,11 @@ impl Writer<'_> {
             "prints": effects.any(Effects::PRINTS),
         });
         with(with(json!({ "name": types.method_name(method), "symbol": symbol }), self.method(method)), needs)
+    }
+
+    fn collective(&mut self, collective: &Collective, symbol: &str) -> Json {
+        let types: Vec<_> = collective.arguments.iter().map(|&ty| self.index(ty)).collect();
+        json!({ "name": collective.name, "symbol": symbol, "types": types })
     }
 
     /// Places an argument after the `end` of those before it, as C++ places a field.

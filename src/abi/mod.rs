@@ -1,11 +1,13 @@
 //! The contract with the host runtime: exported wrappers, and the manifest. `docs/satellite.md` is the specification.
 
+mod collectives;
 mod manifest;
 
 use crate::cxx::{Unit, comment};
 use crate::ir::{Effects, Module};
 use crate::lower::{Geometry, Kernel, Lowered};
 use crate::program::ClosedWorld;
+use crate::program::collectives::Collective;
 use serde::Serialize;
 
 /// What the wrapper template needs to know about a kernel.
@@ -38,14 +40,23 @@ struct HostFunction {
 
 pub struct Exports {
     pub wrappers: Vec<Wrapper>,
+    pub collectives: Vec<collectives::Export>,
     /// JSON, in pieces that each make a line.
     pub manifest: Vec<String>,
 }
 
-pub fn exports(module: &Module, unit: &mut Unit, world: &ClosedWorld, lowered: &Lowered) -> Exports {
+pub fn exports(
+    module: &Module,
+    unit: &mut Unit,
+    world: &ClosedWorld,
+    lowered: &Lowered,
+    used: &[Collective],
+) -> Exports {
     let wrappers: Vec<_> = lowered.kernels.iter().map(|kernel| wrapper(module, unit, kernel)).collect();
     let symbols: Vec<_> = wrappers.iter().map(|wrapper| wrapper.symbol.as_str()).collect();
-    Exports { manifest: manifest::write(module, unit, world, lowered, &symbols), wrappers }
+    let collectives: Vec<_> = used.iter().map(|used| collectives::export(module.types, unit, used)).collect();
+    let listed: Vec<_> = used.iter().zip(&collectives).map(|(used, export)| (used, export.symbol.as_str())).collect();
+    Exports { manifest: manifest::write(module, unit, world, lowered, &symbols, &listed), wrappers, collectives }
 }
 
 fn wrapper(module: &Module, unit: &mut Unit, kernel: &Kernel) -> Wrapper {

@@ -10,9 +10,10 @@ use crate::types::Flavor;
 pub use files::{remove_output, write_output};
 use tera::{Context, Tera};
 
-const TEMPLATES: [(&str, &str); 2] = [
+const TEMPLATES: [(&str, &str); 3] = [
     ("satellite", include_str!("../../templates/satellite.tera")),
     ("program", include_str!("../../templates/program.tera")),
+    ("collectives", include_str!("../../templates/collectives.tera")),
 ];
 /// MSVC takes string literals of up to 16 KB.
 const MAX_LITERAL_CHARS: usize = 1000;
@@ -31,7 +32,10 @@ pub fn render(flavor: Flavor, float_mode: FloatMode, support: &Support, unit: &U
     context.insert("code", &unit.print());
     context.insert("wrappers", &exports.wrappers);
     context.insert("end_of_code", END_OF_CODE);
-    let program = tera.render("program", &context).expect("the template fits its context");
+    context.insert("collectives", &exports.collectives);
+    let program = ["program", "collectives"]
+        .map(|name| tera.render(name, &context).expect("the template fits its context"))
+        .concat();
 
     let pieces = exports.manifest.iter().flat_map(|line| {
         line.chars()

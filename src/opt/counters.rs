@@ -21,21 +21,18 @@ pub fn prove_counters(module: &Module, func: &mut Function) {
             found.latches.iter().flat_map(|&latch| &func[latch].exit.edges).filter(|edge| edge.to == found.header);
         for next in edges.map(|edge| edge.args[position]).collect::<Vec<_>>() {
             let (ty, args) = (func[next].ty, func[next].args.clone());
-            let step = match (&func[next].op, &args[..]) {
-                (Op::Binary(Binary::Add), &[a, b]) if a == test.counter || b == test.counter => {
-                    if a == test.counter {
-                        b
-                    } else {
-                        a
+            let step =
+                match (&func[next].op, &args[..]) {
+                    (Op::Binary(Binary::Add), &[a, b]) if a == test.counter || b == test.counter => {
+                        if a == test.counter { b } else { a }
                     }
-                }
-                (Op::Binary(Binary::Sub), &[a, b])
-                    if a == test.counter && func.range(b).0 > 0 && func.bits(b).is_some() =>
-                {
-                    func.constant(Op::Const(eval::normalize(ty, func.bits(b).unwrap_or(0).wrapping_neg())), ty)
-                }
-                _ => continue,
-            };
+                    (Op::Binary(Binary::Sub), &[a, b])
+                        if a == test.counter && func.range(b).0 > 0 && func.bits(b).is_some() =>
+                    {
+                        func.constant(Op::Const(eval::normalize(ty, func.bits(b).unwrap_or(0).wrapping_neg())), ty)
+                    }
+                    _ => continue,
+                };
             let is_tested = homes[next.index()].is_some_and(|home| graph.dominates(test.body, home));
             let is_invariant = homes[test.bound.index()].is_none_or(|home| !found.contains(home))
                 || matches!(func[test.bound].op, Op::Extract(_))

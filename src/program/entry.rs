@@ -54,7 +54,7 @@ pub fn find_entry_points(program: &Program, diagnostics: &mut Diagnostics) -> Ve
             }
         }
     }
-    if marked == 0 {
+    if marked == 0 && !super::collectives::are_mentioned(types) {
         diagnostics.push(problem!(NoEntryPoint, "no method is marked [EntryPoint], so the satellite has no kernels; is the assembly that holds them in --dll-fullpaths?"));
     }
     found

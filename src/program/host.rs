@@ -1,5 +1,6 @@
 //! What the application's own IL shows about the host: what it can pass to a kernel, and which fields it can change.
 
+use super::collectives::is_collective;
 use crate::diag::Result;
 use crate::metadata::{AssemblyId, Il, Instruction, Token};
 use crate::types::{Def, Generics, Method, Ty, TyList, Types};
@@ -16,6 +17,8 @@ pub struct HostUses {
     pub types: Vec<Ty>,
     /// The methods that it makes delegates of; true if they are bound virtually.
     pub delegates: Vec<(Method, bool)>,
+    /// The collectives that it runs, each with the calling method and the offset there.
+    pub collectives: Vec<(Method, Method, u32)>,
     seen_methods: FxHashSet<Method>,
     seen_types: FxHashSet<Ty>,
 }
@@ -96,7 +99,9 @@ impl HostUses {
         let (id, generics) = (within.def.assembly, types.generics(within));
         match code[0].il {
             Il::Call(token) | Il::CallVirtual(token) if is_generic(types, id, token) => {
-                self.add_method(types, types.resolve_method(id, token, generics)?)
+                let method = types.resolve_method(id, token, generics)?;
+                self.collectives.extend(is_collective(types, method).then_some((method, within, code[0].offset)));
+                self.add_method(types, method)
             }
             Il::NewObject(token) => self.add_type(types, types.resolve_method(id, token, generics)?.owner),
             Il::Box(token) | Il::LoadToken(token) | Il::InitObject(token) => {
@@ -107,6 +112,7 @@ impl HostUses {
                 if let Some(exact) = code[0].constrained {
                     method = types.find_override(types.resolve_type(id, exact, generics)?, method)?.unwrap_or(method);
                 }
+                self.collectives.extend(is_collective(types, method).then_some((method, within, code[0].offset)));
                 self.add_method(types, method);
                 self.delegates.push((method, matches!(code[0].il, Il::VirtualMethodAddress(_))));
             }

@@ -1,6 +1,7 @@
 //! The closed world: everything that the entry points can reach, and what in it still cannot be compiled.
 
 mod closure;
+pub mod collectives;
 mod crossing;
 mod dispatch;
 mod entry;

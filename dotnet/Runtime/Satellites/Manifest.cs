@@ -16,6 +16,7 @@ internal sealed class Manifest(Json json)
     public readonly MemberEntry[] Refused = json.List("refused", item => new MemberEntry(item));
     public readonly SiteEntry[] Sites = json.List("sites", item => new SiteEntry(item));
     public readonly KernelEntry[] Kernels = json.List("kernels", item => new KernelEntry(item));
+    public readonly CollectiveEntry[] Collectives = json.List("collectives", item => new CollectiveEntry(item));
 }
 
 internal enum TypeKind { Primitive, Pointer, Struct, Array, Resident, Object, Delegate }
@@ -74,6 +75,12 @@ internal sealed class KernelEntry(Json json) : MemberEntry(json)
     public readonly bool Faults = json.Flag("faults"), Prints = json.Flag("prints");
     public readonly bool Allocates = json.Flag("allocates"), Forks = json.Flag("forks");
     public readonly bool SyncsGrid = json.Flag("syncsGrid");
+}
+
+internal sealed class CollectiveEntry(Json json)
+{
+    public readonly string Name = json.Text("name")!, Symbol = json.Text("symbol")!;
+    public readonly int[] Types = json.List("types", item => item.Value.GetInt32());
 }
 
 internal enum ArgumentSource { This, Parameter, Static }
