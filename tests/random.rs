@@ -123,7 +123,7 @@ fn prebuild(kernels: &[Kernel], folder: &Path) -> Result<()> {
     if folder.join("programs").exists() {
         fs::remove_dir_all(folder.join("programs"))?;
     }
-    kernels
-        .chunks(KERNELS_PER_PROGRAM)
-        .try_for_each(|batch| write(folder.join(format!("programs/{}.cs", batch[0].seed)), &generator::batch_source(batch)))
+    kernels.chunks(KERNELS_PER_PROGRAM).try_for_each(|batch| {
+        write(folder.join(format!("programs/{}.cs", batch[0].seed)), &generator::batch_source(batch))
+    })
 }

@@ -88,3 +88,34 @@ static inline __device__ void retire(context& ctx) {
     hand_on_spares(ctx);
 }
 }
+
+//: hyb::condemn hyb::is_condemned hyb::recycle [context]
+namespace hyb {
+// Sets aside the chunks taken since a mark, once there are two, so that what is still in use can be copied out of them.
+static inline __device__ void* condemn(context& ctx, void* mark) {
+    chunk *first = ctx.used, *last = nullptr, *c = first;
+    for (; c && !((size_t)mark > (size_t)c && (size_t)mark <= (size_t)c->end); c = c->next) last = c;
+    if (!last || last == first) return nullptr;
+    last->next = nullptr;
+    ctx.used = c;
+    // The rest of the mark's own chunk is condemned too, so no copy may go there.
+    ctx.cursor = c ? c->end : nullptr;
+    return first;
+}
+
+static inline __device__ bool is_condemned(context& ctx, void* chunks, void* mark, void* memory) {
+    size_t at = (size_t)memory, start = (size_t)mark;
+    for (chunk* c = (chunk*)chunks; c; c = c->next)
+        if (at > (size_t)c && at < (size_t)c->end) return true;
+    for (chunk* c = ctx.used; c; c = c->next)
+        if (start > (size_t)c && start <= (size_t)c->end) return at >= start && at < (size_t)c->end;
+    return false;
+}
+
+static inline __device__ void recycle(context& ctx, void* chunks) {
+    chunk* last = (chunk*)chunks;
+    while (last->next) last = last->next;
+    last->next = ctx.spare;
+    ctx.spare = (chunk*)chunks;
+}
+}

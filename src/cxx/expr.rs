@@ -230,6 +230,12 @@ impl<'a> Translator<'a> {
             (Binary::Div, _) if self.float_mode == FloatMode::FastMath && ty == Ty::F32 && is_cuda => {
                 Expr::call("__fdividef", vec![a, b])
             }
+            // g++ rewrites `0.0 - (double)n` as `-(double)n`, which is -0 where `n` is 0.
+            (Binary::Add | Binary::Sub, _)
+                if !is_cuda && [left, right].iter().any(|&operand| self.func.bits(operand) == Some(0)) =>
+            {
+                rounded(if op == Binary::Add { "add" } else { "sub" }, vec![a, b])
+            }
             (Binary::Rem, _) => Expr::call("hyb::rem", vec![a, b]),
             _ => Expr::binary(symbol(op), a, b),
         }

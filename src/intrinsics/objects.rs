@@ -61,10 +61,15 @@ pub fn expand(call: &mut Call, class: &str) -> Expansion {
         ("Collections.Generic.Comparer`1", "get_Default", [], Some(ty)) => {
             singleton(b, comparer(types, ty, "Comparer", "IComparable`1")?, result)
         }
-        ("Collections.Generic.ArraySortHelper`1", "get_Default", [], Some(ty)) => {
+        (
+            "Collections.Generic.ArraySortHelper`1" | "Collections.Generic.ArraySortHelper`2",
+            "get_Default",
+            [],
+            Some(ty),
+        ) => {
             let is_comparable = types.is_assignable(ty, types.system("IComparable`1", &[ty])?)?;
-            let name = format!("Collections.Generic.{}ArraySortHelper`1", if is_comparable { "Generic" } else { "" });
-            singleton(b, types.system(&name, &[ty])?, result)
+            let name = if is_comparable { class.replace(".ArraySort", ".GenericArraySort") } else { class.into() };
+            singleton(b, types.system(&name, &types.arguments(call.method.owner))?, result)
         }
         // An iterator serves as its own first enumerator on the thread that made it. With two ids it never does.
         ("Environment", "get_CurrentManagedThreadId", ..) if types.is_generated(b.func.method.owner) => {

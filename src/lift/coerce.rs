@@ -74,7 +74,7 @@ pub fn join(b: &Builder, values: &[Value]) -> Ty {
     let holds = |ty: Ty, constant: Value| {
         let (least, greatest) = eval::range(ty);
         is_null(constant)
-            || ty.bits() >= b.ty(constant).bits()
+            || ty.bits() >= b.ty(constant).bits().max(32)
             || (least..=greatest).contains(&b.func.range(constant).0)
     };
     constants.iter().fold(joined.unwrap_or(b.ty(values[0])), |ty, &constant| {

@@ -210,8 +210,7 @@ impl Lifter<'_, '_> {
             .iter()
             .find(|clause| clause.kind == ClauseKind::Catch && clause.protected.start == offset);
         // .NET's sorts catch only to throw again, in other words.
-        if let Some(clause) = catch.filter(|_| !self.types.full_name(self.method.owner).ends_with("ArraySortHelper`1"))
-        {
+        if let Some(clause) = catch.filter(|_| !self.types.full_name(self.method.owner).contains("ArraySortHelper`")) {
             self.locate(clause.handler.start);
             self.b.unsupported(problem!(Catch, "'catch' cannot run on the device; test for the failure first, or catch around the launch on the host"), Ty::VOID);
             self.locate(offset);

@@ -1,12 +1,14 @@
 //! Gives arena memory back at the end of each turn of a loop, or of a call, if nothing made there can still be reached.
 //!
 //! A pointer is *fresh* if it may point to memory allocated in the region, and *old* if it may point to any other. The
-//! region is contained if no fresh pointer is stored in old memory, or leaves it as a value.
+//! region is contained if no fresh pointer is stored in old memory, or leaves it as a value. One that a loop hands to
+//! its next turn is left to [`survivors`].
 
+use super::survivors::{self, Extended};
 use crate::ir::{Block, Builder, Effects, ExitKind, Function, Graph, Loop, Module, Op, Usage, Value};
 use crate::types::{Ty, TyKind, Types};
 
-pub fn release_early(module: &Module, func: &mut Function) {
+pub fn release_early(module: &Module, func: &mut Function, extended: &Extended) {
     let allocates = |func: &Function, blocks: &[Block]| {
         blocks
             .iter()
@@ -18,16 +20,37 @@ pub fn release_early(module: &Module, func: &mut Function) {
         return;
     }
     let graph = Graph::new(func);
-    let mut loops = graph.loops();
-    loops.retain(|found| {
-        allocates(func, &found.blocks) && Region::new(module, func, &found.blocks, Some(found)).is_contained()
-    });
+    let releasable = |found: Loop| {
+        let mut region = Region::new(module, func, &found.blocks, Some(&found));
+        if !region.is_contained() {
+            return None;
+        }
+        let mut carried = func[found.header].params.clone();
+        carried.retain(|param| region.ages[param.index()].fresh);
+        // What another thread makes stays where it is, and could lead to what we move.
+        let others_allocate = found.blocks.iter().flat_map(|&block| &func[block].insts).any(|&inst| {
+            matches!(func[inst].op, Op::ParallelFor(body) if module.summary(body).is_none_or(|summary| summary.params.iter().any(|usage| usage.links)))
+        });
+        let can_move = !others_allocate && extended.can_move(module.types, carried.iter().map(|&param| func[param].ty));
+        (carried.is_empty() || can_move).then_some((found, carried))
+    };
+    let loops: Vec<_> =
+        graph.loops().into_iter().filter(|found| allocates(func, &found.blocks)).filter_map(releasable).collect();
     let is_contained = Region::new(module, func, &all, None).is_contained();
-    for found in loops {
+    let mut collections = Vec::new();
+    for (found, carried) in loops {
         let before = preheader(func, &graph, &found);
         let mark = service(module, func, before, func[before].insts.len(), "hyb::mark", None);
-        service(module, func, found.header, 0, "hyb::release", Some(mark));
+        if carried.is_empty() {
+            service(module, func, found.header, 0, "hyb::release", Some(mark));
+        } else {
+            collections.push((found.header, carried, mark));
+        }
     }
+    // Only now, since this splits blocks that the graph knows.
+    collections
+        .into_iter()
+        .for_each(|(header, carried, mark)| survivors::collect(module, func, header, &carried, mark));
     if is_contained {
         let is_kernel = func.role == Some("kernel");
         let mark = (!is_kernel).then(|| service(module, func, Block::ENTRY, 0, "hyb::mark", None));
@@ -129,7 +152,7 @@ impl<'a> Region<'a> {
         Region { module, func, blocks, as_loop, ages, fresh_holds_old: false, leaks: false }
     }
 
-    fn is_contained(mut self) -> bool {
+    fn is_contained(&mut self) -> bool {
         loop {
             let before = (self.ages.clone(), self.fresh_holds_old);
             self.blocks.iter().for_each(|&block| self.visit(block));
@@ -156,7 +179,6 @@ impl<'a> Region<'a> {
         for edge in &exit.edges {
             for (&arg, &param) in edge.args.iter().zip(&func[edge.to].params) {
                 match self.as_loop {
-                    Some(found) if edge.to == found.header => self.leaks |= self.ages[arg.index()].fresh,
                     Some(found) if !found.contains(edge.to) => {}
                     _ => self.join(param, self.ages[arg.index()]),
                 }

@@ -8,6 +8,7 @@ mod services;
 mod shared;
 mod slice;
 mod statics;
+mod survivors;
 
 use crate::diag::Diagnostics;
 use crate::ir::{Effects, FuncId, Function, Module, Usage, verify};
@@ -87,7 +88,8 @@ pub fn lower(
     parallel::lower_loops(program, &mut kernels, diagnostics);
     shared::lay_out(module, &mut kernels, diagnostics);
     let recursive = summarize_all(module, &roots);
-    each_function("releasing the arena", &mut |func| arena::release_early(module, func));
+    let extended = survivors::Extended::find(module, &reachable(module, &roots));
+    each_function("releasing the arena", &mut |func| arena::release_early(module, func, &extended));
     each_function("loop analysis", &mut |func| {
         opt::remove_repeated_checks(func);
         opt::simplify(module, func);

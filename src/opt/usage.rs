@@ -218,7 +218,10 @@ pub fn outward_effects(module: &Module, func: &Function, inst: Value) -> Effects
 pub fn summarize(module: &Module, func: &Function) -> Summary {
     let effects = func.insts().fold(Effects::NONE, |effects, inst| effects | outward_effects(module, func, inst));
     let users = Users::new(module, func);
-    Summary { effects, params: func.params().iter().map(|&param| users.trace(param).usage).collect() }
+    // What we cannot compile drops its operands, and so hides what the host would do with them.
+    let is_whole = !func.has(|op| matches!(op, Op::Unsupported(_) | Op::Unrepresentable(_)));
+    let usage = |&param: &Value| if is_whole { users.trace(param).usage } else { ANYTHING };
+    Summary { effects, params: func.params().iter().map(usage).collect() }
 }
 
 /// The fields of classes that a function, or what it calls directly, may assign. `None` if it calls something unknown.

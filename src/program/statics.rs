@@ -66,6 +66,7 @@ impl Program<'_> {
         let is_hidden = row.is_private() || row.is_internal() && assembly.own_attribute("InternalsVisibleTo").is_none();
         let mut methods = self.field_uses().mentions.get(&field.def).cloned().unwrap_or_default();
         methods.dedup();
+        let is_hiding = |op: &Op| matches!(op, Op::Unsupported(_) | Op::Unrepresentable(_));
         let only_reads = |&method: &crate::types::Method| {
             if types.is_open(method.owner) || types.signature(method).is_ok_and(|signature| signature.generic_count > 0)
             {
@@ -73,14 +74,15 @@ impl Program<'_> {
             }
             let mut func = crate::lift::lift(module, self.intrinsics, method);
             // What we cannot compile drops its operands, and so hides what it does with them.
-            if func.has(|op| matches!(op, Op::Unsupported(_) | Op::Unrepresentable(_))) {
+            // The host may also run code that is not here at all, such as a `finally` after a `throw`.
+            if func.has(is_hiding) || !func.operands().any(|value| func[value].op == Op::Static(field)) {
                 return false;
             }
             opt::optimize(module, self, &mut func);
             let address = func.operands().find(|&value| func[value].op == Op::Static(field));
             address.is_none_or(|address| {
                 let usage = Users::new(module, &func).trace(address).usage;
-                !usage.may_write() && !usage.returns && !func.has(|op| matches!(op, Op::Unsupported(_)))
+                !usage.may_write() && !usage.returns && !func.has(is_hiding)
             })
         };
         (is_hidden || is_promised) && methods.iter().all(only_reads)
