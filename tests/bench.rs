@@ -32,3 +32,14 @@ fn the_baselines_compile() -> Result<()> {
         check_cuda(&source, &[])
     })
 }
+
+#[test]
+fn the_host_benchmarks_transcode() -> Result<()> {
+    in_scratch(|folder| {
+        let mut sources = entries(&repository().join("bench/Host"))?;
+        sources.retain(|file| has_extension(file, &["cs"]));
+        let program = Compilation::new(folder, "Host").files(sources).implicit_usings()?.compile()?;
+        assert!(fs::read_to_string(program.transcode(Flavor::Cuda, &[])?)?.contains("hybridizer_run_TopK_int"));
+        Ok(())
+    })
+}

@@ -41,6 +41,19 @@ fn the_demo_runs_and_says_where() -> Result<()> {
     })
 }
 
+#[test]
+fn the_examples_agree_with_dotnet() -> Result<()> {
+    in_scratch(|scratch| {
+        let user = User::new(scratch)?;
+        for example in entries(&repository().join("examples"))?.iter().filter(|path| has_extension(path, &["cs"])) {
+            let output = user.run(&[&example.to_string_lossy()]).succeed()?;
+            assert!(output.stdout.ends_with("PASS\n"), "{output}");
+        }
+        assert!(fs::read(user.home.join("mandelbrot.bmp"))?.starts_with(b"BM"));
+        Ok(())
+    })
+}
+
 // The header's value can only come from the satellite.
 const SCALE: &str = r#"using Hybridizer.Runtime.CUDAImports;
 int[] values = [int.Parse(args[0])];

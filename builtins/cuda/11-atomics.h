@@ -78,3 +78,15 @@ template <class T> static inline __device__ T atomic_xor(T* at, same_as<T> value
     return atomically(at, [=](T* p) { return atomicXor(p, value); }, [=](T old) { return old ^ value; });
 }
 }
+
+//: hyb::atomic_inc hyb::atomic_dec
+namespace hyb {
+static inline __device__ unsigned atomic_inc(unsigned* at, unsigned limit) {
+    return atomically(at, [=](unsigned* p) { return atomicInc(p, limit); },
+                      [=](unsigned old) { return old >= limit ? 0 : old + 1; });
+}
+static inline __device__ unsigned atomic_dec(unsigned* at, unsigned limit) {
+    return atomically(at, [=](unsigned* p) { return atomicDec(p, limit); },
+                      [=](unsigned old) { return old == 0 || old > limit ? limit : old - 1; });
+}
+}

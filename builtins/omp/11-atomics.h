@@ -21,3 +21,9 @@ template <class T> static inline T atomic_and(T* at, same_as<T> value) { return 
 template <class T> static inline T atomic_or(T* at, same_as<T> value) { return atomicOr(at, value); }
 template <class T> static inline T atomic_xor(T* at, same_as<T> value) { return atomicXor(at, value); }
 }
+
+//: hyb::atomic_inc hyb::atomic_dec
+namespace hyb {
+static inline unsigned atomic_inc(unsigned* at, unsigned limit) { return atomicInc(at, limit); }
+static inline unsigned atomic_dec(unsigned* at, unsigned limit) { return atomicDec(at, limit); }
+}

@@ -126,7 +126,10 @@ public enum ConstantLocation
     LocalDeclaration,
 }
 
-/// <summary>Marks a static field whose initial value is compiled into the satellite.</summary>
+/// <summary>
+/// Compiles a static field's initial value into the satellite, by default in constant memory. A field that the program
+/// may change is sent with each launch instead, like any other static.
+/// </summary>
 public class HybridConstantAttribute : Attribute
 {
     public HybridConstantAttribute() { }

@@ -111,12 +111,12 @@ public static partial class CUDAIntrinsics
         AtomicExpr.apply(ref address, value, (a, b) => a ^ b);
 
     /// <summary>Counts up from 0 to <paramref name="limit"/> and round again; returns the old value.</summary>
-    [IntrinsicFunction("atomicInc")]
+    [IntrinsicFunction("hyb::atomic_inc")]
     public static uint atomicInc(ref uint address, uint limit) =>
         AtomicExpr.apply(ref address, limit, (old, top) => old >= top ? 0 : old + 1);
 
     /// <summary>Counts down from <paramref name="limit"/> to 0 and round again; returns the old value.</summary>
-    [IntrinsicFunction("atomicDec")]
+    [IntrinsicFunction("hyb::atomic_dec")]
     public static uint atomicDec(ref uint address, uint limit) =>
         AtomicExpr.apply(ref address, limit, (old, top) => old == 0 || old > top ? top : old - 1);
 

@@ -44,6 +44,22 @@ internal sealed unsafe partial class Marshaller
         return place.Address;
     }
 
+    // A static that the kernel only reads goes by value, so it would not see a write through a reference to it.
+    void RefuseReferenceToCopy(int index, byte** values)
+    {
+        Argument[] arguments = kernel.Arguments;
+        if (!arguments[index].WritesBack) return;
+        for (int i = arguments.Length - 1; i >= 0 && arguments[i].Static != null; i--)
+        {
+            if (arguments[i].Entry.ByRef || (ulong)(values[index] - values[i]) >= (ulong)arguments[i].Layout.ManagedSize)
+                continue;
+            (parent, field) = (~index, "");
+            throw CannotSend(
+                $"it refers to {arguments[i].Label}, of which the kernel reads a copy. Pass a local variable, and" +
+                " store that in the field afterwards");
+        }
+    }
+
     // Whatever contains the value is pinned through it, so an object that moves cannot match.
     Place? FindContainer(Argument argument, byte* value)
     {

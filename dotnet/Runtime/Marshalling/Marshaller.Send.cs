@@ -74,7 +74,10 @@ internal sealed unsafe partial class Marshaller
         }
         WriteImages();
         foreach (int i in kernel.References)
+        {
+            RefuseReferenceToCopy(i, values);
             *(IntPtr*)(block + arguments[i].Entry.Offset) = SendReference(i, values[i]);
+        }
 
         // Only now is each node's access known.
         foreach (ref Node node in nodes.All)

@@ -1,0 +1,53 @@
+//! What the compiler does about the host's collectives. `fixtures/host/collectives.cs` checks their results.
+
+mod common;
+
+use std::fs;
+
+use anyhow::Result;
+use common::*;
+
+fn compile(folder: &std::path::Path, text: &str) -> Result<Assembly> {
+    let text = format!("using Hybridizer.Runtime.CUDAImports;\nvar runner = HybRunner.Auto();\n{text}");
+    Compilation::new(folder, "App").text("app.cs", &text)?.implicit_usings()?.compile()
+}
+
+#[test]
+fn a_satellite_holds_only_the_collectives_that_are_called() -> Result<()> {
+    const PROGRAM: &str = "runner.ExclusiveScan(new IntResidentArray(1), new IntResidentArray(1), 0, new Xor());
+struct Xor : IOperator<int> { public int Apply(int a, int b) => a ^ b; }";
+    in_scratch(|folder| {
+        let code = fs::read_to_string(compile(folder, PROGRAM)?.transcode(Flavor::Cuda, &["--checked"])?)?;
+        let headers: Vec<_> = code.lines().filter(|line| line.starts_with("#include <cub/")).collect();
+        assert_eq!(headers, ["#include <cub/device/device_scan.cuh>"]);
+        assert_eq!(code.matches("HYB_EXPORT int").count(), 1);
+        Ok(())
+    })
+}
+
+#[test]
+fn what_cub_cannot_run_is_an_error_at_its_line() -> Result<()> {
+    const TYPES: &str = "runner.Sum(new ResidentArrayGeneric<Half>(1));
+runner.SortPairs(new IntResidentArray(1), new ResidentArrayGeneric<(System.Numerics.Matrix4x4, int)>(1));";
+    const OPERATORS: &str = "runner.Reduce(new IntResidentArray(1), 0, new Checked());
+runner.Reduce(new IntResidentArray(1), 0, new Biased());
+runner.Reduce(new IntResidentArray(1), 0, new PerThread());
+struct Checked : IOperator<int> { public int Apply(int a, int b) => checked(a + b); }
+struct Biased : IOperator<int> { public static int Bias; public int Apply(int a, int b) => a + b + Bias; }
+struct PerThread : IOperator<int> { public int Apply(int a, int b) => threadIdx.x; }";
+    for (program, errors) in [
+        (TYPES, &[(3, "not 'Half'"), (4, "64 bytes")][..]),
+        (OPERATORS, &[(6, "'Checked' can throw"), (4, "'Biased.Bias'"), (8, "depends on the thread")]),
+    ] {
+        in_scratch(|folder| {
+            let output = compile(folder, program)?.transcoder(Flavor::Cuda).finish()?;
+            assert_eq!(output.status.code(), Some(1), "{output}");
+            for (line, words) in errors {
+                let place = format!("app.cs({line},");
+                assert!(output.stderr.lines().any(|text| text.contains(&place) && text.contains(words)), "{output}");
+            }
+            Ok(())
+        })?;
+    }
+    Ok(())
+}
