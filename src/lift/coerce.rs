@@ -58,7 +58,10 @@ fn box_array(b: &mut Builder, array: Value, interface: Ty) -> Option<Value> {
     let types = b.types();
     let element =
         *types.arguments(interface).first().filter(|_| types.category(interface) == Some(Category::Interface))?;
-    let declared = Some(types.array(element, 1)).filter(|&declared| types.repr(declared) == b.ty(array))?;
+    let derived = types.as_array(b.ty(array)).and_then(|(own, _)| types.class_of(own));
+    let declared = [element].into_iter().chain(derived).map(|element| types.array(element, 1)).find(|&declared| {
+        types.repr(declared) == b.ty(array) && types.is_assignable(declared, interface) == Ok(true)
+    })?;
     let (is_set, object) = (b.is_set(array), types.object_pointer());
     b.conditional(is_set, |b| b.boxed(array, declared).map(|boxed| b.convert(boxed, object)), |b| Ok(b.zero(object)))
         .ok()

@@ -47,6 +47,10 @@ impl Lifter<'_, '_> {
                 if self.is_cache(field, declared) {
                     return Ok(self.b.zero(if is_store { Ty::VOID } else { self.types.repr(declared) }));
                 }
+                // .NET shares one enumerator among empty collections, and writes to it. A zeroed one is as empty.
+                if base.is_none() && !is_store && self.types.is(field.owner, "System.SZGenericArrayEnumerator`1") {
+                    return self.types.layout(self.types.image(declared)).map(|_| self.b.new_object(declared));
+                }
                 if let Some(value) = base.filter(|_| !is_store).and_then(|base| self.field_of_value(base, field)) {
                     return Ok(value);
                 }

@@ -51,7 +51,6 @@ pub struct Layout {
     pub align: u32,
     /// What .NET rounds a field's offset to, which is more for vectors and `Int128`.
     placement: u32,
-    is_auto: bool,
     pub storage: Storage,
     /// Of an image.
     pub base: Option<Ty>,
@@ -225,8 +224,7 @@ impl Types<'_> {
                 .or_else(fixed);
             only.count = count.map(|count| (count as u32).max(1));
         }
-        let is_auto = flags & (SEQUENTIAL | EXPLICIT) == 0
-            || flags & EXPLICIT == 0 && fields.iter().any(|field| self.shape(field.ty).is_auto);
+        let is_auto = flags & (SEQUENTIAL | EXPLICIT) == 0;
         let mut layout = if flags & EXPLICIT != 0 {
             for field in &mut fields {
                 field.offset = field.def.and_then(|def| assembly.field_offset(def.row())).unwrap_or(0);
@@ -237,11 +235,13 @@ impl Types<'_> {
             // Scalars from the largest down, then structs.
             fields.sort_by_key(|field| if self.is_scalar(field.ty) { 8 - self.size(field.ty) } else { 8 });
             let layout = self.in_order(ty, fields, 0, 0)?;
-            Layout {
-                size: if layout.size < 8 { layout.size.next_power_of_two() } else { layout.size },
-                is_auto,
-                ..layout
-            }
+            // Past a word, a scalar field of any size asks for a word's alignment.
+            let placement = match layout.size {
+                ..=8 => layout.size.next_power_of_two(),
+                _ if layout.fields.iter().any(|field| self.is_scalar(field.ty)) => layout.placement.max(8),
+                _ => layout.placement,
+            };
+            Layout { size: layout.size.next_multiple_of(placement), placement, ..layout }
         } else {
             let has_references = fields.iter().any(|field| self.holds_references(field.declared) == Ok(true));
             self.in_order(ty, fields, 0, if has_references { 0 } else { pack })?
