@@ -14,6 +14,10 @@ pub struct Settings {
     pub checked: Option<bool>,
     pub float_mode: FloatMode,
     pub line_info: bool,
+    /// Makes no specialised copies of kernels or loops.
+    pub general_only: bool,
+    /// Prints what the optimisations did to standard output.
+    pub report: bool,
     /// Prints each function's IR to standard error.
     pub dump_ir: bool,
 }
@@ -39,7 +43,10 @@ pub fn compile(
     if diagnostics.has_errors() {
         return None;
     }
-    let mut lowered = lower::lower(&program, entries, settings.float_mode, diagnostics);
+    let mut lowered = lower::lower(&program, entries, settings.float_mode, !settings.general_only, diagnostics);
+    if settings.report {
+        print!("{}", lowered.report.render(&module));
+    }
     collectives::take_operators(&module, &collectives, &mut lowered, diagnostics);
     if settings.dump_ir {
         lowered.functions.iter().for_each(|&id| eprintln!("{}", module.function(id).display(&module)));

@@ -23,6 +23,9 @@ pub struct Wrapper {
     max_threads: u32,
     shared_bytes: Option<HostFunction>,
     iterations: Option<HostFunction>,
+    guard: Option<HostFunction>,
+    /// The copies to try first.
+    variants: Vec<Wrapper>,
 }
 
 #[derive(Serialize)]
@@ -52,7 +55,12 @@ pub fn exports(
     lowered: &Lowered,
     used: &[Collective],
 ) -> Exports {
-    let wrappers: Vec<_> = lowered.kernels.iter().map(|kernel| wrapper(module, unit, kernel)).collect();
+    let with_variants = |kernel: &Kernel| {
+        let is_its = |other: &&Kernel| other.variant.as_ref().is_some_and(|variant| variant.of == kernel.entry.kernel);
+        let variants = lowered.variants.iter().filter(is_its).map(|variant| wrapper(module, unit, variant)).collect();
+        Wrapper { variants, ..wrapper(module, unit, kernel) }
+    };
+    let wrappers: Vec<_> = lowered.kernels.iter().map(with_variants).collect();
     let symbols: Vec<_> = wrappers.iter().map(|wrapper| wrapper.symbol.as_str()).collect();
     let collectives: Vec<_> = used.iter().map(|used| collectives::export(module.types, unit, used)).collect();
     let listed: Vec<_> = used.iter().zip(&collectives).map(|(used, export)| (used, export.symbol.as_str())).collect();
@@ -69,11 +77,13 @@ fn wrapper(module: &Module, unit: &mut Unit, kernel: &Kernel) -> Wrapper {
         .zip(names)
         .map(|(&param, name)| Argument { ty: unit.type_name(func[param].ty), name })
         .collect();
-    let [shared_bytes, iterations] =
-        [(&kernel.shared_bytes, "shared_bytes"), (&kernel.iterations, "iterations")].map(|(func, what)| {
-            let (func, name) = (func.as_ref()?, unit.fresh_name(&format!("{name}_{what}")));
-            Some(HostFunction { code: unit.print_host_function(func, &name), name })
-        });
+    let guard = kernel.variant.as_ref().map(|variant| &variant.guard);
+    let [shared_bytes, iterations, guard] =
+        [(kernel.shared_bytes.as_ref(), "shared_bytes"), (kernel.iterations.as_ref(), "iterations"), (guard, "fits")]
+            .map(|(func, what)| {
+                let (func, name) = (func?, unit.fresh_name(&format!("{name}_{what}")));
+                Some(HostFunction { code: unit.print_host_function(func, &name), name })
+            });
     let traits = [
         ("syncs", effects.any(Effects::SYNCS)),
         ("syncs_grid", effects.any(Effects::SYNCS_GRID)),
@@ -99,5 +109,7 @@ fn wrapper(module: &Module, unit: &mut Unit, kernel: &Kernel) -> Wrapper {
         max_threads: kernel.entry.launch_bounds.0,
         shared_bytes,
         iterations,
+        guard,
+        variants: Vec::new(),
     }
 }

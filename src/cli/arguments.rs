@@ -62,6 +62,12 @@ pub struct Transcode {
     /// Like --fma, and also allow approximate float division, sine, exponential and logarithm
     #[arg(long)]
     fast_math: bool,
+    /// Write only the general form of each kernel and loop, without faster copies for special cases
+    #[arg(long)]
+    no_specialize: bool,
+    /// Print, for each kernel and line, which optimisations were applied and what blocked the others
+    #[arg(long)]
+    report: bool,
     /// Accepted, and has no effect: virtual calls never need function pointers
     #[arg(long)]
     use_function_pointers: bool,
@@ -111,6 +117,13 @@ impl Transcode {
             _ => FloatMode::Exact,
         };
         let checked = (self.checked || self.unchecked).then_some(self.checked);
-        Settings { checked, float_mode, line_info: self.generate_line_info, dump_ir: self.dump_ir }
+        Settings {
+            checked,
+            float_mode,
+            line_info: self.generate_line_info,
+            general_only: self.no_specialize,
+            report: self.report,
+            dump_ir: self.dump_ir,
+        }
     }
 }

@@ -289,6 +289,7 @@ impl<'a> Unit<'a> {
             .lowered
             .kernels
             .iter()
+            .chain(&self.lowered.variants)
             .find(|kernel| kernel.entry.kernel == id)
             .filter(|_| func.role == Some("kernel"));
         let has_context = self.effects_of(id).any(Effects::CONTEXT);

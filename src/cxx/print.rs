@@ -190,6 +190,10 @@ impl<'a> Printer<'a> {
     fn simple(&mut self, stmt: &Stmt) -> String {
         match stmt {
             Stmt::Expr(expr, _) => self.expr(expr, 0),
+            // nvcc takes `++` on a `signed char` never to wrap.
+            Stmt::Assign(place, value @ Expr::Cast(ty, ..)) if ty == "signed char" || ty == "short" => {
+                self.assignment(place, value)
+            }
             Stmt::Assign(place, value) => self.assignment(place, value.converted()),
             Stmt::Declare(var, value) => {
                 let value = value.as_ref().map(|value| format!(" = {}", self.expr(value.converted(), 0)));
@@ -245,6 +249,7 @@ impl<'a> Printer<'a> {
                         PREFIX
                     }
                     Expr::Compare(..) if own > 5 => PREFIX,
+                    Expr::Binary(inner @ ("&&" | "||"), _) if inner == op => own,
                     _ => own + side,
                 };
                 (

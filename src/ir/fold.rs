@@ -263,6 +263,14 @@ impl Builder<'_> {
         if self.func[address].op == Op::FieldAddress(self.types().header()) {
             return self.exact_type(self.func[address].args[0]).map(|class| self.type_id(class));
         }
+        // Generic code asks whether `default(T)` is null by way of a local.
+        if let Some(last) = self.func[self.block].insts.last().map(|&last| &self.func[last])
+            && last.op == Op::Store(Access::Plain)
+            && last.args[0] == address
+            && self.func.bits(last.args[1]).is_some()
+        {
+            return Some(last.args[1]);
+        }
         let Op::Global(id) = self.func[self.func.base(address)].op else { return None };
         let (_, offset) = self.func.constant_offset(self.types(), address)?;
         self.read(&self.module.global(id), offset.try_into().ok()?, ty)

@@ -46,6 +46,7 @@ pub fn describe(module: &Module, statics: Vec<Static>, entry: EntryPoint, diagno
         shared_bytes: None,
         iterations: None,
         has_unsized_shared: false,
+        variant: None,
     }
 }
 

@@ -3,10 +3,15 @@
 mod access;
 mod alignment;
 mod arena;
+mod interleave;
 mod parallel;
+mod privatize;
+mod report;
 mod services;
 mod shared;
+mod sharing;
 mod slice;
+mod specialize;
 mod statics;
 mod survivors;
 
@@ -18,6 +23,7 @@ use crate::types::FieldRef;
 pub use access::FieldUse;
 use petgraph::algo::tarjan_scc;
 use petgraph::graphmap::DiGraphMap;
+use report::Report;
 use rustc_hash::FxHashMap;
 pub use services::Site;
 
@@ -40,6 +46,15 @@ pub struct Static {
     pub by_ref: bool,
 }
 
+/// A copy of a kernel for some of its launches.
+#[derive(Clone)]
+pub struct Variant {
+    pub of: FuncId,
+    /// A host function like those of [`Kernel`], which gives 0 if this copy must not run.
+    pub guard: Function,
+}
+
+#[derive(Clone)]
 pub struct Kernel {
     pub entry: EntryPoint,
     /// They follow the method's parameters.
@@ -52,10 +67,14 @@ pub struct Kernel {
     pub shared_bytes: Option<Function>,
     pub iterations: Option<Function>,
     pub has_unsized_shared: bool,
+    pub variant: Option<Variant>,
 }
 
 pub struct Lowered {
     pub kernels: Vec<Kernel>,
+    /// Best first.
+    pub variants: Vec<Kernel>,
+    pub report: Report,
     /// Callees first.
     pub functions: Vec<FuncId>,
     pub float_modes: FxHashMap<FuncId, FloatMode>,
@@ -66,17 +85,11 @@ pub fn lower(
     program: &Program,
     entries: Vec<EntryPoint>,
     float_mode: FloatMode,
+    specializes: bool,
     diagnostics: &mut Diagnostics,
 ) -> Lowered {
     let module = program.module;
     let roots: Vec<_> = entries.iter().map(|entry| entry.kernel).collect();
-    let each_function = |pass: &str, change: &mut dyn FnMut(&mut Function)| {
-        for id in reachable(module, &roots) {
-            module.edit(id, &mut *change);
-            verify(module, &module.function(id), pass);
-        }
-    };
-
     summarize_all(module, &roots);
     let mut statics = statics::pass_statics(module, &roots);
     summarize_all(module, &roots);
@@ -85,29 +98,66 @@ pub fn lower(
         .map(|entry| access::describe(module, statics.remove(&entry.kernel).unwrap_or_default(), entry, diagnostics))
         .collect();
 
-    parallel::lower_loops(program, &mut kernels, diagnostics);
-    shared::lay_out(module, &mut kernels, diagnostics);
-    let recursive = summarize_all(module, &roots);
-    let extended = survivors::Extended::find(module, &reachable(module, &roots));
-    each_function("releasing the arena", &mut |func| arena::release_early(module, func, &extended));
-    each_function("loop analysis", &mut |func| {
-        opt::remove_repeated_checks(func);
-        opt::simplify(module, func);
-        opt::prove_counters(module, func);
-    });
-    alignment::guard_misaligned(module, &reachable(module, &roots));
-    let sites = services::call_support_code(module, &roots, &recursive);
-    summarize_all(module, &roots);
+    parallel::choose_geometries(module, &mut kernels, diagnostics);
+
+    let mut report = Report::default();
+    let mode_of = |kernel: &Kernel| kernel.entry.float_mode.unwrap_or(float_mode);
+    let mut variants = Vec::new();
+    for kernel in &mut kernels {
+        variants.extend(
+            specializes
+                .then(|| specialize::variants(module, kernel, mode_of(kernel), &mut report))
+                .into_iter()
+                .flatten(),
+        );
+        parallel::finish(module, kernel, &mut report);
+    }
+    let general = kernels.len();
+    kernels.extend(variants);
+    let roots: Vec<_> = kernels.iter().map(|kernel| kernel.entry.kernel).collect();
 
     // A function that several kernels share is held to the strictest of their modes.
     let mut float_modes = FxHashMap::default();
     for kernel in &kernels {
-        let mode = kernel.entry.float_mode.unwrap_or(float_mode);
+        let mode = mode_of(kernel);
         for id in reachable(module, &[kernel.entry.kernel]) {
             float_modes.entry(id).and_modify(|other: &mut FloatMode| *other = mode.min(*other)).or_insert(mode);
         }
     }
-    Lowered { kernels, functions: reachable(module, &roots), float_modes, sites }
+    shared::lay_out(module, &mut kernels, diagnostics);
+    let recursive = summarize_all(module, &roots);
+    let extended = survivors::Extended::find(module, &reachable(module, &roots));
+    for id in reachable(module, &roots) {
+        module.edit(id, |func| {
+            arena::release_early(module, func, &extended);
+            verify(module, func, "releasing the arena");
+            tune(module, func, float_modes[&id], specializes, &mut report);
+        });
+    }
+    alignment::guard_misaligned(module, &reachable(module, &roots));
+    let sites = services::call_support_code(module, &roots, &recursive);
+    summarize_all(module, &roots);
+    let variants = kernels.split_off(general);
+    Lowered { kernels, variants, report, functions: reachable(module, &roots), float_modes, sites }
+}
+
+/// The passes that only make code faster.
+fn tune(module: &Module, func: &mut Function, float_mode: FloatMode, copies_loops: bool, report: &mut Report) {
+    let method = func.method;
+    for loc in opt::narrow_math(module, func, float_mode == FloatMode::FastMath) {
+        report.applied(method, loc, "double arithmetic is done in float");
+    }
+    opt::remove_repeated_checks(func);
+    opt::drop_first_clears(func);
+    opt::simplify(module, func);
+    for (loc, outcome) in copies_loops.then(|| opt::version_loops(module, func)).into_iter().flatten() {
+        match outcome {
+            Ok(()) => report.applied(method, loc, "this loop's checks are made once, before or after it"),
+            Err(why) => report.blocked(method, loc, "taking the checks out of this loop", why),
+        }
+    }
+    opt::prove_counters(module, func);
+    verify(module, func, "tuning");
 }
 
 /// Recomputes every summary, now that all callees are known. Gives the recursive functions.

@@ -1,19 +1,17 @@
 //! Decides how each kernel runs, and gives `Parallel.For` the meaning that goes with that.
 
-use super::slice::{host_function, is_known_at_launch, recompute};
+use super::report::Report;
+use super::sharing::{Team, share_out};
 use super::{Geometry, Kernel};
 use crate::diag::Diagnostics;
-use crate::ir::{
-    Binary, Block, Builder, Compare, Effects, ExitKind, FuncId, Function, Graph, Module, Native, Op, Register, Value,
-};
-use crate::opt::{self, Users, outward_effects, written_fields};
+use crate::ir::{Block, Builder, Effects, ExitKind, FuncId, Function, Graph, Module, Native, Op, Value};
+use crate::opt::{Users, outward_effects, written_fields};
 use crate::problem;
-use crate::program::{Program, reachable};
-use crate::types::{Flavor, Ty};
+use crate::program::reachable;
+use crate::types::Ty;
 use std::rc::Rc;
 
-pub fn lower_loops(program: &Program, kernels: &mut [Kernel], diagnostics: &mut Diagnostics) {
-    let module = program.module;
+pub fn choose_geometries(module: &Module, kernels: &mut [Kernel], diagnostics: &mut Diagnostics) {
     for kernel in kernels.iter_mut() {
         kernel.geometry = choose_geometry(module, kernel.entry.kernel);
         if kernel.geometry == Geometry::Threads {
@@ -22,30 +20,31 @@ pub fn lower_loops(program: &Program, kernels: &mut [Kernel], diagnostics: &mut 
     }
     // A loop inside another's body, or in a recursive function, runs on the thread that meets it.
     let roots: Vec<_> = kernels.iter().map(|kernel| kernel.entry.kernel).collect();
-    for id in reachable(module, &roots).into_iter().filter(|id| !roots.contains(id)) {
-        expand_loops(program, id, |b, from, to| (from, to, b.constant(Ty::I64, 1)));
+    let has_loops = |id: FuncId| loops(&module.function(id)).next().is_some();
+    for id in reachable(module, &roots).into_iter().filter(|&id| !roots.contains(&id) && has_loops(id)) {
+        module.edit(id, |func| share_out(module, func, Team::Alone));
     }
-    for kernel in kernels {
-        let id = kernel.entry.kernel;
-        match kernel.geometry {
-            Geometry::Any => {}
-            Geometry::Threads => expand_loops(program, id, |b, from, to| {
-                let [rank, size] = ["hyb::grid_rank", "hyb::grid_size"].map(|name| {
-                    let value = b.native(name, Effects::LANE, &[], Ty::U32);
-                    b.convert(value, Ty::I64)
-                });
-                (b.binary(Binary::Add, from, rank), to, size)
-            }),
-            Geometry::Loop => {
-                kernel.iterations = trip_count(module, &module.function(id));
-                expand_loops(program, id, if module.types.flavor == Flavor::Cuda { grid_stride } else { block_share });
-            }
-            Geometry::Fork => module.edit(id, |func| fork(module, func)),
-        }
+    for kernel in kernels.iter().filter(|kernel| kernel.geometry == Geometry::Threads && has_loops(kernel.entry.kernel))
+    {
+        module.edit(kernel.entry.kernel, |func| share_out(module, func, Team::Grid));
     }
 }
 
-fn loops(func: &Function) -> impl Iterator<Item = (Value, FuncId)> {
+/// Gives the loops that only the launch shares out their final form.
+pub fn finish(module: &Module, kernel: &mut Kernel, report: &mut Report) {
+    let (id, method) = (kernel.entry.kernel, kernel.entry.method);
+    match kernel.geometry {
+        Geometry::Loop => kernel.iterations = module.edit(id, |func| share_out(module, func, Team::Launch(None))),
+        Geometry::Fork => {
+            let why = "it has several loops, or code around its loop that must run only once";
+            report.blocked(method, module.start_of(method), "a thread for each iteration", why);
+            module.edit(id, |func| fork(module, func));
+        }
+        Geometry::Threads | Geometry::Any => {}
+    }
+}
+
+pub(super) fn loops(func: &Function) -> impl Iterator<Item = (Value, FuncId)> {
     func.insts().filter_map(|inst| if let Op::ParallelFor(body) = func[inst].op { Some((inst, body)) } else { None })
 }
 
@@ -184,79 +183,6 @@ fn check_thread_kernel(module: &Module, kernel: FuncId, diagnostics: &mut Diagno
         );
         diagnostics.push(module.locate(problem, &[func[inst].loc]));
     }
-}
-
-fn trip_count(module: &Module, func: &Function) -> Option<Function> {
-    let bounds = &func[loops(func).next()?.0].args[..2];
-    bounds.iter().all(|&bound| is_known_at_launch(func, bound)).then(|| {
-        host_function(module, func, |b| {
-            let copies = &mut Default::default();
-            let (from, to) = (recompute(b, func, bounds[0], copies), recompute(b, func, bounds[1], copies));
-            count(b, from, to)
-        })
-    })
-}
-
-fn count(b: &mut Builder, from: Value, to: Value) -> Value {
-    let (has_some, count, none) = (b.compare(Compare::Gt, to, from), b.binary(Binary::Sub, to, from), b.zero(Ty::I64));
-    b.select(has_some, count, none)
-}
-
-fn register(b: &mut Builder, register: Register) -> Value {
-    let value = b.ins(Op::Register(register, 0), &[], Ty::U32);
-    b.convert(value, Ty::I64)
-}
-
-/// A thread's first index, its end and its step.
-type Share = (Value, Value, Value);
-
-fn grid_stride(b: &mut Builder, from: Value, to: Value) -> Share {
-    let [thread, block, size, blocks] = Register::ALL.map(|which| register(b, which));
-    let start = b.binary(Binary::Mul, block, size);
-    let rank = b.binary(Binary::Add, start, thread);
-    (b.binary(Binary::Add, from, rank), to, b.binary(Binary::Mul, size, blocks))
-}
-
-/// On the CPU a block is one thread, and runs through memory in order.
-fn block_share(b: &mut Builder, from: Value, to: Value) -> Share {
-    let (total, block, blocks) = (count(b, from, to), register(b, Register::BlockIdx), register(b, Register::GridDim));
-    let next = b.binary_with(Binary::Add, block, 1);
-    let [first, end] = [block, next].map(|position| {
-        let scaled = b.binary(Binary::Mul, total, position);
-        let offset = b.binary(Binary::Div, scaled, blocks);
-        b.binary(Binary::Add, from, offset)
-    });
-    (first, end, b.constant(Ty::I64, 1))
-}
-
-/// Puts an ordinary loop, over this thread's share, in place of each parallel one.
-fn expand_loops(program: &Program, id: FuncId, share: fn(&mut Builder, Value, Value) -> Share) {
-    let module = program.module;
-    if loops(&module.function(id)).next().is_none() {
-        return;
-    }
-    module.edit(id, |func| {
-        Builder::rewrite(module, func, |b, inst| {
-            let (Op::ParallelFor(body), args) = (b.func[inst].op.clone(), b.func[inst].args.clone()) else {
-                return None;
-            };
-            // Counting from zero keeps a range that ends near `long.MaxValue` from overflowing.
-            let origin = if b.func.range(args[1]).1 > (i64::MAX / 2).into() { args[0] } else { b.zero(Ty::I64) };
-            let (from, to) = if origin == args[0] {
-                (b.zero(Ty::I64), if b.func.bits(origin) == Some(0) { args[1] } else { count(b, args[0], args[1]) })
-            } else {
-                (args[0], args[1])
-            };
-            let (first, end, step) = share(b, from, to);
-            let run = |b: &mut Builder, counter| {
-                let index = b.binary(Binary::Add, origin, counter);
-                opt::inline(b, &module.function(body), &[&[index], &args[2..]].concat());
-                Ok(())
-            };
-            b.counted_loop(first, end, step, run).ok().map(|()| b.nothing())
-        });
-        opt::tidy(module, func);
-    });
 }
 
 /// The other threads wait for loops at the kernel's start, until the first one dismisses them at its end.

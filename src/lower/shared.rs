@@ -72,8 +72,7 @@ fn find_regions(module: &Module, func: &Function, diagnostics: &mut Diagnostics)
             );
             diagnostics.push(module.locate(problem, &[data.loc]));
         }
-        // A method that hands its array out must give each caller a different one.
-        let method = module.place(data.loc).map(|place| place.method).filter(|&method| !can_hand_out(module, method));
+        let method = reusable_in(module, data.loc);
         let element = module.types.pointee(data.ty).unwrap_or(Ty::U8);
         // Through a lambda, a method can be entered again while its array is in use.
         let depth = module.places(data.loc).filter(|place| Some(place.method) == method).count();
@@ -81,6 +80,15 @@ fn find_regions(module: &Module, func: &Function, diagnostics: &mut Diagnostics)
         regions.entry(key).or_insert(Region { element, allocations: Vec::new() }).allocations.push(inst);
     }
     regions.into_values().collect()
+}
+
+/// The method whose calls can all use one region for an allocation. One that hands its array out must give each caller
+/// a different one; a kernel has no caller.
+pub(super) fn reusable_in(module: &Module, loc: Loc) -> Option<Method> {
+    module
+        .place(loc)
+        .filter(|place| place.inlined_at == Loc::NONE || !can_hand_out(module, place.method))
+        .map(|place| place.method)
 }
 
 fn can_hand_out(module: &Module, method: Method) -> bool {

@@ -2,17 +2,20 @@
 //!
 //! nvcc does not unroll a loop whose counter can wrap, which costs a grid-stride sum 31%.
 
+use super::Users;
 use crate::ir::{Binary, Block, Compare, ExitKind, Function, Graph, Loop, Module, Op, Value, eval};
+use crate::types::Ty;
 
 /// A loop that goes on while `counter <op> bound`, and the block that then runs.
-struct Test {
-    counter: Value,
-    op: Compare,
-    bound: Value,
-    body: Block,
+pub(super) struct Test {
+    pub counter: Value,
+    pub op: Compare,
+    pub bound: Value,
+    pub body: Block,
 }
 
 pub fn prove_counters(module: &Module, func: &mut Function) {
+    prove_offsets(module, func);
     let (graph, homes) = (Graph::new(func), func.homes());
     for found in graph.loops() {
         let Some(test) = find_test(func, &graph, &found) else { continue };
@@ -48,7 +51,7 @@ pub fn prove_counters(module: &Module, func: &mut Function) {
     }
 }
 
-fn find_test(func: &Function, graph: &Graph, found: &Loop) -> Option<Test> {
+pub(super) fn find_test(func: &Function, graph: &Graph, found: &Loop) -> Option<Test> {
     let exit = &func[found.header].exit;
     let condition = &func[exit.value.filter(|_| exit.kind == ExitKind::Branch)?];
     let (&Op::Compare(op), &[left, right]) = (&condition.op, &condition.args[..]) else { return None };
@@ -86,4 +89,39 @@ fn would_index_out_of_range(module: &Module, func: &Function, test: &Test, next:
         && matches!(test.op, Compare::Lt | Compare::Le)
         && func[test.body].insts.iter().any(accesses)
         && only_counts
+}
+
+/// `a[i + 1]` becomes an offset in the load, if the sum is signed. Had it wrapped, it would be past the end of any array:
+/// .NET's longest is 56 short of `int.MaxValue`.
+fn prove_offsets(module: &Module, func: &mut Function) {
+    if module.options.checked {
+        return;
+    }
+    let (users, homes) = (Users::new(module, func), func.homes());
+    let only_use = |value: Value| {
+        Some(users.of(value).collect::<Vec<_>>()).and_then(|all| if let [only] = all[..] { only } else { None })
+    };
+    let offset = |sum: Value| {
+        let (address, 1) = only_use(sum).filter(|_| func[sum].ty == Ty::I32)? else { return None };
+        let is_accessed = users.of(address).flatten().any(|(user, position)| {
+            position == 0
+                && matches!(func[user].op, Op::Load(_) | Op::Store(_))
+                && homes[user.index()] == homes[sum.index()]
+        });
+        let data = &func[func[address].args[0]];
+        let is_array = func[address].op == Op::Index
+            && data.op == Op::Extract(0)
+            && module.types.as_array(func[data.args[0]].ty).is_some();
+        let step = func.bits(*func[sum].args.get(1)?)? as i64;
+        let step = match func[sum].op {
+            Op::Binary(Binary::Add) => step,
+            Op::Binary(Binary::Sub) => -step,
+            _ => return None,
+        };
+        (is_array && is_accessed && (-56..1 << 30).contains(&step)).then_some((sum, step))
+    };
+    for (sum, step) in func.insts().filter_map(offset).collect::<Vec<_>>() {
+        (func[sum].op, func[sum].args[1]) =
+            (Op::Binary(Binary::AddExact), func.constant(Op::Const(step as u64), Ty::I32));
+    }
 }

@@ -69,3 +69,10 @@ pub fn move_to_stack(module: &Module, func: &mut Function) -> bool {
             _ => None,
         })
 }
+
+/// A slot starts as zeros, so the entry block need not clear it. Only for a function that will not be inlined again.
+pub fn drop_first_clears(func: &mut Function) {
+    let mut insts = std::mem::take(&mut func[Block::ENTRY].insts);
+    insts.retain(|&inst| func[inst].op != Op::Clear);
+    func[Block::ENTRY].insts = insts;
+}

@@ -18,6 +18,20 @@ struct Inliner<'a, 'b> {
 /// Leaves the builder after the call, and gives the result.
 pub fn inline(b: &mut Builder, callee: &Function, args: &[Value]) -> Value {
     let (call, keeps_names) = (b.loc, !b.types().is_library(callee.method.owner));
+    // A lambda's parameters are often the only names that its arguments have.
+    for (&param, &arg) in callee
+        .params()
+        .iter()
+        .zip(args)
+        .filter(|_| keeps_names && b.types().is_generated(callee.method.owner))
+        .skip(1)
+        .collect::<Vec<_>>()
+    {
+        b.func.suggest_name(
+            arg,
+            callee[param].name.as_deref().filter(|_| callee[param].ty.primitive().is_some()).map(Name::from),
+        );
+    }
     let values = callee.params().iter().copied().zip(args.iter().copied()).collect();
     let mut inliner =
         Inliner { b, callee, call, values, locs: FxHashMap::default(), names: FxHashMap::default(), keeps_names };

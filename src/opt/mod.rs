@@ -4,23 +4,30 @@
 mod atomics;
 mod captures;
 mod checks;
+mod copy;
 mod counters;
 mod escape;
 mod flow;
 mod inline;
+mod narrow;
 mod promote;
 mod resolve;
 mod simplify;
 mod usage;
+mod versioning;
 
 use crate::ir::{FuncId, Function, GlobalId, Module, verify};
 use crate::types::FieldRef;
 pub use checks::remove_repeated_checks;
+pub use copy::{Copier, unify_returns};
 pub use counters::prove_counters;
+pub use escape::drop_first_clears;
 pub use inline::inline;
+pub use narrow::narrow_math;
 pub use simplify::simplify;
 use std::rc::Rc;
 pub use usage::{Users, outward_effects, summarize, written_fields};
+pub use versioning::version_loops;
 
 /// Each round can show the targets of the calls that the last one inlined.
 const MAX_ROUNDS: usize = 64;

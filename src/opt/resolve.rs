@@ -105,7 +105,11 @@ fn should_inline(b: &Builder, id: FuncId, callee: &Function, args: &[Value]) -> 
             }
             // An object made here can be taken apart, and its type tells where calls on it go.
             Op::Allocate | Op::Slot(_) if types.holds_pointers(pointee) || types.imaged(pointee).is_some() => {
-                is_open || is_generated || usage.links || usage.captures || size <= MODEST
+                is_open
+                    || is_generated
+                    || usage.links
+                    || usage.captures
+                    || size <= MODEST && types.imaged(pointee).is_some()
             }
             Op::Aggregate => is_open && types.holds_pointers(source.ty) || usage.captures && size <= MODEST,
             _ => false,

@@ -18,6 +18,7 @@ pub enum FloatMode {
     FastMath,
 }
 
+#[derive(Clone)]
 pub struct EntryPoint {
     pub method: Method,
     /// A copy of the method's function, since another kernel may also call that.
