@@ -12,6 +12,8 @@ pub struct Translator<'a> {
     pub unit: &'a Unit<'a>,
     pub func: &'a Function,
     pub variables: Variables,
+    /// The number of edges into each block.
+    pub arrivals: Vec<usize>,
     pub float_mode: FloatMode,
 }
 

@@ -21,8 +21,10 @@ pub struct Body {
 }
 
 pub fn translate(unit: &Unit, func: &Function, float_mode: FloatMode) -> Body {
-    let variables = Variables::new(unit.module, func, &Graph::new(func));
-    let mut translator = Translator { unit, func, variables, float_mode };
+    let graph = Graph::new(func);
+    let (variables, arrivals) =
+        (Variables::new(unit.module, func, &graph), func.block_ids().map(|block| graph.preds(block).len()).collect());
+    let mut translator = Translator { unit, func, variables, arrivals, float_mode };
     let nodes = func.block_ids().map(|block| translator.node(block)).collect();
     let (mut lines, has_backward_goto) = structure(func, nodes);
     let variables = translator.variables;
@@ -99,7 +101,10 @@ impl Translator<'_> {
     fn arm(&mut self, edge: &Edge, loc: Loc) -> Arm {
         let (func, target) = (self.func, &self.func[edge.to]);
         // Debug builds send every `return` through one block.
-        if let Some(result) = target.exit.value.filter(|_| is_bare_return(func, edge.to) && edge.args.len() <= 1) {
+        let is_shared = self.arrivals[edge.to.index()] > 1;
+        if let Some(result) =
+            target.exit.value.filter(|_| is_shared && is_bare_return(func, edge.to) && edge.args.len() <= 1)
+        {
             let result = if target.params == [result] { edge.args[0] } else { result };
             return Arm { lines: vec![Stmt::Return(Some(self.value(result))).at(loc)], to: None };
         }

@@ -165,6 +165,10 @@ impl Shaper<'_> {
         {
             return false;
         }
+        // nvcc 13.0 crashes on a choice between structs inside a braced list.
+        if variable.ty.primitive().is_none() && matches!(value, Expr::Conditional(_)) {
+            return false;
+        }
         let exprs = line.stmt.exprs();
         let is_whole = exprs.last().is_some_and(|last| **last == Expr::Var(*var))
             && exprs.iter().all(|expr| matches!(expr, Expr::Var(_)));

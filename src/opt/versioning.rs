@@ -33,11 +33,18 @@ pub fn version_loops(module: &Module, func: &mut Function) -> Vec<(Loc, Outcome)
     let innermost = loops
         .iter()
         .filter(|found| found.blocks.iter().all(|&block| block == found.header || !graph.is_loop_header(block)));
+    // A thread's share of a parallel loop is a turn or two, counted in another type than `int`.
+    let is_authors = |found: &&Loop| {
+        find_test(&source, &graph, found).map_or(
+            source[found.header].params.iter().all(|&param| source[param].name.as_deref() != Some("index")),
+            |test| source[test.counter].ty == Ty::I32,
+        )
+    };
     let version = |found: &Loop| {
         let plan = Plan::new(module, &source, &graph, &homes, found);
         (source[found.header].exit.loc, plan.map(|plan| plan.apply(func, &graph)))
     };
-    let outcomes: Vec<_> = innermost.filter(is_checked).take(MAX_LOOPS).map(version).collect();
+    let outcomes: Vec<_> = innermost.filter(is_checked).filter(is_authors).take(MAX_LOOPS).map(version).collect();
     clean_up(module, func);
     outcomes
 }
