@@ -4,11 +4,11 @@
 //! region is contained if no fresh pointer is stored in old memory, or leaves it as a value. One that a loop hands to
 //! its next turn is left to [`survivors`].
 
-use super::survivors::{self, Extended};
+use super::survivors::{self, Made};
 use crate::ir::{Block, Builder, Effects, ExitKind, Function, Graph, Loop, Module, Op, Usage, Value};
 use crate::types::{Ty, TyKind, Types};
 
-pub fn release_early(module: &Module, func: &mut Function, extended: &Extended) {
+pub fn release_early(module: &Module, func: &mut Function) {
     let allocates = |func: &Function, blocks: &[Block]| {
         blocks
             .iter()
@@ -31,26 +31,27 @@ pub fn release_early(module: &Module, func: &mut Function, extended: &Extended) 
         let others_allocate = found.blocks.iter().flat_map(|&block| &func[block].insts).any(|&inst| {
             matches!(func[inst].op, Op::ParallelFor(body) if module.summary(body).is_none_or(|summary| summary.params.iter().any(|usage| usage.links)))
         });
-        let can_move = !others_allocate && extended.can_move(module.types, carried.iter().map(|&param| func[param].ty));
-        (carried.is_empty() || can_move).then_some((found, carried))
+        let made = Made::find(module, func, &found.blocks);
+        let can_move = !others_allocate && made.can_move(module.types, carried.iter().map(|&param| func[param].ty));
+        (carried.is_empty() || can_move).then_some((found, carried, made))
     };
     let loops: Vec<_> =
         graph.loops().into_iter().filter(|found| allocates(func, &found.blocks)).filter_map(releasable).collect();
     let is_contained = Region::new(module, func, &all, None).is_contained();
     let mut collections = Vec::new();
-    for (found, carried) in loops {
+    for (found, carried, made) in loops {
         let before = preheader(func, &graph, &found);
         let mark = service(module, func, before, func[before].insts.len(), "hyb::mark", None);
         if carried.is_empty() {
             service(module, func, found.header, 0, "hyb::release", Some(mark));
         } else {
-            collections.push((found.header, carried, mark));
+            collections.push((found.header, carried, made, mark));
         }
     }
     // Only now, since this splits blocks that the graph knows.
     collections
         .into_iter()
-        .for_each(|(header, carried, mark)| survivors::collect(module, func, header, &carried, mark));
+        .for_each(|(header, carried, made, mark)| survivors::collect(module, func, header, &carried, &made, mark));
     if is_contained {
         let is_kernel = func.role == Some("kernel");
         let mark = (!is_kernel).then(|| service(module, func, Block::ENTRY, 0, "hyb::mark", None));

@@ -126,10 +126,9 @@ pub fn lower(
     }
     shared::lay_out(module, &mut kernels, diagnostics);
     let recursive = summarize_all(module, &roots);
-    let extended = survivors::Extended::find(module, &reachable(module, &roots));
     for id in reachable(module, &roots) {
         module.edit(id, |func| {
-            arena::release_early(module, func, &extended);
+            arena::release_early(module, func);
             verify(module, func, "releasing the arena");
             tune(module, func, float_modes[&id], specializes, &mut report);
         });

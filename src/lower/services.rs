@@ -36,7 +36,7 @@ pub fn call_support_code(module: &Module, roots: &[FuncId], recursive: &[FuncId]
             if recursive.contains(&id) {
                 Builder::insert(module, func, Block::ENTRY, 0, module.start_of(func.method), |b| {
                     let text =
-                        "The kernel's stack of {} bytes is full; raise HybRunner.StackSize, or recurse less deeply.";
+                        "The kernel's stack of {} bytes is full; raise HybRunner.StackBytes, or recurse less deeply.";
                     let site = services.shortage(b, "InsufficientExecutionStackException", text, Ty::I32);
                     b.native(
                         "hyb::check_stack",
@@ -91,7 +91,7 @@ impl Services<'_> {
             }
             Op::Allocate => {
                 let bytes = b.binary_with(Binary::Mul, data.args[0], types.size(b.pointee(inst)).into());
-                let text = "The kernel's arena has no room for {} more bytes; raise HybRunner.ArenaSize, or keep fewer objects alive.";
+                let text = "The kernel's arena has no room for {} more bytes; raise HybRunner.ArenaBytes, or keep fewer objects alive.";
                 let site = self.shortage(b, "OutOfMemoryException", text, Ty::I64);
                 let memory = b.ins(
                     Op::Native(Rc::new(native("hyb::allocate", Effects::FAULTS))),

@@ -5,26 +5,43 @@
 
 use crate::diag::Result;
 use crate::intrinsics::move_bytes;
-use crate::ir::{Binary, Block, Builder, Compare, Effects, FuncId, Function, Module, Op, Value};
+use crate::ir::{Binary, Block, Builder, Compare, Effects, ExitKind, Function, Module, Op, Value};
+use crate::program::reachable;
 use crate::types::{Field, Storage, Ty, Types};
-use rustc_hash::FxHashSet;
+use indexmap::IndexSet;
 
 /// Each survivor is compared with all those before it.
 const MAX_SURVIVORS: u32 = 24;
 
-/// The images of the classes that kernels make subclasses of, whose instances so have no one size.
-pub struct Extended(FxHashSet<Ty>);
+/// The images of the objects that a loop may make. No other can have to move.
+pub struct Made(IndexSet<Ty>);
 
-impl Extended {
-    pub fn find(module: &Module, functions: &[FuncId]) -> Extended {
-        let (types, mut bases) = (module.types, FxHashSet::default());
-        for func in functions.iter().map(|&id| module.function(id)) {
-            for inst in func.insts().filter(|&inst| func[inst].op == Op::Allocate) {
-                let made = types.pointee(func[inst].ty);
-                bases.extend(std::iter::successors(made, |&image| types.shape(image).base).skip(1));
-            }
-        }
-        Extended(bases)
+fn lineage(types: &Types, image: Ty) -> impl Iterator<Item = Ty> {
+    std::iter::successors(Some(image), |&image| types.shape(image).base)
+}
+
+impl Made {
+    pub fn find(module: &Module, func: &Function, blocks: &[Block]) -> Made {
+        let own = || blocks.iter().flat_map(|&block| &func[block].insts).map(|&inst| &func[inst]);
+        let callees: Vec<_> = own().flat_map(|data| data.op.callees()).copied().collect();
+        let callees: Vec<_> = reachable(module, &callees).into_iter().map(|id| module.function(id)).collect();
+        let all = own().chain(callees.iter().flat_map(|callee| callee.insts().map(|inst| &callee[inst])));
+        let made = all.filter(|data| data.op == Op::Allocate).filter_map(|data| module.types.pointee(data.ty));
+        Made(made.filter(|&ty| module.types.imaged(ty).is_some()).collect())
+    }
+
+    /// Those that a reference of this type can lead to.
+    fn behind(&self, types: &Types, reference: Ty) -> Vec<Ty> {
+        let fits = |&image: &Ty| lineage(types, image).any(|base| Some(base) == types.pointee(reference));
+        self.0.iter().copied().filter(fits).collect()
+    }
+
+    /// The fields that hold pointers in any of them.
+    fn links(&self, types: &Types, reference: Ty) -> IndexSet<Field> {
+        let owners = self.behind(types, reference).into_iter().flat_map(|image| lineage(types, image));
+        let fields = owners
+            .flat_map(|owner| (0..types.shape(owner).fields.len() as u32).map(move |index| Field { owner, index }));
+        fields.filter(|&field| types.holds_pointers(types.field(field).ty)).collect()
     }
 
     /// Whether all that values of these types lead to can be found and copied.
@@ -43,10 +60,8 @@ impl Extended {
         }
         match (types.as_array(ty), types.class_of(ty)) {
             (Some((element, _)), _) => !types.holds_pointers(element),
-            (_, Some(class)) => {
-                let image = types.image(class);
-                !self.0.contains(&image)
-                    && links(types, image).into_iter().all(|field| self.fits(types, types.field(field).ty, room))
+            (_, Some(_)) => {
+                self.links(types, ty).into_iter().all(|field| self.fits(types, types.field(field).ty, room))
             }
             // A `ref` or a pointer may be to the middle of anything.
             _ => {
@@ -57,16 +72,8 @@ impl Extended {
     }
 }
 
-/// The fields of an image, and of its bases, that hold pointers.
-fn links(types: &Types, image: Ty) -> Vec<Field> {
-    let lineage = std::iter::successors(Some(image), |&image| types.shape(image).base);
-    let fields =
-        lineage.flat_map(|owner| (0..types.shape(owner).fields.len() as u32).map(move |index| Field { owner, index }));
-    fields.filter(|&field| types.holds_pointers(types.field(field).ty)).collect()
-}
-
 /// At the start of a loop's header, frees all that was allocated since `mark` except what these parameters lead to.
-pub fn collect(module: &Module, func: &mut Function, header: Block, carried: &[Value], mark: Value) {
+pub fn collect(module: &Module, func: &mut Function, header: Block, carried: &[Value], made: &Made, mark: Value) {
     let mut arriving = Vec::new();
     for position in 0..func[header].params.len() {
         let param = func[header].params[position];
@@ -80,10 +87,10 @@ pub fn collect(module: &Module, func: &mut Function, header: Block, carried: &[V
         let condemned = service(b, "hyb::condemn", &[mark], b.ty(mark));
         let [copying, after] = [(); 2].map(|()| b.func.add_block());
         let is_due = b.is_set(condemned);
-        b.exit(crate::ir::ExitKind::Branch, Some(is_due), &[copying, after]);
+        b.exit(ExitKind::Branch, Some(is_due), &[copying, after]);
         b.func[b.block].exit.edges[1].args = arriving.iter().map(|&(_, new)| new).collect();
         b.block = copying;
-        let mut copier = Copier { condemned, mark, seen: Vec::new() };
+        let mut copier = Copier { made, condemned, mark, seen: Vec::new() };
         let moved: Vec<_> =
             arriving.iter().map(|&(_, new)| copier.value(b, new).expect("copying refuses nothing")).collect();
         service(b, "hyb::recycle", &[condemned], Ty::VOID);
@@ -97,14 +104,15 @@ fn service(b: &mut Builder, name: &str, args: &[Value], ty: Ty) -> Value {
     b.native(name, Effects::MEMORY | Effects::CONTEXT, args, ty)
 }
 
-struct Copier {
+struct Copier<'a> {
+    made: &'a Made,
     condemned: Value,
     mark: Value,
     /// The old and the new address of each survivor so far, so that two references to one object stay so.
     seen: Vec<(Value, Value)>,
 }
 
-impl Copier {
+impl Copier<'_> {
     fn value(&mut self, b: &mut Builder, value: Value) -> Result<Value> {
         let (types, ty) = (b.types(), b.ty(value));
         if !types.holds_pointers(ty) {
@@ -115,9 +123,12 @@ impl Copier {
         }
         let mut fields: Vec<_> =
             (0..types.shape(ty).fields.len() as u32).map(|field| b.extract(value, field)).collect();
-        if types.as_array(ty).is_some() {
-            let count = b.element_count(value);
-            fields[0] = self.block(b, fields[0], count)?;
+        if let Some((element, _)) = types.as_array(ty) {
+            fields[0] = self.block(b, fields[0], |b| {
+                let count = b.element_count(value);
+                let count = b.convert(count, Ty::I64);
+                b.binary_with(Binary::Mul, count, types.size(element).into())
+            })?;
         } else {
             fields = fields.into_iter().map(|field| self.value(b, field)).collect::<Result<_>>()?;
         }
@@ -125,28 +136,47 @@ impl Copier {
     }
 
     fn object(&mut self, b: &mut Builder, old: Value) -> Result<Value> {
-        let one = b.int(1);
-        let new = self.block(b, old, one)?;
+        let (types, images) = (b.types(), self.made.behind(b.types(), b.ty(old)));
+        let Some((&first, others)) = images.split_first() else { return Ok(old) };
+        let is = |b: &mut Builder, id: Value, image: Ty| {
+            let wanted = b.type_id(types.imaged(image).expect("only images are listed"));
+            b.compare(Compare::Eq, id, wanted)
+        };
+        let new = self.block(b, old, |b| {
+            let (id, size) = (b.type_of(old), b.constant(Ty::I64, types.size(first).into()));
+            others.iter().fold(size, |otherwise, &image| {
+                let (is_it, size) = (is(b, id, image), b.constant(Ty::I64, types.size(image).into()));
+                b.select(is_it, size, otherwise)
+            })
+        })?;
         // What stays where it is was there before the loop, and so leads to nothing that moves.
         let has_moved = b.compare(Compare::Ne, old, new);
-        for field in links(b.types(), b.pointee(old)) {
+        let id = b.conditional(has_moved, |b| Ok(b.type_of(old)), |b| Ok(b.zero(Ty::I64)))?;
+        for field in self.made.links(types, b.ty(old)) {
+            let owners = images.iter().filter(|&&image| lineage(types, image).any(|base| base == field.owner));
+            let none = b.bool(false);
+            let is_owner = owners.fold(none, |any, &image| {
+                let is_it = is(b, id, image);
+                b.binary(Binary::Or, any, is_it)
+            });
+            let has_field = b.binary(Binary::And, has_moved, is_owner);
             let load = |b: &mut Builder| {
                 let address = b.field_address(old, field);
                 Ok(b.load(address))
             };
-            let inner = b.conditional(has_moved, load, |b| Ok(b.zero(b.types().field(field).ty)))?;
+            let inner = b.conditional(has_field, load, |b| Ok(b.zero(types.field(field).ty)))?;
             let inner = self.value(b, inner)?;
             let store = |b: &mut Builder| {
                 let address = b.field_address(new, field);
                 Ok(b.store(address, inner))
             };
-            b.conditional(has_moved, store, |b| Ok(b.nothing()))?;
+            b.conditional(has_field, store, |b| Ok(b.nothing()))?;
         }
         Ok(new)
     }
 
-    /// Where `count` values at an address are after the collection.
-    fn block(&mut self, b: &mut Builder, old: Value, count: Value) -> Result<Value> {
+    /// Where the memory at an address is after the collection. `bytes` is evaluated only if it moves.
+    fn block(&mut self, b: &mut Builder, old: Value, bytes: impl FnOnce(&mut Builder) -> Value) -> Result<Value> {
         let address = b.cast_pointer(old, Ty::VOID);
         let known = self.seen.iter().fold(address, |otherwise, &(other, new)| {
             let is_same = b.compare(Compare::Eq, address, other);
@@ -154,9 +184,8 @@ impl Copier {
         });
         let must_move = service(b, "hyb::is_condemned", &[self.condemned, self.mark, known], Ty::BOOL);
         let copy = |b: &mut Builder| {
-            let count = b.convert(count, Ty::I64);
-            let new = b.ins(Op::Allocate, &[count], b.ty(old));
-            let bytes = b.binary_with(Binary::Mul, count, b.types().size(b.pointee(old)).into());
+            let bytes = bytes(b);
+            let new = b.ins(Op::Allocate, &[bytes], b.types().pointer(Ty::U8));
             move_bytes(b, new, old, bytes);
             Ok(b.cast_pointer(new, Ty::VOID))
         };
