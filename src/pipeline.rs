@@ -41,7 +41,8 @@ pub fn compile(
     let collectives = collectives::find(&program, &mut entries, diagnostics);
     let world = ClosedWorld::new(&program, &entries, diagnostics);
     if diagnostics.has_errors() {
-        return None;
+        // The other kernels may have errors that only lowering finds.
+        program.keep_compilable(&mut entries);
     }
     let mut lowered = lower::lower(&program, entries, settings.float_mode, !settings.general_only, diagnostics);
     if settings.report {

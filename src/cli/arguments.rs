@@ -73,6 +73,9 @@ pub struct Transcode {
     use_function_pointers: bool,
     #[arg(long, hide = true)]
     dump_ir: bool,
+    /// Fails as a bug of ours would, to test what the user then sees.
+    #[arg(long, hide = true)]
+    pub crash: bool,
 }
 
 fn items(lists: &[String]) -> impl Iterator<Item = &str> {

@@ -5,11 +5,13 @@ mod arguments;
 use crate::diag::{Code, Diagnostic, Diagnostics, render_excerpt, render_msbuild};
 use crate::intrinsics::Builtins;
 use crate::metadata::Loader;
-use crate::{emit, pipeline, toolchain};
+use crate::types::Flavor;
+use crate::{emit, pipeline, problem, toolchain};
 use annotate_snippets::Renderer;
 use arguments::{Arguments, Command, Transcode};
 use clap::{CommandFactory, Parser};
 use std::io::{IsTerminal, Write};
+use std::panic::PanicHookInfo;
 use std::process::ExitCode;
 
 const BAD_INPUT: u8 = 1;
@@ -19,27 +21,30 @@ const STACK_BYTES: usize = 1 << 30;
 
 pub fn main() -> ExitCode {
     let arguments = Arguments::parse();
-    std::panic::set_hook(Box::new(|panic| {
-        if !crate::metadata::is_guarding() {
-            let (what, at) = (
-                panic.payload_as_str().unwrap_or("a panic"),
-                panic.location().map(ToString::to_string).unwrap_or_default(),
-            );
-            eprintln!(
-                "hybridizer : error HYB0000: this is a bug in hybridizer {}, not in your program.",
-                env!("CARGO_PKG_VERSION")
-            );
-            eprintln!("Please report it with the command line, the assemblies and this detail: {what} (at {at})");
-        }
-    }));
+    std::panic::set_hook(Box::new(report_bug));
     match arguments {
-        Arguments { command: Some(Command::Run(run)), .. } => toolchain::run(run).unwrap_or_else(|error| {
-            eprintln!("hybridizer : error : {error:#}");
-            BAD_INPUT.into()
-        }),
+        Arguments { command: Some(Command::Run(run)), .. } => match std::panic::catch_unwind(|| toolchain::run(run)) {
+            Ok(Ok(code)) => code,
+            Ok(Err(error)) => {
+                eprintln!("hybridizer : error : {error:#}");
+                BAD_INPUT.into()
+            }
+            Err(_) => OUR_BUG.into(),
+        },
         Arguments { explain: Some(code), .. } => explain(&code),
         Arguments { transcode, .. } => run_transcode(&transcode),
     }
+}
+
+fn report_bug(panic: &PanicHookInfo) {
+    if crate::metadata::is_guarding() {
+        return;
+    }
+    let problem = problem!(Bug, "this is a bug in hybridizer {}, not in your program", env!("CARGO_PKG_VERSION"));
+    let what = panic.payload_as_str().and_then(|text| text.lines().next()).unwrap_or("no message");
+    let at = panic.location().map(ToString::to_string).unwrap_or_default();
+    let note = format!("please report it with the command line, the assemblies and this detail: {what} (at {at})");
+    report(&Diagnostic { notes: vec![note], ..problem.into() });
 }
 
 fn explain(code: &str) -> ExitCode {
@@ -62,24 +67,25 @@ fn run_transcode(arguments: &Transcode) -> ExitCode {
             .exit()
     }
     let code = std::thread::scope(|scope| {
-        let work = || {
+        let work = move || {
+            assert!(!arguments.crash, "--crash was given");
             let diagnostics = transcode(arguments);
             let code = if diagnostics.has_errors() { BAD_INPUT } else { 0 };
             diagnostics.into_sorted().iter().for_each(report);
             code
         };
-        std::thread::Builder::new()
-            .stack_size(STACK_BYTES)
-            .spawn_scoped(scope, work)
-            .ok()
-            .and_then(|thread| thread.join().ok())
-            .unwrap_or(OUR_BUG)
+        // A limit on address space, which clusters often set, can refuse the full stack.
+        let spawn = |bytes| std::thread::Builder::new().stack_size(bytes).spawn_scoped(scope, work).ok();
+        match spawn(STACK_BYTES).or_else(|| spawn(STACK_BYTES / 16)) {
+            Some(thread) => thread.join().unwrap_or(OUR_BUG),
+            None => std::panic::catch_unwind(work).unwrap_or(OUR_BUG),
+        }
     });
     if code != 0 {
-        arguments
-            .flavors(&mut Diagnostics::default())
-            .into_iter()
-            .for_each(|flavor| emit::remove_output(&arguments.output(flavor)));
+        let mut misspelt = Diagnostics::default();
+        let named = arguments.flavors(&mut misspelt);
+        let stale = if misspelt.has_errors() { &[Flavor::Cuda, Flavor::Omp] } else { &named[..] };
+        stale.iter().for_each(|&flavor| emit::remove_output(&arguments.output(flavor)));
     }
     code.into()
 }

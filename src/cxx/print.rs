@@ -90,7 +90,8 @@ impl<'a> Printer<'a> {
         if let Some(span) = self.unit.line_of(loc).filter(|span| self.position != Some((span.file.clone(), span.line)))
         {
             let is_same_file = self.position.as_ref().is_some_and(|(file, _)| *file == span.file);
-            let file = if is_same_file { String::new() } else { format!(" \"{}\"", escape(&span.file)) };
+            // nvcc would warn of a trigraph even if it were escaped.
+            let file = if is_same_file { String::new() } else { format!(" \"{}\"", escape(&span.file.replace("??", "__"))) };
             self.text += &format!("#line {}{file}\n", span.line);
             self.position = Some((span.file, span.line));
         }

@@ -15,6 +15,7 @@ macro_rules! codes {
 }
 
 codes! {
+    Bug = 0,
     Unreadable = 1,
     NotAnAssembly = 2,
     Damaged = 3,

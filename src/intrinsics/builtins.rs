@@ -144,6 +144,14 @@ impl Parser {
             // A misspelt element here would silently drop a mapping.
             ([_, "Functions"], _) => return Err(format!("<Functions> holds <BuiltInFunction> elements, not <{name}>")),
             ([_], "BuiltInFunction") => return Err("<BuiltInFunction> belongs inside <Functions>".into()),
+            ([_], other) if other.eq_ignore_ascii_case("Functions") && other != "Functions" => {
+                return Err(format!("<{name}> must be spelt <Functions>"));
+            }
+            ([_, "Functions", _, other], "string")
+                if *other != "MethodParameters" && other.to_lowercase().contains("param") =>
+            {
+                return Err(format!("the parameters belong in <MethodParameters>, not <{other}>"));
+            }
             ([_, "Functions", _, "MethodParameters"], other) if other != "string" => {
                 return Err(format!("<MethodParameters> holds <string> elements, not <{name}>"));
             }

@@ -13,6 +13,7 @@ const RULES: &[(&str, Option<&str>)] = &[
     ("System.Console::", Some("only Console.Write and WriteLine work in a kernel")),
     ("System.Linq.", Some("write the query as a loop")),
     ("System.Text.Rune::", None),
+    ("System.Text.RegularExpressions.", Some(ON_THE_HOST)),
     ("System.Text.", Some("build text on the host; a kernel can print with Console.WriteLine")),
     ("System.Reflection.", Some(ON_THE_HOST)),
     ("System.Activator::", Some("use 'new'")),

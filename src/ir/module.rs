@@ -1,7 +1,8 @@
 //! What the functions of one compilation share: each other, constant data and source locations.
 
 use super::{Effects, Function, Op, Value};
-use crate::diag::{Diagnostic, Problem, Span};
+use crate::diag::{Code, Diagnostic, Problem, Span};
+use crate::problem;
 use crate::types::{Def, Interner, Memo, Method, Ty, Types};
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -238,7 +239,7 @@ impl<'a> Module<'a> {
     }
 
     /// Puts a problem at the user's line. `locs` are where it is, then each call on the way from the entry point.
-    pub fn locate(&self, problem: Problem, locs: &[Loc]) -> Diagnostic {
+    pub fn locate(&self, mut problem: Problem, locs: &[Loc]) -> Diagnostic {
         const MAX_NOTES: usize = 12;
         let places: Vec<_> = locs.iter().flat_map(|&loc| self.places(loc)).collect();
         let in_library =
@@ -248,6 +249,14 @@ impl<'a> Module<'a> {
         let mut notes = Vec::new();
         match own {
             0 => {}
+            // Advice on how to rewrite .NET's own code is of no use.
+            _ if matches!(problem.code, Code::HostOnly | Code::StaticState) => {
+                let reason = problem.message.split(';').next().unwrap_or_default();
+                notes.push(format!("inside {}: {reason}", name(&places[0])));
+                let called = name(&places[own - 1]);
+                problem =
+                    problem!(HostOnly, "'{called}' cannot run on the device; do this on the host and pass the result");
+            }
             1 => notes.push(format!("inside {}, which this line calls", name(&places[0]))),
             _ => notes.push(format!(
                 "inside {}, which this line reaches through {}",

@@ -4,6 +4,7 @@ mod access;
 mod alignment;
 mod arena;
 mod interleave;
+mod barriers;
 mod parallel;
 mod privatize;
 mod report;
@@ -91,6 +92,7 @@ pub fn lower(
     let module = program.module;
     let roots: Vec<_> = entries.iter().map(|entry| entry.kernel).collect();
     summarize_all(module, &roots);
+    barriers::warn_of_divergence(module, &roots, diagnostics);
     let mut statics = statics::pass_statics(module, &roots);
     summarize_all(module, &roots);
     let mut kernels: Vec<_> = entries

@@ -13,6 +13,7 @@ const CORE: &str = "System.Private.CoreLib";
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct AssemblyId(u32);
 
+#[derive(Clone)]
 pub struct Loader {
     assemblies: RefCell<Vec<Rc<Assembly>>>,
     by_name: RefCell<FxHashMap<String, Result<AssemblyId>>>,
@@ -25,6 +26,9 @@ pub struct Loader {
 fn read(path: &Path, is_framework: bool) -> Result<Assembly> {
     if path.is_dir() {
         refuse!(Unreadable, "this is a folder; pass the .dll inside it");
+    }
+    if path.exists() && !path.is_file() {
+        refuse!(Unreadable, "this is not a regular file; pass the .dll that 'dotnet build' wrote");
     }
     let bytes = std::fs::read(path).map_err(|error| match error.kind() {
         std::io::ErrorKind::NotFound => problem!(Unreadable, "there is no such file; build the project first"),
@@ -83,6 +87,13 @@ impl Loader {
             loader.inputs.push(id);
         }
         Ok(loader)
+    }
+
+    /// A loader whose first input is another assembly, and which shares the rest. For trying many inputs in one process.
+    pub fn with_input(&self, assembly: Assembly) -> Loader {
+        let loader = self.clone();
+        loader.assemblies.borrow_mut()[self.inputs[0].0 as usize] = Rc::new(assembly);
+        loader
     }
 
     fn add(&self, assembly: Assembly) -> AssemblyId {

@@ -9,10 +9,11 @@ mod host;
 mod problems;
 mod statics;
 
+use crate::diag::Result;
 use crate::intrinsics::Intrinsics;
 use crate::ir::{Block, Builder, FuncId, Function, GlobalId, Module};
 use crate::types::{Field, FieldRef, Memo, Ty};
-use crate::{interp, lift, opt, problem};
+use crate::{interp, lift, opt, refuse};
 pub use closure::{ClosedWorld, reachable};
 pub use entry::{EntryPoint, FloatMode, find_entry_points};
 use rustc_hash::FxHashSet;
@@ -22,6 +23,16 @@ use std::rc::Rc;
 const MAX_CALL_DEPTH: usize = 5000;
 /// A generic method can call itself with ever new arguments while none of them grows large.
 const MAX_INSTANCES: u32 = 20_000;
+const MAX_NESTED_INSTANCES: u32 = 64;
+
+/// Of one method.
+#[derive(Default)]
+struct Instances {
+    total: u32,
+    /// Those that are being compiled, each called by the one before.
+    nested: u32,
+    expands: bool,
+}
 
 /// Compiles functions as they are asked for.
 pub struct Program<'a> {
@@ -29,7 +40,7 @@ pub struct Program<'a> {
     intrinsics: &'a Intrinsics<'a>,
     in_progress: RefCell<FxHashSet<FuncId>>,
     is_finished: RefCell<FxHashSet<FuncId>>,
-    instances: RefCell<rustc_hash::FxHashMap<crate::types::Def, u32>>,
+    instances: RefCell<rustc_hash::FxHashMap<crate::types::Def, Instances>>,
     lifted: Memo<FuncId, Option<Rc<Function>>>,
     initialized: Memo<Ty, Option<Rc<interp::Outcome>>>,
     constants: Memo<FieldRef, Option<GlobalId>>,
@@ -68,18 +79,7 @@ impl<'a> Program<'a> {
             Some(method) => lift::lift(self.module, self.intrinsics, method),
             None => Function::clone(&self.module.function(id)),
         };
-        let instances = *self
-            .instances
-            .borrow_mut()
-            .entry(func.method.def)
-            .and_modify(|count| *count += u32::from(func.role.is_none()))
-            .or_default();
-        if self.in_progress.borrow().len() > MAX_CALL_DEPTH || instances > MAX_INSTANCES {
-            let name = self.module.types.display_method(func.method);
-            let problem = problem!(
-                Limit,
-                "calls nest over {MAX_CALL_DEPTH} deep at '{name}', or it has over {MAX_INSTANCES} instantiations"
-            );
+        if let Err(problem) = self.admit(&func) {
             func.blocks.truncate(1);
             func[Block::ENTRY].insts.clear();
             let (loc, ty) = (self.module.start_of(func.method), func.result);
@@ -87,8 +87,31 @@ impl<'a> Program<'a> {
             let result = b.unsupported(problem, ty);
             b.ret(result);
         }
+        let def = func.method.def;
+        self.instances.borrow_mut().entry(def).or_default().nested += 1;
         opt::optimize(self.module, self, &mut func);
+        self.instances.borrow_mut().entry(def).or_default().nested -= 1;
         func
+    }
+
+    fn admit(&self, func: &Function) -> Result<()> {
+        let (types, mut all) = (self.module.types, self.instances.borrow_mut());
+        let instances = all.entry(func.method.def).or_default();
+        instances.total += u32::from(func.role.is_none());
+        // Once a method is found to expand, none of its other branches is followed: there can be 2^64.
+        instances.expands |= instances.total > MAX_INSTANCES
+            || instances.nested >= MAX_NESTED_INSTANCES && !types.is_library(func.method.owner);
+        if instances.expands {
+            refuse!(
+                Limit,
+                "'{}' needs ever more instantiations; a generic method or type must not use itself with a larger argument",
+                types.method_name(func.method)
+            );
+        }
+        if self.in_progress.borrow().len() > MAX_CALL_DEPTH {
+            refuse!(Limit, "calls nest over {MAX_CALL_DEPTH} deep here; turn some of them into a loop");
+        }
+        Ok(())
     }
 }
 

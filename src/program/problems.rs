@@ -1,12 +1,12 @@
 //! Finds what has survived optimisation and cannot be compiled, and reports it at the user's line.
 
-use super::{Program, crossing, dispatch};
-use crate::diag::{Diagnostics, Problem, Result};
+use super::{EntryPoint, Program, crossing, dispatch, reachable};
+use crate::diag::{Code, Diagnostics, Problem, Result};
 use crate::ir::{Builder, Fault, FuncId, Function, Loc, Message, Module, Op, Part, Value};
 use crate::opt::{self, World};
 use crate::types::{Category, Ty, Types};
 use crate::{problem, refuse};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::VecDeque;
 use std::rc::Rc;
 
@@ -195,6 +195,17 @@ impl Program<'_> {
         self.module.function(id)
     }
 
+    /// Drops the entry points that reach something that cannot be compiled.
+    pub fn keep_compilable(&self, entries: &mut Vec<EntryPoint>) {
+        let mut known = FxHashMap::default();
+        let is_sound = |id| own_problems(self.module, &self.module.function(id)).next().is_none();
+        entries.retain(|entry| {
+            reachable(self.module, &[entry.kernel])
+                .into_iter()
+                .all(|id| *known.entry(id).or_insert_with(|| is_sound(id)))
+        });
+    }
+
     /// Reports every problem in user code, and for each call into the library the first problem behind it.
     pub(super) fn report_problems(&self, kernels: &[FuncId], diagnostics: &mut Diagnostics) {
         let (mut search, mut behind) = (Search::new(kernels), FxHashMap::default());
@@ -212,14 +223,16 @@ impl Program<'_> {
                     found.extend(deep.map(|(problem, locs)| (problem, [locs, vec![func[inst].loc]].concat())));
                 }
             }
-            // An inlined library call can fail in many ways; one per statement of the user's is enough.
-            let mut library_lines = Vec::new();
+            // A library call, a query or a `dynamic` can fail in many ways; one per statement of the user's is enough.
+            let mut reported = FxHashSet::default();
             for (problem, locs) in found {
                 let own = locs.iter().find_map(|&loc| self.module.user_place(loc));
-                if self.module.place(locs[0]) != own && library_lines.contains(&own) {
+                // Without a PDB, a whole method is one statement.
+                let has_line = own.is_some_and(|place| self.module.span(place).is_some());
+                let may_follow = self.module.place(locs[0]) != own || problem.code == Code::HostOnly && has_line;
+                if !reported.insert(own) && may_follow {
                     continue;
                 }
-                library_lines.push(own);
                 diagnostics.push(self.module.locate(problem, &search.path(locs, id)));
             }
         }
