@@ -89,13 +89,15 @@ impl From<Problem> for Diagnostic {
 #[derive(Default)]
 pub struct Diagnostics {
     list: Vec<Diagnostic>,
-    seen: rustc_hash::FxHashSet<(Problem, Option<Span>)>,
+    seen: rustc_hash::FxHashSet<(Problem, Option<Span>, Option<String>)>,
 }
 
 impl Diagnostics {
     pub fn push(&mut self, diagnostic: impl Into<Diagnostic>) {
         let diagnostic = diagnostic.into();
-        if self.seen.insert((diagnostic.problem.clone(), diagnostic.span.clone())) {
+        // With no line, the first note names the place.
+        let method = diagnostic.notes.first().filter(|_| diagnostic.span.as_ref().is_some_and(|span| span.line == 0));
+        if self.seen.insert((diagnostic.problem.clone(), diagnostic.span.clone(), method.cloned())) {
             self.list.push(diagnostic);
         }
     }

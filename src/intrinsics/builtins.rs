@@ -7,6 +7,7 @@ use crate::types::Flavor;
 use quick_xml::events::{BytesStart, Event};
 use quick_xml::{Reader, XmlVersion};
 use rustc_hash::FxHashMap;
+use std::error::Error;
 use std::path::Path;
 
 const ROOT: &str = "BuiltInConfiguration";
@@ -75,7 +76,7 @@ impl Builtins {
                     Err(format!("the file ends before </{}>", parser.path.last().map_or(ROOT, String::as_str)))
                 }
                 Ok(event) => parser.accept(event, self),
-                Err(error) => Err(format!("this is not well-formed XML: {error}")),
+                Err(error) => Err(format!("this is not well-formed XML: {}", error.source().unwrap_or(&error))),
             };
             step.map_err(|message| (reader.buffer_position() as usize, message))?;
         }

@@ -266,7 +266,15 @@ impl<'a> Module<'a> {
         }
         let mut callers = places[own..].to_vec();
         callers.retain(|place| !in_library(place));
-        for pair in callers.windows(2).take(MAX_NOTES) {
+        // Of a generic method that calls itself, the first instance says enough.
+        callers.reverse();
+        callers.dedup_by_key(|place| place.method.def);
+        callers.reverse();
+        for (index, pair) in callers.windows(2).enumerate() {
+            if (MAX_NOTES..callers.len() - 2).contains(&index) {
+                notes.extend((index == MAX_NOTES).then(|| format!("through {} more calls", callers.len() - 2 - index)));
+                continue;
+            }
             let at = self.span(pair[1]).map(|span| format!(" at {span}")).unwrap_or_default();
             notes.push(format!("in {}, called from {}{at}", name(&pair[0]), name(&pair[1])));
         }

@@ -11,12 +11,12 @@ use crate::common::{Build, Compilation, Flavor, TOOLS, hybridizer, in_scratch, w
 use crate::{library, messages, patch};
 
 const MAPPINGS: &str = r#"<?xml version="1.0" encoding="utf-8"?>
-<!-- Racine carrée -->
+<!-- Valeur absolue, à virgule -->
 <BuiltInConfiguration>
   <Functions>
-    <BuiltInFunction DeclaringType="System.Math" MethodName="Sqrt">
-      <MethodParameters><string>System.Double</string></MethodParameters>
-      <IntrinsicFunction><Name>my_<!-- within a name -->root</Name></IntrinsicFunction>
+    <BuiltInFunction DeclaringType="Kernels" MethodName="Magnitude">
+      <MethodParameters><string>System.Single</string></MethodParameters>
+      <IntrinsicFunction><Name>my_<!-- within a name -->size</Name></IntrinsicFunction>
     </BuiltInFunction>
   </Functions>
 </BuiltInConfiguration>
@@ -126,7 +126,7 @@ fn malformed_builtins() -> Result<()> {
             ("element", MAPPINGS.replace("BuiltInFunction", "BuiltinFunction")),
             ("child", MAPPINGS.replace("MethodParameters", "Parameters")),
             ("attribute", MAPPINGS.replace("MethodName", "Method")),
-            ("nameless", MAPPINGS.replace("my_", "").replace("root", "")),
+            ("nameless", MAPPINGS.replace("my_", "").replace("size", "")),
         ];
         let mut command = transcoder(folder, "Case.dll");
         for (name, text) in files {
@@ -152,7 +152,7 @@ fn builtins_in_any_encoding() -> Result<()> {
             fs::write(folder.join("mine.builtins"), bytes)?;
             let list = "hybridizer.cuda.builtins;mine.builtins;";
             ensure!(messages(transcoder(folder, "Case.dll").args(["--builtins", list]), 0, folder)?.is_empty());
-            ensure!(fs::read_to_string(folder.join(Flavor::Cuda.source()))?.contains("my_root("));
+            ensure!(fs::read_to_string(folder.join(Flavor::Cuda.source()))?.contains("my_size("));
         }
         Ok(())
     })

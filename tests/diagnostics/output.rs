@@ -65,7 +65,7 @@ fn hostile_names_paths_and_strings_stay_data() -> Result<()> {
         let source = repository().join("fixtures/errors/hostile.cs");
         let program = Compilation::new(folder, "Case").files([source]).compile()?;
         patch(&program.path, b"NameThatTheTestsOverwrite", b"*/\"\n#error out\r\n??/ \\\n\xe2\x80\xae")?;
-        patch(&program.path.with_extension("pdb"), b"a */ b ??/", b"\"\n#error\\\n")?;
+        patch(&program.path.with_extension("pdb"), b"Overwritten!", b"\"\n#error\\\n")?;
         let flags = ["--generate-line-info", "--checked"];
         check_cuda(&program.transcode(Flavor::Cuda, &flags)?, &[])?;
         let satellite = build_omp(&program.transcode(Flavor::Omp, &flags)?, Cxx::Sanitized, &[])?;
