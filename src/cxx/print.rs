@@ -91,7 +91,8 @@ impl<'a> Printer<'a> {
         {
             let is_same_file = self.position.as_ref().is_some_and(|(file, _)| *file == span.file);
             // nvcc would warn of a trigraph even if it were escaped.
-            let file = if is_same_file { String::new() } else { format!(" \"{}\"", escape(&span.file.replace("??", "__"))) };
+            let file =
+                if is_same_file { String::new() } else { format!(" \"{}\"", escape(&span.file.replace("??", "__"))) };
             self.text += &format!("#line {}{file}\n", span.line);
             self.position = Some((span.file, span.line));
         }

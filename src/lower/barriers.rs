@@ -182,7 +182,8 @@ impl Analysis<'_> {
                 let Some(path) = inner.map(|inner| [&inner[..], &[func[inst].loc]].concat()) else { continue };
                 match fork {
                     // The library tests what kind of group it is given, which is the same for all its threads.
-                    Some(fork) if self.module.user_place(func[fork].exit.loc) != self.module.place(func[fork].exit.loc) => {}
+                    Some(fork)
+                        if self.module.user_place(func[fork].exit.loc) != self.module.place(func[fork].exit.loc) => {}
                     Some(fork) => self.warn(path, func[fork].exit.loc),
                     None => _ = outcome.barrier.get_or_insert(path.into()),
                 }

@@ -3,8 +3,8 @@
 mod access;
 mod alignment;
 mod arena;
-mod interleave;
 mod barriers;
+mod interleave;
 mod parallel;
 mod privatize;
 mod report;
