@@ -53,3 +53,14 @@ using collective_bits = std::conditional_t<
     sizeof(T) == 8, unsigned long long,
     std::conditional_t<sizeof(T) == 4, unsigned, std::conditional_t<sizeof(T) == 2, unsigned short, unsigned char>>>;
 }
+
+//: hyb::collective_rank
+namespace hyb {
+// A key's place in CUB's order: that of the numbers, with each NaN at the end that its sign names.
+template <class Key> static inline __device__ collective_bits<Key> collective_rank(Key key) {
+    using Bits = collective_bits<Key>;
+    Bits bits = bit_cast<Bits>(key), sign = (Bits)(1ULL << (8 * sizeof key - 1));
+    if constexpr (std::is_floating_point_v<Key>) return bits > sign ? ~bits : bits | sign;
+    else return std::is_signed_v<Key> ? bits ^ sign : bits;
+}
+}

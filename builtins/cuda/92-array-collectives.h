@@ -140,7 +140,7 @@ static int collective_scan(launch* l, const collective_arguments& a, Op op) {
 }
 }
 
-//: hyb::collective_sort hyb::collective_top
+//: hyb::collective_sort hyb::collective_radix_sort hyb::collective_last_key hyb::collective_copy
 #include <cub/device/device_radix_sort.cuh>
 
 namespace hyb {
@@ -163,13 +163,6 @@ template <class T>
 static __global__ void collective_copy(const T* from, T* to, bool tail, const int* count_at, int most) {
     unsigned count = collective_count(count_at, most), i = (tail ? count : 0) + threadIdx.x + blockDim.x * blockIdx.x;
     for (; i < (tail ? most : count); i += blockDim.x * gridDim.x) to[i] = from[i];
-}
-
-template <class T>
-static __global__ void collective_copy_padded(const T* from, T* to, T padding, const int* count_at, int most) {
-    unsigned count = collective_count(count_at, most), i = threadIdx.x + blockDim.x * blockIdx.x;
-#pragma unroll 4
-    for (; i < most; i += blockDim.x * gridDim.x) to[i] = i < count ? from[i] : padding;
 }
 
 // Takes pairs of pointers, or DoubleBuffers.
@@ -212,27 +205,6 @@ static int collective_sort(launch* l, const collective_arguments& a) {
     }
     bring_back(keys);
     if (a.count_at) steps.spread(a.count, collective_copy<Key>, saved, items, true, a.count_at, a.count);
-    return steps.finish();
-}
-
-// CUDA 13.0's CUB has no top-k, so this sorts a copy.
-template <class Key, class Value> static int collective_top(launch* l, const collective_arguments& a) {
-    collective_steps steps{l};
-    int k = a.k < a.count ? a.k : a.count;
-    Key *keys = (Key*)a.items, *sorted = steps.take<Key>(a.count);
-    if (a.count_at) {
-        keys = steps.take<Key>(a.count);
-        steps.spread(a.count, collective_copy_padded<Key>, (Key*)a.items, keys, collective_last_key<Key, true>(),
-                     a.count_at, a.count);
-    }
-    if constexpr (std::is_void_v<Value>) {
-        collective_radix_sort<false, true>(steps, a.count, 8 * sizeof(Key), keys, sorted);
-    } else {
-        Value *values = (Value*)a.values, *moved = steps.take<Value>(a.count);
-        collective_radix_sort<true, true>(steps, a.count, 8 * sizeof(Key), keys, sorted, values, moved);
-        steps.spread(k, collective_copy<Value>, moved, (Value*)a.result_values, false, a.count_at, k);
-    }
-    steps.spread(k, collective_copy<Key>, sorted, (Key*)a.results, false, a.count_at, k);
     return steps.finish();
 }
 }

@@ -64,17 +64,6 @@ static int collective_scan(launch* l, const collective_arguments& a, Op op) {
 #include <algorithm>
 
 namespace hyb {
-// CUB's order: that of the numbers, with each NaN at the end that its sign names.
-template <class Key> static inline auto collective_rank(Key key) {
-    if constexpr (std::is_floating_point_v<Key>) {
-        auto bits = bit_cast<collective_bits<Key>>(key == 0 ? Key(0) : key);
-        decltype(bits) sign = 1ULL << (8 * sizeof key - 1);
-        return bits & sign ? ~bits : bits | sign;
-    } else {
-        return key;
-    }
-}
-
 template <class Key, class Value, bool Descending>
 static int collective_order(launch* l, const collective_arguments& a, void* keys_to, void* values_to, int most) {
     constexpr bool has_values = !std::is_void_v<Value>;
