@@ -15,6 +15,23 @@ template <class I, class F> static inline __host__ __device__ I saturate(F x) {
 }
 }
 
+//: hyb::integer_sqrt [pure]
+namespace hyb {
+// (int)Math.Sqrt(n), which is 0 for a negative n.
+static inline __device__ int integer_sqrt(int n) {
+#ifdef __CUDA_ARCH__
+    // The estimate is within 0.02 of the root, so rounding it gives the answer or one more.
+    unsigned square = n < 0 ? 0 : n;
+    float estimate;
+    asm("sqrt.approx.ftz.f32 %0, %1;" : "=f"(estimate) : "f"((float)square));
+    unsigned root = __float2uint_rn(estimate);
+    return root - (root * root > square);
+#else
+    return n < 0 ? 0 : (int)sqrt((double)n);
+#endif
+}
+}
+
 //: hyb::shl [pure]
 namespace hyb {
 template <class T> static inline __host__ __device__ T shl(T x, int n) {

@@ -1,7 +1,11 @@
 //: hyb::load_wide hyb::store_wide
 namespace hyb {
-// Count neighbouring elements in one access. The address must be aligned to all of them.
-template <int Count, class T> struct alignas(Count * sizeof(T)) wide {
+// Count neighbouring elements in one access. On the GPU the address must be aligned to all of them.
+template <int Count, class T> struct
+#ifdef __CUDACC__
+    alignas(Count * sizeof(T))
+#endif
+        wide {
     T element[Count];
 };
 template <int Count, class T> static inline __device__ void load_wide(const T* from, T* elements) {

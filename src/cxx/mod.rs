@@ -301,7 +301,10 @@ impl<'a> Unit<'a> {
             Some((0, _)) => "__global__ void".into(),
             Some((threads, 0)) => format!("__global__ void __launch_bounds__({threads})"),
             Some((threads, blocks)) => format!("__global__ void __launch_bounds__({threads}, {blocks})"),
-            None if func.role.is_none() && types.attribute(func.method.def, "HybNoInline").is_some() => {
+            // nvcc can take minutes to inline functions that call each other.
+            None if func.has(|op| op.own_effects().any(Effects::RECURSES))
+                || func.role.is_none() && types.attribute(func.method.def, "HybNoInline").is_some() =>
+            {
                 format!("HYB_NOINLINE __device__ {}", self.type_name(func.result))
             }
             None => format!("__device__ {}", self.type_name(func.result)),

@@ -7,9 +7,9 @@ use crate::opt;
 use crate::program::reachable;
 use crate::types::{Flavor, Ty};
 
-/// A thread takes up to this many rows of a column: twice as many for each 2^21 iterations, so a small loop keeps its threads.
-const MAX_ROWS: u64 = 8;
-const ITERATIONS_PER_DOUBLING_LOG2: u64 = 21;
+/// A thread takes up to this many rows of a column: twice as many for each 2^22 iterations, so a small loop keeps its threads.
+const MAX_ROWS: u64 = 32;
+const ITERATIONS_PER_DOUBLING_LOG2: u64 = 22;
 
 #[derive(Clone, Copy)]
 pub enum Team<'a> {

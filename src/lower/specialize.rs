@@ -2,6 +2,7 @@
 //! holds, and otherwise the general kernel, which stays as the author wrote it.
 
 use super::interleave::{Pack, pack};
+use super::parallel::loops;
 use super::privatize::{self, privatize};
 use super::report::Report;
 use super::sharing::{Team, share_out};
@@ -9,7 +10,7 @@ use super::slice::{host_function, is_known_at_launch, recompute};
 use super::{Geometry, Kernel, Variant};
 use crate::ir::{Binary, Block, Builder, Compare, Effects, Function, Graph, Module, Op, Register, Value};
 use crate::opt;
-use crate::program::FloatMode;
+use crate::program::{EntryPoint, FloatMode};
 use crate::types::{Flavor, Ty};
 
 const BLOCK_SHAPES: [[[u64; 2]; 2]; 2] = [[[128, 1], [256, 1]], [[16, 16], [32, 32]]];
@@ -20,88 +21,111 @@ const MAX_RECEIVERS: usize = 4;
 /// A `loop` kernel must still have its `ParallelFor`.
 pub fn variants(module: &Module, general: &Kernel, float_mode: FloatMode, report: &mut Report) -> Vec<Kernel> {
     let source = module.function(general.entry.kernel);
-    let (mut func, mut iterations, mut alignments) = (Function::clone(&source), None, None);
-    if general.geometry == Geometry::Loop {
-        alignments = choose_pack(module, &source, report);
-        iterations = share_out(module, &mut func, Team::Launch(alignments.as_ref().map(|(pack, _)| pack)));
+    let mut specializer = Specializer { module, general, source: &source, float_mode, report, kernels: Vec::new() };
+    match general.geometry {
+        Geometry::Fork => {}
+        Geometry::Loop => {
+            let pack = specializer.choose_pack();
+            // Gathering atomics gains too much to be lost to a misaligned array.
+            let needs_alignment =
+                module.types.flavor == Flavor::Cuda && pack.as_ref().is_some_and(|pack| !pack.wide.is_empty());
+            if specializer.add_copies(pack.as_ref(), "fast") && needs_alignment {
+                specializer.add_copies(None, "unaligned");
+            }
+        }
+        Geometry::Threads | Geometry::Any => _ = specializer.add_copies(None, "fast"),
     }
-    let settings = privatize::Settings {
-        owns_block: general.geometry == Geometry::Loop,
-        reorders_floats: float_mode == FloatMode::FastMath,
-    };
-    let targets =
-        if general.geometry == Geometry::Fork { Vec::new() } else { privatize(module, &mut func, &settings, report) };
-    let is_unswitched = general.geometry != Geometry::Fork && unswitch(module, &mut func, report);
-    let guard = |b: &mut Builder| {
-        let is_private = privatize::guard(b, &targets);
-        let is_aligned =
-            alignments.as_ref().map_or(b.bool(true), |(pack, parallel)| are_aligned(b, &source, pack, *parallel));
-        b.binary(Binary::And, is_private, is_aligned)
-    };
-    let make = |mut func: Function, name: String, guard: &dyn Fn(&mut Builder) -> Value| {
-        func.label = Some(format!("{}_{name}", module.types.method_name(func.method)));
-        let guard = host_function(module, &source, |b| {
-            let holds = guard(b);
-            b.convert(holds, Ty::I64)
-        });
-        let mut kernel = general.clone();
-        kernel.entry.kernel = module.add(func);
+    specializer.kernels
+}
+
+struct Specializer<'a> {
+    module: &'a Module<'a>,
+    general: &'a Kernel,
+    source: &'a Function,
+    float_mode: FloatMode,
+    report: &'a mut Report,
+    kernels: Vec<Kernel>,
+}
+
+impl Specializer<'_> {
+    fn choose_pack(&mut self) -> Option<Pack> {
+        let (module, kernel) = (self.module, self.source);
+        let (parallel, body) = loops(kernel).next()?;
+        let (args, loc) = (&kernel[parallel].args, kernel[parallel].loc);
+        let is_checkable = |pack: &Pack| {
+            is_known_at_launch(kernel, args[0])
+                && pack.wide.iter().all(|(capture, ..)| is_known_at_launch(kernel, args[2 + capture]))
+        };
+        let chosen = pack(module, body, true)
+            .and_then(|wide| if is_checkable(&wide) { Ok(wide) } else { pack(module, body, false) });
+        let chosen = chosen
+            .map_err(|why| self.report.blocked(kernel.method, loc, "running several iterations together", why))
+            .ok()?;
+        let how = if chosen.wide.is_empty() { "" } else { ", with wide accesses if the arrays are aligned" };
+        self.report.applied(
+            kernel.method,
+            loc,
+            format_args!("each thread runs {} iterations together{how}", chosen.size),
+        );
+        Some(chosen)
+    }
+
+    /// Says whether atomics were gathered.
+    fn add_copies(&mut self, pack: Option<&Pack>, name: &str) -> bool {
+        let (module, general, source) = (self.module, self.general, self.source);
+        let (mut func, owns_block) = (source.clone(), general.geometry == Geometry::Loop);
+        let iterations = owns_block.then(|| share_out(module, &mut func, Team::Launch(pack))).flatten();
+        let settings = privatize::Settings { owns_block, reorders_floats: self.float_mode == FloatMode::FastMath };
+        let targets = privatize(module, &mut func, &settings, self.report);
         // Each thread or block ends with an atomic of its own, so there should be few.
-        kernel.iterations = iterations.clone().filter(|_| targets.is_empty());
-        kernel.variant = Some(Variant { of: general.entry.kernel, guard });
-        kernel
-    };
-    let mut kernels = Vec::new();
-    if let Some(loc) = tiled_loop(module, &func).filter(|_| general.geometry == Geometry::Threads && !is_unswitched) {
-        let shapes = BLOCK_SHAPES[usize::from(module.effects_of(general.entry.kernel).any(Effects::PLANAR))];
-        for [x, y] in shapes
-            .into_iter()
-            .filter(|[x, y]| general.entry.launch_bounds.0 == 0 || x * y <= general.entry.launch_bounds.0.into())
+        let iterations = iterations.filter(|_| targets.is_empty());
+        let is_unswitched = unswitch(module, &mut func, self.report);
+        let mut add = |mut func: Function, name: &str, shape: Option<[u64; 3]>| {
+            let guard = host_function(module, source, |b| {
+                let conditions = [privatize::guard(b, &targets), are_aligned(b, source, pack), has_block(b, shape)];
+                let holds =
+                    conditions.into_iter().reduce(|all, one| b.binary(Binary::And, all, one)).unwrap_or(conditions[0]);
+                b.convert(holds, Ty::I64)
+            });
+            func.label = Some(format!("{}_{name}", module.types.method_name(func.method)));
+            let entry = EntryPoint { kernel: module.add(func), ..general.entry.clone() };
+            let variant = Some(Variant { of: general.entry.kernel, guard });
+            self.kernels.push(Kernel { entry, variant, iterations: iterations.clone(), ..general.clone() });
+        };
+        if let Some(loc) = tiled_loop(module, &func).filter(|_| general.geometry == Geometry::Threads && !is_unswitched)
         {
-            report.applied(
-                func.method,
-                loc,
-                format_args!("a copy for blocks of {x} x {y}, in which this loop has a fixed length"),
-            );
-            let has_shape = |b: &mut Builder| {
-                (0..3).fold(guard(b), |holds, axis| {
-                    let size = b.ins(Op::Register(Register::BlockDim, axis), &[], Ty::U32);
-                    let is_it = b.compare_with(Compare::Eq, size, [x, y, 1][usize::from(axis)]);
-                    b.binary(Binary::And, holds, is_it)
-                })
-            };
-            kernels.push(make(with_block(module, &func, [x, y, 1]), format!("{x}x{y}"), &has_shape));
+            let (is_planar, most) =
+                (module.effects_of(general.entry.kernel).any(Effects::PLANAR), general.entry.launch_bounds.0);
+            for [x, y] in
+                BLOCK_SHAPES[usize::from(is_planar)].into_iter().filter(|[x, y]| most == 0 || x * y <= most.into())
+            {
+                self.report.applied(
+                    func.method,
+                    loc,
+                    format_args!("a copy for blocks of {x} x {y}, in which this loop has a fixed length"),
+                );
+                add(with_block(module, &func, [x, y, 1]), &format!("{x}x{y}"), Some([x, y, 1]));
+            }
         }
+        if pack.is_some() || !targets.is_empty() || is_unswitched {
+            add(func, name, None);
+        }
+        !targets.is_empty()
     }
-    if alignments.is_some() || !targets.is_empty() || is_unswitched {
-        kernels.push(make(func, "fast".into(), &guard));
-    }
-    kernels
 }
 
-fn choose_pack(module: &Module, kernel: &Function, report: &mut Report) -> Option<(Pack, Value)> {
-    let (parallel, body) = super::parallel::loops(kernel).next()?;
-    let (args, loc) = (&kernel[parallel].args, kernel[parallel].loc);
-    let is_checkable = |pack: &Pack| {
-        is_known_at_launch(kernel, args[0])
-            && pack.wide.iter().all(|(capture, ..)| is_known_at_launch(kernel, args[2 + capture]))
+fn has_block(b: &mut Builder, shape: Option<[u64; 3]>) -> Value {
+    shape.into_iter().flatten().zip(0..).fold(b.bool(true), |holds, (wanted, axis)| {
+        let size = b.ins(Op::Register(Register::BlockDim, axis), &[], Ty::U32);
+        let is_it = b.compare_with(Compare::Eq, size, wanted);
+        b.binary(Binary::And, holds, is_it)
+    })
+}
+
+fn are_aligned(b: &mut Builder, kernel: &Function, pack: Option<&Pack>) -> Value {
+    let (Some(pack), Some((parallel, _)), Flavor::Cuda) = (pack, loops(kernel).next(), b.types().flavor) else {
+        return b.bool(true);
     };
-    match pack(module, body, true)
-        .and_then(|wide| if is_checkable(&wide) { Ok(wide) } else { pack(module, body, false) })
-    {
-        Ok(pack) => {
-            let how = if pack.wide.is_empty() { "" } else { ", with wide accesses if the arrays are aligned" };
-            report.applied(kernel.method, loc, format_args!("each thread runs {} iterations together{how}", pack.size));
-            Some((pack, parallel))
-        }
-        Err(why) => {
-            report.blocked(kernel.method, loc, "running several iterations together", why);
-            None
-        }
-    }
-}
-
-fn are_aligned(b: &mut Builder, kernel: &Function, pack: &Pack, parallel: Value) -> Value {
     let (args, copies, mut holds) = (&kernel[parallel].args, &mut Default::default(), b.bool(true));
     for (capture, path, bytes) in &pack.wide {
         let (from, array) = (recompute(b, kernel, args[0], copies), recompute(b, kernel, args[2 + capture], copies));

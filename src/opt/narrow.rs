@@ -1,9 +1,10 @@
 //! Does in `float` what the author spelled in `double`, where the result is the same.
 //!
 //! Legality: the functions in `EXACT` give a `float` for `float` operands. The square root is correctly rounded, and a
-//! `double` is wide enough that rounding it again to `float` changes nothing. Fast math allows the others.
+//! `double` is wide enough that rounding it again to `float` changes nothing. `(int)Math.Sqrt(n)` of an `int` is the
+//! integer square root. Fast math allows the others.
 
-use crate::ir::{Builder, Function, Loc, Module, Native, Op, Value, eval};
+use crate::ir::{Builder, Effects, Function, Loc, Module, Native, Op, Value, eval};
 use crate::types::Ty;
 use std::rc::Rc;
 
@@ -21,6 +22,7 @@ pub fn narrow_math(module: &Module, func: &mut Function, is_fast: bool) -> Vec<L
             (Op::Native(_), Ty::F64) => in_float(b, inst, &EXACT)?,
             (Op::Convert, Ty::F32) => in_float(b, data.args[0], &["sqrt"])
                 .or_else(|| in_float(b, data.args[0], if is_fast { &APPROXIMATE } else { &[] }))?,
+            (Op::Convert, Ty::I32) => integer_root(b, data.args[0])?,
             _ => return None,
         };
         changed.extend((data.op != Op::Negate).then_some(data.loc));
@@ -47,4 +49,11 @@ fn in_float(b: &mut Builder, call: Value, names: &[&str]) -> Option<Value> {
     let args: Vec<_> = data.args.iter().map(|&arg| as_float(b, arg)).collect::<Option<_>>()?;
     let name = if native.name.starts_with("hyb::") { native.name.clone() } else { format!("{}f", native.name).into() };
     Some(b.ins(Op::Native(Rc::new(Native { name, ..Native::clone(native) })), &args, Ty::F32))
+}
+
+fn integer_root(b: &mut Builder, root: Value) -> Option<Value> {
+    let is_root = matches!(&b.func[root].op, Op::Native(native) if &*native.name == "sqrt");
+    let square = &b.func[*b.func[root].args.first().filter(|_| is_root)?];
+    let number = *square.args.first().filter(|&&number| square.op == Op::Convert && b.ty(number) == Ty::I32)?;
+    Some(b.native("hyb::integer_sqrt", Effects::NONE, &[number], Ty::I32))
 }
