@@ -67,13 +67,18 @@ fn compile(batch: &[Kernel], build: Build, folder: &Path) -> Result<Assembly> {
     compilation.text("Program.cs", generator::PROGRAM)?.text("Kernels.cs", &generator::batch_source(batch))?.compile()
 }
 
+/// The reference is the JIT without its optimiser, which gives 0 for `Math.Min(-0.0, x)` where `x` is 0.
+fn run(assembly: &Assembly, flavor: Flavor, satellite: &Path) -> Result<()> {
+    assembly.command().env("DOTNET_JITMinOpts", "1").arg(flavor.name()).arg(satellite).finish()?.passed()
+}
+
 fn test(batch: &[Kernel], build: Build) -> Result<()> {
     in_scratch(|folder| {
         let assembly = compile(batch, build, folder)?;
         let satellite = build_omp(&assembly.transcode(Flavor::Omp, &[])?, Cxx::Sanitized, &[])?;
-        assembly.run(Flavor::Omp, &satellite)?.passed()?;
+        run(&assembly, Flavor::Omp, &satellite)?;
         if has_gpu() {
-            assembly.run(Flavor::Cuda, &build_cuda(&assembly.transcode(Flavor::Cuda, &[])?, &[])?)?.passed()?;
+            run(&assembly, Flavor::Cuda, &build_cuda(&assembly.transcode(Flavor::Cuda, &[])?, &[])?)?;
         }
         Ok(())
     })
