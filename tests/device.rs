@@ -1,4 +1,4 @@
-//! What the compiler does about the host's collectives. `fixtures/host/collectives.cs` checks their results.
+//! What results cannot show about collectives and atomics: which code they become, and what is refused.
 
 mod common;
 
@@ -33,7 +33,7 @@ runner.SortPairs(new IntResidentArray(1), new ResidentArrayGeneric<(System.Numer
 runner.Reduce(new IntResidentArray(1), 0, new Biased());
 runner.Reduce(new IntResidentArray(1), 0, new PerThread());
 struct Checked : IOperator<int> { public int Apply(int a, int b) => checked(a + b); }
-struct Biased : IOperator<int> { public static int Bias; public int Apply(int a, int b) => a + b + Bias; }
+struct Biased : IOperator<int> { public static int Bias = 1; public int Apply(int a, int b) => a + b + Bias; }
 struct PerThread : IOperator<int> { public int Apply(int a, int b) => threadIdx.x; }";
     for (program, errors) in [
         (TYPES, &[(3, "not 'Half'"), (4, "64 bytes")][..]),
@@ -50,4 +50,19 @@ struct PerThread : IOperator<int> { public int Apply(int a, int b) => threadIdx.
         })?;
     }
     Ok(())
+}
+
+#[test]
+fn an_atomic_expression_is_native_where_the_hardware_has_its_operator() -> Result<()> {
+    const PROGRAM: &str = "class Kernels {
+    [EntryPoint] static void Add(float[] x) => AtomicExpr.apply(ref x[0], x[1], (a, b) => a + b);
+    [EntryPoint] static void Or(int[] x) => AtomicExpr.apply(ref x[0], x[1], (a, b) => b | a);
+}";
+    in_scratch(|folder| {
+        let file = fs::read_to_string(compile(folder, PROGRAM)?.transcode(Flavor::Cuda, &["--unchecked"])?)?;
+        let code = &file[file.find("namespace app").expect("the generated code")..];
+        assert!(code.contains("hyb::atomic_add(") && code.contains("hyb::atomic_or("), "{code}");
+        assert!(!code.contains("atomic_cas"), "{code}");
+        Ok(())
+    })
 }
