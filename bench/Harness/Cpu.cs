@@ -7,6 +7,9 @@ namespace Bench;
 /// <summary>Times the CPU flavor against the same methods run by .NET. Kernels that read thread indices run once, with no rival.</summary>
 sealed class Cpu : Report
 {
+    // The first runs share the cores with the thread pool that has just made or checked the data.
+    const int Repeats = 21;
+
     readonly List<double> ratios = [];
 
     public override int Multiprocessors => Environment.ProcessorCount;
@@ -21,8 +24,8 @@ sealed class Cpu : Report
         {
             bool timed = row.Geometry is null;
             double omp = Attempt($"{row.Name}, OMP", () =>
-                Time(workload, row, Wrap(HybRunner.OMP("cpu/libBench_OMP.so"), row), timed ? 5 : 1));
-            double managed = timed ? Attempt($"{row.Name}, .NET", () => Time(workload, row, new Managed(), 5)) : 0;
+                Time(workload, row, Wrap(HybRunner.OMP("cpu/libBench_OMP.so"), row), timed ? Repeats : 1));
+            double managed = timed ? Attempt($"{row.Name}, .NET", () => Time(workload, row, new Managed(), Repeats)) : 0;
             if (timed && row.Kind != Kind.Abstraction) ratios.Add(omp / managed);
             Console.WriteLine(timed ? Line(row.Name, Ms(managed), Ms(omp), Ratio(omp / managed)) : Line(row.Name, "", Ms(omp)));
         }

@@ -473,6 +473,11 @@ impl Assembly {
         self.attribute(Token::new(Token::ASSEMBLY, 1), class)
     }
 
+    /// Whether it has an `[AssemblyMetadata]` with this key.
+    pub fn has_metadata(&self, key: &str) -> bool {
+        self.attributes(Token::new(Token::ASSEMBLY, 1), "AssemblyMetadata").any(|found| found.text("Key", 0) == Some(key))
+    }
+
     /// Whether it was built without optimisation.
     pub fn is_debug_build(&self) -> bool {
         const DISABLE_OPTIMIZATIONS: u64 = 0x100;
