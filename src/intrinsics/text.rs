@@ -46,10 +46,15 @@ pub fn expand(call: &mut Call, class: &str) -> Expansion {
         ("Runtime.CompilerServices.DefaultInterpolatedStringHandler", _, [(handler, _), rest @ ..]) => {
             return interpolate(b, call.name, *handler, rest).map(Some);
         }
-        ("Console", "Write" | "WriteLine", _) => {
+        ("Console", "get_Out", []) => return Ok(Some(console(b, call.signature.result))),
+        ("Console" | "IO.TextWriter", "Write" | "WriteLine", _) => {
+            let (writer, typed) = typed.split_at(call.signature.has_this.into());
+            if writer.iter().any(|&(writer, class)| writer != console(b, class)) {
+                return Ok(None);
+            }
             let mut pieces = match typed.len() {
-                0 | 1 => concatenate(b, &typed),
-                _ => format(b, &typed),
+                0 | 1 => concatenate(b, typed),
+                _ => format(b, typed),
             };
             pieces.literal(if call.name == "Write" { "" } else { "\n" });
             return Ok(Some(b.ins(Op::Print(Message::new(pieces.parts)), &pieces.values, Ty::VOID)));
@@ -93,6 +98,11 @@ pub fn expand(call: &mut Call, class: &str) -> Expansion {
         _ => return Ok(None),
     };
     Ok(Some(pieces.into_text(b)))
+}
+
+/// What stands for `Console.Out`.
+fn console(b: &mut Builder, class: Ty) -> Value {
+    b.global(b.module.object_literal("console", class, &[]))
 }
 
 fn concatenate(b: &Builder, items: &[(Value, Ty)]) -> Pieces {
