@@ -65,7 +65,10 @@ fn check_inputs(loader: &Loader, settings: &Settings, diagnostics: &mut Diagnost
     // Hybridizer's own runtime looks for other exports, and would fail at the first call.
     let runtime = loader.find(RUNTIME).map(|id| loader.get(id));
     if let Some(runtime) = runtime.ok().filter(|runtime| !runtime.has_metadata("OpenHybridizer")) {
-        let problem = problem!(MissingReference, "this is Hybridizer's runtime library, which cannot load our satellites; reference the OpenHybridizer package in its place");
+        let problem = problem!(
+            MissingReference,
+            "this is Hybridizer's runtime library, which cannot load our satellites; reference the OpenHybridizer package in its place"
+        );
         diagnostics.push(problem.at(Span::file(&runtime.path)));
     }
     let mut is_debug = false;

@@ -66,7 +66,8 @@ fn warn_of_wrong_directions(module: &Module, entry: &EntryPoint, diagnostics: &m
         };
         let (trace, name) = (users.trace(param), row.name);
         let (problem, inst) = match (row.is_in, row.is_out, trace.read, trace.write) {
-            (false, true, Some(read), _) => (
+            // Even writing an object's arrays reads the object.
+            (false, true, Some(read), _) if types.class_of(func[param].ty).is_none() => (
                 problem!(
                     ReadsOut,
                     "this reads '{name}', which is marked [Out], so it is uploaded all the same; remove the attribute"

@@ -204,9 +204,9 @@ impl<'a> Region<'a> {
             Op::Native(native) if native.name.starts_with("hyb::serve") => {}
             op if op.binding().is_some() || matches!(op, Op::Native(_)) => {
                 age.fresh |= self.module.effects(op).any(Effects::ALLOCATES);
-                for position in 0..ages.len() {
+                for (position, own) in ages.iter().enumerate() {
                     let usage = self.usage(inst, position);
-                    let reaches_old = is_old_link(position) || ages[position].fresh && self.fresh_holds_old;
+                    let reaches_old = is_old_link(position) || own.fresh && self.fresh_holds_old;
                     self.leaks |= age.fresh
                         && reaches_old
                         && (usage.links

@@ -18,6 +18,9 @@ const WHAT: &str = "gathering atomic additions";
 /// The parameters whose additions were gathered; true for those that have bins.
 pub type Targets = Vec<(usize, bool)>;
 
+/// Builds the code that adds the private sums to their target.
+type Flush = Box<dyn FnOnce(&mut Builder)>;
+
 struct Addition {
     inst: Value,
     /// `None` for the first element.
@@ -70,7 +73,7 @@ pub fn privatize(module: &Module, func: &mut Function, settings: &Settings, repo
     }
     drop(users);
     let Some(end) = (!chosen.is_empty()).then(|| opt::unify_returns(func)).flatten() else { return Targets::new() };
-    let mut flushes: Vec<Box<dyn FnOnce(&mut Builder)>> = Vec::new();
+    let mut flushes = Vec::new();
     for (&position, (has_bins, additions)) in &chosen {
         let target = func.params()[position];
         flushes.push(if *has_bins {
@@ -232,12 +235,7 @@ fn flush(b: &mut Builder, target: Value, index: Option<Value>, private: Value) {
     b.conditional(is_some, add, |b| Ok(b.nothing())).expect("neither arm can fail");
 }
 
-fn use_cells(
-    module: &Module,
-    func: &mut Function,
-    target: Value,
-    additions: &[Addition],
-) -> Box<dyn FnOnce(&mut Builder)> {
+fn use_cells(module: &Module, func: &mut Function, target: Value, additions: &[Addition]) -> Flush {
     let mut cells = IndexMap::new();
     Builder::rewrite(module, func, |b, inst| {
         let index = additions.iter().find(|addition| addition.inst == inst)?.index;
@@ -268,12 +266,7 @@ fn synchronize(b: &mut Builder) {
     }
 }
 
-fn use_bins(
-    module: &Module,
-    func: &mut Function,
-    target: Value,
-    additions: &[Addition],
-) -> Box<dyn FnOnce(&mut Builder)> {
+fn use_bins(module: &Module, func: &mut Function, target: Value, additions: &[Addition]) -> Flush {
     let (ty, loc) = (func[additions[0].inst].ty, module.start_of(func.method));
     let bins = Builder::insert(module, func, Block::ENTRY, 0, loc, |b| {
         let count = b.element_count(target);

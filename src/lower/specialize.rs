@@ -23,6 +23,7 @@ pub fn variants(module: &Module, general: &Kernel, float_mode: FloatMode, report
     let source = module.function(general.entry.kernel);
     let mut specializer = Specializer { module, general, source: &source, float_mode, report, kernels: Vec::new() };
     match general.geometry {
+        _ if source.role != Some("kernel") => {}
         Geometry::Fork => {}
         Geometry::Loop => {
             let pack = specializer.choose_pack();

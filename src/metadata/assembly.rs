@@ -475,7 +475,8 @@ impl Assembly {
 
     /// Whether it has an `[AssemblyMetadata]` with this key.
     pub fn has_metadata(&self, key: &str) -> bool {
-        self.attributes(Token::new(Token::ASSEMBLY, 1), "AssemblyMetadata").any(|found| found.text("Key", 0) == Some(key))
+        self.attributes(Token::new(Token::ASSEMBLY, 1), "AssemblyMetadata")
+            .any(|found| found.text("Key", 0) == Some(key))
     }
 
     /// Whether it was built without optimisation.
