@@ -24,8 +24,11 @@ pub struct Assembly {
     pub pdb_problem: Option<Problem>,
     image: Image,
     tables: Tables,
-    top_level: OnceCell<FxHashMap<(Box<str>, Box<str>), TopLevel>>,
+    top_level: OnceCell<FxHashMap<FullName, TopLevel>>,
 }
+
+/// A namespace and a name.
+type FullName = (Box<str>, Box<str>);
 
 #[derive(Clone, Copy)]
 enum TopLevel {
