@@ -217,11 +217,18 @@ pub fn walk(lines: &mut [Line], visit: &mut impl FnMut(&mut Stmt)) {
     }
 }
 
-/// Whether control cannot run off the end of these statements.
+/// Whether control is known not to run off the end of these statements.
 pub fn ends_in_jump(lines: &[Line]) -> bool {
+    // Each link of an `else if` chain asks, so following it to its end would be quadratic.
+    jumps_within(lines, 32)
+}
+
+fn jumps_within(lines: &[Line], depth: u32) -> bool {
     match lines.last().map(|line| &line.stmt) {
         Some(Stmt::Goto(_) | Stmt::Break | Stmt::Continue | Stmt::Return(_) | Stmt::Unreachable) => true,
-        Some(Stmt::If(_, then, otherwise)) => ends_in_jump(then) && ends_in_jump(otherwise),
+        Some(Stmt::If(_, then, otherwise)) if depth > 0 => {
+            jumps_within(then, depth - 1) && jumps_within(otherwise, depth - 1)
+        }
         _ => false,
     }
 }

@@ -1,8 +1,6 @@
 //! Views of a function's control flow: order, predecessors, dominators and loops.
 
 use super::{Block, Function};
-use petgraph::algo::dominators::simple_fast;
-use petgraph::graph::{DiGraph, NodeIndex};
 
 /// The blocks that can be reached, each before its successors except along back edges. Otherwise, as they were made.
 pub fn reverse_postorder(func: &Function) -> Vec<Block> {
@@ -20,6 +18,28 @@ pub fn reverse_postorder(func: &Function) -> Vec<Block> {
     }
     order.reverse();
     order
+}
+
+/// Cooper, Harvey and Kennedy's iteration. petgraph's takes a join's predecessors in any order, which is quadratic
+/// after a long `else if` chain; from the last one back, their common dominator climbs the chain only once.
+fn immediate_dominators(order: &[Block], preds: &[Vec<Block>], position: &[u32]) -> Vec<Option<Block>> {
+    let mut parents: Vec<Option<Block>> = vec![None; preds.len()];
+    let mut changed = true;
+    while std::mem::take(&mut changed) {
+        for &block in &order[1..] {
+            let common = |mut a: Block, mut b: Block| {
+                while a != b {
+                    let later = if position[a.index()] > position[b.index()] { &mut a } else { &mut b };
+                    *later = parents[later.index()].expect("only the entry has no parent");
+                }
+                a
+            };
+            let is_placed = |pred: &Block| *pred == Block::ENTRY || parents[pred.index()].is_some();
+            let parent = preds[block.index()].iter().rev().copied().filter(is_placed).reduce(common);
+            changed |= std::mem::replace(&mut parents[block.index()], parent) != parent;
+        }
+    }
+    parents
 }
 
 pub struct Graph {
@@ -52,19 +72,13 @@ impl Graph {
     pub fn new(func: &Function) -> Graph {
         let (count, order) = (func.blocks.len(), reverse_postorder(func));
         let (mut preds, mut position) = (vec![Vec::new(); count], vec![u32::MAX; count]);
-        let mut flow = DiGraph::<(), ()>::with_capacity(count, 2 * count);
-        func.block_ids().for_each(|_| _ = flow.add_node(()));
         for (&block, at) in order.iter().zip(0..) {
             position[block.index()] = at;
             for edge in &func[block].exit.edges {
                 preds[edge.to.index()].push(block);
-                flow.add_edge(block.0.into(), edge.to.0.into(), ());
             }
         }
-        let dominators = simple_fast(&flow, NodeIndex::new(0));
-        let parent =
-            |block: Block| dominators.immediate_dominator(block.0.into()).map(|node| Block(node.index() as u32));
-        let parents: Vec<_> = func.block_ids().map(parent).collect();
+        let parents = immediate_dominators(&order, &preds, &position);
         let mut children = vec![Vec::new(); count];
         for &block in &order {
             parents[block.index()].into_iter().for_each(|parent| children[parent.index()].push(block));
