@@ -52,6 +52,17 @@ template <class T> static inline __host__ __device__ T shr(T x, int n) {
 }
 }
 
+//: hyb::in_32_bits [pure]
+namespace hyb {
+// Costs no instruction. Keeps nvcc from negating in 16 bits, where ptxas makes (short)-x 32768 for x = -32768.
+static inline __host__ __device__ int in_32_bits(int x) {
+#ifdef __CUDA_ARCH__
+    asm("" : "+r"(x));
+#endif
+    return x;
+}
+}
+
 //: hyb::rem [pure]
 namespace hyb {
 static inline __host__ __device__ float rem(float a, float b) { return fmodf(a, b); }

@@ -312,10 +312,33 @@ impl<'a> Translator<'a> {
             && self.func[value].args.first().is_some_and(|&arg| matches!(self.inline_op(arg), Some(Op::Register(..))))
     }
 
+    /// Whether nvcc, once it has inlined and folded, may find that an integer of 32 bits or more is `-x`.
+    fn may_be_negation(&self, value: Value, depth: u32) -> bool {
+        let data = &self.func[value];
+        let is_positive = |&arg: &Value| self.func.bits(arg).is_some_and(|bits| bits as i64 > 0);
+        let any_operand = || depth > 4 || data.args.iter().any(|&arg| self.may_be_negation(arg, depth + 1));
+        match data.op {
+            _ if !data.ty.is_integer() || data.ty.bits() < 32 => false,
+            Op::Const(_) | Op::Register(..) | Op::Native(_) | Op::Bitcast => false,
+            Op::Load(_) => !matches!(self.func[self.func.base(data.args[0])].op, Op::Extract(0) | Op::Global(_)),
+            Op::Binary(Binary::Sub | Binary::Mul | Binary::Div | Binary::Shr) if is_positive(&data.args[1]) => {
+                data.op != Op::Binary(Binary::Shr) && any_operand()
+            }
+            Op::Binary(Binary::Add | Binary::AddExact | Binary::And | Binary::Or | Binary::Shl) | Op::Convert => {
+                any_operand()
+            }
+            _ => true,
+        }
+    }
+
     fn convert(&self, value: Value, to: Ty) -> Loose {
         let (types, from) = (self.types(), self.ty(value));
         let is_whole = |ty: Ty| ty.is_integer() || ty == Ty::BOOL;
         let expr = match () {
+            () if types.flavor == Flavor::Cuda && to.bits() == 16 && self.may_be_negation(value, 0) => {
+                let operand = self.settle(self.loose(value), Ty::I32).converted().clone();
+                return (Expr::call("hyb::in_32_bits", vec![operand]), Ty::I32);
+            }
             () if is_whole(from) && is_whole(to) => {
                 return if to.bits() <= from.bits() { self.loose(value) } else { (self.value(value), from) };
             }
