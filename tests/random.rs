@@ -4,6 +4,7 @@
 //! | --- | --- |
 //! | `HYBRIDIZER_RANDOM_SEED` | the first kernel's seed (default 1); each next kernel has the next seed |
 //! | `HYBRIDIZER_RANDOM_COUNT` | how many kernels (default 50) |
+//! | `HYBRIDIZER_RANDOM_SIZE` | how large they are, from 1 to 3 (default 3) |
 //! | `HYBRIDIZER_RANDOM_PREBUILD` | a folder in which to leave the programs and a `run` script, for another machine |
 
 mod common;
@@ -25,7 +26,8 @@ const KERNELS_PER_PROGRAM: usize = 50;
 fn random_kernels_match_the_clr() -> Result<()> {
     let (first, count) = (number("HYBRIDIZER_RANDOM_SEED", 1)?, number("HYBRIDIZER_RANDOM_COUNT", 50)?);
     ensure!(count > 0, "HYBRIDIZER_RANDOM_COUNT is 0");
-    let kernels: Vec<_> = (first..first + count).map(generator::generate).collect();
+    let size = number("HYBRIDIZER_RANDOM_SIZE", 3)?.clamp(1, 3) as usize;
+    let kernels: Vec<_> = (first..first + count).map(|seed| generator::generate(seed, size)).collect();
     if let Some(folder) = env::var_os("HYBRIDIZER_RANDOM_PREBUILD") {
         return prebuild(&kernels, Path::new(&folder));
     }
@@ -115,7 +117,7 @@ fn prebuild(kernels: &[Kernel], folder: &Path) -> Result<()> {
     let root = PathBuf::from(TOOLS.variable("DOTNET_ROOT").context("DOTNET_ROOT is not set")?);
     let (csc, framework) = (Sdk::find(&root, 10)?.csc(), Framework::find(&root, 10)?);
     let mut roslyn = entries(csc.parent().context("csc is in no folder")?)?;
-    roslyn.retain(|file| has_extension(file, &["dll", "json"]));
+    roslyn.retain(|file| file.is_file());
     let shared = [support()?, vec![runtime(), repository().join("tests/random/program.cs")]].concat();
     for (name, files) in [("csc", roslyn), ("references", framework.references()), ("shared", shared)] {
         fs::create_dir_all(folder.join(name))?;

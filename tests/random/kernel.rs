@@ -66,16 +66,18 @@ pub struct Generator {
     pub scope: Scope,
     /// Each kernel favours a few types, so that its variables often meet.
     favourites: Vec<Type>,
+    size: usize,
     names: usize,
     text: String,
     indent: usize,
 }
 
-pub fn generate(seed: u64) -> Kernel {
+/// `size`, from 1 to 3, scales how many types, functions and statements it has, and how deeply those nest.
+pub fn generate(seed: u64, size: usize) -> Kernel {
     let mut rng = Rng(seed);
     let favourites = vec![INT, rng.pick(&PRIMITIVES), rng.pick(&PRIMITIVES)];
     let (scope, text) = (Scope::default(), String::new());
-    let mut generator = Generator { rng, aggregates: Vec::new(), scope, favourites, names: 0, text, indent: 1 };
+    let mut generator = Generator { rng, aggregates: Vec::new(), scope, favourites, size, names: 0, text, indent: 1 };
     let name = format!("Seed{seed}_");
     let checks = if generator.rng.one_in(5) {
         generator.map(&name)
@@ -135,14 +137,14 @@ impl Generator {
         self.line(format!("public static void {name}(Cases t) {{ while (t.Next()) t.Put({name}Code.Run(ref t)); }}"));
         self.braces(format!("static class {name}Code"), "", |g| {
             for kind in [Kind::Struct, Kind::Tuple, Kind::Struct, Kind::Class] {
-                if g.rng.one_in(2) {
+                if g.rng.one_in(5 - g.size) {
                     g.aggregate(kind);
                 }
             }
-            for _ in 0..g.rng.below(3) {
+            for _ in 0..g.rng.below(g.size.max(2)) {
                 let function = g.signature(None, &["", "", "ref ", "out ", "in "]);
                 let attribute = g.rng.pick(&["", "[MethodImpl(MethodImplOptions.NoInlining)] "]);
-                g.function(&format!("{attribute}static "), &function, 4);
+                g.function(&format!("{attribute}static "), &function, 1 + g.size);
                 g.scope.functions.push(function);
             }
             g.braces("public static long Run(ref Cases t)", "", |g| g.braces("unchecked", "", Self::run));
@@ -162,8 +164,8 @@ impl Generator {
             let value = self.convert(input, LONG, ty);
             self.declare(ty, &value);
         }
-        let count = 4 + self.rng.below(6);
-        self.statements(count, 3);
+        let count = 1 + self.size + self.rng.below(2 * self.size);
+        self.statements(count, self.size);
         for (leaf, _) in self.leaves(0) {
             self.line(format!("t.Put({leaf});"));
         }
