@@ -127,7 +127,7 @@ fn an_msbuild_exec_transcodes_a_project() -> Result<()> {
 
         let path = path_with(compiler().parent().unwrap());
         dotnet(home, &project)
-            .args(["build", "-warnaserror"])
+            .args(["build", "-warnaserror", "--configuration", "Release"])
             .env("PATH", path)
             .env("RuntimeAssembly", runtime())
             .succeed()?;
