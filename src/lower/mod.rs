@@ -151,13 +151,13 @@ fn tune(module: &Module, func: &mut Function, float_mode: FloatMode, copies_loop
     opt::remove_repeated_checks(func);
     opt::drop_first_clears(func);
     opt::simplify(module, func);
+    opt::prove_counters(module, func);
     for (loc, outcome) in copies_loops.then(|| opt::version_loops(module, func)).into_iter().flatten() {
         match outcome {
             Ok(()) => report.applied(method, loc, "this loop's checks are made once, before or after it"),
             Err(why) => report.blocked(method, loc, "taking the checks out of this loop", why),
         }
     }
-    opt::prove_counters(module, func);
     verify(module, func, "tuning");
 }
 

@@ -214,9 +214,6 @@ fn unswitch(module: &Module, func: &mut Function, report: &mut Report) -> bool {
         return false;
     }
     report.applied(func.method, func[call].loc, WHAT);
-    let id_of = |b: &mut Builder, receiver: Value| {
-        if b.ty(receiver) == Ty::DELEGATE { b.extract(receiver, 1) } else { b.type_of(receiver) }
-    };
     // A dispatcher takes its last target without asking, and so do we: it is the one that 0 selects.
     let copy_for = |id: &Op| {
         let mut copy = func.clone();
@@ -241,7 +238,10 @@ fn unswitch(module: &Module, func: &mut Function, report: &mut Report) -> bool {
     let b = &mut Builder::new(module, &mut whole, Block::ENTRY, func[call].loc);
     let receiver = args[func.params().iter().position(|&param| param == receiver).unwrap_or(0)];
     let is_set = b.is_set(receiver);
-    let id = b.conditional(is_set, |b| Ok(id_of(b, receiver)), |b| Ok(b.zero(Ty::I64))).expect("neither arm can fail");
+    let id = match b.ty(receiver) {
+        Ty::DELEGATE => b.extract(receiver, 1),
+        _ => b.conditional(is_set, |b| Ok(b.type_of(receiver)), |b| Ok(b.zero(Ty::I64))).expect("neither arm can fail"),
+    };
     for known in ids.iter().map(Some).chain([None]) {
         let (then, otherwise, constant) =
             (b.func.add_block(), b.func.add_block(), b.ins(known.cloned().unwrap_or(Op::Const(0)), &[], Ty::I64));

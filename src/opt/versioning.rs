@@ -1,4 +1,5 @@
 //! Takes the checks out of innermost loops. An exit in a loop stops nvcc from unrolling it, at a cost of up to 5 times.
+//! So does a counter that may wrap, which the same guard rules out.
 //!
 //! A copy of the loop without checks runs first, if a guard shows that none can fail, and hands its final state to the
 //! original, which then ends at once. Otherwise the original does the work, and faults where .NET would.
@@ -13,7 +14,7 @@ use super::counters::{Test, find_test};
 use crate::ir::{
     Access, Binary, Block, Builder, Compare, Effects, Exit, ExitKind, Function, Graph, Loc, Loop, Module, Op, Value,
 };
-use crate::types::Ty;
+use crate::types::{Flavor, Ty};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 const MAX_LOOP_SIZE: usize = 300;
@@ -21,32 +22,50 @@ const MAX_LOOPS: usize = 64;
 
 type Outcome = Result<(), &'static str>;
 
+/// Gives each loop that had checks, and what came of it.
 pub fn version_loops(module: &Module, func: &mut Function) -> Vec<(Loc, Outcome)> {
-    if !func.has(|op| matches!(op, Op::Fault(_))) {
+    let graph = Graph::new(func);
+    let mut loops = graph.loops();
+    let has = |found: &Loop, func: &Function, wanted: &dyn Fn(&Op) -> bool| {
+        found.blocks.iter().flat_map(|&block| &func[block].insts).any(|&inst| wanted(&func[inst].op))
+    };
+    let is_checked = |found: &Loop, func: &Function| has(found, func, &|op| matches!(op, Op::Fault(_)));
+    loops.retain(|found| {
+        let test = find_test(func, &graph, found);
+        // A thread's share of a parallel loop is a turn or two, counted in another type than `int`.
+        let is_share = match &test {
+            Some(test) => func[test.counter].ty != Ty::I32,
+            None => func[found.header].params.iter().any(|&param| func[param].name.as_deref() == Some("index")),
+        };
+        // Unrolling pays where it lets loads overlap.
+        let only_loads = has(found, func, &|op| matches!(op, Op::Load(_)))
+            && !has(found, func, &|op| module.effects(op).any(Effects::OBSERVABLE));
+        let may_wrap = test
+            .and_then(|test| next_counter(func, found, &test))
+            .is_some_and(|next| func[next].op == Op::Binary(Binary::Add));
+        let is_innermost = found.blocks.iter().all(|&block| block == found.header || !graph.is_loop_header(block));
+        is_innermost
+            && !is_share
+            && (is_checked(found, func) || only_loads && may_wrap && module.types.flavor == Flavor::Cuda)
+    });
+    if loops.is_empty() {
         return Vec::new();
     }
-    let (source, graph) = (func.clone(), Graph::new(func));
-    let (loops, homes) = (graph.loops(), source.homes());
-    let is_checked = |found: &&Loop| {
-        found.blocks.iter().flat_map(|&block| &source[block].insts).any(|&inst| matches!(source[inst].op, Op::Fault(_)))
-    };
-    let innermost = loops
-        .iter()
-        .filter(|found| found.blocks.iter().all(|&block| block == found.header || !graph.is_loop_header(block)));
-    // A thread's share of a parallel loop is a turn or two, counted in another type than `int`.
-    let is_authors = |found: &&Loop| {
-        find_test(&source, &graph, found).map_or(
-            source[found.header].params.iter().all(|&param| source[param].name.as_deref() != Some("index")),
-            |test| source[test.counter].ty == Ty::I32,
-        )
-    };
-    let version = |found: &Loop| {
-        let plan = Plan::new(module, &source, &graph, &homes, found);
-        (source[found.header].exit.loc, plan.map(|plan| plan.apply(func, &graph)))
-    };
-    let outcomes: Vec<_> = innermost.filter(is_checked).filter(is_authors).take(MAX_LOOPS).map(version).collect();
+    let (source, homes, mut outcomes) = (func.clone(), func.homes(), Vec::new());
+    for found in loops.iter().take(MAX_LOOPS) {
+        let outcome = Plan::new(module, &source, &graph, &homes, found).map(|plan| plan.apply(func, &graph));
+        outcomes.extend(is_checked(found, &source).then_some((source[found.header].exit.loc, outcome)));
+    }
     clean_up(module, func);
     outcomes
+}
+
+/// The one value that all the loop's back edges give its counter.
+fn next_counter(func: &Function, found: &Loop, test: &Test) -> Option<Value> {
+    let position = func[found.header].params.iter().position(|&param| param == test.counter)?;
+    let edges = found.latches.iter().flat_map(|&latch| &func[latch].exit.edges).filter(|edge| edge.to == found.header);
+    let mut nexts = edges.map(|edge| edge.args[position]);
+    nexts.next().filter(|&next| nexts.all(|other| other == next))
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -98,14 +117,7 @@ impl<'a> Plan<'a> {
         let test = find_test(source, graph, found)
             .filter(|test| test.op == Compare::Lt && source[test.counter].ty == Ty::I32)
             .ok_or(UNCOUNTED)?;
-        let position = source[found.header].params.iter().position(|&param| param == test.counter).ok_or(UNCOUNTED)?;
-        let mut nexts = found
-            .latches
-            .iter()
-            .flat_map(|&latch| &source[latch].exit.edges)
-            .filter(|edge| edge.to == found.header)
-            .map(|edge| edge.args[position]);
-        let next = nexts.next().filter(|&next| nexts.all(|other| other == next)).ok_or(UNCOUNTED)?;
+        let next = next_counter(source, found, &test).ok_or(UNCOUNTED)?;
         let (Op::Binary(Binary::Add | Binary::AddExact), &[counter, step]) = (&source[next].op, &source[next].args[..])
         else {
             return Err(UNCOUNTED);
