@@ -6,7 +6,7 @@
 
 use super::report::Report;
 use crate::ir::{Binary, Block, Builder, Compare, Effects, ExitKind, Function, Graph, Module, Op, Register, Value};
-use crate::opt::{self, Users};
+use crate::opt::{self, Users, is_addition};
 use crate::program::reachable;
 use crate::types::{Flavor, Ty, TyKind, Types};
 use indexmap::IndexMap;
@@ -31,17 +31,6 @@ pub struct Settings {
     /// Whether we choose the geometry, and so can add barriers and shared memory.
     pub owns_block: bool,
     pub reorders_floats: bool,
-}
-
-fn is_addition(op: &Op) -> bool {
-    const NAMES: [&str; 5] = [
-        "hyb::interlocked_add",
-        "hyb::interlocked_increment",
-        "hyb::interlocked_decrement",
-        "hyb::atomic_add",
-        "atomicAdd",
-    ];
-    matches!(op, Op::Native(native) if NAMES.contains(&&*native.name))
 }
 
 pub fn privatize(module: &Module, func: &mut Function, settings: &Settings, report: &mut Report) -> Targets {

@@ -1,4 +1,4 @@
-//! `AtomicExpr.apply` with an operator that the hardware has.
+//! Recognises atomics: additions, and `AtomicExpr.apply` with an operator that the hardware has.
 
 use super::World;
 use crate::ir::{Binary, Builder, Effects, Function, Op, Value};
@@ -33,4 +33,16 @@ pub fn as_native(b: &mut Builder, world: &dyn World, callee: &Function, args: &[
     };
     let old = b.native(name, Effects::MEMORY, &[address, operand], ty);
     Some(if callee.result == Ty::VOID { b.nothing() } else { old })
+}
+
+/// Whether it is an atomic addition to its first operand.
+pub fn is_addition(op: &Op) -> bool {
+    const NAMES: [&str; 5] = [
+        "hyb::interlocked_add",
+        "hyb::interlocked_increment",
+        "hyb::interlocked_decrement",
+        "hyb::atomic_add",
+        "atomicAdd",
+    ];
+    matches!(op, Op::Native(native) if NAMES.contains(&&*native.name))
 }

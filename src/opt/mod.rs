@@ -18,6 +18,7 @@ mod versioning;
 
 use crate::ir::{FuncId, Function, GlobalId, Module, verify};
 use crate::types::FieldRef;
+pub use atomics::is_addition;
 pub use checks::remove_repeated_checks;
 pub use copy::{Copier, unify_returns};
 pub use counters::prove_counters;

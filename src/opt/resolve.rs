@@ -126,6 +126,8 @@ fn should_inline(b: &Builder, id: FuncId, callee: &Function, args: &[Value]) -> 
         true => MODEST,
         false if never_returns || is_factory => MODEST * 4,
         false if row.name == ".ctor" && is_accessor => MODEST,
+        // Additions are gathered only in a kernel's own body.
+        false if callee.has(super::is_addition) => MODEST,
         false if is_accessor || is_generated => SMALL,
         false => 0,
     };

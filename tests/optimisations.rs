@@ -1,0 +1,31 @@
+//! Which optimisations apply to which kernels. The fixtures check that the results stay right.
+
+mod common;
+
+use std::fs;
+
+use anyhow::Result;
+use common::*;
+
+#[test]
+fn the_report_says_what_applied_and_why_not() -> Result<()> {
+    let fixture = Fixture::all()?.into_iter().find(|fixture| fixture.name == "parallel/optimisations").unwrap();
+    in_scratch(|folder| {
+        fixture.compile(folder, Build::Release)?;
+        let transcode = |flags: &[&str]| -> Result<(String, String)> {
+            let mut command = hybridizer();
+            command
+                .current_dir(folder)
+                .args(["--dll-fullpaths", "Case.dll", "--flavors", "CUDA", "--report"])
+                .args(flags);
+            Ok((command.succeed()?.stdout, fs::read_to_string(folder.join(Flavor::Cuda.source()))?))
+        };
+        let (report, cuda) = transcode(&["--checked"])?;
+        insta::assert_snapshot!("report", normalise(&report, folder));
+        assert!(cuda.contains("void Map(") && cuda.contains("void Map_fast("));
+
+        let (_, general) = transcode(&["--no-specialize"])?;
+        assert!(general.contains("void Map(") && !general.contains("_fast"));
+        Ok(())
+    })
+}
