@@ -57,11 +57,12 @@ fn an_atomic_expression_is_native_where_the_hardware_has_its_operator() -> Resul
     const PROGRAM: &str = "class Kernels {
     [EntryPoint] static void Add(float[] x) => AtomicExpr.apply(ref x[0], x[1], (a, b) => a + b);
     [EntryPoint] static void Or(int[] x) => AtomicExpr.apply(ref x[0], x[1], (a, b) => b | a);
+    [EntryPoint] static void Max(long[] x) => AtomicExpr.apply(ref x[0], x[1], System.Math.Max);
 }";
     in_scratch(|folder| {
         let file = fs::read_to_string(compile(folder, PROGRAM)?.transcode(Flavor::Cuda, &["--unchecked"])?)?;
         let code = &file[file.find("namespace app").expect("the generated code")..];
-        assert!(code.contains("hyb::atomic_add(") && code.contains("hyb::atomic_or("), "{code}");
+        assert!(["add", "or", "max"].iter().all(|name| code.contains(&format!("hyb::atomic_{name}("))), "{code}");
         assert!(!code.contains("atomic_cas"), "{code}");
         Ok(())
     })

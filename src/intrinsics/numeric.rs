@@ -1,7 +1,7 @@
 //! The numeric leaves that a `.builtins` mapping cannot express.
 
 use super::{Call, Expansion};
-use crate::ir::{Binary, Effects, Op, eval};
+use crate::ir::{Binary, Compare, Effects, Op, eval};
 use crate::types::Ty;
 
 pub fn expand(call: &mut Call, class: &str) -> Expansion {
@@ -31,6 +31,11 @@ pub fn expand(call: &mut Call, class: &str) -> Expansion {
                 x
             };
             b.binary(Binary::Div, one, divisor)
+        }
+        // Without branches, a loop's bound is plainly fixed, and the host can work out a size.
+        ("Math", "Min" | "Max", &[left, right]) if result.is_integer() => {
+            let is_left = b.compare(if call.name == "Min" { Compare::Lt } else { Compare::Gt }, left, right);
+            b.select(is_left, left, right)
         }
         ("Math" | "MathF", "SinCos", &[x]) => {
             let pair = ["sin", "cos"].map(|name| b.native(&for_floats(name, b.ty(x)), Effects::NONE, &[x], b.ty(x)));

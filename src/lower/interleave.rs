@@ -68,8 +68,11 @@ pub fn pack(module: &Module, id: FuncId, allows_wide: bool) -> Result<Pack, &'st
         }
     }
     // A pack of neighbours would make any other access skip through memory.
-    let is_covered =
-        |&address: &Value| is_index(body[address].args[1]) && wide.keys().any(|&inst| body[inst].args[0] == address);
+    let is_covered = |&address: &Value| {
+        let array = captured_array(module, &body, body[address].args[0]);
+        is_index(body[address].args[1])
+            && wide.values().any(|(capture, path, _)| array == Some((*capture, path.clone())))
+    };
     if !allows_wide || !streams.iter().all(is_covered) {
         wide.clear();
     }

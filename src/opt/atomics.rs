@@ -1,7 +1,7 @@
 //! Recognises atomics: additions, and `AtomicExpr.apply` with an operator that the hardware has.
 
 use super::World;
-use crate::ir::{Binary, Builder, Effects, Function, Op, Value};
+use crate::ir::{Binary, Builder, Compare, Effects, Function, Op, Value};
 use crate::types::{RUNTIME, Ty};
 
 /// The native atomic for a call, if it is to `AtomicExpr.apply` with a known delegate that is one such operation.
@@ -13,15 +13,23 @@ pub fn as_native(b: &mut Builder, world: &dyn World, callee: &Function, args: &[
     let Op::MethodId(method, false) = b.func[b.func[delegate].args[1]].op else { return None };
     let operator = world.body(b.module.declare(method))?;
     let ([block], [.., left, right]) = (&operator.blocks[..], operator.params()) else { return None };
-    let result = block.exit.value.filter(|&result| block.insts == [result])?;
-    let ty = b.ty(operand);
-    if ![[*left, *right], [*right, *left]].iter().any(|order| *order == operator[result].args[..])
-        || ty.primitive().is_none()
-        || ty.bits() < 32
-    {
+    let (result, ty) = (&operator[block.exit.value?], b.ty(operand));
+    let takes_both = |args: &[Value]| args == [*left, *right] || args == [*right, *left];
+    let test = match block.insts[..] {
+        [_] if takes_both(&result.args) => None,
+        [test, _]
+            if result.op == Op::Select && result.args[0] == test && result.args[1..] == operator[test].args[..] =>
+        {
+            Some(&operator[test]).filter(|test| takes_both(&test.args) && ty.is_integer())
+        }
+        _ => return None,
+    };
+    if ty.primitive().is_none() || ty.bits() < 32 {
         return None;
     }
-    let name = match &operator[result].op {
+    let name = match test.map_or(&result.op, |test| &test.op) {
+        Op::Compare(Compare::Lt) => "hyb::atomic_min",
+        Op::Compare(Compare::Gt) => "hyb::atomic_max",
         // The hardware's float addition flushes subnormals, but a loop of compare-and-swaps is hundreds of times slower.
         Op::Binary(Binary::Add) => "hyb::atomic_add",
         Op::Binary(Binary::And) => "hyb::atomic_and",

@@ -115,7 +115,7 @@ impl<'a> Plan<'a> {
         }
         const UNCOUNTED: &str = "it does not count upwards to a fixed bound";
         let test = find_test(source, graph, found)
-            .filter(|test| test.op == Compare::Lt && source[test.counter].ty == Ty::I32)
+            .filter(|test| matches!(test.op, Compare::Lt | Compare::Le) && source[test.counter].ty == Ty::I32)
             .ok_or(UNCOUNTED)?;
         let next = next_counter(source, found, &test).ok_or(UNCOUNTED)?;
         let (Op::Binary(Binary::Add | Binary::AddExact), &[counter, step]) = (&source[next].op, &source[next].args[..])
@@ -302,10 +302,11 @@ impl<'a> Plan<'a> {
     fn conditions(&self, b: &mut Builder, copier: &mut Copier, insts: &[Value], first: Value) -> Vec<Value> {
         let (bound, step) = (copier.value(b, self.test.bound), copier.value(b, self.step));
         let [wide_first, wide_bound, wide_step] = [first, bound, step].map(|value| b.convert(value, Ty::I64));
+        let wide_bound = b.binary_with(Binary::Add, wide_bound, (self.test.op == Compare::Le).into());
         let (reach, last) = (b.binary(Binary::Add, wide_bound, wide_step), b.binary_with(Binary::Sub, wide_bound, 1));
         let span = b.binary(Binary::Sub, last, wide_first);
         let mut conditions = vec![
-            b.compare(Compare::Lt, first, bound),
+            b.compare(self.test.op, first, bound),
             b.compare_with(Compare::Gt, step, 0),
             b.compare_with(Compare::Le, reach, 1 << 31),
         ];
