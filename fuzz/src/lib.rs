@@ -8,6 +8,9 @@ use hybridizer::toolchain::dotnet_roots;
 use hybridizer::types::Flavor;
 use std::path::PathBuf;
 
+/// The size of the PE and CLI headers that the C# compiler writes.
+const HEADERS: usize = 0x250;
+
 /// A sound assembly, beside its PDB and the runtime.
 pub fn sound_assembly() -> PathBuf {
     std::env::var_os("HYBRIDIZER_FUZZ_ASSEMBLY").expect("HYBRIDIZER_FUZZ_ASSEMBLY is not set").into()
@@ -38,11 +41,15 @@ pub fn transcode(assembly: Assembly, flavor: Flavor, checked: bool) {
 
 /// Changes a few bytes where they are: a file whose parts have moved is refused at its header.
 pub fn mutate_in_place(data: &mut [u8], size: usize, seed: u32) -> usize {
-    let used: Vec<_> = (1..size).filter(|&at| data[at - 1] | data[at] != 0).collect();
+    // Method bodies come before the metadata. They are a small part of the file, and reach most of the compiler.
+    let code =
+        data[..size].windows(4).position(|bytes| bytes == b"BSJB").filter(|&end| end > HEADERS && seed & 16 == 0);
+    let range = code.map_or(1..size, |end| HEADERS..end);
+    let used: Vec<_> = range.filter(|&at| data[at - 1] | data[at] != 0).collect();
     if used.is_empty() {
         return size;
     }
-    let start = used[(seed >> 4) as usize % used.len()];
+    let start = used[(seed >> 5) as usize % used.len()];
     let window = &mut data[start..size.min(start + [1, 1, 1, 2, 2, 4, 8, 16][seed as usize & 7])];
     if seed & 8 == 0 {
         libfuzzer_sys::fuzzer_mutate(window, window.len(), window.len());
