@@ -244,7 +244,11 @@ impl<'a> Module<'a> {
         let places: Vec<_> = locs.iter().flat_map(|&loc| self.places(loc)).collect();
         let in_library =
             |place: &Place| self.types.is_library(place.method.owner) || self.is_compiler_helper(place.method);
-        let Some(own) = places.iter().position(|place| !in_library(place)) else { return problem.into() };
+        // What the C# compiler writes for the user, such as a default constructor, has no lines.
+        let is_implicit =
+            |place: Place| self.types.assembly(place.method.def).pdb.is_some() && self.span(place).is_none();
+        let written = places.iter().position(|place| !in_library(place) && !is_implicit(*place));
+        let Some(own) = written.or(places.iter().position(|place| !in_library(place))) else { return problem.into() };
         let name = |place: &Place| self.types.display_method(place.method);
         let mut notes = Vec::new();
         match own {

@@ -86,7 +86,7 @@ fn should_inline(b: &Builder, id: FuncId, callee: &Function, args: &[Value]) -> 
         return true;
     }
     if size > LARGE
-        || b.func.values.len() > MAX_CALLER_SIZE && size > SMALL
+        || b.func.values.len() > MAX_CALLER_SIZE && (size > SMALL || callee.has(|op| matches!(op, Op::Call(_))))
         || types.attribute(method.def, "HybNoInline").is_some()
     {
         return false;

@@ -21,6 +21,7 @@ pub struct HostUses {
     pub collectives: Vec<(Method, Method, u32)>,
     seen_methods: FxHashSet<Method>,
     seen_types: FxHashSet<Ty>,
+    elaborate: rustc_hash::FxHashMap<Def, u32>,
 }
 
 fn application(types: &Types) -> Vec<AssemblyId> {
@@ -89,6 +90,11 @@ impl HostUses {
             && self.seen_methods.insert(method)
             && is_closed()
         {
+            let elaborate = self.elaborate.entry(method.def).or_default();
+            *elaborate += u32::from(types.is_elaborate(method));
+            if *elaborate > super::MAX_ELABORATE_INSTANCES && types.is_elaborate(method) {
+                return;
+            }
             self.methods.push(method);
             self.add_type(types, method.owner);
         }

@@ -23,12 +23,14 @@ use std::rc::Rc;
 const MAX_CALL_DEPTH: usize = 5000;
 /// A generic method can call itself with ever new arguments while none of them grows large.
 const MAX_INSTANCES: u32 = 20_000;
+const MAX_ELABORATE_INSTANCES: u32 = 1000;
 const MAX_NESTED_INSTANCES: u32 = 64;
 
 /// Of one method.
 #[derive(Default)]
 struct Instances {
     total: u32,
+    elaborate: u32,
     /// Those that are being compiled, each called by the one before.
     nested: u32,
     expands: bool,
@@ -98,14 +100,14 @@ impl<'a> Program<'a> {
         let (types, mut all) = (self.module.types, self.instances.borrow_mut());
         let instances = all.entry(func.method.def).or_default();
         instances.total += u32::from(func.role.is_none());
+        instances.elaborate += u32::from(func.role.is_none() && types.is_elaborate(func.method));
+        let grows = instances.nested >= MAX_NESTED_INSTANCES || instances.elaborate > MAX_ELABORATE_INSTANCES;
         // Once a method is found to expand, none of its other branches is followed: there can be 2^64.
-        instances.expands |= instances.total > MAX_INSTANCES
-            || instances.nested >= MAX_NESTED_INSTANCES && !types.is_library(func.method.owner);
+        instances.expands |= instances.total > MAX_INSTANCES || grows && !types.is_library(func.method.owner);
         if instances.expands {
             refuse!(
                 Limit,
-                "'{}' needs ever more instantiations; a generic method or type must not use itself with a larger argument",
-                types.method_name(func.method)
+                "this needs ever more instantiations; a generic method or type must not use itself with a larger argument"
             );
         }
         if self.in_progress.borrow().len() > MAX_CALL_DEPTH {

@@ -88,6 +88,11 @@ impl Types<'_> {
         Ok(())
     }
 
+    /// Whether a method's type arguments are large. Many such instances of one method mean that it keeps growing them.
+    pub fn is_elaborate(&self, method: Method) -> bool {
+        self.items(method.arguments).iter().chain([&method.owner]).map(|&ty| self.name_count(ty)).sum::<u32>() > 10
+    }
+
     fn name_count(&self, ty: Ty) -> u32 {
         self.sizes.get(ty, || match self.kind(ty) {
             TyKind::Named(_, list) | TyKind::Function(list) => {
