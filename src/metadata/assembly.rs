@@ -462,9 +462,12 @@ impl Assembly {
                 }
                 _ => return None,
             };
-            let name = self.type_name(class_token).1;
+            let (namespace, name) = self.type_name(class_token);
+            // F# has an `[<EntryPoint>]` of its own, for `main`.
+            let wanted =
+                name.strip_suffix("Attribute").unwrap_or(name) == class && namespace != "Microsoft.FSharp.Core";
             let parse = || Attribute::parse(self, &MethodSig::parse(signature)?, self.blob(row.value));
-            (name.strip_suffix("Attribute").unwrap_or(name) == class).then(|| parse().unwrap_or_default())
+            wanted.then(|| parse().unwrap_or_default())
         })
     }
 
