@@ -89,7 +89,7 @@ fn verdict(is_met: bool) -> &'static str {
 fn against_nvcc(name: &str, assembly: &Assembly) -> Result<()> {
     let ours = transcode(assembly)?;
     let mut nvcc = TOOLS.command("nvcc");
-    nvcc.args(["-O3", "-shared", "-Xcompiler=-fPIC", "-oScale.dll", Flavor::Cuda.source()]);
+    nvcc.args(["-O3", "-shared", "-Xcompiler=-fPIC", "-o", "Scale_CUDA.dll", Flavor::Cuda.source()]);
     let theirs = measure(nvcc.current_dir(assembly.folder()))?.seconds;
     let share = ours.seconds / theirs;
     let is_met = verdict(share <= MAX_SHARE_OF_NVCC && ours.megabytes <= MAX_MEGABYTES);
