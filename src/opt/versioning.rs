@@ -382,7 +382,8 @@ impl<'a> Plan<'a> {
                         let base = copier.value(b, data.args[0]);
                         copier.bind(inst, b.index(base, safe));
                     }
-                    _ if inst == self.next => {
+                    // A step in the header (`while (i++ < n)`) also runs after the last turn, where it may wrap.
+                    _ if inst == self.next && block != header => {
                         let (counter, step) = (copier.value(b, self.test.counter), copier.value(b, self.step));
                         let next = b.binary(Binary::AddExact, counter, step);
                         copier.bind(inst, next);
