@@ -60,6 +60,13 @@ pub fn version_loops(module: &Module, func: &mut Function) -> Vec<(Loc, Outcome)
     outcomes
 }
 
+/// A loop's blocks and instructions, each after those that dominate it.
+fn contents(func: &Function, graph: &Graph, found: &Loop) -> (Vec<Block>, Vec<Value>) {
+    let blocks: Vec<_> = graph.order.iter().copied().filter(|&block| found.contains(block)).collect();
+    let insts = blocks.iter().flat_map(|&block| &func[block].insts).copied().collect();
+    (blocks, insts)
+}
+
 /// The one value that all the loop's back edges give its counter.
 fn next_counter(func: &Function, found: &Loop, test: &Test) -> Option<Value> {
     let position = func[found.header].params.iter().position(|&param| param == test.counter)?;
@@ -96,13 +103,7 @@ impl<'a> Plan<'a> {
         homes: &'a [Option<Block>],
         found: &'a Loop,
     ) -> Result<Plan<'a>, &'static str> {
-        let insts: Vec<_> = graph
-            .order
-            .iter()
-            .filter(|&&block| found.contains(block))
-            .flat_map(|&block| &source[block].insts)
-            .copied()
-            .collect();
+        let (_, insts) = contents(source, graph, found);
         let effects = insts
             .iter()
             .filter(|&&inst| !matches!(source[inst].op, Op::Fault(_)))
@@ -164,17 +165,13 @@ impl<'a> Plan<'a> {
         {
             return Err(UNCOUNTED);
         }
+        let can_clamp = only_reads
+            && !insts.iter().any(|&inst| match source[inst].op {
+                Op::Binary(Binary::Div | Binary::Rem) => !source[inst].ty.is_float(),
+                Op::Call(_) => module.effects(&source[inst].op).any(Effects::READS),
+                _ => false,
+            });
         for &inst in insts.iter().filter(|&&inst| matches!(source[inst].op, Op::Fault(_))) {
-            let divides = || {
-                insts.iter().any(|&inst| {
-                    matches!(source[inst].op, Op::Binary(Binary::Div | Binary::Rem)) && !source[inst].ty.is_float()
-                })
-            };
-            let can_clamp = only_reads
-                && !divides()
-                && !insts.iter().any(|&inst| {
-                    matches!(source[inst].op, Op::Call(_)) && module.effects(&source[inst].op).any(Effects::READS)
-                });
             plan.checks.insert(
                 inst,
                 plan.classify(inst, &insts, can_clamp)
@@ -279,8 +276,7 @@ impl<'a> Plan<'a> {
             b.block = next;
         };
 
-        let blocks: Vec<_> = graph.order.iter().copied().filter(|&block| self.found.contains(block)).collect();
-        let insts: Vec<_> = blocks.iter().flat_map(|&block| &source[block].insts).copied().collect();
+        let (blocks, insts) = contents(source, graph, self.found);
         let mut copier = Copier::in_place(source);
         for &inst in &insts {
             if self.invariants.contains(&inst) {
