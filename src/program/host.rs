@@ -30,6 +30,16 @@ fn application(types: &Types) -> Vec<AssemblyId> {
     assemblies
 }
 
+/// The instantiations that a type's attributes promise, for a host whose code is not among the inputs.
+fn registered(types: &Types, def: Def) -> Vec<Ty> {
+    let assembly = types.assembly(def);
+    ["HybridRegisterTemplate", "RegisterTypeSpecialization"]
+        .into_iter()
+        .flat_map(|class| assembly.attributes(def.token, class))
+        .filter_map(|attribute| types.parse_name(def.assembly, attribute.text("Specialize", 0)?))
+        .collect()
+}
+
 fn instructions(types: &Types, def: Def) -> Vec<Instruction> {
     let assembly = types.assembly(def);
     assembly
@@ -49,6 +59,7 @@ impl HostUses {
                 types
                     .named(Def::new(id, Token::TYPE_DEF, row), &[])
                     .into_iter()
+                    .chain(registered(types, Def::new(id, Token::TYPE_DEF, row)))
                     .for_each(|ty| uses.add_type(types, ty));
             }
         }

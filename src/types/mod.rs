@@ -6,6 +6,7 @@
 mod hierarchy;
 mod layout;
 mod names;
+mod parse;
 mod resolve;
 
 use crate::diag::Result;

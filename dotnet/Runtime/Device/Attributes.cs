@@ -147,3 +147,20 @@ public class HybridConstantAttribute : Attribute
     /// <summary>Has no effect.</summary>
     public bool IsDefine { get; set; }
 }
+
+/// <summary>
+/// Lets the host pass an instantiation of a generic type that the compiled assemblies never name. Those that they name
+/// need no registration.
+/// </summary>
+[AttributeUsage(AttributeTargets.Class | AttributeTargets.Struct, AllowMultiple = true)]
+public class HybridRegisterTemplateAttribute : Attribute
+{
+    public Type? Specialize { get; set; }
+}
+
+/// <inheritdoc cref="HybridRegisterTemplateAttribute"/>
+[AttributeUsage(AttributeTargets.Class | AttributeTargets.Struct | AttributeTargets.Interface, AllowMultiple = true)]
+public class RegisterTypeSpecializationAttribute : Attribute
+{
+    public Type? Specialize { get; set; }
+}

@@ -7,20 +7,6 @@ namespace Hybridizer.Runtime.CUDAImports;
 /// <summary>Has no effect: generics need no registration.</summary>
 public class HybridTemplateConceptAttribute : Attribute;
 
-/// <summary>Has no effect: generics need no registration.</summary>
-[AttributeUsage(AttributeTargets.Class | AttributeTargets.Struct, AllowMultiple = true)]
-public class HybridRegisterTemplateAttribute : Attribute
-{
-    public Type? Specialize { get; set; }
-}
-
-/// <summary>Has no effect: generics need no registration.</summary>
-[AttributeUsage(AttributeTargets.Class | AttributeTargets.Struct | AttributeTargets.Interface, AllowMultiple = true)]
-public class RegisterTypeSpecializationAttribute : Attribute
-{
-    public Type? Specialize { get; set; }
-}
-
 /// <summary>Has no effect.</summary>
 public class HybridArithmeticFunctionAttribute : Attribute;
 
