@@ -52,6 +52,9 @@ public sealed partial class HybRunner
 
     public HybridizerFlavor Flavor => satellite.Flavor;
 
+    /// <summary>Keeps ordinary arrays on the GPU between launches. All runners share it.</summary>
+    public CudaMarshaler Marshaller => CudaMarshaler.Instance;
+
     /// <summary>
     /// From the last launch until its kernel ended, without the copies of large arrays. It is zero after a call that
     /// did not wait.

@@ -52,6 +52,9 @@ public static unsafe partial class cuda
 
     public static cudaError_t GetPeekAtLastError() => lastError;
 
+    /// <summary>Has no effect: the runtime uses only the driver, which serves every toolkit version.</summary>
+    public static void SetCudaVersion(string value) { }
+
     public static cudaError_t DriverGetVersion(out int version)
     {
         version = 0;

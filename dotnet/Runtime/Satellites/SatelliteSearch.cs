@@ -18,7 +18,7 @@ internal static class SatelliteSearch
     }
 
     public static string Default(HybridizerFlavor flavor) =>
-        Own(flavor) ?? Other(flavor) ?? throw NotFound(OwnName(flavor));
+        Declared(flavor) ?? Own(flavor) ?? Other(flavor) ?? throw NotFound(OwnName(flavor));
 
     public static string Auto()
     {
@@ -33,6 +33,12 @@ internal static class SatelliteSearch
                 ? NotFound(OwnName(cpu), " There is a CUDA satellite, but no GPU to run it on.")
                 : NotFound($"{OwnName(gpu)} or {OwnName(cpu)}"));
     }
+
+    static string? Declared(HybridizerFlavor flavor) =>
+        flavor == HybridizerFlavor.CUDA
+        && Assembly.GetEntryAssembly()?.GetCustomAttribute<HybRunnerDefaultSatelliteNameAttribute>() is { } declared
+            ? Named(declared.Name)
+            : null;
 
     static string OwnName(HybridizerFlavor flavor)
     {
