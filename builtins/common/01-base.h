@@ -12,6 +12,15 @@
 #define HYB_EXPORT extern "C" __attribute__((visibility("default")))
 #endif
 
+//: DLL_PUBLIC
+#ifndef DLL_PUBLIC  // for headers that were written for Hybridizer
+#ifdef _WIN32
+#define DLL_PUBLIC __declspec(dllexport)
+#else
+#define DLL_PUBLIC __attribute__((visibility("default")))
+#endif
+#endif
+
 //: HYB_NOINLINE
 #if defined(__CUDACC__)
 #define HYB_NOINLINE __noinline__

@@ -67,3 +67,16 @@ static inline __device__ T interlocked_compare_exchange(T* at, same_as<T> value,
     return fenced([=] { return atomic_cas(at, expected, value); });
 }
 }
+
+//: hyb::atomic_apply
+namespace hyb {
+// Gives the new value. It compares bits, so that a NaN ends the loop too.
+template <class T, class Op> static inline __device__ T atomic_apply(T* at, same_as<T> value, Op op) {
+    for (T old = peek(at);;) {
+        T wanted = op(old, value), seen = atomic_cas(at, old, wanted);
+        using bits = std::conditional_t<sizeof(T) == 4, int, long long>;
+        if (bit_cast<bits>(seen) == bit_cast<bits>(old)) return wanted;
+        old = seen;
+    }
+}
+}

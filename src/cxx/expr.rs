@@ -178,6 +178,10 @@ impl<'a> Translator<'a> {
 
     pub fn native(&self, native: &Native, mut args: Vec<Expr>, ty: Ty) -> Expr {
         let takes_arguments = !args.is_empty();
+        let bit_cast = |to: &str, expr| Expr::call(&format!("hyb::bit_cast<{to}>"), vec![expr]);
+        for (arg, twin) in args.iter_mut().zip(&native.twins) {
+            *arg = twin.iter().fold(arg.clone(), |arg, twin| bit_cast(twin, arg));
+        }
         let template = native
             .type_arguments
             .iter()
@@ -202,6 +206,9 @@ impl<'a> Translator<'a> {
             }
             _ => self.call(&name, native.effects, args),
         };
+        if let Some(Some(twin)) = native.twins.last() {
+            return bit_cast(&self.unit.type_name(ty), Expr::Cast(twin.clone(), false, Box::new(expr)));
+        }
         // Only our own functions and the C library's are sure to return the declared type.
         let is_trusted = ty == Ty::VOID
             || !self.types().is_scalar(ty)

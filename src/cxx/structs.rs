@@ -180,7 +180,9 @@ impl Unit<'_> {
             _ => {
                 self.parts(ty).into_iter().for_each(|part| self.define_type(part, defined, text));
                 let base = layout.base.map(|base| format!(" : {}", self.type_name(base))).unwrap_or_default();
-                _ = writeln!(text, "\nstruct {name}{base} {{");
+                let is_raised = types.twin(ty).is_some() && layout.align >= 8;
+                let align = if is_raised { format!("alignas({}) ", layout.align) } else { String::new() };
+                _ = writeln!(text, "\nstruct {align}{name}{base} {{");
                 for member in self.members(ty).iter() {
                     _ = match *member {
                         Member::Padding { offset, size } => writeln!(text, "    unsigned char at{offset}_[{size}];"),

@@ -46,7 +46,8 @@ pub fn render(flavor: Flavor, float_mode: FloatMode, support: &Support, unit: &U
     });
     let includes =
         unit.includes.iter().map(|file| if file.starts_with('<') { file.clone() } else { format!("\"{file}\"") });
-    context.insert("support", &support.assemble(identifiers(&program)));
+    context
+        .insert("support", &support.assemble(identifiers(&program).chain(unit.includes.iter().map(|_| "DLL_PUBLIC"))));
     context.insert("program", program.trim());
     context.insert("manifest", &pieces.collect::<Vec<_>>());
     context.insert("includes", &includes.collect::<Vec<_>>());

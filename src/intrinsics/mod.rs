@@ -12,6 +12,7 @@ mod objects;
 mod refusals;
 mod support;
 mod text;
+mod upstream;
 
 use crate::diag::Result;
 use crate::ir::{Builder, Native, Value};
@@ -36,6 +37,7 @@ pub struct Intrinsics<'a> {
 /// an object is left as it is.
 struct Call<'a, 'b> {
     b: &'a mut Builder<'b>,
+    support: &'a Support,
     method: Method,
     name: &'a str,
     signature: &'a Signature,
@@ -58,6 +60,11 @@ impl<'b> Call<'_, 'b> {
         [self.types().arguments(self.method.owner), self.types().items(self.method.arguments)].concat()
     }
 
+    /// Calls a function of the support code.
+    fn native(&mut self, name: &str, args: &[Value], result: Ty) -> Value {
+        self.b.native(name, self.support.effects(name).expect("the support code has it"), args, result)
+    }
+
     fn display(&self) -> String {
         self.types().display_method(self.method)
     }
@@ -74,13 +81,17 @@ impl<'a> Intrinsics<'a> {
         let types = b.types();
         let (assembly, signature) = (types.assembly(method.def), types.signature(method)?);
         let name = assembly.method(method.def.row()).name;
-        let call = &mut Call { b, method, name, signature: &signature, args };
+        let call = &mut Call { b, support: self.support, method, name, signature: &signature, args };
         let Some(info) = types.def(method.owner).map(|def| types.info(def)) else { return Ok(None) };
         if !info.is_library {
             return self.expand_native(call);
         }
         if let Some(class) = info.full_name.strip_prefix(RUNTIME) {
-            return device::expand(call, class)?.map_or_else(|| self.expand_native(call), |value| Ok(Some(value)));
+            return match device::expand(call, class)? {
+                None if types.is_upstream(method.def) => upstream::expand(call, class.trim_start_matches('.')),
+                None => self.expand_native(call),
+                value => Ok(value),
+            };
         }
         if let Some(value) = self.expand_native(call)? {
             return Ok(Some(value));

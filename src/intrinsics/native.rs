@@ -1,26 +1,26 @@
 //! Methods that attributes or `.builtins` files bind to C++.
 
 use super::builtins::Key;
+use super::upstream::names;
 use super::{Call, Expansion, Intrinsics};
 use crate::diag::Result;
 use crate::ir::{Builder, Effects, Function, Native, NativeForm, Op, Register, Value};
 use crate::metadata::{Argument, Token};
 use crate::refuse;
-use crate::types::{Def, Flavor, Method, RUNTIME, Ty, Types};
+use crate::types::{Def, Flavor, Method, RUNTIME, Ty, TyKind, Types, is_upstream_native};
 use std::rc::Rc;
 
 /// Whether `[HybridizerIgnore]` takes a member out of this flavor.
 pub fn is_ignored(types: &Types, def: Def) -> bool {
     fn names(argument: &Argument, flavor: Flavor) -> bool {
         match argument {
-            Argument::Text(list) => list.split([',', ';']).any(|name| name.trim().eq_ignore_ascii_case(flavor.name())),
+            Argument::Text(list) => list.split([',', ';', ' ']).any(|name| name.eq_ignore_ascii_case(flavor.name())),
             Argument::Number(number) => *number == flavor as u64 + 1,
             Argument::List(items) => items.is_empty() || items.iter().any(|item| names(item, flavor)),
             Argument::Null => true,
         }
     }
-    let assembly = types.assembly(def);
-    let mut attributes = assembly.attributes(def.token, "HybridizerIgnore");
+    let mut attributes = types.attributes(def, "HybridizerIgnore").into_iter();
     attributes.any(|attribute| attribute.positional.first().is_none_or(|flavors| names(flavors, types.flavor)))
 }
 
@@ -37,6 +37,11 @@ impl Intrinsics<'_> {
                 );
             }
             return Ok(Some(call.b.nothing()));
+        }
+        if let Some((name, _)) = self.bound_name(call)
+            && let Some(value) = names::expand(call, &name)?.or_else(|| unnamed(call, &name))
+        {
+            return Ok(Some(value));
         }
         let Some(native) = self.natives.get(call.method, || self.find_native(call))? else { return Ok(None) };
         if let Some((register, axis)) = as_register(&native.name).filter(|_| call.result().is_integer()) {
@@ -97,12 +102,28 @@ impl Intrinsics<'_> {
                 call.display()
             );
         }
+        if known.is_none() && !has_own_header && is_upstream_native(&name) {
+            refuse!(
+                BadIntrinsic,
+                "the native '{name}' of '{}' comes with Hybridizer's compiler, and this one has none that fits; remove the attribute, or name a header that defines it",
+                call.display()
+            );
+        }
+        // Hybridizer's headers have operators for CUDA's vectors, and CUDA's do not.
+        let is_operator = name
+            .strip_prefix("operator")
+            .is_some_and(|rest| rest.starts_with(|c: char| c != '_' && c.is_ascii_punctuation()));
+        if is_operator && has_body && all_includes(types).is_empty() {
+            return Ok(None);
+        }
         let effects = known.unwrap_or(Effects::MEMORY | Effects::FOREIGN);
         let (name, type_arguments) = match name.strip_suffix("<>") {
             Some(template) => (template, call.type_arguments().iter().map(|&ty| types.repr(ty)).collect()),
             None => (name.as_str(), Vec::new()),
         };
-        Ok(Some(Rc::new(Native { form, type_arguments, includes, ..Native::new(name, effects) })))
+        let mut native = Native { form, type_arguments, includes, ..Native::new(name, effects) };
+        twins(types, method, &mut native)?;
+        Ok(Some(Rc::new(native)))
     }
 
     fn bound_name(&self, call: &Call) -> Option<(String, NativeForm)> {
@@ -140,6 +161,40 @@ impl Intrinsics<'_> {
     }
 }
 
+/// With an empty name, a call is dropped, or stands for its argument.
+fn unnamed(call: &mut Call, name: &str) -> Option<Value> {
+    match call.args {
+        _ if !name.is_empty() => None,
+        _ if call.result() == Ty::VOID => Some(call.b.nothing()),
+        &[only] => Some(only).filter(|&only| call.b.ty(only) == call.result()),
+        _ => None,
+    }
+}
+
+/// Gives a native function CUDA's types in place of those of Hybridizer's runtime library.
+pub(super) fn twins(types: &Types, method: Method, native: &mut Native) -> Result<()> {
+    let mut declared = types.parameters(method)?;
+    declared.push(types.signature(method)?.result);
+    for ty in declared {
+        let (inner, star) = match types.kind(ty) {
+            TyKind::Pointer(inner) | TyKind::ByRef(inner) | TyKind::Array(inner, _) => (inner, "*"),
+            _ => (ty, ""),
+        };
+        if types.lacks_twin(inner) {
+            refuse!(
+                BadIntrinsic,
+                "a '{}' has no C++ type to give the native '{}'; pass its fields",
+                types.display(inner),
+                native.name
+            );
+        }
+        let twin = types.twin(inner);
+        native.includes.extend(twin.iter().filter_map(|(_, header)| header.map(str::to_owned)));
+        native.twins.push(twin.map(|(name, _)| name + star));
+    }
+    Ok(())
+}
+
 fn all_includes(types: &Types) -> Vec<String> {
     let inputs = types.loader.inputs().iter().filter(|&&id| types.loader.get(id).name() != RUNTIME);
     let members = inputs.flat_map(|&id| {
@@ -150,7 +205,7 @@ fn all_includes(types: &Types) -> Vec<String> {
 }
 
 /// Reads `threadIdx.x`, and upstream's `__hybridizer_threadIdxX`.
-fn as_register(name: &str) -> Option<(Register, u8)> {
+pub(super) fn as_register(name: &str) -> Option<(Register, u8)> {
     let name = name.trim_start_matches("__hybridizer_").trim_end_matches("X64");
     Register::ALL.into_iter().find_map(|register| {
         let axis = name.strip_prefix(register.name())?.trim_start_matches('.').to_ascii_lowercase();
@@ -158,7 +213,7 @@ fn as_register(name: &str) -> Option<(Register, u8)> {
     })
 }
 
-fn as_lambda(b: &mut Builder, delegate: Value, declared: Ty) -> Result<Value> {
+pub(super) fn as_lambda(b: &mut Builder, delegate: Value, declared: Ty) -> Result<Value> {
     let types = b.types();
     let Some(&invoke) = types.methods_named(declared, "Invoke").first() else {
         refuse!(BadIntrinsic, "a native function needs the exact type of its delegate parameter");

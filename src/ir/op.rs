@@ -155,13 +155,15 @@ pub struct Native {
     /// Functions as template arguments, after the types.
     pub functions: Vec<FuncId>,
     pub includes: Vec<String>,
+    /// For each argument and then the result, the C++ type with the same bytes that the function has in its place.
+    pub twins: Vec<Option<String>>,
     /// A comment for the reader of the output.
     pub note: Option<String>,
 }
 
 impl Native {
     pub fn new(name: &str, effects: Effects) -> Native {
-        let (type_arguments, functions, includes) = Default::default();
+        let (type_arguments, functions, includes, twins) = Default::default();
         Native {
             name: name.into(),
             form: NativeForm::Function,
@@ -169,6 +171,7 @@ impl Native {
             type_arguments,
             functions,
             includes,
+            twins,
             note: None,
         }
     }

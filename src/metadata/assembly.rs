@@ -439,6 +439,17 @@ impl Assembly {
     /// The attributes of a class name, in any namespace, on a type, method, field, property or the assembly.
     /// Those that do not decode come without their arguments.
     pub fn attributes(&self, owner: Token, class: &str) -> impl Iterator<Item = Attribute> {
+        self.attributes_where(owner, move |found| self.is_attribute(found, class))
+    }
+
+    pub fn is_attribute(&self, class: Token, wanted: &str) -> bool {
+        let (namespace, name) = self.type_name(class);
+        // F# has an `[<EntryPoint>]` of its own, for `main`.
+        name.strip_suffix("Attribute").unwrap_or(name) == wanted && namespace != "Microsoft.FSharp.Core"
+    }
+
+    /// The attributes whose class, as a token, passes a test.
+    pub fn attributes_where(&self, owner: Token, is_wanted: impl Fn(Token) -> bool) -> impl Iterator<Item = Attribute> {
         use index::HasCustomAttribute as Parent;
         let rows = &self.tables.custom_attribute;
         let row = owner.row() as usize;
@@ -462,12 +473,8 @@ impl Assembly {
                 }
                 _ => return None,
             };
-            let (namespace, name) = self.type_name(class_token);
-            // F# has an `[<EntryPoint>]` of its own, for `main`.
-            let wanted =
-                name.strip_suffix("Attribute").unwrap_or(name) == class && namespace != "Microsoft.FSharp.Core";
             let parse = || Attribute::parse(self, &MethodSig::parse(signature)?, self.blob(row.value));
-            wanted.then(|| parse().unwrap_or_default())
+            is_wanted(class_token).then(|| parse().unwrap_or_default())
         })
     }
 

@@ -4,10 +4,22 @@ use super::World;
 use crate::ir::{Binary, Builder, Compare, Effects, Function, Op, Value};
 use crate::types::{RUNTIME, Ty};
 
+fn is_apply(b: &Builder, callee: &Function) -> bool {
+    b.types().is(callee.method.owner, &format!("{RUNTIME}.AtomicExpr"))
+}
+
+/// Whether a call is to `AtomicExpr.apply` with a delegate that inlining its caller may yet reveal.
+pub fn awaits_operator(b: &Builder, callee: &Function, args: &[Value]) -> bool {
+    matches!(args, &[_, _, delegate] if b.func[delegate].op != Op::Aggregate)
+        && callee.role.is_none()
+        && is_apply(b, callee)
+        && b.types().attribute(b.func.method.def, "EntryPoint").is_none()
+}
+
 /// The native atomic for a call, if it is to `AtomicExpr.apply` with a known delegate that is one such operation.
 pub fn as_native(b: &mut Builder, world: &dyn World, callee: &Function, args: &[Value]) -> Option<Value> {
     let &[address, operand, delegate] = args else { return None };
-    if b.func[delegate].op != Op::Aggregate || !b.types().is(callee.method.owner, &format!("{RUNTIME}.AtomicExpr")) {
+    if b.func[delegate].op != Op::Aggregate || !is_apply(b, callee) {
         return None;
     }
     let Op::MethodId(method, false) = b.func[b.func[delegate].args[1]].op else { return None };
@@ -40,7 +52,16 @@ pub fn as_native(b: &mut Builder, world: &dyn World, callee: &Function, args: &[
         _ => return None,
     };
     let old = b.native(name, Effects::MEMORY, &[address, operand], ty);
-    Some(if callee.result == Ty::VOID { b.nothing() } else { old })
+    Some(match test {
+        _ if callee.result == Ty::VOID => b.nothing(),
+        _ if !b.types().is_upstream(callee.method.def) => old,
+        // Hybridizer's own library gives the new value.
+        None => b.ins(result.op.clone(), &[old, operand], ty),
+        Some(test) => {
+            let keeps_old = b.ins(test.op.clone(), &[old, operand], Ty::BOOL);
+            b.select(keeps_old, old, operand)
+        }
+    })
 }
 
 /// Whether it is an atomic addition to its first operand.

@@ -78,6 +78,9 @@ fn should_inline(b: &Builder, id: FuncId, callee: &Function, args: &[Value]) -> 
     {
         return true;
     }
+    if super::atomics::awaits_operator(b, callee, args) {
+        return false;
+    }
     let (assembly, size) = (types.assembly(method.def), callee.size());
     let row = assembly.method(method.def.row());
     let is_library = types.is_library(method.owner) || module.is_compiler_helper(method);

@@ -34,7 +34,7 @@ pub fn find_entry_points(program: &Program, diagnostics: &mut Diagnostics) -> Ve
     for &id in types.loader.inputs() {
         let assembly = types.loader.get(id);
         for def in assembly.rows(Token::METHOD_DEF).map(|row| Def::new(id, Token::METHOD_DEF, row)) {
-            if assembly.attribute(def.token, "EntryPoint").is_none() {
+            if types.attribute(def, "EntryPoint").is_none() {
                 continue;
             }
             marked += 1;

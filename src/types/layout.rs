@@ -3,7 +3,7 @@
 //! A struct without references is laid out as CoreCLR does it on 64-bit machines, so that arrays cross as they are and
 //! `sizeof` agrees. A class is a header, then its base's fields, then its own in order.
 
-use super::{Def, FieldRef, Flavor, Ty, TyKind, Types};
+use super::{Def, FieldRef, Flavor, Ty, TyKind, Types, is_upstream_native};
 use crate::diag::Result;
 use crate::metadata::Token;
 use crate::{problem, refuse};
@@ -215,6 +215,18 @@ impl Types<'_> {
             refuse!(UnsupportedType, "'{}' has an impossible Pack or Size", self.display(ty));
         }
         let mut fields = self.instance_fields(ty)?;
+        if let Some((names, lane)) = self.device_fields(ty) {
+            let field = |name: &&str| FieldLayout {
+                name: (*name).into(),
+                def: fields.iter().find(|field| *field.name == **name).and_then(|field| field.def),
+                declared: lane,
+                ty: lane,
+                offset: 0,
+                count: None,
+            };
+            let layout = self.in_order(ty, names.iter().map(field).collect(), 0, 0)?;
+            return Ok(Layout { align: layout.align.max(self.twin_alignment(ty)), ..layout });
+        }
         if let [only] = &mut fields[..] {
             let fixed =
                 || assembly.attribute(def.token, "UnsafeValueType").map(|_| u64::from(least_size / self.size(only.ty)));
@@ -266,21 +278,31 @@ impl Types<'_> {
         if info.is_library && matches!(info.full_name.as_str(), "System.Int128" | "System.UInt128") {
             layout.placement = 16;
         }
-        if let Some(name) = self.native_type(def) {
+        layout.align = layout.align.max(self.twin_alignment(ty));
+        if let Some(name) = self.native_type(ty, def) {
             layout.align = layout
                 .align
                 .max(vector_alignment(&name, layout.size).filter(|_| self.flavor == Flavor::Cuda).unwrap_or(1));
             layout.placement = layout.align;
             layout.storage = Storage::Native(name.into());
+            for field in &mut layout.fields {
+                let renamed = field.def.and_then(|def| self.flavored_attribute(def, "IntrinsicRename"));
+                if let Some(name) = renamed.as_ref().and_then(|attribute| attribute.text("Name", 0)) {
+                    field.name = name.into();
+                }
+            }
         }
         Ok(layout)
     }
 
     /// The CPU flavor uses the C# definition of a type that only CUDA has.
-    fn native_type(&self, def: Def) -> Option<String> {
+    fn native_type(&self, ty: Ty, def: Def) -> Option<String> {
         debug_assert_eq!(def.token.table(), Token::TYPE_DEF);
         let name = self.flavored_attribute(def, "IntrinsicType")?.text("Name", 0)?.to_owned();
         let from_header = !self.info(def).is_library && !self.includes(def).is_empty();
+        if self.is_upstream(def) && !self.is_upstream_vector(ty) || is_upstream_native(&name) && !from_header {
+            return None;
+        }
         (self.flavor == Flavor::Cuda || from_header || (self.knows_native)(&name)).then_some(name)
     }
 

@@ -3,14 +3,16 @@
 //! A *declared* type is what the metadata says. Its [`Types::repr`] is how the device holds it, and the IR has only
 //! those: an enum is its integer, a reference is a pointer to an [`TyKind::Image`], a byref is a pointer.
 
+mod attributes;
 mod hierarchy;
 mod layout;
 mod names;
 mod parse;
 mod resolve;
+mod upstream;
 
 use crate::diag::Result;
-use crate::metadata::{Assembly, AssemblyId, Attribute, Loader, Primitive, Sig, Token};
+use crate::metadata::{Assembly, AssemblyId, Loader, Primitive, Sig, Token};
 pub use layout::{Field, FieldLayout, Layout, Storage};
 pub use names::authors_name;
 pub use resolve::{Callee, Generics, Signature};
@@ -18,6 +20,7 @@ use rustc_hash::FxHashMap;
 use std::cell::RefCell;
 use std::hash::Hash;
 use std::rc::Rc;
+pub use upstream::is_upstream_native;
 
 /// The namespace of our runtime library, and of upstream's.
 pub const RUNTIME: &str = "Hybridizer.Runtime.CUDAImports";
@@ -232,6 +235,7 @@ pub struct Types<'a> {
     kinds: Interner<TyKind>,
     lists: Interner<Rc<[Ty]>>,
     infos: Memo<Def, Rc<TypeInfo>>,
+    upstream: Memo<AssemblyId, bool>,
     reprs: Memo<Ty, Ty>,
     sizes: Memo<Ty, u32>,
     references: Memo<Def, Result<Def>>,
@@ -254,6 +258,7 @@ impl<'a> Types<'a> {
             kinds: Interner::default(),
             lists: Interner::default(),
             infos: Memo::default(),
+            upstream: Memo::default(),
             reprs: Memo::default(),
             sizes: Memo::default(),
             references: Memo::default(),
@@ -292,28 +297,6 @@ impl<'a> Types<'a> {
 
     pub fn assembly(&self, def: Def) -> Rc<Assembly> {
         self.loader.get(def.assembly)
-    }
-
-    pub fn attribute(&self, def: Def, class: &str) -> Option<Attribute> {
-        self.assembly(def).attribute(def.token, class)
-    }
-
-    /// An attribute whose `Flavor` names this flavor, or else one that names none.
-    pub fn flavored_attribute(&self, def: Def, class: &str) -> Option<Attribute> {
-        let wanted = self.flavor as u64 + 1;
-        let assembly = self.assembly(def);
-        let with = |flavor| {
-            assembly.attributes(def.token, class).find(|found| found.number("Flavor", 1).unwrap_or(0) == flavor)
-        };
-        with(wanted).or_else(|| with(0))
-    }
-
-    /// The headers that a definition's attributes ask for on this flavor.
-    pub fn includes(&self, def: Def) -> Vec<String> {
-        let assembly = self.assembly(def);
-        let own = format!("IntrinsicInclude{}", self.flavor.name());
-        let attributes = assembly.attributes(def.token, "IntrinsicInclude").chain(assembly.attributes(def.token, &own));
-        attributes.filter_map(|attribute| Some(attribute.text("FileName", 0)?.to_owned())).collect()
     }
 
     pub fn pointer(&self, to: Ty) -> Ty {
@@ -446,8 +429,8 @@ impl<'a> Types<'a> {
     /// The element type of one of the runtime's resident arrays.
     pub fn resident_element(&self, ty: Ty) -> Option<Ty> {
         match self.info(self.def(ty)?).full_name.strip_prefix(RUNTIME)? {
-            ".FloatResidentArray" => Some(Ty::F32),
-            ".DoubleResidentArray" => Some(Ty::F64),
+            ".FloatResidentArray" | ".FloatZeroCopyResidentArray" => Some(Ty::F32),
+            ".DoubleResidentArray" | ".DoubleZeroCopyResidentArray" => Some(Ty::F64),
             ".IntResidentArray" => Some(Ty::I32),
             ".ResidentArrayGeneric`1" => self.arguments(ty).first().copied(),
             _ => None,

@@ -1,0 +1,100 @@
+//! The types of Hybridizer's own runtime library. Their attributes name C++ that only its compiler has, so each is
+//! compiled from its C# fields, except for those listed here.
+
+use super::{Category, Def, Flavor, RUNTIME, Ty, Types};
+
+/// CUDA has these with the same fields.
+const VECTORS: [&str; 12] = [
+    "float2", "float3", "float4", "double2", "double4", "int2", "int4", "short2", "short4", "char2", "char4", "uchar4",
+];
+
+/// CUDA's types with the same bytes but other fields: the C# name, the C++ name and its header.
+const TWINS: [(&str, &str, Option<&str>); 14] = [
+    ("size_t", "size_t", None),
+    ("dim3", "dim3", None),
+    ("long2", "longlong2", None),
+    ("cudaStream_t", "cudaStream_t", None),
+    ("cudaEvent_t", "cudaEvent_t", None),
+    ("cudaSurfaceObject_t", "cudaSurfaceObject_t", None),
+    ("cudaTextureObject_t", "cudaTextureObject_t", None),
+    ("half", "__half", Some("<cuda_fp16.h>")),
+    ("half2", "__half2", Some("<cuda_fp16.h>")),
+    ("cuComplex", "cuComplex", Some("<cuComplex.h>")),
+    ("cuDoubleComplex", "cuDoubleComplex", Some("<cuComplex.h>")),
+    ("curand_device.curandState_t", "curandState_t", Some("<curand_kernel.h>")),
+    ("curand_device.curandStateXORWOW_t", "curandStateXORWOW_t", Some("<curand_kernel.h>")),
+    ("curand_device.curandStatePhilox4_32_10", "curandStatePhilox4_32_10_t", Some("<curand_kernel.h>")),
+];
+
+/// Whether a header is one that comes with Hybridizer's compiler.
+pub(super) fn is_own_header(file: &str) -> bool {
+    let stem = file.trim_matches(['<', '>']).trim_end_matches(".cuh").trim_end_matches(".h");
+    matches!(stem.strip_prefix("hybridizer."), Some("math" | "cuda" | "omp")) || stem == "curand_kernel_omp"
+}
+
+/// Whether a native name is one that those headers define.
+pub fn is_upstream_native(name: &str) -> bool {
+    name.trim_start_matches("::").starts_with("hybridizer::") || name.starts_with("__hybridizer_")
+}
+
+impl Types<'_> {
+    /// Whether a definition is in Hybridizer's own runtime library, as opposed to ours.
+    pub fn is_upstream(&self, def: Def) -> bool {
+        self.upstream.get(def.assembly, || {
+            let assembly = self.assembly(def);
+            assembly.name() == RUNTIME && !assembly.has_metadata("OpenHybridizer")
+        })
+    }
+
+    /// The name of one of its types, below its namespace.
+    pub fn upstream_name(&self, ty: Ty) -> Option<String> {
+        let info = self.info(self.def(ty).filter(|&def| self.is_upstream(def))?);
+        Some(info.full_name.strip_prefix(RUNTIME)?.strip_prefix('.')?.to_owned())
+    }
+
+    pub(super) fn is_upstream_vector(&self, ty: Ty) -> bool {
+        self.upstream_name(ty).is_some_and(|name| VECTORS.contains(&&*name))
+    }
+
+    /// The fields that the device gives a struct whose C# definition cannot hold its value.
+    pub fn device_fields(&self, ty: Ty) -> Option<(&'static [&'static str], Ty)> {
+        match &*self.upstream_name(ty)? {
+            // Its C# fields overlap.
+            "long2" => Some((&["x", "y"], Ty::I64)),
+            "half8" => Some((&["x", "y", "z", "w", "x2", "y2", "z2", "w2"], Ty::U16)),
+            // The lanes of the warp that are in the group; none stands for the whole block.
+            "thread_group" | "coalesced_group" => Some((&["mask"], Ty::U32)),
+            _ => None,
+        }
+    }
+
+    /// The C++ type that a native function takes in place of a declared one, and its header.
+    pub fn twin(&self, declared: Ty) -> Option<(String, Option<&'static str>)> {
+        let name = self.upstream_name(declared).filter(|name| self.flavor == Flavor::Cuda || name == "size_t")?;
+        if let Some(Category::Enum(_)) = self.category(declared) {
+            let attribute = self.attribute(self.def(declared)?, "IntrinsicType")?;
+            return Some((attribute.text("Name", 0).filter(|name| name.starts_with("cuda"))?.to_owned(), None));
+        }
+        TWINS.iter().find(|(managed, ..)| *managed == name).map(|&(_, native, header)| (native.to_owned(), header))
+    }
+
+    /// What a twin needs beyond its fields, so that a native function can be given an address.
+    pub(super) fn twin_alignment(&self, ty: Ty) -> u32 {
+        match self.twin(ty).as_ref().map(|(name, _)| &**name) {
+            Some("cuComplex") => 8,
+            Some("cuDoubleComplex" | "longlong2" | "curandStatePhilox4_32_10_t") => 16,
+            _ => 1,
+        }
+    }
+
+    /// Whether its attribute promises a native function a C++ type that we cannot give it.
+    pub fn lacks_twin(&self, declared: Ty) -> bool {
+        self.flavor == Flavor::Cuda
+            && self.category(declared) == Some(Category::Struct)
+            && self
+                .def(declared)
+                .is_some_and(|def| self.is_upstream(def) && self.attribute(def, "IntrinsicType").is_some())
+            && !self.is_upstream_vector(declared)
+            && self.twin(declared).is_none()
+    }
+}
