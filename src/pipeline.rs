@@ -2,7 +2,7 @@
 
 use crate::diag::{Diagnostics, Span};
 use crate::intrinsics::{Builtins, Intrinsics, Support};
-use crate::ir::{Module, Options};
+use crate::ir::{Host, Module, Options};
 use crate::metadata::Loader;
 use crate::program::{ClosedWorld, FloatMode, Program, collectives, find_entry_points};
 use crate::types::{Flavor, RUNTIME, Types};
@@ -14,6 +14,10 @@ pub struct Settings {
     pub checked: Option<bool>,
     pub float_mode: FloatMode,
     pub line_info: bool,
+    /// `None` goes by the runtime assembly that the inputs use.
+    pub host: Option<Host>,
+    /// Has upstream's runtime send lengths with its arrays.
+    pub hybrid_arrays: bool,
     /// Makes no specialised copies of kernels or loops.
     pub general_only: bool,
     /// Prints what the optimisations did to standard output.
@@ -33,7 +37,8 @@ pub fn compile(
     let support = Support::new(flavor);
     let knows_native = |name: &str| support.knows(name);
     let types = Types::new(loader, flavor, &knows_native).map_err(|problem| diagnostics.push(problem)).ok()?;
-    let module = Module::new(&types, Options { checked: check_inputs(loader, settings, diagnostics) });
+    let host = choose_host(loader, settings, diagnostics);
+    let module = Module::new(&types, Options { checked: check_inputs(loader, settings, diagnostics), host });
     let intrinsics = Intrinsics::new(&types, &support, builtins);
     let program = Program::new(&module, &intrinsics);
 
@@ -44,6 +49,7 @@ pub fn compile(
         // The other kernels may have errors that only lowering finds.
         program.keep_compilable(&mut entries);
     }
+    let survey = (host == Host::Upstream).then(|| abi::upstream::Survey::new(&module, &entries));
     let mut lowered = lower::lower(&program, entries, settings.float_mode, !settings.general_only, diagnostics);
     if settings.report {
         print!("{}", lowered.report.render(&module));
@@ -56,21 +62,32 @@ pub fn compile(
         return None;
     }
     let mut unit = cxx::Unit::new(&module, &support, &world, &lowered, settings.float_mode, settings.line_info);
-    let exports = abi::exports(&module, &mut unit, &world, &lowered, &collectives);
-    Some(emit::render(flavor, settings.float_mode, &support, &unit, &exports))
+    let mut exports = abi::exports(&module, &mut unit, &world, &lowered, &collectives);
+    if let Some(survey) = &survey {
+        let (program, world, lowered, wrappers) = (&program, &world, &lowered, &exports.wrappers[..]);
+        let sources = abi::upstream::Sources { program, world, lowered, survey, wrappers };
+        exports.upstream = Some(abi::upstream::exports(&sources, &mut unit, settings.hybrid_arrays, diagnostics));
+    }
+    (!diagnostics.has_errors()).then(|| emit::render(flavor, settings.float_mode, &support, &unit, &exports))
+}
+
+fn choose_host(loader: &Loader, settings: &Settings, diagnostics: &mut Diagnostics) -> Host {
+    let runtime = loader.find(RUNTIME).ok().map(|id| loader.get(id));
+    let Some(theirs) = runtime.filter(|runtime| !runtime.has_metadata("OpenHybridizer")) else {
+        return settings.host.unwrap_or_default();
+    };
+    if settings.host == Some(Host::Open) {
+        let problem = problem!(
+            MissingReference,
+            "this is Hybridizer's runtime library, which cannot load a satellite for '--host-abi open'; drop that flag, or reference the OpenHybridizer package in its place"
+        );
+        diagnostics.push(problem.at(Span::file(&theirs.path)));
+    }
+    Host::Upstream
 }
 
 /// Warns about the inputs, and decides whether kernels are checked.
 fn check_inputs(loader: &Loader, settings: &Settings, diagnostics: &mut Diagnostics) -> bool {
-    // Hybridizer's own runtime looks for other exports, and would fail at the first call.
-    let runtime = loader.find(RUNTIME).map(|id| loader.get(id));
-    if let Some(runtime) = runtime.ok().filter(|runtime| !runtime.has_metadata("OpenHybridizer")) {
-        let problem = problem!(
-            MissingReference,
-            "this is Hybridizer's runtime library, which cannot load our satellites; reference the OpenHybridizer package in its place"
-        );
-        diagnostics.push(problem.at(Span::file(&runtime.path)));
-    }
     let mut is_debug = false;
     for assembly in loader.inputs().iter().map(|&id| loader.get(id)).filter(|assembly| assembly.name() != RUNTIME) {
         let file = Span::file(&assembly.path);

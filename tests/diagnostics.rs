@@ -2,6 +2,8 @@
 
 mod common;
 
+#[path = "diagnostics/flags.rs"]
+mod flags;
 #[path = "diagnostics/input.rs"]
 mod input;
 #[path = "diagnostics/mutation.rs"]
@@ -65,6 +67,15 @@ fn limits_end_endless_programs() -> Result<()> {
 #[test]
 fn warnings_do_not_fail_the_run() -> Result<()> {
     check("warnings", 0)
+}
+
+#[test]
+fn what_upstreams_runtime_cannot_do() -> Result<()> {
+    in_scratch(|folder| {
+        let mut transcoder = library(folder, "upstream").compile()?.transcoder(Flavor::Cuda);
+        insta::assert_snapshot!("upstream", messages(transcoder.args(["--host-abi", "upstream"]), 1, folder)?);
+        Ok(())
+    })
 }
 
 #[test]

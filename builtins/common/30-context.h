@@ -1,7 +1,16 @@
+//: hyb::fault_record
+namespace hyb {
+struct fault_record {
+    int claimed, site, caller;
+    unsigned block[3], thread[3];
+    int unused;
+    long long values[8];
+};
+}
+
 //: hyb::services hyb::context
 #define HYB_SERVICES
 namespace hyb {
-struct fault_record;
 struct chunk;
 
 struct services {
@@ -62,13 +71,6 @@ template <class T> static inline __device__ long long low_bytes(T value) {
 
 //: hyb::raise [context]
 namespace hyb {
-struct fault_record {
-    int claimed, site, caller;
-    unsigned block[3], thread[3];
-    int unused;
-    long long values[8];
-};
-
 template <class... Values>
 static HYB_NOINLINE __device__ void record_fault(fault_record* f, workspace_header* w, int site, int caller,
                                                  Values... values) {

@@ -2,6 +2,7 @@
 
 mod collectives;
 mod manifest;
+pub mod upstream;
 
 use crate::cxx::{Unit, comment};
 use crate::ir::{Effects, Module};
@@ -46,6 +47,7 @@ pub struct Exports {
     pub collectives: Vec<collectives::Export>,
     /// JSON, in pieces that each make a line.
     pub manifest: Vec<String>,
+    pub upstream: Option<upstream::Exports>,
 }
 
 pub fn exports(
@@ -64,7 +66,12 @@ pub fn exports(
     let symbols: Vec<_> = wrappers.iter().map(|wrapper| wrapper.symbol.as_str()).collect();
     let collectives: Vec<_> = used.iter().map(|used| collectives::export(module.types, unit, used)).collect();
     let listed: Vec<_> = used.iter().zip(&collectives).map(|(used, export)| (used, export.symbol.as_str())).collect();
-    Exports { manifest: manifest::write(module, unit, world, lowered, &symbols, &listed), wrappers, collectives }
+    Exports {
+        manifest: manifest::write(module, unit, world, lowered, &symbols, &listed),
+        wrappers,
+        collectives,
+        upstream: None,
+    }
 }
 
 fn wrapper(module: &Module, unit: &mut Unit, kernel: &Kernel) -> Wrapper {

@@ -36,19 +36,19 @@ pub enum Command {
 #[derive(Args)]
 pub struct Transcode {
     /// The assemblies, separated by ';'. Those that they refer to are found beside them
-    #[arg(long, value_name = "LIST")]
+    #[arg(long, value_name = "LIST", alias = "input")]
     dll_fullpaths: Vec<String>,
     /// CUDA, OMP (the CPU) or both [default: CUDA if this machine has a GPU, else OMP]
-    #[arg(long, value_name = "LIST")]
+    #[arg(long, value_name = "LIST", alias = "flavor")]
     flavors: Vec<String>,
     /// The folder for hybridizer.all.cuda.cu and hybridizer.all.omp.cpp
-    #[arg(long, value_name = "DIR", default_value = ".")]
+    #[arg(long, value_name = "DIR", default_value = ".", alias = "out")]
     working_directory: String,
     /// .builtins files that map methods to native functions. The standard ones are built in
     #[arg(long, value_name = "LIST")]
     builtins: Vec<String>,
     /// Add #line directives, so that debuggers and profilers show the C# source
-    #[arg(long)]
+    #[arg(long, alias = "line-info")]
     generate_line_info: bool,
     /// Check indices, null references, casts and divisors [default for Debug builds]
     #[arg(long, overrides_with = "unchecked")]
@@ -68,9 +68,8 @@ pub struct Transcode {
     /// Print, for each kernel and line, which optimisations were applied and what blocked the others
     #[arg(long)]
     report: bool,
-    /// Accepted, and has no effect: virtual calls never need function pointers
-    #[arg(long)]
-    use_function_pointers: bool,
+    #[command(flatten)]
+    pub upstream: super::upstream::Flags,
     #[arg(long, hide = true)]
     dump_ir: bool,
     /// Fails as a bug of ours would, to test what the user then sees.
@@ -78,12 +77,12 @@ pub struct Transcode {
     pub crash: bool,
 }
 
-fn items(lists: &[String]) -> impl Iterator<Item = &str> {
+pub fn items(lists: &[String]) -> impl Iterator<Item = &str> {
     lists.iter().flat_map(|list| list.split(';')).map(str::trim).filter(|item| !item.is_empty())
 }
 
 /// MSBuild writes backslashes on every system.
-fn path(text: &str) -> PathBuf {
+pub fn path(text: &str) -> PathBuf {
     let literal = PathBuf::from(text);
     if cfg!(windows) || literal.exists() { literal } else { text.replace('\\', "/").into() }
 }
@@ -94,11 +93,17 @@ impl Transcode {
     }
 
     pub fn builtins(&self) -> Vec<PathBuf> {
-        items(&self.builtins).map(path).collect()
+        // Some projects copy the file to the working directory, and name it as it is there.
+        let copied = |file: &PathBuf| Some(self.folder().join(file)).filter(|copy| !file.exists() && copy.is_file());
+        items(&self.builtins).map(path).map(|file| copied(&file).unwrap_or(file)).collect()
+    }
+
+    pub fn folder(&self) -> PathBuf {
+        path(&self.working_directory)
     }
 
     pub fn output(&self, flavor: Flavor) -> PathBuf {
-        path(&self.working_directory).join(emit::file_name(flavor))
+        self.folder().join(emit::file_name(flavor))
     }
 
     pub fn flavors(&self, diagnostics: &mut Diagnostics) -> Vec<Flavor> {
@@ -124,6 +129,8 @@ impl Transcode {
             checked,
             float_mode,
             line_info: self.generate_line_info,
+            host: self.upstream.host(),
+            hybrid_arrays: self.upstream.use_hybrid_arrays,
             general_only: self.no_specialize,
             report: self.report,
             dump_ir: self.dump_ir,

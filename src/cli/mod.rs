@@ -1,6 +1,7 @@
 //! The command line, and the exit codes.
 
 mod arguments;
+mod upstream;
 
 use crate::diag::{Code, Diagnostic, Diagnostics, render_excerpt, render_msbuild};
 use crate::intrinsics::Builtins;
@@ -20,7 +21,7 @@ const OUR_BUG: u8 = 70;
 const STACK_BYTES: usize = 1 << 30;
 
 pub fn main() -> ExitCode {
-    let arguments = Arguments::parse();
+    let arguments = Arguments::parse_from(upstream::with_long_flags(std::env::args_os()));
     std::panic::set_hook(Box::new(report_bug));
     match arguments {
         Arguments { command: Some(Command::Run(run)), .. } => match std::panic::catch_unwind(|| toolchain::run(run)) {
@@ -58,6 +59,12 @@ fn explain(code: &str) -> ExitCode {
 }
 
 fn run_transcode(arguments: &Transcode) -> ExitCode {
+    if arguments.upstream.display_license_details {
+        write!(std::io::stdout(), "{}", upstream::LICENSE_DETAILS).ok();
+        if arguments.assemblies().is_empty() {
+            return ExitCode::SUCCESS;
+        }
+    }
     if arguments.assemblies().is_empty() {
         Arguments::command()
             .error(
@@ -85,7 +92,9 @@ fn run_transcode(arguments: &Transcode) -> ExitCode {
         let mut misspelt = Diagnostics::default();
         let named = arguments.flavors(&mut misspelt);
         let stale = if misspelt.has_errors() { &[Flavor::Cuda, Flavor::Omp] } else { &named[..] };
-        stale.iter().for_each(|&flavor| emit::remove_output(&arguments.output(flavor)));
+        let others = stale.iter().flat_map(|&flavor| arguments.upstream.jit_files(flavor));
+        let files = others.map(|(name, _)| arguments.folder().join(name));
+        stale.iter().map(|&flavor| arguments.output(flavor)).chain(files).for_each(|file| emit::remove_output(&file));
     }
     code.into()
 }
@@ -105,12 +114,28 @@ fn transcode(arguments: &Transcode) -> Diagnostics {
         })
         .collect();
     if !diagnostics.has_errors() {
-        files
-            .iter()
-            .filter_map(|(flavor, text)| emit::write_output(&arguments.output(*flavor), text).err())
-            .for_each(|error| diagnostics.push(error));
+        files.iter().for_each(|(flavor, text)| write_files(arguments, *flavor, text, &mut diagnostics));
     }
     diagnostics
+}
+
+fn write_files(arguments: &Transcode, flavor: Flavor, text: &str, diagnostics: &mut Diagnostics) {
+    let folder = arguments.folder();
+    if let Err(error) = emit::write_output(&arguments.output(flavor), text.as_bytes()) {
+        return diagnostics.push(error);
+    }
+    for (name, text) in arguments.upstream.jit_files(flavor) {
+        emit::write_output(&folder.join(name), text.as_bytes()).unwrap_or_else(|error| diagnostics.push(error));
+    }
+    for (name, source) in arguments.upstream.headers() {
+        if source.join(name).is_file() {
+            emit::copy_header(name.as_ref(), &source, &folder).unwrap_or_else(|error| diagnostics.push(error));
+        } else if text.contains(&format!("\n#include \"{name}\"")) {
+            let place = source.display();
+            diagnostics
+                .push(problem!(MissingHeader, "there is no '{name}' in '{place}'; correct --additional-jit-headers"));
+        }
+    }
 }
 
 fn report(diagnostic: &Diagnostic) {

@@ -52,7 +52,7 @@ pub fn float_literal(ty: Ty, bits: u64, is_static: bool) -> Expr {
 }
 
 /// Items with commas between them, on one line if they fit.
-fn braces(items: Vec<String>) -> String {
+pub fn braces(items: Vec<String>) -> String {
     if items.iter().map(|item| item.len() + 2).sum::<usize>() < LINE_WIDTH / 2 {
         return format!("{{{}}}", items.join(", "));
     }

@@ -18,6 +18,7 @@ use crate::ir::{Effects, FuncId, Function, GlobalId, Loc, Module, Op};
 use crate::lower::Lowered;
 use crate::program::{ClosedWorld, FloatMode};
 use crate::types::{Field, Memo, Ty, TyKind};
+pub use data::braces;
 use indexmap::{IndexMap, IndexSet};
 use namer::Namer;
 pub use namer::{comment, escape};

@@ -37,6 +37,7 @@ codes! {
     ParallelLoop = 203,
     SharedMemory = 204,
     BadIntrinsic = 205,
+    UpstreamLimit = 206,
     NoEntryPoint = 901,
     BadPdb = 902,
     DebugBuild = 903,
@@ -44,6 +45,9 @@ codes! {
     ReadsOut = 905,
     WritesIn = 906,
     RefusedClass = 907,
+    UpstreamDefect = 908,
+    FieldOrder = 909,
+    MissingHeader = 910,
 }
 
 impl Code {

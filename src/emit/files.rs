@@ -5,8 +5,8 @@ use crate::problem;
 use std::io::Write;
 use std::path::Path;
 
-pub fn write_output(path: &Path, text: &str) -> Result<(), Diagnostic> {
-    if std::fs::read(path).is_ok_and(|old| old == text.as_bytes()) {
+pub fn write_output(path: &Path, bytes: &[u8]) -> Result<(), Diagnostic> {
+    if std::fs::read(path).is_ok_and(|old| old == bytes) {
         return Ok(());
     }
     let folder = path.parent().unwrap_or(Path::new("."));
@@ -15,7 +15,7 @@ pub fn write_output(path: &Path, text: &str) -> Result<(), Diagnostic> {
         // Made by `File::create`, so that it gets the usual permissions.
         let mut file =
             tempfile::Builder::new().prefix(".hybridizer").make_in(folder, |path| std::fs::File::create_new(path))?;
-        file.write_all(text.as_bytes())?;
+        file.write_all(bytes)?;
         file.persist(path).map(drop).map_err(|error| error.error)
     };
     write().map_err(|error| {

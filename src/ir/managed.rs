@@ -1,6 +1,6 @@
 //! Builds what .NET gives a meaning to: objects, arrays, calls and the checks around them.
 
-use super::{Binary, Builder, Compare, Fault, Message, Op, Value};
+use super::{Binary, Builder, Compare, Fault, Host, Message, Op, Value};
 use crate::diag::Result;
 use crate::types::{Field, Method, Ty};
 use std::rc::Rc;
@@ -190,7 +190,9 @@ impl Builder<'_> {
     }
 
     pub fn check_null(&mut self, reference: Value) -> Result<()> {
-        if !self.module.options.checked {
+        let may_be_empty =
+            self.module.options.host == Host::Upstream && self.types().as_array(self.ty(reference)).is_some();
+        if !self.module.options.checked || may_be_empty {
             return Ok(());
         }
         let is_set = self.is_set(reference);

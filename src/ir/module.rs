@@ -73,6 +73,16 @@ pub struct Summary {
 pub struct Options {
     /// Whether indices, null references, casts and divisors are checked.
     pub checked: bool,
+    pub host: Host,
+}
+
+/// The runtime library that will launch the kernels.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Host {
+    #[default]
+    Open,
+    /// Hybridizer's own. It sends no static fields, and an empty array as a null one.
+    Upstream,
 }
 
 #[derive(Clone, Default)]

@@ -2,7 +2,7 @@
 
 use super::{Geometry, Kernel, Static};
 use crate::diag::Diagnostics;
-use crate::ir::{Module, Op};
+use crate::ir::{Host, Module, Op};
 use crate::opt::Users;
 use crate::problem;
 use crate::program::{EntryPoint, reachable};
@@ -70,7 +70,11 @@ fn warn_of_wrong_directions(module: &Module, entry: &EntryPoint, diagnostics: &m
             (false, true, Some(read), _) if types.class_of(func[param].ty).is_none() => (
                 problem!(
                     ReadsOut,
-                    "this reads '{name}', which is marked [Out], so it is uploaded all the same; remove the attribute"
+                    "this reads '{name}', which is marked [Out], so {}; remove the attribute",
+                    match module.options.host {
+                        Host::Open => "it is uploaded all the same",
+                        Host::Upstream => "Hybridizer's runtime neither uploads nor clears it",
+                    }
                 ),
                 read,
             ),

@@ -214,6 +214,26 @@ impl Assembly {
         self.string(self.tables.assembly[0].name)
     }
 
+    /// `Assembly.FullName`.
+    pub fn full_name(&self) -> String {
+        let row = &self.tables.assembly[0];
+        let version =
+            [row.major_version, row.minor_version, row.build_number, row.revision_number].map(|n| n.to_string());
+        let culture = Some(self.string(row.culture)).filter(|name| !name.is_empty()).unwrap_or("neutral");
+        let token = match self.blob(row.public_key) {
+            [] => "null".into(),
+            key => sha1_smol::Sha1::from(key)
+                .digest()
+                .bytes()
+                .iter()
+                .rev()
+                .take(8)
+                .map(|byte| format!("{byte:02x}"))
+                .collect::<String>(),
+        };
+        format!("{}, Version={}, Culture={culture}, PublicKeyToken={token}", self.name(), version.join("."))
+    }
+
     /// The module's id, which changes with its content, as .NET prints it.
     pub fn mvid(&self) -> String {
         let guids = &self.image.bytes[self.image.streams.guids.clone()];
@@ -363,6 +383,12 @@ impl Assembly {
 
     pub fn field_offset(&self, row: u32) -> Option<u32> {
         Some(rows_with(&self.tables.field_layout, row as usize, |row| row.field.0).first()?.offset)
+    }
+
+    /// The native type that a field's `[MarshalAs]` names.
+    pub fn field_marshal(&self, row: u32) -> Option<u8> {
+        let parent = index::HasFieldMarshal::Field(row as usize);
+        self.blob(rows_with(&self.tables.field_marshal, parent, |row| row.parent).first()?.native_type).first().copied()
     }
 
     /// The file's bytes from where a field's constant data starts.

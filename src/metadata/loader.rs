@@ -119,6 +119,14 @@ impl Loader {
         found
     }
 
+    /// The `runtimeconfig.json` of the first input that has one, which is the application.
+    pub fn runtime_config(&self) -> Option<serde_json::Value> {
+        self.inputs.iter().find_map(|&id| {
+            let text = std::fs::read_to_string(self.get(id).path.with_extension("runtimeconfig.json")).ok()?;
+            serde_json::from_str(text.trim_start_matches('\u{feff}')).ok()
+        })
+    }
+
     pub fn loaded(&self) -> Vec<Rc<Assembly>> {
         self.assemblies.borrow().clone()
     }

@@ -8,6 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 /// Bounds the search through generic host code.
 const MAX_METHODS: usize = 200_000;
+const COPY_TO_SYMBOL: &str = "CopyToSymbol";
 
 #[derive(Default)]
 pub struct HostUses {
@@ -186,6 +187,10 @@ fn is_generic(types: &Types, id: AssemblyId, token: Token) -> bool {
 pub struct FieldUses {
     /// For each static field, the methods that mention it, apart from its type's static constructor.
     pub mentions: FxHashMap<Def, Vec<Method>>,
+    /// Those that such a method assigns, or takes the address of.
+    pub exposed: FxHashSet<Def>,
+    /// Whether the application calls upstream's `CopyToSymbol`, or the export behind it.
+    pub copies_to_symbols: bool,
     /// The fields of closures that a lambda or a local function assigns, or takes the address of.
     pub written_by_lambdas: FxHashSet<Def>,
 }
@@ -194,7 +199,11 @@ impl FieldUses {
     pub fn find(types: &Types) -> FieldUses {
         let mut uses = FieldUses::default();
         for id in application(types) {
-            for def in types.loader.get(id).rows(Token::METHOD_DEF).map(|row| Def::new(id, Token::METHOD_DEF, row)) {
+            let assembly = types.loader.get(id);
+            let called = assembly.rows(Token::MEMBER_REF).map(|row| assembly.member_ref(row).name);
+            let mut names = called.chain(assembly.rows(Token::METHOD_DEF).map(|row| assembly.method(row).name));
+            uses.copies_to_symbols |= names.any(|name| name.ends_with(COPY_TO_SYMBOL));
+            for def in assembly.rows(Token::METHOD_DEF).map(|row| Def::new(id, Token::METHOD_DEF, row)) {
                 let Ok(owner) = types.declaring_type(def) else { continue };
                 uses.scan(types, Method { def, owner, arguments: TyList::EMPTY });
             }
@@ -219,9 +228,14 @@ impl FieldUses {
                 Il::LoadStatic(token) | Il::StoreStatic(token) | Il::StaticAddress(token) => {
                     let outside_initializer = field(token)
                         .filter(|field| name != ".cctor" || types.def(field.owner) != types.def(method.owner));
-                    outside_initializer
-                        .into_iter()
-                        .for_each(|field| self.mentions.entry(field.def).or_default().push(method));
+                    if let Some(field) = outside_initializer {
+                        self.mentions.entry(field.def).or_default().push(method);
+                        self.exposed.extend((!matches!(instruction.il, Il::LoadStatic(_))).then_some(field.def));
+                    }
+                }
+                Il::String(token) => {
+                    let text = types.loader.get(id).user_string(token).unwrap_or_default();
+                    self.copies_to_symbols |= String::from_utf16_lossy(&text).ends_with(COPY_TO_SYMBOL);
                 }
                 Il::FieldAddress(_) if matches!(code.get(at + 1).map(|next| &next.il), Some(Il::LoadField(_))) => {}
                 Il::StoreField(token) | Il::FieldAddress(token) => {

@@ -138,9 +138,7 @@ impl opt::World for Program<'_> {
 
     fn is_stable(&self, field: Field) -> bool {
         let types = self.module.types;
-        let is_closure = types
-            .imaged(field.owner)
-            .is_some_and(|class| !types.is_library(class) && types.display(class).contains("DisplayClass"));
+        let is_closure = types.imaged(field.owner).is_some_and(|class| types.is_closure(class));
         is_closure && types.field(field).def.is_some_and(|def| !self.field_uses().written_by_lambdas.contains(&def))
     }
 }

@@ -5,7 +5,7 @@
 
 use super::Program;
 use crate::interp::{self, Memory};
-use crate::ir::{Global, GlobalId, Op, eval};
+use crate::ir::{Global, GlobalId, Host, Op, eval};
 use crate::opt::{self, Users};
 use crate::types::{Category, FieldRef, Flavor, Storage, Ty, TyKind, authors_name};
 use std::collections::BTreeMap;
@@ -18,10 +18,32 @@ const GLOBAL_MEMORY: u64 = 1;
 
 impl Program<'_> {
     pub(super) fn evaluate(&self, field: FieldRef) -> Option<GlobalId> {
+        let (types, declared) = (self.module.types, self.module.types.field_type(field).ok()?);
+        let is_marked = types.attribute(field.def, "HybridConstant").is_some();
+        let is_readonly = types.assembly(field.def).field(field.def.row()).is_readonly();
+        // Upstream's runtime cannot send the field, so any proof will do. With the application at hand, we see every use.
+        let is_upstream = self.module.options.host == Host::Upstream;
+        let is_promised = || is_marked || is_upstream && types.loader.runtime_config().is_some();
+        let needs_proof = !types.is_library(field.owner) && (types.as_array(declared).is_some() || !is_readonly);
+        let may_be_constant = is_readonly || is_marked || is_upstream && needs_proof;
+        if !may_be_constant || self.is_symbol(field) || needs_proof && !self.is_never_changed(field, is_promised()) {
+            return None;
+        }
+        self.initial_value(field)
+    }
+
+    /// Whether the host may set the field's copy in the satellite, with upstream's `CopyToSymbol`.
+    pub fn is_symbol(&self, field: FieldRef) -> bool {
+        self.module.options.host == Host::Upstream
+            && self.module.types.attribute(field.def, "HybridConstant").is_some()
+            && self.field_uses().copies_to_symbols
+    }
+
+    /// What the static constructor leaves in a field.
+    pub fn initial_value(&self, field: FieldRef) -> Option<GlobalId> {
         let (module, types) = (self.module, self.module.types);
         let (declared, is_library) = (types.field_type(field).ok()?, types.is_library(field.owner));
         let constant = types.attribute(field.def, "HybridConstant");
-        let is_readonly = types.assembly(field.def).field(field.def.row()).is_readonly();
         let name: Rc<str> = authors_name(&types.field_name(field)).into();
         let in_constant_memory = types.flavor == Flavor::Cuda
             && constant.as_ref().is_some_and(|found| found.number("Location", 0) != Some(GLOBAL_MEMORY));
@@ -38,10 +60,6 @@ impl Program<'_> {
             return Some(module.add_global(global));
         }
         let has_elements = types.as_array(declared).is_some();
-        let needs_proof = !is_library && (has_elements || !is_readonly);
-        if !is_readonly && constant.is_none() || needs_proof && !self.is_never_changed(field, constant.is_some()) {
-            return None;
-        }
         let outcome = self.initialized.get_acyclic(
             field.owner,
             || None,
@@ -85,7 +103,9 @@ impl Program<'_> {
                 !usage.may_write() && !usage.returns && !func.has(is_hiding)
             })
         };
-        (is_hidden || is_promised) && methods.iter().all(only_reads)
+        let is_plain = types.field_type(field).and_then(|declared| types.holds_references(declared)) == Ok(false);
+        let is_only_loaded = is_plain && !self.field_uses().exposed.contains(&field.def);
+        (is_hidden || is_promised) && (is_only_loaded || methods.iter().all(only_reads))
     }
 }
 

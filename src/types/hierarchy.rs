@@ -63,7 +63,7 @@ impl Types<'_> {
         )
     }
 
-    fn all_interfaces(&self, ty: Ty) -> Result<Vec<Ty>> {
+    pub fn all_interfaces(&self, ty: Ty) -> Result<Vec<Ty>> {
         let mut all = Vec::new();
         for &class in self.lineage(ty)?.iter() {
             all.extend(self.own_interfaces(class)?.iter());

@@ -50,7 +50,7 @@ pub struct Layout {
     /// What the device needs.
     pub align: u32,
     /// What .NET rounds a field's offset to, which is more for vectors and `Int128`.
-    placement: u32,
+    pub placement: u32,
     pub storage: Storage,
     /// Of an image.
     pub base: Option<Ty>,

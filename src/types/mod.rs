@@ -408,6 +408,11 @@ impl<'a> Types<'a> {
         self.def(ty).is_some_and(|def| self.info(def).full_name.contains(['<', '$', '@']))
     }
 
+    /// The class in which the C# compiler keeps captured variables.
+    pub fn is_closure(&self, ty: Ty) -> bool {
+        !self.is_library(ty) && self.def(ty).is_some_and(|def| self.info(def).full_name.contains("<>c__DisplayClass"))
+    }
+
     pub fn is_reference(&self, ty: Ty) -> bool {
         matches!(self.category(ty), Some(Category::Class | Category::Interface | Category::Delegate))
             || self.as_array(ty).is_some()

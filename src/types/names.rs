@@ -107,16 +107,28 @@ impl Types<'_> {
 
     /// What `Type.GetType` reads.
     pub fn reflection_name(&self, ty: Ty) -> String {
+        self.with_assembly(ty, &|assembly| assembly.name().into())
+    }
+
+    /// `Type.FullName`, in which a type argument has the whole name of its assembly.
+    pub fn runtime_name(&self, ty: Ty) -> String {
+        self.with_arguments(ty, &Assembly::full_name)
+    }
+
+    fn with_assembly(&self, ty: Ty, name_of: &dyn Fn(&Assembly) -> String) -> String {
         let mut innermost = ty;
         while let TyKind::Pointer(inner) | TyKind::ByRef(inner) | TyKind::Array(inner, _) = self.kind(innermost) {
             innermost = inner;
         }
         let assembly = self.loader.get(self.def(innermost).map_or(self.core, |def| def.assembly));
-        let arguments = |arguments: &[Ty]| {
-            let names: Vec<_> = arguments.iter().map(|&ty| format!("[{}]", self.reflection_name(ty))).collect();
+        format!("{}, {}", self.with_arguments(ty, name_of), name_of(&assembly))
+    }
+
+    fn with_arguments(&self, ty: Ty, name_of: &dyn Fn(&Assembly) -> String) -> String {
+        self.qualify(ty, &|arguments| {
+            let names: Vec<_> = arguments.iter().map(|&ty| format!("[{}]", self.with_assembly(ty, name_of))).collect();
             format!("[{}]", names.join(","))
-        };
-        format!("{}, {}", self.qualify(ty, &arguments), assembly.name())
+        })
     }
 
     fn qualify(&self, ty: Ty, arguments: &dyn Fn(&[Ty]) -> String) -> String {

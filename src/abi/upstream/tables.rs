@@ -1,0 +1,266 @@
+//! The tables by which a satellite turns upstream's layouts into ours. `builtins/common/95-upstream-tables.h` has their rows.
+
+use super::image::Images;
+use super::interop::{self, Form};
+use super::{Leaf, names};
+use crate::cxx::{Unit, comment, escape};
+use crate::diag::{Problem, Result};
+use crate::ir::{Loc, Op};
+use crate::program::ClosedWorld;
+use crate::types::{Field, FieldRef, Flavor, Ty, Types};
+use crate::{problem, refuse};
+use indexmap::{IndexMap, IndexSet};
+use rustc_hash::FxHashSet;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Position {
+    Parameter,
+    /// Inside a struct that is passed by value.
+    Marshalled,
+    Field,
+    Element,
+}
+
+#[derive(Clone)]
+pub struct Part {
+    what: &'static str,
+    detail: i64,
+    ours: u32,
+    theirs: [u32; 2],
+    owner: usize,
+    note: String,
+}
+
+impl Part {
+    pub fn new(what: &'static str, detail: i64, ours: u32) -> Part {
+        Part { what, detail, ours, theirs: [0; 2], owner: 0, note: String::new() }
+    }
+
+    /// Makes it a part of the parameter or field `owner`, which we keep at an offset.
+    pub fn within(self, owner: usize, offset: u32, note: &str) -> Part {
+        Part { owner, ours: self.ours + offset, note: note.into(), ..self }
+    }
+
+    /// For an image that is not known to be initialised, where a class id of 0 proves nothing.
+    pub fn without_default_class(self) -> Part {
+        Part { detail: if self.what == "instance" { -1 } else { self.detail }, ..self }
+    }
+}
+
+struct Class {
+    ty: Ty,
+    name: String,
+    id: i32,
+}
+
+pub struct Tables<'a> {
+    types: &'a Types<'a>,
+    world: &'a ClosedWorld,
+    hybrid_arrays: bool,
+    images: [Images<'a>; 2],
+    /// In the order of their ids.
+    classes: Vec<Class>,
+    /// The class fields that kernels use, whose positions here are their numbers.
+    pub fields: &'a IndexSet<Field>,
+    pub parts: Vec<String>,
+    /// The row of each declared array type.
+    pub arrays: IndexMap<Ty, String>,
+    /// The classes that a parameter or a field names. Others may never be passed.
+    named: FxHashSet<Ty>,
+    /// The place that is being described.
+    pub loc: Loc,
+    pub problems: Vec<(Problem, Loc)>,
+    /// The classes whose layouts depend on how the host sorts, each with a use.
+    pub sorted: Vec<(Ty, Loc)>,
+}
+
+impl<'a> Tables<'a> {
+    pub fn new(types: &'a Types, world: &'a ClosedWorld, fields: &'a IndexSet<Field>, hybrid_arrays: bool) -> Self {
+        let mut ids = FxHashSet::default();
+        let sent = world.host_classes.iter().filter(|&&ty| types.is_reference(ty) && ty != types.string);
+        let mut classes: Vec<_> = sent
+            .map(|&ty| (ty, names::type_name(types, ty)))
+            .map(|(ty, name)| Class { ty, id: names::id(&name, &mut ids), name })
+            .collect();
+        classes.sort_by_key(|class| class.id);
+        let (parts, arrays, named, loc, problems, sorted) = Default::default();
+        let images = Images::both(types, hybrid_arrays);
+        Tables { types, world, hybrid_arrays, images, classes, fields, parts, arrays, named, loc, problems, sorted }
+    }
+
+    pub fn warn(&mut self, what: String) {
+        self.problems.push((problem!(UpstreamDefect, "{what}"), self.loc));
+    }
+
+    /// Adds parts to the table, and gives the `shape` that lists them.
+    pub fn shape(&mut self, parts: Vec<Part>, our_bytes: u32, their_bytes: [u32; 2]) -> String {
+        let (first, mut merged) = (self.parts.len(), Vec::<Part>::new());
+        for part in parts {
+            let continues = |last: &&mut Part| {
+                let end = |start: u32| start + last.detail as u32;
+                (last.what, part.what, last.owner) == ("bytes", "bytes", part.owner)
+                    && (end(last.ours), last.theirs.map(end)) == (part.ours, part.theirs)
+            };
+            match merged.last_mut().filter(continues) {
+                Some(last) => last.detail += part.detail,
+                None => merged.push(part),
+            }
+        }
+        self.parts.extend(merged.iter().map(|Part { what, detail, ours, theirs: [icu, ordinal], owner, note }| {
+            format!("{{up::as::{what}, {detail}, {ours}, {{{icu}, {ordinal}}}, {owner}}},  // {}", comment(note))
+        }));
+        format!("{{{first}, {}, {our_bytes}, {{{}, {}}}}}", merged.len(), their_bytes[0], their_bytes[1])
+    }
+
+    pub fn part(&mut self, leaf: Leaf, position: Position) -> Result<Part> {
+        let (types, declared) = (self.types, leaf.declared);
+        let (what, detail) = match (types.as_array(declared), position) {
+            _ if declared == Ty::BOOL => ("flag", leaf.bytes.into()),
+            _ if leaf.bytes < types.size(types.repr(declared)) && declared.primitive().is_some() => ("letter", 0),
+            _ if !types.is_reference(declared) => ("bytes", leaf.bytes.into()),
+            (_, Position::Marshalled) => ("host_text", 0),
+            _ if declared == types.string => ("text", 0),
+            _ if types.repr(declared) == Ty::DELEGATE => ("callback", 0),
+            _ if types.resident_element(declared).is_some() => ("resident", 0),
+            (Some((_, 2..)), Position::Element) => {
+                let name = types.display(declared);
+                refuse!(
+                    UpstreamLimit,
+                    "sends no lengths with a '{name}' that is an array's element; wrap it in a class"
+                )
+            }
+            (Some(_), Position::Parameter) if self.hybrid_arrays => ("boxed_items", self.array(declared)?),
+            (Some(_), Position::Field) if self.hybrid_arrays => ("sized_items", self.array(declared)?),
+            (Some(_), _) => ("items", self.array(declared)?),
+            (None, _) => ("instance", self.only_class(declared)?),
+        };
+        Ok(Part { theirs: [leaf.theirs; 2], ..Part::new(what, detail, leaf.ours) })
+    }
+
+    /// The parts of a value, from its leaves in each sort order.
+    fn parts_of(&mut self, [mut icu, mut ordinal]: [Vec<Leaf>; 2], position: Position) -> Result<Vec<Part>> {
+        [&mut icu, &mut ordinal].into_iter().for_each(|leaves| leaves.sort_by_key(|leaf| leaf.ours));
+        let part = |(leaf, other): (Leaf, Leaf)| {
+            Ok(Part { theirs: [leaf.theirs, other.theirs], ..self.part(leaf, position)? })
+        };
+        icu.into_iter().zip(ordinal).map(part).collect()
+    }
+
+    fn only_class(&mut self, declared: Ty) -> Result<i64> {
+        let types = self.types;
+        self.images[0].check_ordinary(declared)?;
+        self.named.insert(declared);
+        let fits = |&&class: &&Ty| types.is_assignable(class, declared) == Ok(true);
+        let index = self.classes.iter().position(|class| class.ty == declared);
+        Ok(index.filter(|_| self.world.host_classes.iter().filter(fits).count() == 1).map_or(-1, |index| index as i64))
+    }
+
+    fn array(&mut self, declared: Ty) -> Result<i64> {
+        if let Some(index) = self.arrays.get_index_of(&declared) {
+            return Ok(index as i64);
+        }
+        // An element can lead back to its own array type.
+        let index = self.arrays.insert_full(declared, String::new()).0;
+        self.arrays[index] = self.array_row(declared)?;
+        Ok(index as i64)
+    }
+
+    fn array_row(&mut self, declared: Ty) -> Result<String> {
+        let (types, name) = (self.types, self.types.display(declared));
+        let (element, rank) = types.as_array(declared).expect("an array type");
+        let stride = types.layout(types.repr(element))?.size;
+        let (shape, copied) = if types.holds_references(element)? {
+            let [icu, ordinal] = [self.images[0].element(element)?, self.images[1].element(element)?];
+            let position = if types.is_reference(element) { Position::Element } else { Position::Field };
+            let parts = self.parts_of([icu.0, ordinal.0], position)?;
+            let parts = parts.into_iter().map(|part| part.within(0, 0, &format!("an element of a {name}"))).collect();
+            (self.shape(parts, stride, [icu.1, ordinal.1]), 0)
+        } else {
+            if !interop::place(types, element, Form::Managed)?.is_ours {
+                refuse!(
+                    UpstreamLimit,
+                    "sends a '{name}' as .NET lays it out, where a vector field lacks the alignment that CUDA needs; put such fields first, and pad the struct to a multiple of their size"
+                );
+            }
+            let copied = if types.flavor == Flavor::Cuda { self.images[0].size(element).ok() } else { Some(stride) };
+            if copied != Some(stride) {
+                let count = copied.map_or("a wrong number of".into(), |bytes| bytes.to_string());
+                self.warn(format!(
+                    "copies {count} bytes for each element of a '{name}', which has {stride}, and so corrupts memory"
+                ));
+            }
+            (self.shape(Vec::new(), stride, [stride; 2]), copied.unwrap_or(stride))
+        };
+        Ok(format!("{{{shape}, {rank}, {copied}}},  // {}", comment(&name)))
+    }
+
+    /// The `class_type` rows. A class that cannot be used keeps its row, under a name that the runtime never asks for.
+    pub fn class_rows(&mut self, unit: &Unit, uses: &dyn Fn(Field) -> Loc) -> Vec<String> {
+        let (types, mut rows, mut refused) = (self.types, Vec::new(), Vec::new());
+        for index in 0..self.classes.len() {
+            let ty = self.classes[index].ty;
+            let shape = self.class_shape(ty, uses).map_err(|problem| refused.push((ty, problem, self.loc)));
+            let Class { name, id, .. } = &self.classes[index];
+            let (name, shape) = shape.map_or_else(|()| (String::new(), "{}".into()), |shape| (escape(name), shape));
+            rows.push(format!(r#"{{"{name}", {id}, {}, {shape}}},"#, unit.id_number(&Op::TypeId(ty))));
+        }
+        for (ty, problem, loc) in refused {
+            if self.named.contains(&ty) {
+                self.problems.push((problem, loc));
+            } else if !types.is_library(ty) {
+                let (name, why) = (types.display(ty), super::limit(problem).message);
+                self.problems
+                    .push((problem!(RefusedClass, "a launch will fail if it is passed a '{name}': {why}"), loc));
+            }
+        }
+        rows
+    }
+
+    fn class_shape(&mut self, class: Ty, uses: &dyn Fn(Field) -> Loc) -> Result<String> {
+        let (types, mut parts) = (self.types, Vec::new());
+        let owners = types.lineage(class)?;
+        let declared_in = |&owner: &Ty| {
+            let owner = types.image(owner);
+            (0..types.shape(owner).fields.len() as u32).map(move |index| Field { owner, index })
+        };
+        let used: Vec<_> =
+            owners.iter().flat_map(declared_in).filter_map(|field| self.fields.get_full(&field)).collect();
+        let our_bytes = types.size(types.image(class));
+        let Some(&(_, &first)) = used.first() else { return Ok(self.shape(parts, our_bytes, [8; 2])) };
+        self.loc = uses(first);
+        self.images[0].check_ordinary(class)?;
+        let [mut icu, mut ordinal] = [self.images[0].class(class)?, self.images[1].class(class)?];
+        for (number, &field) in used {
+            let layout = types.field(field);
+            let (Some(def), Some(owner)) = (layout.def, types.imaged(field.owner)) else { continue };
+            let declared = FieldRef { def, owner };
+            self.loc = uses(field);
+            let [first, second] =
+                [&mut icu, &mut ordinal].map(|image| image.fields.remove(&declared).unwrap_or(Ok(Vec::new())));
+            let own = self.parts_of([first?, second?], Position::Field)?;
+            if own.iter().any(|part| part.theirs[0] != part.theirs[1])
+                && self.sorted.last().is_none_or(|last| last.0 != class)
+            {
+                self.sorted.push((class, self.loc));
+            }
+            parts
+                .extend(own.into_iter().map(|part| part.within(number, layout.offset, &types.display_field(declared))));
+        }
+        Ok(self.shape(parts, our_bytes, [icu.end, ordinal.end]))
+    }
+
+    /// The `method_type` rows. Instances of one generic method share a key, so none of them can be passed.
+    pub fn method_rows(&self, unit: &Unit) -> Vec<String> {
+        let (mut keys, mut ids) = (IndexMap::<_, Vec<_>>::new(), FxHashSet::default());
+        for &method in &self.world.host_methods {
+            keys.entry(names::delegate_key(self.types, method)).or_default().push(method);
+        }
+        let row = |(key, methods): (String, Vec<_>)| {
+            let ([method], id) = (methods.try_into().ok()?, names::id(&key, &mut ids));
+            Some((id, format!(r#"{{"{key}", {id}, {}}},"#, unit.id_number(&Op::MethodId(method, false)))))
+        };
+        let mut rows: Vec<_> = keys.into_iter().filter_map(row).collect();
+        rows.sort();
+        rows.into_iter().map(|(_, row)| row).collect()
+    }
+}
