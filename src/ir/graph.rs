@@ -1,6 +1,9 @@
 //! Views of a function's control flow: order, predecessors, dominators and loops.
 
 use super::{Block, Function};
+use smallvec::SmallVec;
+
+type Blocks = SmallVec<[Block; 4]>;
 
 /// The blocks that can be reached, each before its successors except along back edges. Otherwise, as they were made.
 pub fn reverse_postorder(func: &Function) -> Vec<Block> {
@@ -20,9 +23,18 @@ pub fn reverse_postorder(func: &Function) -> Vec<Block> {
     order
 }
 
+/// Unlike [`Graph::loops`], this also sees a cycle that has several ways in.
+pub fn has_cycle(func: &Function) -> bool {
+    let mut is_behind = vec![false; func.blocks.len()];
+    reverse_postorder(func).into_iter().any(|block| {
+        is_behind[block.index()] = true;
+        func[block].exit.edges.iter().any(|edge| is_behind[edge.to.index()])
+    })
+}
+
 /// Cooper, Harvey and Kennedy's iteration. petgraph's takes a join's predecessors in any order, which is quadratic
 /// after a long `else if` chain; from the last one back, their common dominator climbs the chain only once.
-fn immediate_dominators(order: &[Block], preds: &[Vec<Block>], position: &[u32]) -> Vec<Option<Block>> {
+fn immediate_dominators(order: &[Block], preds: &[Blocks], position: &[u32]) -> Vec<Option<Block>> {
     let mut parents: Vec<Option<Block>> = vec![None; preds.len()];
     let mut changed = true;
     while std::mem::take(&mut changed) {
@@ -45,10 +57,10 @@ fn immediate_dominators(order: &[Block], preds: &[Vec<Block>], position: &[u32])
 pub struct Graph {
     pub order: Vec<Block>,
     /// A predecessor appears once per edge.
-    preds: Vec<Vec<Block>>,
+    preds: Vec<Blocks>,
     position: Vec<u32>,
     parents: Vec<Option<Block>>,
-    children: Vec<Vec<Block>>,
+    children: Vec<Blocks>,
     /// The times at which a walk of the dominator tree enters and leaves each block.
     visits: Vec<(u32, u32)>,
 }
@@ -71,7 +83,7 @@ impl Loop {
 impl Graph {
     pub fn new(func: &Function) -> Graph {
         let (count, order) = (func.blocks.len(), reverse_postorder(func));
-        let (mut preds, mut position) = (vec![Vec::new(); count], vec![u32::MAX; count]);
+        let (mut preds, mut position) = (vec![Blocks::new(); count], vec![u32::MAX; count]);
         for (&block, at) in order.iter().zip(0..) {
             position[block.index()] = at;
             for edge in &func[block].exit.edges {
@@ -79,7 +91,7 @@ impl Graph {
             }
         }
         let parents = immediate_dominators(&order, &preds, &position);
-        let mut children = vec![Vec::new(); count];
+        let mut children = vec![Blocks::new(); count];
         for &block in &order {
             parents[block.index()].into_iter().for_each(|parent| children[parent.index()].push(block));
         }
@@ -132,6 +144,21 @@ impl Graph {
         self.preds(block).iter().any(|&pred| self.dominates(block, pred))
     }
 
+    /// Whether an edge goes back to the block. Every cycle has such a block, also one that is no natural loop.
+    pub fn is_returned_to(&self, block: Block) -> bool {
+        self.preds(block).iter().any(|&pred| self.position(pred) >= self.position(block))
+    }
+
+    pub fn is_on_cycle(&self, block: Block) -> bool {
+        let (mut seen, mut work) = (vec![false; self.preds.len()], self.preds(block).to_vec());
+        while let Some(pred) = work.pop() {
+            if !std::mem::replace(&mut seen[pred.index()], true) {
+                work.extend(self.preds(pred));
+            }
+        }
+        seen[block.index()]
+    }
+
     /// Whether some cycle has more than one way in.
     pub fn is_irreducible(&self) -> bool {
         let goes_back = |from, to| self.position(from) >= self.position(to) && !self.dominates(to, from);
@@ -155,7 +182,7 @@ impl Graph {
         frontiers
     }
 
-    /// Outer loops come before those inside them.
+    /// Outer loops come before those inside them. A cycle with several ways in is not among them.
     pub fn loops(&self) -> Vec<Loop> {
         let mut member_of = vec![None; self.preds.len()];
         let mut loops = Vec::new();

@@ -16,7 +16,7 @@ mod verify;
 
 use crate::types::{Method, Ty};
 pub use builder::Builder;
-pub use graph::{Graph, Loop, reverse_postorder};
+pub use graph::{Graph, Loop, has_cycle, reverse_postorder};
 pub use module::{FuncId, Global, GlobalId, Host, Loc, Module, Options, Place, Summary, Usage};
 pub use op::{Access, Binary, Compare, Effects, Fault, Native, NativeForm, Op, Register};
 use rustc_hash::FxHashMap;

@@ -67,6 +67,8 @@ pub struct Usage {
 pub struct Summary {
     pub effects: Effects,
     pub params: Vec<Usage>,
+    /// Whether it or a callee has a loop, parallel or not.
+    pub loops: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default)]

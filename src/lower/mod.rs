@@ -174,7 +174,7 @@ fn summarize_all(module: &Module, roots: &[FuncId]) -> Vec<FuncId> {
         let is_recursive = group.len() > 1 || calls.contains_edge(group[0], group[0]);
         for &id in &group {
             let params = vec![Usage::default(); module.function(id).params().len()];
-            module.set_summary(id, crate::ir::Summary { effects: Effects::NONE, params });
+            module.set_summary(id, crate::ir::Summary { effects: Effects::NONE, params, loops: false });
         }
         let update = |&id: &FuncId| {
             let summary = opt::summarize(module, &module.function(id));

@@ -6,7 +6,7 @@
 use super::Kernel;
 use super::slice::{host_function, is_known_at_launch, recompute};
 use crate::diag::Diagnostics;
-use crate::ir::{Binary, Block, Builder, Compare, Effects, Function, Graph, Loc, Module, Native, Op, Value};
+use crate::ir::{Binary, Block, Builder, Compare, Effects, FuncId, Function, Graph, Loc, Module, Native, Op, Value};
 use crate::opt::{self, Users};
 use crate::problem;
 use crate::program::reachable;
@@ -22,7 +22,8 @@ struct Region {
 
 pub fn lay_out(module: &Module, kernels: &mut [Kernel], diagnostics: &mut Diagnostics) {
     let roots: Vec<_> = kernels.iter().map(|kernel| kernel.entry.kernel).collect();
-    for func in reachable(module, &roots).into_iter().filter(|id| !roots.contains(id)).map(|id| module.function(id)) {
+    let is_inner = |id: &FuncId| allocations(&module.function(*id)).next().is_some() && !roots.contains(id);
+    for func in reachable(module, &roots).into_iter().filter(is_inner).map(|id| module.function(id)) {
         for inst in allocations(&func) {
             let problem = problem!(
                 SharedMemory,
@@ -58,14 +59,11 @@ fn find_regions(module: &Module, func: &Function, diagnostics: &mut Diagnostics)
         return Vec::new();
     }
     let (users, graph, homes) = (Users::new(module, func), Graph::new(func), func.homes());
-    let loops = graph.loops();
     let mut regions = IndexMap::new();
     for inst in allocations(func) {
         let (data, Some(home)) = (&func[inst], homes[inst.index()]) else { continue };
         let trace = users.trace(inst);
-        if loops.iter().any(|found| found.contains(home))
-            && (trace.usage.captures || trace.is_carried(&graph, &homes, home))
-        {
+        if (trace.usage.captures || trace.is_carried(&graph, &homes, home)) && graph.is_on_cycle(home) {
             let problem = problem!(
                 SharedMemory,
                 "each turn of this loop would get the same shared memory, but the array is kept; allocate one large array before the loop"

@@ -2,9 +2,8 @@
 
 use super::interleave::Pack;
 use super::slice::{host_function, is_known_at_launch, recompute};
-use crate::ir::{Binary, Block, Builder, Compare, Effects, Function, Graph, Module, Op, Register, Value};
+use crate::ir::{Binary, Block, Builder, Compare, Effects, Function, Module, Op, Register, Value};
 use crate::opt;
-use crate::program::reachable;
 use crate::types::{Flavor, Ty};
 
 /// A thread takes up to this many rows of a column: twice as many for each 2^22 iterations, so a small loop keeps its threads.
@@ -47,7 +46,7 @@ pub fn share_out(module: &Module, func: &mut Function, team: Team) -> Option<Fun
 }
 
 pub fn has_loops(module: &Module, root: crate::ir::FuncId) -> bool {
-    reachable(module, &[root]).into_iter().any(|id| !Graph::new(&module.function(id)).loops().is_empty())
+    module.summary(root).is_none_or(|summary| summary.loops)
 }
 
 /// `max(to - from, 0)`.

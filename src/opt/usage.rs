@@ -1,6 +1,6 @@
 //! Follows pointers forwards, to learn what a function does with the memory behind them.
 
-use crate::ir::{Effects, FuncId, Function, Module, Native, Op, Summary, Usage, Value};
+use crate::ir::{Effects, FuncId, Function, Module, Native, Op, Summary, Usage, Value, has_cycle};
 use crate::types::Field;
 use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 #[derive(Clone, Copy, PartialEq)]
 enum User {
     /// The instruction, and which of its operands.
-    Inst(Value, usize),
+    Inst(Value, u32),
     /// A block parameter that the value is passed to.
     Param(Value),
     Return,
@@ -77,14 +77,14 @@ impl Usage {
 
 impl<'a> Users<'a> {
     pub fn new(module: &'a Module<'a>, func: &'a Function) -> Users<'a> {
-        let mut users = vec![SmallVec::new(); func.values.len()];
+        let mut users: Vec<_> = func.values.iter().map(|_| SmallVec::new()).collect();
         for block in &func.blocks {
             for &inst in &block.insts {
                 func[inst]
                     .args
                     .iter()
-                    .enumerate()
-                    .for_each(|(position, arg)| users[arg.index()].push(User::Inst(inst, position)));
+                    .zip(0..)
+                    .for_each(|(arg, position)| users[arg.index()].push(User::Inst(inst, position)));
             }
             block
                 .exit
@@ -106,7 +106,7 @@ impl<'a> Users<'a> {
     pub fn of(&self, value: Value) -> impl Iterator<Item = Option<(Value, usize)>> {
         self.users[value.index()]
             .iter()
-            .map(|user| if let User::Inst(inst, position) = *user { Some((inst, position)) } else { None })
+            .map(|user| if let User::Inst(inst, position) = *user { Some((inst, position as usize)) } else { None })
     }
 
     pub fn trace(&self, root: Value) -> Trace {
@@ -133,7 +133,7 @@ impl<'a> Users<'a> {
                         trace.holds_itself = true;
                     }
                     User::Inst(inst, position) => {
-                        let usage = self.usage_by(inst, position);
+                        let usage = self.usage_by(inst, position as usize);
                         trace.usage.add(usage, deep);
                         if !deep && usage != ANYTHING {
                             trace.read = trace.read.or(usage.reads.then_some(inst));
@@ -221,7 +221,10 @@ pub fn summarize(module: &Module, func: &Function) -> Summary {
     // What we cannot compile drops its operands, and so hides what the host would do with them.
     let is_whole = !func.has(|op| matches!(op, Op::Unsupported(_) | Op::Unrepresentable(_)));
     let usage = |&param: &Value| if is_whole { users.trace(param).usage } else { ANYTHING };
-    Summary { effects, params: func.params().iter().map(usage).collect() }
+    let callee_loops = |&callee: &FuncId| module.summary(callee).is_none_or(|summary| summary.loops);
+    let loops =
+        func.has(|op| matches!(op, Op::ParallelFor(_)) || op.callees().iter().any(callee_loops)) || has_cycle(func);
+    Summary { effects, params: func.params().iter().map(usage).collect(), loops }
 }
 
 /// The fields of classes that a function, or what it calls directly, may assign. `None` if it calls something unknown.

@@ -43,7 +43,7 @@ pub fn version_loops(module: &Module, func: &mut Function) -> Vec<(Loc, Outcome)
         let may_wrap = test
             .and_then(|test| next_counter(func, found, &test))
             .is_some_and(|next| func[next].op == Op::Binary(Binary::Add));
-        let is_innermost = found.blocks.iter().all(|&block| block == found.header || !graph.is_loop_header(block));
+        let is_innermost = found.blocks.iter().all(|&block| block == found.header || !graph.is_returned_to(block));
         is_innermost
             && !is_share
             && (is_checked(found, func) || only_loads && may_wrap && module.types.flavor == Flavor::Cuda)
