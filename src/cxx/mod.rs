@@ -15,7 +15,7 @@ mod variables;
 use crate::diag::Span;
 use crate::intrinsics::Support;
 use crate::ir::{Effects, FuncId, Function, GlobalId, Loc, Module, Op};
-use crate::lower::Lowered;
+use crate::lower::{Kernel, Lowered};
 use crate::program::{ClosedWorld, FloatMode};
 use crate::types::{Field, Memo, Ty, TyKind};
 pub use data::braces;
@@ -268,8 +268,10 @@ impl<'a> Unit<'a> {
                     .collect::<Vec<_>>()
             })
             .collect();
+        let kernels = self.lowered.kernels.iter().chain(&self.lowered.variants);
+        let kernels: FxHashMap<_, _> = kernels.map(|kernel| (kernel.entry.kernel, kernel)).collect();
         for &id in &self.lowered.functions {
-            let (head, definition) = self.print_function(id);
+            let (head, definition) = self.print_function(id, kernels.get(&id).copied());
             parts[prototypes].extend(called_early.contains(&id).then(|| head + ";\n"));
             parts.push(definition);
         }
@@ -282,17 +284,11 @@ impl<'a> Unit<'a> {
     }
 
     /// The head, and the whole definition.
-    fn print_function(&self, id: FuncId) -> (String, String) {
+    fn print_function(&self, id: FuncId, kernel: Option<&Kernel>) -> (String, String) {
         let (func, types) = (self.module.function(id), self.module.types);
         let body = function::translate(self, &func, self.lowered.float_modes[&id]);
         let mut printer = Printer::new(self, &body);
-        let kernel = self
-            .lowered
-            .kernels
-            .iter()
-            .chain(&self.lowered.variants)
-            .find(|kernel| kernel.entry.kernel == id)
-            .filter(|_| func.role == Some("kernel"));
+        let kernel = kernel.filter(|_| func.role == Some("kernel"));
         let has_context = self.effects_of(id).any(Effects::CONTEXT);
         let context = has_context
             .then(|| if kernel.is_some() { "hyb::services services" } else { "hyb::context& ctx" }.to_owned());

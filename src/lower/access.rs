@@ -1,13 +1,16 @@
 //! What a kernel reads and writes of the host's data, so that the runtime copies no more than it must.
 
-use super::{Geometry, Kernel, Static};
+use super::{Geometry, Kernel, Static, call_groups};
 use crate::diag::Diagnostics;
-use crate::ir::{Host, Module, Op};
+use crate::ir::{FuncId, Function, Host, Module, Op};
 use crate::opt::Users;
 use crate::problem;
-use crate::program::{EntryPoint, reachable};
+use crate::program::EntryPoint;
 use crate::types::{Field, TyKind};
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
+use rustc_hash::{FxBuildHasher, FxHashMap};
+use std::cell::LazyCell;
+use std::rc::Rc;
 
 #[derive(Clone, Copy, Debug)]
 pub struct FieldUse {
@@ -17,26 +20,61 @@ pub struct FieldUse {
     pub writes: bool,
 }
 
-pub fn describe(module: &Module, statics: Vec<Static>, entry: EntryPoint, diagnostics: &mut Diagnostics) -> Kernel {
-    let mut fields = IndexMap::new();
-    for id in reachable(module, &[entry.kernel]) {
-        let func = module.function(id);
-        let users = Users::new(module, &func);
-        for inst in func.insts() {
-            let Op::FieldAddress(field) = func[inst].op else { continue };
-            if module.types.shape(field.owner).base.is_some() {
-                let (usage, known) = (
-                    users.trace(inst).usage,
-                    fields.entry(field).or_insert(FieldUse { field, assigns: false, writes: false }),
-                );
-                known.assigns |= usage.writes || usage.captures || usage.returns;
-                known.writes |= usage.may_write_deep() || usage.returns;
+/// The class fields that each function uses, itself or through its callees. Many kernels can share a large call tree,
+/// so each function is looked at once.
+pub struct FieldUses(FxHashMap<FuncId, Rc<[FieldUse]>>);
+
+impl FieldUses {
+    pub fn new(module: &Module, roots: &[FuncId]) -> FieldUses {
+        let mut known = FieldUses(FxHashMap::default());
+        for group in call_groups(module, roots) {
+            let mut fields = IndexMap::<Field, FieldUse, FxBuildHasher>::default();
+            for func in group.iter().map(|&id| module.function(id)) {
+                let callees: IndexSet<_> = func.insts().flat_map(|inst| func[inst].op.callees()).collect();
+                let inherited = callees.into_iter().flat_map(|&callee| known.of(callee)).copied();
+                for found in inherited.chain(own_uses(module, &func)) {
+                    let merged = fields.entry(found.field).or_insert(found);
+                    merged.assigns |= found.assigns;
+                    merged.writes |= found.writes;
+                }
             }
+            let fields: Rc<[_]> = fields.into_values().collect();
+            known.0.extend(group.into_iter().map(|id| (id, fields.clone())));
         }
+        known
     }
+
+    fn of(&self, id: FuncId) -> &[FieldUse] {
+        self.0.get(&id).map_or(&[], |fields| fields)
+    }
+
+    pub fn assigned_by(&self, id: FuncId) -> impl Iterator<Item = Field> {
+        self.of(id).iter().filter(|found| found.assigns).map(|found| found.field)
+    }
+}
+
+fn own_uses<'a>(module: &'a Module<'a>, func: &'a Function) -> impl Iterator<Item = FieldUse> {
+    let users = LazyCell::new(|| Users::new(module, func));
+    func.insts().filter_map(move |inst| match func[inst].op {
+        Op::FieldAddress(field) if module.types.shape(field.owner).base.is_some() => {
+            let usage = users.trace(inst).usage;
+            let assigns = usage.writes || usage.captures || usage.returns;
+            Some(FieldUse { field, assigns, writes: usage.may_write_deep() || usage.returns })
+        }
+        _ => None,
+    })
+}
+
+pub fn describe(
+    module: &Module,
+    uses: &FieldUses,
+    statics: Vec<Static>,
+    entry: EntryPoint,
+    diagnostics: &mut Diagnostics,
+) -> Kernel {
     warn_of_wrong_directions(module, &entry, diagnostics);
     let usages = module.summary(entry.kernel).map(|summary| summary.params.clone()).unwrap_or_default();
-    let fields = fields.into_values().collect();
+    let fields = uses.of(entry.kernel).to_vec();
     Kernel {
         entry,
         statics,

@@ -17,7 +17,7 @@ mod statics;
 mod survivors;
 
 use crate::diag::Diagnostics;
-use crate::ir::{Effects, FuncId, Function, Module, Usage, verify};
+use crate::ir::{FuncId, Function, Module, Summary, Usage, verify};
 use crate::opt;
 use crate::program::{EntryPoint, FloatMode, Program, reachable};
 use crate::types::FieldRef;
@@ -27,6 +27,7 @@ use petgraph::graphmap::DiGraphMap;
 use report::Report;
 use rustc_hash::FxHashMap;
 pub use services::Site;
+use std::collections::BTreeSet;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Geometry {
@@ -95,12 +96,15 @@ pub fn lower(
     barriers::warn_of_divergence(module, &roots, diagnostics);
     let mut statics = statics::pass_statics(module, &roots);
     summarize_all(module, &roots);
+    let uses = access::FieldUses::new(module, &roots);
     let mut kernels: Vec<_> = entries
         .into_iter()
-        .map(|entry| access::describe(module, statics.remove(&entry.kernel).unwrap_or_default(), entry, diagnostics))
+        .map(|entry| {
+            access::describe(module, &uses, statics.remove(&entry.kernel).unwrap_or_default(), entry, diagnostics)
+        })
         .collect();
 
-    parallel::choose_geometries(module, &mut kernels, diagnostics);
+    parallel::choose_geometries(module, &uses, &mut kernels, diagnostics);
 
     let mut report = Report::default();
     let mode_of = |kernel: &Kernel| kernel.entry.float_mode.unwrap_or(float_mode);
@@ -120,11 +124,10 @@ pub fn lower(
 
     // A function that several kernels share is held to the strictest of their modes.
     let mut float_modes = FxHashMap::default();
-    for kernel in &kernels {
-        let mode = mode_of(kernel);
-        for id in reachable(module, &[kernel.entry.kernel]) {
-            float_modes.entry(id).and_modify(|other: &mut FloatMode| *other = mode.min(*other)).or_insert(mode);
-        }
+    for mode in kernels.iter().map(mode_of).collect::<BTreeSet<_>>().into_iter().rev() {
+        let roots: Vec<_> =
+            kernels.iter().filter(|kernel| mode_of(kernel) == mode).map(|kernel| kernel.entry.kernel).collect();
+        float_modes.extend(reachable(module, &roots).into_iter().map(|id| (id, mode)));
     }
     shared::lay_out(module, &mut kernels, diagnostics);
     let recursive = summarize_all(module, &roots);
@@ -150,7 +153,7 @@ fn tune(module: &Module, func: &mut Function, float_mode: FloatMode, copies_loop
     }
     opt::remove_repeated_checks(func);
     opt::drop_first_clears(func);
-    opt::simplify(module, func);
+    opt::clean_up(module, func);
     opt::prove_counters(module, func);
     for (loc, outcome) in copies_loops.then(|| opt::version_loops(module, func)).into_iter().flatten() {
         match outcome {
@@ -161,20 +164,25 @@ fn tune(module: &Module, func: &mut Function, float_mode: FloatMode, copies_loop
     verify(module, func, "tuning");
 }
 
-/// Recomputes every summary, now that all callees are known. Gives the recursive functions.
-fn summarize_all(module: &Module, roots: &[FuncId]) -> Vec<FuncId> {
+/// The reachable functions, callees first. Those that call each other form one group.
+fn call_groups(module: &Module, roots: &[FuncId]) -> Vec<Vec<FuncId>> {
     let mut calls = DiGraphMap::<FuncId, ()>::new();
     for id in reachable(module, roots) {
         let func = module.function(id);
         calls.add_node(id);
         func.insts().flat_map(|inst| func[inst].op.callees()).for_each(|&callee| _ = calls.add_edge(id, callee, ()));
     }
+    tarjan_scc(&calls)
+}
+
+/// Recomputes every summary, now that all callees are known. Gives the recursive functions.
+fn summarize_all(module: &Module, roots: &[FuncId]) -> Vec<FuncId> {
     let mut recursive = Vec::new();
-    for group in tarjan_scc(&calls) {
-        let is_recursive = group.len() > 1 || calls.contains_edge(group[0], group[0]);
+    for group in call_groups(module, roots) {
+        let is_recursive = group.len() > 1 || module.function(group[0]).has(|op| op.callees().contains(&group[0]));
         for &id in &group {
             let params = vec![Usage::default(); module.function(id).params().len()];
-            module.set_summary(id, crate::ir::Summary { effects: Effects::NONE, params, loops: false });
+            module.set_summary(id, Summary { params, ..Summary::default() });
         }
         let update = |&id: &FuncId| {
             let summary = opt::summarize(module, &module.function(id));

@@ -1,27 +1,28 @@
 //! Decides how each kernel runs, and gives `Parallel.For` the meaning that goes with that.
 
+use super::access::FieldUses;
 use super::report::Report;
 use super::sharing::{Team, share_out};
 use super::{Geometry, Kernel};
 use crate::diag::Diagnostics;
 use crate::ir::{Block, Builder, Effects, ExitKind, FuncId, Function, Graph, Module, Native, Op, Value};
-use crate::opt::{Users, outward_effects, written_fields};
+use crate::opt::{Users, outward_effects};
 use crate::problem;
 use crate::program::reachable;
 use crate::types::Ty;
 use std::rc::Rc;
 
-pub fn choose_geometries(module: &Module, kernels: &mut [Kernel], diagnostics: &mut Diagnostics) {
+pub fn choose_geometries(module: &Module, uses: &FieldUses, kernels: &mut [Kernel], diagnostics: &mut Diagnostics) {
     for kernel in kernels.iter_mut() {
-        kernel.geometry = choose_geometry(module, kernel.entry.kernel);
+        kernel.geometry = choose_geometry(module, uses, kernel.entry.kernel);
         if kernel.geometry == Geometry::Threads {
-            check_thread_kernel(module, kernel.entry.kernel, diagnostics);
+            check_thread_kernel(module, uses, kernel.entry.kernel, diagnostics);
         }
     }
     // A loop inside another's body, or in a recursive function, runs on the thread that meets it.
     let roots: Vec<_> = kernels.iter().map(|kernel| kernel.entry.kernel).collect();
     let has_loops = |id: FuncId| loops(&module.function(id)).next().is_some();
-    for id in reachable(module, &roots).into_iter().filter(|&id| !roots.contains(&id) && has_loops(id)) {
+    for id in reachable(module, &roots).into_iter().filter(|&id| has_loops(id) && !roots.contains(&id)) {
         module.edit(id, |func| share_out(module, func, Team::Alone));
     }
     for kernel in kernels.iter().filter(|kernel| kernel.geometry == Geometry::Threads && has_loops(kernel.entry.kernel))
@@ -48,13 +49,13 @@ pub(super) fn loops(func: &Function) -> impl Iterator<Item = (Value, FuncId)> {
     func.insts().filter_map(|inst| if let Op::ParallelFor(body) = func[inst].op { Some((inst, body)) } else { None })
 }
 
-fn choose_geometry(module: &Module, kernel: FuncId) -> Geometry {
+fn choose_geometry(module: &Module, uses: &FieldUses, kernel: FuncId) -> Geometry {
     let effects = module.effects_of(kernel);
     match (effects.any(Effects::LOOPS_IN_PARALLEL), effects.any(Effects::LANE)) {
         (false, false) => Geometry::Any,
         (false, true) => Geometry::Threads,
         (true, true) if reads_thread_index(module, kernel) => Geometry::Threads,
-        _ if can_repeat_set_up(module, &module.function(kernel)) => Geometry::Loop,
+        _ if can_repeat_set_up(module, uses, &module.function(kernel)) => Geometry::Loop,
         _ => Geometry::Fork,
     }
 }
@@ -75,14 +76,14 @@ fn reads_thread_index(module: &Module, kernel: FuncId) -> bool {
 }
 
 /// Whether no one can tell if every thread runs the code around the kernel's only loop.
-fn can_repeat_set_up(module: &Module, func: &Function) -> bool {
+fn can_repeat_set_up(module: &Module, uses: &FieldUses, func: &Function) -> bool {
     let (graph, mut all) = (Graph::new(func), loops(func));
     let (Some((parallel, body)), None, true) =
         (all.next(), all.next(), graph.loops().is_empty() && !graph.is_irreducible())
     else {
         return false;
     };
-    let (written, body_writes) = (written_fields(module, body), module.effects_of(body).any(Effects::WRITES));
+    let body_writes = module.effects_of(body).any(Effects::WRITES);
     let is_harmless = |inst: Value| {
         let (data, effects) = (&func[inst], outward_effects(module, func, inst));
         let is_own = |address: Value| matches!(func[func.base(address)].op, Op::Allocate | Op::Global(_));
@@ -97,7 +98,7 @@ fn can_repeat_set_up(module: &Module, func: &Function) -> bool {
                 field.last().is_some_and(|field| {
                     field == module.types.header()
                         || module.types.imaged(field.owner).is_some()
-                            && written.as_ref().is_some_and(|written| !written.contains(&field))
+                            && uses.assigned_by(body).all(|assigned| assigned != field)
                 })
             }
             _ => !effects.any(
@@ -150,7 +151,7 @@ fn local_written_by(module: &Module, func: &Function, parallel: Value) -> Option
 }
 
 /// In a kernel that runs once per thread, each thread has its own copy of the captured variables.
-fn check_thread_kernel(module: &Module, kernel: FuncId, diagnostics: &mut Diagnostics) {
+fn check_thread_kernel(module: &Module, uses: &FieldUses, kernel: FuncId, diagnostics: &mut Diagnostics) {
     let (types, func) = (module.types, module.function(kernel));
     for (parallel, body) in loops(&func) {
         let made: Vec<_> = func
@@ -158,9 +159,8 @@ fn check_thread_kernel(module: &Module, kernel: FuncId, diagnostics: &mut Diagno
             .filter(|&value| func[value].op == Op::Allocate)
             .filter_map(|value| types.pointee(func[value].ty))
             .collect();
-        let written = written_fields(module, body).unwrap_or_default();
-        let captured = written
-            .into_iter()
+        let captured = uses
+            .assigned_by(body)
             .filter(|field| {
                 made.contains(&field.owner) && types.imaged(field.owner).is_some_and(|class| types.is_generated(class))
             })

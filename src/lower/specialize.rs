@@ -197,12 +197,15 @@ fn unswitch(module: &Module, func: &mut Function, report: &mut Report) -> bool {
     let Some((call, (callee, receiver))) = calls.find(|(_, (_, receiver))| func.params().contains(receiver)) else {
         return false;
     };
-    let mut ids: Vec<_> = callee
+    let mut last = None;
+    let ids: Vec<_> = callee
         .operands()
+        .filter(|&value| {
+            matches!(callee[value].op, Op::TypeId(_) | Op::MethodId(..)) && last.replace(value) != Some(value)
+        })
+        .take(MAX_RECEIVERS + 1)
         .map(|value| callee[value].op.clone())
-        .filter(|op| matches!(op, Op::TypeId(_) | Op::MethodId(..)))
         .collect();
-    ids.dedup();
     const WHAT: &str = "a copy of the kernel for each class or method that the host can pass";
     if ids.len() > MAX_RECEIVERS || func.size() > MAX_COPIED_SIZE || !shares_one_layout(module, func) {
         report.blocked(

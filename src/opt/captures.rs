@@ -1,6 +1,7 @@
 //! Takes closures apart, so that the body of a parallel loop gets its captured variables as plain arguments.
 
-use super::{Users, World, optimize, summarize, written_fields};
+use super::usage::written_fields;
+use super::{Users, World, optimize, summarize};
 use crate::ir::{Block, Builder, Function, Graph, Module, Op, Value};
 use crate::types::{Field, Ty, authors_name};
 use rustc_hash::FxHashMap;
@@ -74,7 +75,7 @@ fn unwritten_fields(
     if !is_closure || !matches!(b.func[closure].op, Op::Allocate | Op::Slot(_)) {
         return Vec::new();
     }
-    let (body, written) = (b.module.function(id), written_fields(b.module, id));
+    let (body, written) = (b.module.function(id), std::cell::LazyCell::new(|| written_fields(b.module, id)));
     let mut fields = std::collections::BTreeMap::<Field, Vec<Value>>::new();
     for inst in body.insts() {
         if let Op::FieldAddress(field) = body[inst].op

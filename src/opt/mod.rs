@@ -27,7 +27,7 @@ pub use inline::inline;
 pub use narrow::narrow_math;
 pub use simplify::simplify;
 use std::rc::Rc;
-pub use usage::{Users, outward_effects, summarize, written_fields};
+pub use usage::{Users, outward_effects, summarize};
 pub use versioning::version_loops;
 
 /// Each round can show the targets of the calls that the last one inlined.
