@@ -11,13 +11,16 @@ use std::process::{Command, Stdio};
 const MAX_GROWTH: f64 = 12.0;
 const MAX_SHARE_OF_NVCC: f64 = 0.05;
 const MAX_MEGABYTES: f64 = 100.0;
-const RUNS: usize = 3;
+const RUNS: usize = 7;
 
 /// A name, the smaller size, and the members of a class of any size.
 type Shape = (&'static str, usize, fn(usize) -> String);
 
-const SHAPES: [Shape; 6] = [
+const SHAPES: [Shape; 7] = [
     ("kernels", 200, |count| repeat(count, kernel)),
+    ("kernels that each dispatch over as many classes", 200, |count| {
+        SHAPE.to_owned() + &repeat(count, dispatching_kernel)
+    }),
     ("ifs", 500, |count| method(repeat(count, |i| format!("if (a[{i}] > x) x += {i}; else a[x & 7] = {i};")))),
     ("else-if chain", 500, |count| method(repeat(count, |i| format!("if (a[{i}] > x) x += a[{}]; else", i + 1)))),
     ("early returns", 500, |count| method(repeat(count, |i| format!("if (a[{i}] > x) return x + {i};")))),
@@ -31,16 +34,29 @@ fn repeat(count: usize, line: impl Fn(usize) -> String) -> String {
     (0..count).map(|i| line(i) + "\n").collect()
 }
 
+const SHAPE: &str = "public abstract class Shape { public float Side; public abstract float Area(float x); }";
+
 fn kernel(i: usize) -> String {
-    let body = format!("a[i] = Scale{i}(a[i]) + MathF.Sqrt(b[i]);");
-    let looped = match i % 2 {
-        0 => format!("Parallel.For(0, n, i => {{ {body} }});"),
-        _ => format!("for (int i = threadIdx.x + blockIdx.x * blockDim.x; i < n; i += blockDim.x * gridDim.x) {body}"),
-    };
+    let looped = for_each_element(i, &format!("a[i] = Scale{i}(a[i]) + MathF.Sqrt(b[i]);"));
     format!(
         "static float Scale{i}(float x) => x > {i} ? x * {i} : Math.Max(x, 1);
         [EntryPoint] public static void Kernel{i}(float[] a, float[] b, int n) {{ {looped} }}"
     )
+}
+
+fn dispatching_kernel(i: usize) -> String {
+    let looped = for_each_element(i, &format!("a[i] = shape.Area(a[i]) + {i};"));
+    format!(
+        "public class Shape{i} : Shape {{ public override float Area(float x) => x * Side + {i}; }}
+        [EntryPoint] public static void Kernel{i}(Shape shape, float[] a, int n) {{ {looped} }}"
+    )
+}
+
+fn for_each_element(kernel: usize, body: &str) -> String {
+    match kernel % 2 {
+        0 => format!("Parallel.For(0, n, i => {{ {body} }});"),
+        _ => format!("for (int i = threadIdx.x + blockIdx.x * blockDim.x; i < n; i += blockDim.x * gridDim.x) {body}"),
+    }
 }
 
 fn method(statements: String) -> String {
@@ -52,7 +68,7 @@ fn method(statements: String) -> String {
 
 #[derive(Clone, Copy)]
 struct Cost {
-    /// Processor time, with that of child processes. Other work on the machine changes it little.
+    /// Processor time, with that of child processes. Other work on the machine adds to it, through shared caches.
     seconds: f64,
     megabytes: f64,
 }
@@ -70,10 +86,16 @@ fn measure(command: &mut Command) -> Result<Cost> {
     Ok(Cost { seconds: seconds(usage.ru_utime) + seconds(usage.ru_stime), megabytes: usage.ru_maxrss as f64 / 1024.0 })
 }
 
-/// The fastest of a few runs.
-fn transcode(assembly: &Assembly) -> Result<Cost> {
-    let costs = (0..RUNS).map(|_| measure(&mut assembly.transcoder(Flavor::Cuda))).collect::<Result<Vec<_>>>()?;
-    Ok(costs.into_iter().min_by(|a, b| a.seconds.total_cmp(&b.seconds)).expect("there are runs"))
+/// The least time and the most memory of several runs. The assemblies take turns, so that a busy spell hits them alike.
+fn transcode<const N: usize>(assemblies: [&Assembly; N]) -> Result<[Cost; N]> {
+    let mut costs = [Cost { seconds: f64::INFINITY, megabytes: 0.0 }; N];
+    for _ in 0..RUNS {
+        for (assembly, cost) in assemblies.iter().zip(&mut costs) {
+            let run = measure(&mut assembly.transcoder(Flavor::Cuda))?;
+            *cost = Cost { seconds: cost.seconds.min(run.seconds), megabytes: cost.megabytes.max(run.megabytes) };
+        }
+    }
+    Ok(costs)
 }
 
 fn generated(folder: &Path, members: &str, build: Build) -> Result<Assembly> {
@@ -87,7 +109,7 @@ fn verdict(is_met: bool) -> &'static str {
 }
 
 fn against_nvcc(name: &str, assembly: &Assembly) -> Result<()> {
-    let ours = transcode(assembly)?;
+    let [ours] = transcode([assembly])?;
     let mut nvcc = TOOLS.command("nvcc");
     nvcc.args(["-O3", "-shared", "-Xcompiler=-fPIC", "-o", "Scale_CUDA.dll", Flavor::Cuda.source()]);
     let theirs = measure(nvcc.current_dir(assembly.folder()))?.seconds;
@@ -99,8 +121,12 @@ fn against_nvcc(name: &str, assembly: &Assembly) -> Result<()> {
 }
 
 fn growth(folder: &Path, (name, size, members): Shape, build: Build) -> Result<()> {
-    let cost = |size| transcode(&generated(folder, &members(size), build)?);
-    let (small, large) = (cost(size)?, cost(10 * size)?);
+    let program = |size: usize| {
+        let folder = folder.join(size.to_string());
+        std::fs::create_dir_all(&folder)?;
+        generated(&folder, &members(size), build)
+    };
+    let [small, large] = transcode([&program(size)?, &program(10 * size)?])?;
     let (time, memory) = (large.seconds / small.seconds, large.megabytes / small.megabytes);
     println!(
         "| {size} to {} {name} | {build:?} | {:.3} to {:.3} | {time:.1} | {:.0} to {:.0} | {memory:.1} | {} |",
