@@ -97,7 +97,7 @@ impl<'a> Printer<'a> {
             self.position = Some((span.file, span.line));
         }
         self.position.iter_mut().for_each(|(_, line)| *line += 1);
-        self.text.extend([&"    ".repeat(self.depth.min(MAX_INDENT)), text, "\n"]);
+        self.text.extend(std::iter::repeat_n("    ", self.depth.min(MAX_INDENT)).chain([text, "\n"]));
     }
 
     pub fn block(&mut self, lines: &[Line]) {

@@ -26,7 +26,7 @@ impl<'a> Builder<'a> {
     ) -> bool {
         let mut changed = false;
         for block in super::graph::reverse_postorder(func) {
-            let insts = std::mem::take(&mut func[block].insts);
+            let insts = func.take_insts(block);
             let exit = std::mem::take(&mut func[block].exit);
             let mut builder = Builder::new(module, func, block, Loc::NONE);
             for inst in insts {
@@ -278,6 +278,7 @@ impl<'a> Builder<'a> {
     ) -> Result<()> {
         let [header, inside, after] = [(); 3].map(|()| self.func.add_block());
         let counter = self.func.add_param(header, self.ty(from), Some("index".into()));
+        self.func[header].heads_our_loop = true;
         self.jump(header, &[from]);
         self.block = header;
         let more = self.compare(Compare::Lt, counter, to);

@@ -77,6 +77,8 @@ pub struct BlockData {
     pub params: Vec<Value>,
     pub insts: Vec<Value>,
     pub exit: Exit,
+    /// Whether it heads a loop that the compiler made, such as a thread's share of a parallel loop.
+    pub heads_our_loop: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -194,6 +196,19 @@ impl Function {
         Block(self.blocks.len() as u32 - 1)
     }
 
+    /// An empty block that stands for one of another function.
+    pub fn add_block_like(&mut self, other: &BlockData) -> Block {
+        let block = self.add_block();
+        self[block].heads_our_loop = other.heads_our_loop;
+        block
+    }
+
+    /// Empties a block that is about to be filled again.
+    pub fn take_insts(&mut self, block: Block) -> Vec<Value> {
+        let room = Vec::with_capacity(self[block].insts.len());
+        std::mem::replace(&mut self[block].insts, room)
+    }
+
     /// Makes a value that is in no block yet.
     pub fn add(&mut self, op: Op, args: &[Value], ty: Ty, loc: Loc) -> Value {
         self.values.push(Inst { op, args: args.into(), ty, loc, name: None });
@@ -266,12 +281,18 @@ impl Function {
     }
 
     pub fn resolve_args(&mut self, inst: Value) {
+        if self.replacements.is_empty() {
+            return;
+        }
         for position in 0..self[inst].args.len() {
             self[inst].args[position] = self.resolve(self[inst].args[position]);
         }
     }
 
     pub fn resolve_exit(&mut self, block: Block) {
+        if self.replacements.is_empty() {
+            return;
+        }
         let mut exit = std::mem::take(&mut self[block].exit);
         exit.operands_mut().for_each(|value| *value = self.resolve(*value));
         self[block].exit = exit;
@@ -288,6 +309,30 @@ impl Function {
             self.resolve_exit(block);
         }
         self.replacements.clear();
+    }
+
+    /// Forgets the values that passes have removed, often most of them, so that tables by value stay in the cache.
+    /// The rest keep their order, but not their numbers.
+    pub fn compact(&mut self) {
+        debug_assert!(self.replacements.is_empty());
+        let mut is_kept = vec![false; self.values.len()];
+        let defined = self.blocks.iter().flat_map(|block| block.params.iter().chain(&block.insts));
+        defined
+            .chain(self.constants.values())
+            .copied()
+            .chain(self.operands())
+            .for_each(|value| is_kept[value.index()] = true);
+        let next = |count: &mut u32, &is_kept| Some(Value(std::mem::replace(count, *count + u32::from(is_kept))));
+        let numbers: Vec<_> = is_kept.iter().scan(0, next).collect();
+        let mut is_kept = is_kept.into_iter();
+        self.values.retain(|_| is_kept.next() == Some(true));
+        self.values.shrink_to_fit();
+        let in_blocks = self
+            .blocks
+            .iter_mut()
+            .flat_map(|block| block.params.iter_mut().chain(&mut block.insts).chain(block.exit.operands_mut()));
+        let args = self.values.iter_mut().flat_map(|data| &mut data.args);
+        in_blocks.chain(args).chain(self.constants.values_mut()).for_each(|value| *value = numbers[value.index()]);
     }
 
     /// A pointer without the casts around it.

@@ -50,7 +50,7 @@ impl<'a> Copier<'a> {
 
     /// An empty block with the same parameters.
     pub fn block(&mut self, b: &mut Builder, block: Block) -> Block {
-        let copy = b.func.add_block();
+        let copy = b.func.add_block_like(&self.source[block]);
         for &param in &self.source[block].params {
             let name = self.source[param].name.as_deref().map(Into::into);
             self.bind(param, b.func.add_param(copy, self.source[param].ty, name));

@@ -58,7 +58,7 @@ impl Inliner<'_, '_> {
         let (callee, order) = (self.callee, reverse_postorder(self.callee));
         let mut blocks = vec![self.b.block; callee.blocks.len()];
         for &block in &order[1..] {
-            blocks[block.index()] = self.b.func.add_block();
+            blocks[block.index()] = self.b.func.add_block_like(&callee[block]);
             for &param in &callee[block].params {
                 let name = self.name(param);
                 self.values.insert(param, self.b.func.add_param(blocks[block.index()], callee[param].ty, name));

@@ -53,7 +53,7 @@ pub fn optimize(module: &Module, world: &dyn World, func: &mut Function) {
             changed || escape::move_to_stack(module, func) || captures::forward_stable_fields(module, world, func);
         verify(module, func, "escape analysis");
         if !changed {
-            return;
+            return func.compact();
         }
     }
     clean_up(module, func);

@@ -254,7 +254,7 @@ impl Promoter<'_> {
             for (&variable, &param) in params[block.index()].iter().rev().zip(func[block].params.iter().rev()) {
                 self.set(variable, param);
             }
-            for inst in std::mem::take(&mut func[block].insts) {
+            for inst in func.take_insts(block) {
                 func.resolve_args(inst);
                 match self.uses.get(&inst).copied() {
                     Some(found) => {

@@ -32,11 +32,9 @@ pub fn version_loops(module: &Module, func: &mut Function) -> Vec<(Loc, Outcome)
     let is_checked = |found: &Loop, func: &Function| has(found, func, &|op| matches!(op, Op::Fault(_)));
     loops.retain(|found| {
         let test = find_test(func, &graph, found);
-        // A thread's share of a parallel loop is a turn or two, counted in another type than `int`.
-        let is_share = match &test {
-            Some(test) => func[test.counter].ty != Ty::I32,
-            None => func[found.header].params.iter().any(|&param| func[param].name.as_deref() == Some("index")),
-        };
+        // A thread's share of a parallel loop is a turn or two, and not the author's to improve.
+        let is_ours =
+            func[found.header].heads_our_loop && test.as_ref().is_none_or(|test| func[test.counter].ty != Ty::I32);
         // Unrolling pays where it lets loads overlap.
         let only_loads = has(found, func, &|op| matches!(op, Op::Load(_)))
             && !has(found, func, &|op| module.effects(op).any(Effects::OBSERVABLE));
@@ -45,7 +43,7 @@ pub fn version_loops(module: &Module, func: &mut Function) -> Vec<(Loc, Outcome)
             .is_some_and(|next| func[next].op == Op::Binary(Binary::Add));
         let is_innermost = found.blocks.iter().all(|&block| block == found.header || !graph.is_returned_to(block));
         is_innermost
-            && !is_share
+            && !is_ours
             && (is_checked(found, func) || only_loads && may_wrap && module.types.flavor == Flavor::Cuda)
     });
     if loops.is_empty() {
@@ -116,8 +114,11 @@ impl<'a> Plan<'a> {
         }
         const UNCOUNTED: &str = "it does not count upwards to a fixed bound";
         let test = find_test(source, graph, found)
-            .filter(|test| matches!(test.op, Compare::Lt | Compare::Le) && source[test.counter].ty == Ty::I32)
+            .filter(|test| matches!(test.op, Compare::Lt | Compare::Le))
             .ok_or(UNCOUNTED)?;
+        if source[test.counter].ty != Ty::I32 {
+            return Err("its counter is not an int");
+        }
         let next = next_counter(source, found, &test).ok_or(UNCOUNTED)?;
         let (Op::Binary(Binary::Add | Binary::AddExact), &[counter, step]) = (&source[next].op, &source[next].args[..])
         else {
@@ -171,12 +172,11 @@ impl<'a> Plan<'a> {
                 Op::Call(_) => module.effects(&source[inst].op).any(Effects::READS),
                 _ => false,
             });
+        let clampable = if can_clamp { plan.clampable(&insts) } else { FxHashMap::default() };
         for &inst in insts.iter().filter(|&&inst| matches!(source[inst].op, Op::Fault(_))) {
-            plan.checks.insert(
-                inst,
-                plan.classify(inst, &insts, can_clamp)
-                    .ok_or("an index is not linear in the counter, and the loop does more than read")?,
-            );
+            let check = plan.classify(inst, &clampable);
+            plan.checks
+                .insert(inst, check.ok_or("an index is not linear in the counter, and the loop does more than read")?);
         }
         Ok(plan)
     }
@@ -212,7 +212,7 @@ impl<'a> Plan<'a> {
                 }
     }
 
-    fn classify(&self, fault: Value, insts: &[Value], can_clamp: bool) -> Option<Check> {
+    fn classify(&self, fault: Value, clampable: &FxHashMap<Value, bool>) -> Option<Check> {
         let (source, condition) = (self.source, &self.source[self.source[fault].args[0]]);
         if self.is_invariant_check(fault) {
             return Some(Check::Invariant);
@@ -221,43 +221,37 @@ impl<'a> Plan<'a> {
         if source[index].ty != Ty::U32 || !self.is_invariant(length) {
             return None;
         }
-        // The index must be used as it is, on an array of numbers whose first element can stand in.
-        let same = |value: Value| unsigned(source, value) == unsigned(source, index);
-        let mut accesses = insts
-            .iter()
-            .map(|&inst| &source[inst])
-            .filter(|data| data.op == Op::Index && same(data.args[1]))
-            .peekable();
-        let is_plain = accesses.peek().is_some()
-            && accesses.all(|data| {
-                self.is_invariant(data.args[0])
-                    && self
-                        .module
-                        .types
-                        .pointee(data.ty)
-                        .is_some_and(|element| !self.module.types.holds_pointers(element))
-            });
-        let all_indices_checked = insts.iter().filter(|&&inst| source[inst].op == Op::Index).all(|&inst| {
-            let (data, block) = (&source[inst], &source[self.homes[inst.index()].unwrap_or(Block::ENTRY)].insts);
-            let checks_before = block
-                .iter()
-                .take_while(|&&other| other != inst)
-                .filter(|&&other| matches!(source[other].op, Op::Fault(_)));
-            self.is_linear(data.args[1], 0)
-                || checks_before
-                    .filter(|&&other| {
-                        source[source[other].args[0]]
-                            .args
-                            .first()
-                            .is_some_and(|&tested| unsigned(source, tested) == unsigned(source, data.args[1]))
-                    })
-                    .count()
-                    == 1
-        });
         match self.is_linear(index, 0) {
             true => Some(Check::Linear { index, length }),
-            false => (can_clamp && is_plain && all_indices_checked).then_some(Check::Clamped { index, length }),
+            false => {
+                (clampable.get(&unsigned(source, index)) == Some(&true)).then_some(Check::Clamped { index, length })
+            }
         }
+    }
+
+    /// For each index, whether it is only used on arrays of numbers, whose first element can stand in. Empty unless
+    /// each access that is not linear has exactly one check before it in its block.
+    fn clampable(&self, insts: &[Value]) -> FxHashMap<Value, bool> {
+        let (source, types) = (self.source, self.module.types);
+        let (mut checks, mut clampable) = (FxHashMap::<_, u32>::default(), FxHashMap::default());
+        for &inst in insts {
+            let (data, block) = (&source[inst], self.homes[inst.index()]);
+            match data.op {
+                Op::Fault(_) if let Some(&tested) = source[data.args[0]].args.first() => {
+                    *checks.entry((unsigned(source, tested), block)).or_default() += 1
+                }
+                Op::Index => {
+                    let index = unsigned(source, data.args[1]);
+                    if !self.is_linear(data.args[1], 0) && checks.get(&(index, block)) != Some(&1) {
+                        return FxHashMap::default();
+                    }
+                    *clampable.entry(index).or_insert(true) &= self.is_invariant(data.args[0])
+                        && types.pointee(data.ty).is_some_and(|element| !types.holds_pointers(element));
+                }
+                _ => {}
+            }
+        }
+        clampable
     }
 
     fn apply(&self, func: &mut Function, graph: &Graph) {
