@@ -27,7 +27,7 @@ pub fn expand(call: &mut Call, class: &str) -> Expansion {
     let (result, is_class) = (call.result(), types.category(call.method.owner) == Some(Category::Class));
     match (class, call.name) {
         ("half" | "half2" | "half8", _) => half::expand(call, class, native),
-        _ if class.starts_with("curand_device.curandState") => random::expand(call, class, native),
+        _ if class.starts_with("curand_device.curandState") && !class.contains('+') => random::expand(call, class, native),
         _ if class.contains("_group") || class.starts_with("thread_block") => groups::expand(call, class),
         (_, "__syncthreads") | ("VectorUnit", "Barrier") => Ok(Some(call.native("__syncthreads", &[], result))),
         ("VectorUnit", "get_WarpSize") => Ok(Some(call.b.int(32))),
