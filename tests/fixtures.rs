@@ -86,6 +86,9 @@ fn prebuild(fixture: &Fixture, build: Build, prebuilt: &Path) -> Result<()> {
     for header in entries(fixture.folder())?.iter().filter(|file| has_extension(file, &["h", "hpp", "cuh"])) {
         copy_into(header, &folder)?;
     }
+    if fixture.has_own_runtime() {
+        return Ok(());
+    }
     // `run` puts the one copy of the runtime back.
     Ok(fs::remove_file(folder.join(runtime().file_name().unwrap_or_default()))?)
 }

@@ -1,4 +1,4 @@
-Sobol's sequences as cuRAND draws them, on the states of Hybridizer's runtime library, whose layouts differ from cuRAND's.
+Sobol's sequences as cuRAND draws them, on the states of Hybridizer's runtime library, which have other layouts.
 A distribution stores its value, so that the pointer's type chooses the precision.
 
 //: hyb::unit_interval

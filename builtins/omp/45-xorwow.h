@@ -55,14 +55,15 @@ template <class State> static inline void xorwow_skipahead_sequence(unsigned lon
 }
 
 template <class State>
-static inline void xorwow_init(unsigned long long seed, unsigned long long sequence, unsigned long long skip, State* s) {
-    unsigned low = ((unsigned)seed ^ 0xAAD26B49) * 1099087573, high = ((unsigned)(seed >> 32) ^ 0xF7DCEFDD) * 2591861531u;
+static inline void xorwow_init(unsigned long long seed, unsigned long long sequence, unsigned long long n, State* s) {
+    unsigned low = ((unsigned)seed ^ 0xAAD26B49) * 1099087573;
+    unsigned high = ((unsigned)(seed >> 32) ^ 0xF7DCEFDD) * 2591861531u;
     unsigned v[] = {123456789 + low, 362436069 ^ low, 521288629 + high, 88675123 ^ high, 5783321 + low};
     *s = State{};
     s->d = 6615241 + low + high;
     memcpy((void*)&s->v, v, sizeof v);
     xorwow_skipahead_sequence(sequence, s);
-    xorwow_skipahead(skip, s);
+    xorwow_skipahead(n, s);
 }
 }
 

@@ -60,6 +60,11 @@ impl<'b> Call<'_, 'b> {
         [self.types().arguments(self.method.owner), self.types().items(self.method.arguments)].concat()
     }
 
+    /// Whether this is the method's own function being built, as opposed to a call of it.
+    fn is_own_body(&self) -> bool {
+        self.b.func.method == self.method && self.args == self.b.func.params()
+    }
+
     /// Calls a function of the support code.
     fn native(&mut self, name: &str, args: &[Value], result: Ty) -> Value {
         self.b.native(name, self.support.effects(name).expect("the support code has it"), args, result)
@@ -84,6 +89,7 @@ impl<'a> Intrinsics<'a> {
         let call = &mut Call { b, support: self.support, method, name, signature: &signature, args };
         let Some(info) = types.def(method.owner).map(|def| types.info(def)) else { return Ok(None) };
         if !info.is_library {
+            upstream::check_attributes(call)?;
             return self.expand_native(call);
         }
         if let Some(class) = info.full_name.strip_prefix(RUNTIME) {

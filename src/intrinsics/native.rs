@@ -190,7 +190,7 @@ pub(super) fn twins(types: &Types, method: Method, native: &mut Native) -> Resul
         }
         let twin = types.twin(inner);
         native.includes.extend(twin.iter().filter_map(|(_, header)| header.map(str::to_owned)));
-        native.twins.push(twin.map(|(name, _)| name + star));
+        native.twins.push(twin.map(|(name, _)| format!("::{name}{star}")));
     }
     Ok(())
 }

@@ -42,6 +42,9 @@ impl Walk<'_> {
                 if types.attribute(def, "IsByRefLike").is_some() {
                     return cannot("pass an array, and make the span in the kernel");
                 }
+                if types.device_fields(ty).is_some() && !types.is_aligned_storage(ty) {
+                    return cannot("its C# fields cannot hold its value, so pass numbers and make it in the kernel");
+                }
                 layout.fields.iter().try_for_each(|field| {
                     self.visit(field.declared, &format!("the field '{}' of {path}", authors_name(&field.name)))
                 })

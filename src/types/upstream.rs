@@ -64,8 +64,14 @@ impl Types<'_> {
             "half8" => Some((&["x", "y", "z", "w", "x2", "y2", "z2", "w2"], Ty::U16)),
             // The lanes of the warp that are in the group; none stands for the whole block.
             "thread_group" | "coalesced_group" => Some((&["mask"], Ty::U32)),
+            _ if self.is_aligned_storage(ty) => Some((&["data"], Ty::I64)),
             _ => None,
         }
+    }
+
+    /// Whether it is one of the structs that send only the address of their elements.
+    pub fn is_aligned_storage(&self, ty: Ty) -> bool {
+        self.upstream_name(ty).is_some_and(|name| name.starts_with("alignedstorage_"))
     }
 
     /// The C++ type that a native function takes in place of a declared one, and its header.
@@ -73,7 +79,9 @@ impl Types<'_> {
         let name = self.upstream_name(declared).filter(|name| self.flavor == Flavor::Cuda || name == "size_t")?;
         if let Some(Category::Enum(_)) = self.category(declared) {
             let attribute = self.attribute(self.def(declared)?, "IntrinsicType")?;
-            return Some((attribute.text("Name", 0).filter(|name| name.starts_with("cuda"))?.to_owned(), None));
+            // CUDA's flags are macros, with no type.
+            let name = attribute.text("Name", 0).filter(|name| name.starts_with("cuda") && !name.ends_with("Flags"))?;
+            return Some((name.to_owned(), None));
         }
         TWINS.iter().find(|(managed, ..)| *managed == name).map(|&(_, native, header)| (native.to_owned(), header))
     }

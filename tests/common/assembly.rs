@@ -6,6 +6,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use hybridizer::toolchain::{Framework, IMPLICIT_USINGS, Sdk};
+use hybridizer::types::RUNTIME;
 
 use super::{Finish, Flavor, Output, TOOLS, has_extension, hybridizer, runtime, write};
 
@@ -39,7 +40,7 @@ impl Compilation {
         Compilation {
             output: folder.join(format!("{name}.dll")),
             sources: Vec::new(),
-            references: vec![runtime()],
+            references: Vec::from_iter((name != RUNTIME).then(runtime)),
             flags: Vec::new(),
             build: Build::Release,
             pdb: Pdb::Separate,
@@ -65,8 +66,9 @@ impl Compilation {
         self.text("ImplicitUsings.cs", IMPLICIT_USINGS)
     }
 
-    /// The assembly is also copied beside the output.
+    /// The assembly is also copied beside the output. One with the runtime's name takes the runtime's place.
     pub fn reference(mut self, assembly: &Assembly) -> Self {
+        self.references.retain(|other| other.file_name() != assembly.path.file_name());
         self.references.push(assembly.path.clone());
         self
     }

@@ -4,6 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
+use hybridizer::types::RUNTIME;
 
 use super::{Assembly, Build, Compilation, Finish, Flavor, entries, has_extension, repository};
 
@@ -79,6 +80,11 @@ impl Fixture {
         self.path.parent().expect("a fixture is in a group")
     }
 
+    /// Whether one of its libraries stands in for Hybridizer's own runtime.
+    pub fn has_own_runtime(&self) -> bool {
+        self.libraries.iter().any(|source| source.file_stem().is_some_and(|name| name == RUNTIME))
+    }
+
     pub fn compile(&self, folder: &Path, build: Build) -> Result<Program> {
         let start = |name: &str| Compilation::new(folder, name).build(build).framework(self.framework);
         let mut program = start("Case").files([&self.path]);
@@ -90,7 +96,7 @@ impl Fixture {
             libraries.push(library.library().files([source]).compile()?);
         }
 
-        if !self.name.starts_with("cases/") {
+        if !self.name.starts_with("cases/") && !self.has_own_runtime() {
             let mut support = entries(&repository().join("fixtures/support"))?;
             support.retain(|file| has_extension(file, &["cs"]));
             if has_extension(&self.path, &["cs"]) {

@@ -81,6 +81,7 @@ impl<'a> Images<'a> {
             (TyKind::Primitive(primitive), _) => primitive.size(),
             (TyKind::Array(_, rank), _) if self.hybrid_arrays => 8 + 8 * rank,
             (_, Some(Category::Delegate)) => DELEGATE_BYTES,
+            _ if types.is_aligned_storage(declared) => 8,
             (_, Some(Category::Struct)) => {
                 let size = |item: &Item| match *item {
                     Item::Field(field, _) if self.is_type_parameter(field) => {
@@ -103,7 +104,10 @@ impl<'a> Images<'a> {
 
     fn write(&self, declared: Ty, ours: u32, cursor: &mut u32, leaves: &mut Vec<Leaf>) -> Result<()> {
         let types = self.types;
-        if !self.is_struct(declared) {
+        if types.is_aligned_storage(declared) {
+            leaves.push(Leaf { declared: Ty::I64, ours, theirs: *cursor, bytes: 8 });
+            *cursor += 8;
+        } else if !self.is_struct(declared) {
             let bytes = self.size(declared)?;
             let theirs = cursor.next_multiple_of(if bytes >= 8 { 8 } else { 1 });
             leaves.push(Leaf { declared, ours, theirs, bytes });
@@ -126,7 +130,7 @@ impl<'a> Images<'a> {
 
     /// The leaves of a value, if the runtime sends all of it.
     fn whole(&self, declared: Ty, leaves: Vec<Leaf>) -> Result<Vec<Leaf>> {
-        if self.is_struct(declared) {
+        if self.is_struct(declared) && !self.types.is_aligned_storage(declared) {
             if self.is_left_out(declared)? {
                 let name = self.types.display(declared);
                 refuse!(

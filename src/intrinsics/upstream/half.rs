@@ -51,7 +51,7 @@ pub fn expand(call: &mut Call, class: &str, native: &str) -> Expansion {
     let Some(value) = assemble(call.b, &lanes, ty) else {
         refuse!(
             BadIntrinsic,
-            "'{}' is declared with other types than CUDA's '{native}' has; compare 'lo' and 'hi' one by one",
+            "'{}' does not have the signature of CUDA's '{native}'; compare 'lo' and 'hi' one by one",
             call.display()
         )
     };

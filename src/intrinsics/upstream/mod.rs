@@ -8,6 +8,7 @@ mod random;
 mod vectors;
 
 use super::{Call, Expansion};
+use crate::diag::Result;
 use crate::refuse;
 use crate::types::Category;
 
@@ -27,8 +28,11 @@ pub fn expand(call: &mut Call, class: &str) -> Expansion {
     let (result, is_class) = (call.result(), types.category(call.method.owner) == Some(Category::Class));
     match (class, call.name) {
         ("half" | "half2" | "half8", _) => half::expand(call, class, native),
-        _ if class.starts_with("curand_device.curandState") && !class.contains('+') => random::expand(call, class, native),
+        _ if class.starts_with("curand_device.curandState") && !class.contains('+') => {
+            random::expand(call, class, native)
+        }
         _ if class.contains("_group") || class.starts_with("thread_block") => groups::expand(call, class),
+        _ if types.is_aligned_storage(call.method.owner) => storage(call),
         (_, "__syncthreads") | ("VectorUnit", "Barrier") => Ok(Some(call.native("__syncthreads", &[], result))),
         ("VectorUnit", "get_WarpSize") => Ok(Some(call.b.int(32))),
         ("VectorUnit", _) => {
@@ -47,4 +51,35 @@ pub fn expand(call: &mut Call, class: &str) -> Expansion {
         ),
         _ => vectors::expand(call, class),
     }
+}
+
+/// Refuses the attributes that would give an author's method another meaning than its C# has.
+pub fn check_attributes(call: &Call) -> Result<()> {
+    const BLOCK_SHARED: u64 = 1;
+    let (types, method) = (call.types(), call.method);
+    if !call.is_own_body() && types.attribute(method.def, "CUDADynamicParallelism").is_some() {
+        refuse!(UnsupportedOperation, "a kernel cannot launch '{}'; launch it from the host", call.display());
+    }
+    let stack = types.attribute(method.def, "StackAllocBehavior");
+    if stack.is_some_and(|attribute| attribute.number("Behavior", 0) == Some(BLOCK_SHARED)) {
+        refuse!(
+            UnsupportedOperation,
+            "'{}' asks for a stack that its block shares; use SharedMemoryAllocator<T>",
+            call.display()
+        );
+    }
+    Ok(())
+}
+
+/// The device has only the address of an aligned storage's elements, so no index is checked.
+fn storage(call: &mut Call) -> Expansion {
+    let (result, b) = (call.result(), &mut *call.b);
+    let ("get_Item" | "set_Item", &[this, index, ref stored @ ..]) = (call.name, call.args) else {
+        refuse!(HostOnly, "'{}' is for the host; a kernel can use an aligned storage's indexer", call.display())
+    };
+    let (this, element) = (b.load(this), stored.first().map_or(result, |&value| b.ty(value)));
+    let (data, index) = (b.extract(this, 0), vectors::lanes(b, index).pop().unwrap_or(index));
+    let data = b.cast_pointer(data, element);
+    let address = b.index(data, index);
+    Ok(Some(if let &[value] = stored { b.store(address, value) } else { b.load(address) }))
 }

@@ -1,17 +1,17 @@
 //! The `hybridizer::` and `__hybridizer_` natives, which an author's attributes can name too. Each gives `None` for a
 //! signature that it does not have.
 
-use super::vectors::{assemble, lanes};
+use super::vectors::{assemble, lanes, pick};
 use crate::intrinsics::native::{as_lambda, as_register};
 use crate::intrinsics::{Call, Expansion};
-use crate::ir::{Access, Binary, Op, Value, eval};
+use crate::ir::{Access, Binary, Compare, Op, Value, eval};
 use crate::types::{Ty, is_upstream_native};
 
 pub fn expand(call: &mut Call, native: &str) -> Expansion {
     if !is_upstream_native(native) {
         return Ok(None);
     }
-    let (types, result, b) = (call.types(), call.result(), &mut *call.b);
+    let (types, result, is_own_body, b) = (call.types(), call.result(), call.is_own_body(), &mut *call.b);
     if let Some((register, axis)) = as_register(native) {
         let index = b.ins(Op::Register(register, axis), &[], Ty::U32);
         return Ok(assemble(b, &[index], result));
@@ -23,7 +23,7 @@ pub fn expand(call: &mut Call, native: &str) -> Expansion {
             if points_to(at, result) && b.ty(value) == result && b.ty(operator) == Ty::DELEGATE =>
         {
             // A call of AtomicExpr stays one, for the optimiser to replace by a hardware atomic.
-            if types.is_upstream(call.method.def) && b.func.method != call.method {
+            if types.is_upstream(call.method.def) && !is_own_body {
                 return b.call(call.method, call.args).map(Some);
             }
             let operator = as_lambda(b, operator, call.signature.parameters[call.signature.parameters.len() - 1])?;
@@ -49,7 +49,7 @@ pub fn expand(call: &mut Call, native: &str) -> Expansion {
         }
         ("extractElement", &[vector, index]) if b.ty(index) == Ty::I32 => {
             let all = lanes(b, vector);
-            super::vectors::pick(b, &all, index).filter(|&lane| b.ty(lane) == result)
+            pick(b, &all, index).filter(|&lane| b.ty(lane) == result)
         }
         ("insertElement", &[vector, value, index]) if b.ty(vector) == result && b.ty(index) == Ty::I32 => {
             let mut all = lanes(b, vector);
@@ -57,15 +57,14 @@ pub fn expand(call: &mut Call, native: &str) -> Expansion {
                 if b.ty(*lane) != b.ty(value) {
                     return Ok(None);
                 }
-                let is_it = b.compare_with(crate::ir::Compare::Eq, index, position);
+                let is_it = b.compare_with(Compare::Eq, index, position);
                 *lane = b.select(is_it, value, *lane);
             }
             assemble(b, &all, result)
         }
         ("shuffleVector", &[left, right, indices]) if b.ty(left) == b.ty(right) => {
             let all = [lanes(b, left), lanes(b, right)].concat();
-            let picked: Option<Vec<_>> =
-                lanes(b, indices).into_iter().map(|index| super::vectors::pick(b, &all, index)).collect();
+            let picked: Option<Vec<_>> = lanes(b, indices).into_iter().map(|index| pick(b, &all, index)).collect();
             picked.and_then(|picked| assemble(b, &picked, result))
         }
         (_, &[.., data, index]) if name.starts_with("getarray") && b.ty(index).is_integer() => {

@@ -1,11 +1,12 @@
 //! cuRAND's generators. Only XORWOW's state has cuRAND's layout, and only MRG32k3a has C# bodies.
 
 use super::vectors::assemble;
+use crate::diag::Result;
 use crate::intrinsics::native::twins;
 use crate::intrinsics::{Call, Expansion};
-use crate::ir::{Binary, Effects, Native, Op, Value, eval};
+use crate::ir::{Binary, Compare, Effects, Native, Op, Value, eval};
 use crate::refuse;
-use crate::types::{Flavor, Ty};
+use crate::types::{Field, Flavor, Ty};
 use std::rc::Rc;
 
 /// Stretches MRG32k3a's range, which ends at its modulus, over 32 bits.
@@ -26,17 +27,11 @@ pub fn expand(call: &mut Call, class: &str, native: &str) -> Expansion {
             refuse!(NoBody, "'{}' is not available here; only curandStateXORWOW_t has it, on the GPU", call.display())
         }
         ("MRG32k3a", "curand", &[state]) => {
-            let draw = own(call, "NextDouble", state)?;
+            let draw = call.b.call(types.find_method(call.method.owner, "NextDouble", &[], &[])?, &[state])?;
             let scaled = call.b.binary_with(Binary::Mul, draw, eval::from_float(Ty::F64, MRG_BITS_SCALE));
             Ok(Some(call.b.convert(scaled, result)))
         }
-        // The C# body keeps returning the spare `float`.
-        ("MRG32k3a", "curand_log_normal_double", &[state, mean, deviation]) => {
-            let normal = own(call, "curand_normal_double", state)?;
-            let spread = call.b.binary(Binary::Mul, deviation, normal);
-            let exponent = call.b.binary(Binary::Add, mean, spread);
-            Ok(Some(call.native("exp", &[exponent], result)))
-        }
+        ("MRG32k3a", "curand_log_normal_double", [_, _, _]) => log_normal(call).map(Some),
         ("MRG32k3a", ..) => Ok(None),
         _ if generator == "XORWOW" || generator.contains("Sobol") => {
             let family = if generator == "XORWOW" { "xorwow" } else { "sobol" };
@@ -44,6 +39,10 @@ pub fn expand(call: &mut Call, class: &str, native: &str) -> Expansion {
             let name = format!("hyb::{family}_{}", if operation.is_empty() { "next" } else { operation });
             if !call.support.knows(&name) {
                 return unsupported(call);
+            }
+            if operation.is_empty() {
+                let point = call.native(&name, call.args, if generator.ends_with("64") { Ty::U64 } else { Ty::U32 });
+                return Ok(Some(call.b.convert(point, result)));
             }
             if !operation.contains("normal") && operation != "uniform" {
                 return Ok(Some(call.native(&name, call.args, result)));
@@ -64,8 +63,28 @@ fn unsupported(call: &Call) -> Expansion {
     refuse!(NoBody, "'{}' is not supported; use curandStateXORWOW_t, MRG32k3a or Sobol", call.display())
 }
 
-/// Calls another method of the state.
-fn own(call: &mut Call, name: &str, state: Value) -> crate::diag::Result<Value> {
-    let method = call.types().find_method(call.method.owner, name, &[], &[])?;
-    call.b.call(method, &[state])
+/// One of a pair, whose other the state keeps for the next call. The C# body mixes that up with the spare `float`.
+fn log_normal(call: &mut Call) -> Result<Value> {
+    let (types, owner, args, b) = (call.types(), call.method.owner, call.args, &mut *call.b);
+    let draw_pair = types.find_method(owner, "curand_log_normal2_double", &[], &[Ty::F64; 2])?;
+    let [Some(kind), Some(spare)] = ["boxmuller_flag_double", "boxmuller_extra_double"].map(|name| {
+        let index = types.shape(owner).fields.iter().position(|field| &*field.name == name)?;
+        Some(b.field_address(args[0], Field { owner, index: index as u32 }))
+    }) else {
+        refuse!(MissingReference, "'{}' has no room for a spare value", types.display(owner))
+    };
+    let (kept, none, log_normal) = (b.load(kind), b.int(0), b.int(2));
+    let has_spare = b.compare(Compare::Eq, kept, log_normal);
+    let next = b.select(has_spare, none, log_normal);
+    b.store(kind, next);
+    b.conditional(
+        has_spare,
+        |b| Ok(b.load(spare)),
+        |b| {
+            let pair = b.call(draw_pair, args)?;
+            let second = b.extract(pair, 1);
+            b.store(spare, second);
+            Ok(b.extract(pair, 0))
+        },
+    )
 }

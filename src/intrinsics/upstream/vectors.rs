@@ -29,7 +29,7 @@ fn lane_types(types: &Types, ty: Ty) -> Vec<Ty> {
     layout.fields.iter().filter(|_| is_plain).map(|field| field.ty).collect()
 }
 
-/// None for a value that is neither a scalar nor a struct of them.
+/// Empty for a value that is neither a scalar nor a struct of them.
 pub fn lanes(b: &mut Builder, vector: Value) -> Vec<Value> {
     match b.ty(vector).primitive() {
         Some(_) => vec![vector],
