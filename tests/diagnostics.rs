@@ -79,6 +79,15 @@ fn what_upstreams_runtime_cannot_do() -> Result<()> {
 }
 
 #[test]
+fn aggregation_calls_for_hybrid_arrays() -> Result<()> {
+    in_scratch(|folder| {
+        let mut transcoder = library(folder, "aggregation").compile()?.transcoder(Flavor::Cuda);
+        insta::assert_snapshot!("aggregation", messages(transcoder.args(["--host-abi", "upstream"]), 0, folder)?);
+        Ok(())
+    })
+}
+
+#[test]
 fn only_divergent_barriers_are_warned_of() -> Result<()> {
     check("barriers", 0)?;
     let source = fs::read_to_string(repository().join("fixtures/errors/barriers.cs"))?;

@@ -3,6 +3,7 @@
 //! Kernels are the same for both runtimes. Each export here rewrites that runtime's arguments and objects into our
 //! layouts, following tables, and then calls the kernel's ordinary wrapper.
 
+mod aggregation;
 mod entries;
 mod image;
 mod interop;
@@ -67,7 +68,8 @@ pub struct Sources<'a> {
     pub wrappers: &'a [Wrapper],
 }
 
-/// Only hybrid arrays have dimensions, so a program that needs those gets them unasked.
+/// Only hybrid arrays have dimensions, or lengths that survive aggregation, so a program that needs either gets them
+/// unasked.
 pub fn exports(sources: &Sources, unit: &mut Unit, hybrid_arrays: bool, diagnostics: &mut Diagnostics) -> Exports {
     let &Sources { program, world, lowered, survey, wrappers } = sources;
     let (module, types) = (program.module, program.module.types);
@@ -92,8 +94,17 @@ pub fn exports(sources: &Sources, unit: &mut Unit, hybrid_arrays: bool, diagnost
     let describe = |(kernel, wrapper)| Some((kernel, builder.describe(unit, kernel, wrapper)?));
     let mut entries: Vec<_> = lowered.kernels.iter().zip(wrappers).filter_map(describe).collect();
     let classes = builder.tables.class_rows(unit, &|field| survey.fields.get(&field).copied().unwrap_or(Loc::NONE));
-    if !hybrid_arrays && builder.tables.arrays.keys().any(|&ty| matches!(types.as_array(ty), Some((_, 2..)))) {
+    let lost_lengths = aggregation::lost_lengths(types, survey, &builder.tables.bare_arrays);
+    let has_dimensions = builder.tables.arrays.keys().any(|&ty| matches!(types.as_array(ty), Some((_, 2..))));
+    if !hybrid_arrays && (has_dimensions || !lost_lengths.is_empty()) {
         return exports(sources, unit, true, diagnostics);
+    }
+    for (ty, loc) in lost_lengths {
+        let name = types.display(ty);
+        builder.tables.loc = loc;
+        builder.tables.warn(format!(
+            "hides the length of a '{name}' inside another array if its marshaller aggregates; leave aggregation off"
+        ));
     }
     entries.iter_mut().for_each(|(kernel, entry)| builder.mark_measuring(kernel, entry));
 

@@ -65,6 +65,8 @@ pub struct Tables<'a> {
     pub parts: Vec<String>,
     /// The row of each declared array type.
     pub arrays: IndexMap<Ty, String>,
+    /// The arrays that are sent without a length, each with a use.
+    pub bare_arrays: Vec<(Ty, Loc)>,
     /// The classes that a parameter or a field names. Others may never be passed.
     named: FxHashSet<Ty>,
     /// The place that is being described.
@@ -83,9 +85,23 @@ impl<'a> Tables<'a> {
             .map(|(ty, name)| Class { ty, id: names::id(&name, &mut ids), name })
             .collect();
         classes.sort_by_key(|class| class.id);
-        let (parts, arrays, named, loc, problems, sorted) = Default::default();
+        let (parts, arrays, bare_arrays, named, loc, problems, sorted) = Default::default();
         let images = Images::both(types, hybrid_arrays);
-        Tables { types, world, hybrid_arrays, images, classes, fields, parts, arrays, named, loc, problems, sorted }
+        Tables {
+            types,
+            world,
+            hybrid_arrays,
+            images,
+            classes,
+            fields,
+            parts,
+            arrays,
+            bare_arrays,
+            named,
+            loc,
+            problems,
+            sorted,
+        }
     }
 
     pub fn warn(&mut self, what: String) {
@@ -131,7 +147,10 @@ impl<'a> Tables<'a> {
             }
             (Some(_), Position::Parameter) if self.hybrid_arrays => ("boxed_items", self.array(declared)?),
             (Some(_), Position::Field) if self.hybrid_arrays => ("sized_items", self.array(declared)?),
-            (Some(_), _) => ("items", self.array(declared)?),
+            (Some(_), _) => {
+                self.bare_arrays.push((declared, self.loc));
+                ("items", self.array(declared)?)
+            }
             (None, _) => ("instance", self.only_class(declared)?),
         };
         Ok(Part { theirs: [leaf.theirs; 2], ..Part::new(what, detail, leaf.ours) })
