@@ -8,6 +8,7 @@ struct decimal {
     bool is_negative;
     std::string digits;
     int point;
+    bool is_real = true;
 
     char operator[](int at) const { return at >= 0 && at < (int)digits.size() ? digits[at] : '0'; }
 
@@ -19,9 +20,10 @@ struct decimal {
         return number.cut(count), number;
     }
 
-    // Keeps this many digits, rounding halves up.
+    // Keeps this many digits. .NET rounds a half to even in a real, and up in an integer.
     void cut(int count) {
-        bool goes_up = (*this)[count] >= '5';
+        bool stays_even = is_real && (int)digits.size() == count + 1 && (*this)[count - 1] % 2 == 0;
+        bool goes_up = (*this)[count] >= '5' + stays_even;
         digits.resize(limited(count, 0, digits.size()));
         while (!digits.empty() && digits.back() == (goes_up ? '9' : '0')) digits.pop_back();
         if (goes_up && digits.empty()) digits = "0", point++;
@@ -65,7 +67,7 @@ static inline std::string show_real(double value, bool is_single, char letter, i
         decimal number = decimal::of(value, count);
         std::string text = "0" + number.digits + "e" + std::to_string(number.point - (int)number.digits.size());
         if ((is_single ? strtof(text.c_str(), nullptr) : strtod(text.c_str(), nullptr)) == fabs(value))
-            return show(number, letter, -1, (int)limited(count, is_single ? 7 : 15, 17));
+            return show(number, letter, -1, is_single ? 9 : 17);
     }
 }
 
@@ -76,7 +78,7 @@ static inline std::string show_integer(unsigned long long bits, int bytes, bool 
     std::string digits = std::to_string(is_negative ? (0 - bits) & (~0ULL >> (64 - 8 * bytes)) : bits);
     int count = (int)digits.size();
     if (kind == 'D') return std::string(is_negative, '-').append(limited(precision - count, 0, 400), '0') + digits;
-    decimal number = {is_negative, digits, count};
+    decimal number = {is_negative, digits, count, false};
     return number.cut(count), show(number, letter, precision, count);
 }
 

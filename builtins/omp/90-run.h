@@ -1,8 +1,10 @@
 //: hyb::run
 namespace hyb {
 // Threads that never wait for each other are plain loops, and the workers take blocks as they come.
-template <class Thread> static int schedule_loops(launch* l, [[maybe_unused]] kernel_info info, const Thread& kernel) {
-    long long blocks = volume(l->grid), share = blocks / (32 * omp_get_max_threads()) + 1;
+template <class Thread> static int schedule_loops(launch* l, kernel_info info, const Thread& kernel) {
+    // With `spread_flag`, the launch is one row of threads, and each is taken like a block of its own.
+    const unsigned apart = l->flags & spread_flag && !l->shared_bytes && info.kind == geometry::threads ? l->block[0] : 1;
+    long long blocks = volume(l->grid) * apart, share = blocks / (32 * omp_get_max_threads()) + 1;
     std::atomic<long long> next{0};
     auto work = [&] {
         const Thread thread = kernel;  // a copy that no store can alias
@@ -11,10 +13,11 @@ template <class Thread> static int schedule_loops(launch* l, [[maybe_unused]] ke
         if (l->shared_bytes && !block_memory) return;
         for (long long b; (b = next.fetch_add(share)) < blocks;)
             for (long long end = limited(b + share, 0, blocks); b < end; b++) {
-                enter_block(l, b);
+                enter_block(l, apart > 1 ? 0 : b);
+                const unsigned first = apart > 1 ? (unsigned)b : 0, last = apart > 1 ? first + 1 : size.x;
                 for (unsigned z = 0; z < size.z; z++)
                     for (unsigned y = 0; y < size.y; y++)
-                        for (unsigned x = 0; x < size.x; x++) try {
+                        for (unsigned x = first; x < last; x++) try {
                             threadIdx = dim3(x, y, z);
                             thread();
                         } catch (thread_ended) {

@@ -117,11 +117,15 @@ impl Placed {
         if self.leaves.iter().any(|leaf| leaf.theirs % leaf.bytes != 0) {
             refuse!(UpstreamLimit, "passes a small packed struct in a way that C cannot declare; remove its Pack");
         }
-        // Fields overlap or leave gaps. A register holds floats only if no integer shares its 8 bytes.
+        // Fields overlap or leave gaps. A register holds floats only if no integer shares its 8 bytes, and .NET counts
+        // the bytes after the last field as part of it.
+        let last = self.leaves.iter().map(|leaf| leaf.theirs).max();
         let word = |start: u32| {
-            let inside: Vec<_> = self.leaves.iter().filter(|leaf| leaf.theirs / 8 == start / 8).collect();
+            let is_inside =
+                |leaf: &&Leaf| leaf.theirs / 8 == start / 8 || Some(leaf.theirs) == last && leaf.theirs < start;
+            let inside: Vec<_> = self.leaves.iter().filter(is_inside).collect();
             let bytes = (self.size - start).min(8);
-            match !inside.is_empty() && inside.into_iter().all(is_float) && bytes % 4 == 0 {
+            match !inside.is_empty() && inside.into_iter().all(is_float) && bytes.is_multiple_of(4) {
                 true => format!(" float at{start}[{}];", bytes / 4),
                 false => format!(" unsigned char at{start}[{bytes}];"),
             }

@@ -22,7 +22,7 @@ pub fn row(module: &Module, site: &Site, diagnostics: &mut Diagnostics) -> Strin
         Some(fault) => {
             let text = format(types, &site.message, &|ty| types.underlying(ty)).unwrap_or_default();
             let text = SETTINGS.iter().fold(text, |text, (ours, theirs)| text.replace(ours, theirs));
-            (types.full_name(fault.exception) + if text.is_empty() { "" } else { ": " }, text)
+            (types.full_name(fault.exception) + if text.is_empty() { "" } else { ": " }, text.trim_start().into())
         }
         None => {
             let report = |problem| {
