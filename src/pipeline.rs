@@ -49,6 +49,7 @@ pub fn compile(
         // The other kernels may have errors that only lowering finds.
         program.keep_compilable(&mut entries);
     }
+    let known_errors = diagnostics.errors();
     let survey = (host == Host::Upstream).then(|| abi::upstream::Survey::new(&module, &entries));
     let mut lowered = lower::lower(&program, entries, settings.float_mode, !settings.general_only, diagnostics);
     if settings.report {
@@ -58,7 +59,8 @@ pub fn compile(
     if settings.dump_ir {
         lowered.functions.iter().for_each(|&id| eprintln!("{}", module.function(id).display(&module)));
     }
-    if diagnostics.has_errors() {
+    // Upstream's exports have errors of their own to find, in the kernels that were lowered.
+    if diagnostics.errors() > if survey.is_some() { known_errors } else { 0 } {
         return None;
     }
     let mut unit = cxx::Unit::new(&module, &support, &world, &lowered, settings.float_mode, settings.line_info);

@@ -41,11 +41,13 @@ struct array_type {
 struct class_type {
     const char* name;
     int their_id, our_id;
+    const char* problem;  // why it cannot be used, or null
     shape fields;
 };
 struct method_type {
     const char* name;
     int their_id, our_id;
+    const char* problem;
 };
 struct symbol_type {
     const char* names;  // each between two spaces

@@ -105,7 +105,8 @@ class importer {
         long long id = read<long long>(image.at);
         // A host that builds an image by hand may leave out the id.
         const class_type* type = id == 0 && only_class >= 0 ? &all.classes.rows[only_class] : with_id(all.classes, id);
-        if (!type) throw std::runtime_error("an object is of a class that this satellite cannot use: see the compiler's warnings");
+        if (!type) throw std::runtime_error("an object is of a class that is not in this satellite, or is marked [Out]");
+        if (type->problem) throw std::runtime_error(type->problem);
         const shape& fields = type->fields;
         long long whole = fields.their_bytes[order], sent = all.has_hybrid_arrays ? memory.extent(theirs) : -1;
         if (sent >= 0 && sent < whole)
@@ -166,6 +167,7 @@ class importer {
         if (!token) return;
         const method_type* method = with_id(all.methods, token);
         if (!method) throw std::runtime_error("a delegate's method is not in this satellite");
+        if (method->problem) throw std::runtime_error(std::string("a delegate's method cannot be used: ") + method->problem);
         convert_instance(target, -1, to);
         put(to + 8, (long long)method->our_id);
     }

@@ -20,7 +20,7 @@ pub type Result<T> = std::result::Result<T, Problem>;
 #[macro_export]
 macro_rules! problem {
     ($code:ident, $($format:tt)*) => {
-        $crate::diag::Problem { code: $crate::diag::Code::$code, message: format!($($format)*).into() }
+        $crate::diag::Problem::new($crate::diag::Code::$code, format!($($format)*))
     };
 }
 
@@ -74,6 +74,18 @@ impl Diagnostic {
 }
 
 impl Problem {
+    /// The two codes about upstream's runtime are given what that runtime does, and get their subject and a way out.
+    pub fn new(code: Code, message: String) -> Problem {
+        let advice = if message.contains(';') { ", or" } else { ";" };
+        let message = match code {
+            Code::UpstreamLimit | Code::UpstreamDefect => {
+                format!("Hybridizer's runtime {message}{advice} use the OpenHybridizer runtime")
+            }
+            _ => message,
+        };
+        Problem { code, message: message.into() }
+    }
+
     pub fn at(self, span: Span) -> Diagnostic {
         Diagnostic { problem: self, span: Some(span), notes: Vec::new() }
     }
@@ -103,7 +115,11 @@ impl Diagnostics {
     }
 
     pub fn has_errors(&self) -> bool {
-        self.list.iter().any(Diagnostic::is_error)
+        self.errors() > 0
+    }
+
+    pub fn errors(&self) -> usize {
+        self.list.iter().filter(|diagnostic| diagnostic.is_error()).count()
     }
 
     /// In the order of the source.

@@ -9,6 +9,7 @@ mod fold;
 mod graph;
 mod managed;
 mod module;
+mod native_format;
 mod op;
 mod print;
 mod text;

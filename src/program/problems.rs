@@ -2,7 +2,7 @@
 
 use super::{EntryPoint, Program, crossing, dispatch, reachable};
 use crate::diag::{Code, Diagnostics, Problem, Result};
-use crate::ir::{Builder, Fault, FuncId, Function, Loc, Message, Module, Op, Part, Value};
+use crate::ir::{Builder, Fault, FuncId, Function, Host, Loc, Message, Module, Op, Part, Value};
 use crate::opt::{self, World};
 use crate::types::{Category, Ty, Types};
 use crate::{problem, refuse};
@@ -80,6 +80,9 @@ fn check(module: &Module, func: &Function, inst: Value) -> Result<()> {
                     types.display(ty)
                 );
             }
+            if module.options.host == Host::Upstream {
+                message.native_format(types, false)?;
+            }
         }
         _ => {}
     }
@@ -105,6 +108,15 @@ fn check_value(module: &Module, func: &Function, value: Value) -> Result<()> {
             refuse!(
                 StaticState,
                 "this needs '{}', which is state of the .NET runtime; do it on the host and pass the result",
+                types.display_field(field)
+            )
+        }
+        Op::Static(field)
+            if module.options.host == Host::Upstream && types.attribute(field.def, "HybridConstant").is_none() =>
+        {
+            refuse!(
+                UpstreamLimit,
+                "never sends static fields, and '{}' is not known to be constant; pass it as a parameter",
                 types.display_field(field)
             )
         }

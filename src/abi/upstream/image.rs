@@ -3,12 +3,12 @@
 //! It makes a list of fields and padding, and writes them with a cursor that jumps to a multiple of 8 before a pointer or
 //! an 8-byte number, and after a struct. The padding does not account for the jumps, so neither does [`Images::size`].
 
-use super::Leaf;
+use super::{Leaf, Survey};
 use crate::diag::Result;
 use crate::metadata::{Primitive, Sig};
 use crate::types::{Category, Def, FieldRef, RUNTIME, Ty, TyKind, Types, authors_name};
 use crate::{problem, refuse};
-use rustc_hash::FxHashMap;
+use indexmap::IndexMap;
 use std::cell::RefCell;
 
 const HEADER_BYTES: u32 = 8;
@@ -21,6 +21,7 @@ enum Item {
 
 pub struct Images<'a> {
     types: &'a Types<'a>,
+    survey: &'a Survey,
     hybrid_arrays: bool,
     /// Sorts names as ICU does; `None` sorts them by ordinal.
     collator: Option<RefCell<feruca::Collator>>,
@@ -29,16 +30,16 @@ pub struct Images<'a> {
 #[derive(Default)]
 pub struct Image {
     /// With our offsets counted from the start of each field.
-    pub fields: FxHashMap<FieldRef, Result<Vec<Leaf>>>,
+    pub fields: IndexMap<FieldRef, Result<Vec<Leaf>>>,
     /// Of the last field whose place is known.
     pub end: u32,
 }
 
 impl<'a> Images<'a> {
     /// For a host that sorts with ICU, and for one in invariant mode.
-    pub fn both(types: &'a Types<'a>, hybrid_arrays: bool) -> [Images<'a>; 2] {
+    pub fn both(types: &'a Types<'a>, survey: &'a Survey, hybrid_arrays: bool) -> [Images<'a>; 2] {
         let icu = feruca::Collator::new(feruca::Tailoring::default(), false, true);
-        [Some(RefCell::new(icu)), None].map(|collator| Images { types, hybrid_arrays, collator })
+        [Some(RefCell::new(icu)), None].map(|collator| Images { types, survey, hybrid_arrays, collator })
     }
 
     pub fn class(&self, class: Ty) -> Result<Image> {
@@ -139,9 +140,9 @@ impl<'a> Images<'a> {
                 );
             }
             for (field, ty) in self.fields(declared)? {
-                // What an ignored field holds is the author's business, as long as it is no address.
+                let is_used = self.types.locate(field)?.is_some_and(|place| self.survey.fields.contains_key(&place));
                 match self.is_ignored(field) {
-                    true if self.types.holds_references(ty)? => return Err(self.ignored(field)),
+                    true if is_used => return Err(self.ignored(field)),
                     true => {}
                     false => _ = self.whole(ty, Vec::new())?,
                 }

@@ -15,8 +15,8 @@ mod tables;
 
 use super::Wrapper;
 use crate::cxx::Unit;
-use crate::diag::{Code, Diagnostics, Problem};
-use crate::ir::{Loc, Op};
+use crate::diag::Diagnostics;
+use crate::ir::Op;
 use crate::lower::Lowered;
 use crate::metadata::Loader;
 use crate::problem;
@@ -78,7 +78,7 @@ pub fn exports(sources: &Sources, unit: &mut Unit, hybrid_arrays: bool, diagnost
     let mut builder = Entries {
         program,
         survey,
-        tables: Tables::new(types, world, &fields, hybrid_arrays),
+        tables: Tables::new(types, world, survey, &fields, hybrid_arrays),
         hybrid_arrays,
         structs: Default::default(),
         symbols: Default::default(),
@@ -93,7 +93,7 @@ pub fn exports(sources: &Sources, unit: &mut Unit, hybrid_arrays: bool, diagnost
     }
     let describe = |(kernel, wrapper)| Some((kernel, builder.describe(unit, kernel, wrapper)?));
     let mut entries: Vec<_> = lowered.kernels.iter().zip(wrappers).filter_map(describe).collect();
-    let classes = builder.tables.class_rows(unit, &|field| survey.fields.get(&field).copied().unwrap_or(Loc::NONE));
+    let classes = builder.tables.class_rows(unit);
     let lost_lengths = aggregation::lost_lengths(types, survey, &builder.tables.bare_arrays);
     let has_dimensions = builder.tables.arrays.keys().any(|&ty| matches!(types.as_array(ty), Some((_, 2..))));
     if !hybrid_arrays && (has_dimensions || !lost_lengths.is_empty()) {
@@ -115,9 +115,9 @@ pub fn exports(sources: &Sources, unit: &mut Unit, hybrid_arrays: bool, diagnost
         (problem!(FieldOrder, "Hybridizer's runtime sorts the fields of '{name}' differently if the application sets InvariantGlobalization; put its runtimeconfig.json beside this assembly, or give the fields names in one case"), loc)
     });
     for (problem, loc) in tables.problems.into_iter().chain(unsure) {
-        diagnostics.push(module.locate(limit(problem), &[loc]));
+        diagnostics.push(module.locate(problem, &[loc]));
     }
-    let sites: Vec<_> = lowered.sites.iter().map(|site| sites::row(module, site, diagnostics)).collect();
+    let sites: Vec<_> = lowered.sites.iter().map(|site| sites::row(module, site)).collect();
     let (symbol_data, symbols) = symbols.into_values().map(|symbol| (symbol.data, symbol.row)).unzip();
     let table = |ty, name, rows| Table { ty, name, rows };
     Exports {
@@ -125,7 +125,11 @@ pub fn exports(sources: &Sources, unit: &mut Unit, hybrid_arrays: bool, diagnost
         format: if sites.is_empty() { "nullptr" } else { "hyb::upstream_format" },
         tables: vec![
             table("const up::part", "parts", tables.parts),
-            table("const up::array_type", "arrays", tables.arrays.into_values().collect()),
+            table(
+                "const up::array_type",
+                "arrays",
+                tables.arrays.into_values().map(|row| row.unwrap_or("{},".into())).collect(),
+            ),
             table("const up::class_type", "classes", classes),
             table("const up::method_type", "methods", methods),
             table("up::symbol_type", "symbols", symbols),
@@ -142,16 +146,6 @@ pub fn exports(sources: &Sources, unit: &mut Unit, hybrid_arrays: bool, diagnost
         structs: structs.into_values().collect(),
         entries: entries.into_iter().map(|(_, entry)| entry).collect(),
     }
-}
-
-/// Completes a message that starts with what the runtime does.
-fn limit(problem: Problem) -> Problem {
-    if !matches!(problem.code, Code::UpstreamLimit | Code::UpstreamDefect) {
-        return problem;
-    }
-    let advice = if problem.message.contains(';') { ", or" } else { ";" };
-    let message = format!("Hybridizer's runtime {}{advice} use the OpenHybridizer runtime", problem.message);
-    Problem { message: message.into(), ..problem }
 }
 
 /// How the application sorts names, as an `up::sorting`; `None` if there is only a library to go by.

@@ -28,6 +28,10 @@ impl Survey {
         survey
     }
 
+    pub fn place_of(&self, field: Field) -> Loc {
+        self.fields.get(&field).copied().unwrap_or(Loc::NONE)
+    }
+
     fn visit(&mut self, module: &Module, func: &Function) -> Vec<Ty> {
         let (users, mut measured) = (Users::new(module, func), Vec::new());
         for inst in func.insts() {
@@ -37,6 +41,9 @@ impl Survey {
                 Op::FieldAddress(field) => _ = self.fields.entry(field).or_insert(data.loc),
                 Op::Extract(1..) if module.types.as_array(func[data.args[0]].ty).is_some() => {
                     measured.extend((!only_checks(func, &users, inst)).then_some(func[data.args[0]].ty))
+                }
+                Op::Extract(index) => {
+                    _ = self.fields.entry(Field { owner: func[data.args[0]].ty, index }).or_insert(data.loc)
                 }
                 _ => {}
             }

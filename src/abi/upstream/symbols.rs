@@ -18,10 +18,16 @@ pub fn describe(program: &Program, found: Static, index: usize) -> Result<Symbol
     let (module, types, field) = (program.module, program.module.types, found.field);
     let (declared, name) = (types.field_type(field)?, types.display_field(field));
     let (element, rank) = types.as_array(declared).unwrap_or((declared, 0));
-    if !program.is_symbol(field) || found.by_ref || rank > 1 || types.holds_references(element)? {
+    if !program.is_symbol(field) {
         refuse!(
             UpstreamLimit,
-            "never sends static fields, and '{name}' is not known to be constant; pass it as a parameter"
+            "never sends static fields, and '{name}' may change; set it with Marshaller.CopyToSymbol"
+        );
+    }
+    if found.by_ref || rank > 1 || types.holds_references(element)? {
+        refuse!(
+            UpstreamLimit,
+            "can set only numbers, plain structs and rows of them that kernels do not assign, unlike '{name}'; pass it as a parameter"
         );
     }
     let attribute = types.attribute(field.def, "HybridConstant").unwrap_or_default();

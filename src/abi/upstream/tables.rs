@@ -2,15 +2,16 @@
 
 use super::image::Images;
 use super::interop::{self, Form};
-use super::{Leaf, names};
+use super::{Leaf, Survey, names};
 use crate::cxx::{Unit, comment, escape};
 use crate::diag::{Problem, Result};
 use crate::ir::{Loc, Op};
+use crate::metadata::Primitive;
 use crate::program::ClosedWorld;
 use crate::types::{Field, FieldRef, Flavor, Ty, Types};
 use crate::{problem, refuse};
 use indexmap::{IndexMap, IndexSet};
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Position {
@@ -56,6 +57,7 @@ struct Class {
 pub struct Tables<'a> {
     types: &'a Types<'a>,
     world: &'a ClosedWorld,
+    survey: &'a Survey,
     hybrid_arrays: bool,
     images: [Images<'a>; 2],
     /// In the order of their ids.
@@ -64,11 +66,11 @@ pub struct Tables<'a> {
     pub fields: &'a IndexSet<Field>,
     pub parts: Vec<String>,
     /// The row of each declared array type.
-    pub arrays: IndexMap<Ty, String>,
+    pub arrays: IndexMap<Ty, Result<String>>,
     /// The arrays that are sent without a length, each with a use.
     pub bare_arrays: Vec<(Ty, Loc)>,
-    /// The classes that a parameter or a field names. Others may never be passed.
-    named: FxHashSet<Ty>,
+    /// The classes that parameters name, then those that fields do. Any other class may never be passed.
+    named: Vec<Ty>,
     /// The place that is being described.
     pub loc: Loc,
     pub problems: Vec<(Problem, Loc)>,
@@ -77,7 +79,13 @@ pub struct Tables<'a> {
 }
 
 impl<'a> Tables<'a> {
-    pub fn new(types: &'a Types, world: &'a ClosedWorld, fields: &'a IndexSet<Field>, hybrid_arrays: bool) -> Self {
+    pub fn new(
+        types: &'a Types,
+        world: &'a ClosedWorld,
+        survey: &'a Survey,
+        fields: &'a IndexSet<Field>,
+        hybrid_arrays: bool,
+    ) -> Self {
         let mut ids = FxHashSet::default();
         let sent = world.host_classes.iter().filter(|&&ty| types.is_reference(ty) && ty != types.string);
         let mut classes: Vec<_> = sent
@@ -86,10 +94,11 @@ impl<'a> Tables<'a> {
             .collect();
         classes.sort_by_key(|class| class.id);
         let (parts, arrays, bare_arrays, named, loc, problems, sorted) = Default::default();
-        let images = Images::both(types, hybrid_arrays);
+        let images = Images::both(types, survey, hybrid_arrays);
         Tables {
             types,
             world,
+            survey,
             hybrid_arrays,
             images,
             classes,
@@ -168,20 +177,20 @@ impl<'a> Tables<'a> {
     fn only_class(&mut self, declared: Ty) -> Result<i64> {
         let types = self.types;
         self.images[0].check_ordinary(declared)?;
-        self.named.insert(declared);
+        self.named.push(declared);
         let fits = |&&class: &&Ty| types.is_assignable(class, declared) == Ok(true);
         let index = self.classes.iter().position(|class| class.ty == declared);
         Ok(index.filter(|_| self.world.host_classes.iter().filter(fits).count() == 1).map_or(-1, |index| index as i64))
     }
 
     fn array(&mut self, declared: Ty) -> Result<i64> {
-        if let Some(index) = self.arrays.get_index_of(&declared) {
-            return Ok(index as i64);
+        if !self.arrays.contains_key(&declared) {
+            // An element can lead back to its own array type.
+            self.arrays.insert(declared, Ok(String::new()));
+            self.arrays[&declared] = self.array_row(declared);
         }
-        // An element can lead back to its own array type.
-        let index = self.arrays.insert_full(declared, String::new()).0;
-        self.arrays[index] = self.array_row(declared)?;
-        Ok(index as i64)
+        let (index, _, row) = self.arrays.get_full(&declared).expect("it was inserted");
+        row.clone().map(|_| index as i64)
     }
 
     fn array_row(&mut self, declared: Ty) -> Result<String> {
@@ -203,9 +212,9 @@ impl<'a> Tables<'a> {
             }
             let copied = if types.flavor == Flavor::Cuda { self.images[0].size(element).ok() } else { Some(stride) };
             if copied != Some(stride) {
-                let count = copied.map_or("a wrong number of".into(), |bytes| bytes.to_string());
+                let count = copied.map_or("something else".into(), |bytes| bytes.to_string());
                 self.warn(format!(
-                    "copies {count} bytes for each element of a '{name}', which has {stride}, and so corrupts memory"
+                    "takes the size of each element of a '{name}' for {count}, not {stride}, and so corrupts memory"
                 ));
             }
             (self.shape(Vec::new(), stride, [stride; 2]), copied.unwrap_or(stride))
@@ -213,21 +222,30 @@ impl<'a> Tables<'a> {
         Ok(format!("{{{shape}, {rank}, {copied}}},  // {}", comment(&name)))
     }
 
-    /// The `class_type` rows. A class that cannot be used keeps its row, under a name that the runtime never asks for.
-    pub fn class_rows(&mut self, unit: &Unit, uses: &dyn Fn(Field) -> Loc) -> Vec<String> {
+    /// The `class_type` rows. A class that cannot be used is an error only if a parameter leads to it by name.
+    pub fn class_rows(&mut self, unit: &Unit) -> Vec<String> {
         let (types, mut rows, mut refused) = (self.types, Vec::new(), Vec::new());
+        let (mut certain, mut leads_to) = (IndexSet::<Ty>::from_iter(self.named.drain(..)), FxHashMap::default());
         for index in 0..self.classes.len() {
             let ty = self.classes[index].ty;
-            let shape = self.class_shape(ty, uses).map_err(|problem| refused.push((ty, problem, self.loc)));
+            let rest = self.class_shape(ty).map(|shape| format!("nullptr, {shape}")).unwrap_or_else(|problem| {
+                refused.push((ty, problem.clone(), self.loc));
+                format!(r#""a {} cannot be used: {}", {{}}"#, escape(&types.display(ty)), escape(&problem.message))
+            });
             let Class { name, id, .. } = &self.classes[index];
-            let (name, shape) = shape.map_or_else(|()| (String::new(), "{}".into()), |shape| (escape(name), shape));
-            rows.push(format!(r#"{{"{name}", {id}, {}, {shape}}},"#, unit.id_number(&Op::TypeId(ty))));
+            rows.push(format!(r#"{{"{}", {id}, {}, {rest}}},"#, escape(name), unit.id_number(&Op::TypeId(ty))));
+            leads_to.insert(ty, std::mem::take(&mut self.named));
+        }
+        let mut next = 0;
+        while let Some(class) = certain.get_index(next) {
+            certain.extend(leads_to.remove(class).unwrap_or_default());
+            next += 1;
         }
         for (ty, problem, loc) in refused {
-            if self.named.contains(&ty) {
+            if certain.contains(&ty) {
                 self.problems.push((problem, loc));
-            } else if !types.is_library(ty) {
-                let (name, why) = (types.display(ty), super::limit(problem).message);
+            } else if !types.is_library(ty) && !types.is_generated(ty) {
+                let (name, why) = (types.display(ty), problem.message);
                 self.problems
                     .push((problem!(RefusedClass, "a launch will fail if it is passed a '{name}': {why}"), loc));
             }
@@ -235,7 +253,7 @@ impl<'a> Tables<'a> {
         rows
     }
 
-    fn class_shape(&mut self, class: Ty, uses: &dyn Fn(Field) -> Loc) -> Result<String> {
+    fn class_shape(&mut self, class: Ty) -> Result<String> {
         let (types, mut parts) = (self.types, Vec::new());
         let owners = types.lineage(class)?;
         let declared_in = |&owner: &Ty| {
@@ -246,16 +264,27 @@ impl<'a> Tables<'a> {
             owners.iter().flat_map(declared_in).filter_map(|field| self.fields.get_full(&field)).collect();
         let our_bytes = types.size(types.image(class));
         let Some(&(_, &first)) = used.first() else { return Ok(self.shape(parts, our_bytes, [8; 2])) };
-        self.loc = uses(first);
+        self.loc = self.survey.place_of(first);
         self.images[0].check_ordinary(class)?;
         let [mut icu, mut ordinal] = [self.images[0].class(class)?, self.images[1].class(class)?];
+        let is_unsendable = |leaf: &&Leaf| match types.underlying(leaf.declared).primitive() {
+            Some(Primitive::Char | Primitive::U16 | Primitive::I8 | Primitive::NUInt) => true,
+            Some(Primitive::U8 | Primitive::I16) => leaf.declared.primitive().is_none(),
+            _ => false,
+        };
+        if let Some(leaf) = icu.fields.values().flatten().flatten().find(is_unsendable) {
+            let (class, field) = (types.display(class), types.display(leaf.declared));
+            self.warn(format!(
+                "throws when it sends a '{class}', which has a field that is a '{field}'; make that an int"
+            ));
+        }
         for (number, &field) in used {
             let layout = types.field(field);
             let (Some(def), Some(owner)) = (layout.def, types.imaged(field.owner)) else { continue };
             let declared = FieldRef { def, owner };
-            self.loc = uses(field);
+            self.loc = self.survey.place_of(field);
             let [first, second] =
-                [&mut icu, &mut ordinal].map(|image| image.fields.remove(&declared).unwrap_or(Ok(Vec::new())));
+                [&mut icu, &mut ordinal].map(|image| image.fields.swap_remove(&declared).unwrap_or(Ok(Vec::new())));
             let own = self.parts_of([first?, second?], Position::Field)?;
             if own.iter().any(|part| part.theirs[0] != part.theirs[1])
                 && self.sorted.last().is_none_or(|last| last.0 != class)
@@ -268,17 +297,23 @@ impl<'a> Tables<'a> {
         Ok(self.shape(parts, our_bytes, [icu.end, ordinal.end]))
     }
 
-    /// The `method_type` rows. Instances of one generic method share a key, so none of them can be passed.
+    /// The `method_type` rows.
     pub fn method_rows(&self, unit: &Unit) -> Vec<String> {
-        let (mut keys, mut ids) = (IndexMap::<_, Vec<_>>::new(), FxHashSet::default());
-        for &method in &self.world.host_methods {
-            keys.entry(names::delegate_key(self.types, method)).or_default().push(method);
+        let (mut keys, mut ids) = (IndexMap::new(), FxHashSet::default());
+        let usable =
+            self.world.host_methods.iter().map(|&method| (method, Ok(unit.id_number(&Op::MethodId(method, false)))));
+        for (method, outcome) in
+            usable.chain(self.world.refused_methods.iter().map(|(&method, why)| (method, Err(&**why))))
+        {
+            let shared = Err("Hybridizer's runtime cannot tell the instances of a generic method apart");
+            keys.entry(names::delegate_key(self.types, method)).and_modify(|known| *known = shared).or_insert(outcome);
         }
-        let row = |(key, methods): (String, Vec<_>)| {
-            let ([method], id) = (methods.try_into().ok()?, names::id(&key, &mut ids));
-            Some((id, format!(r#"{{"{key}", {id}, {}}},"#, unit.id_number(&Op::MethodId(method, false)))))
+        let row = |(key, outcome): (String, std::result::Result<usize, &str>)| {
+            let rest = outcome.map_or_else(|why| format!(r#"0, "{}""#, escape(why)), |ours| format!("{ours}, nullptr"));
+            let id = names::id(&key, &mut ids);
+            (id, format!(r#"{{"{key}", {id}, {rest}}},"#))
         };
-        let mut rows: Vec<_> = keys.into_iter().filter_map(row).collect();
+        let mut rows: Vec<_> = keys.into_iter().map(row).collect();
         rows.sort();
         rows.into_iter().map(|(_, row)| row).collect()
     }
