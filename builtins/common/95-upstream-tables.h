@@ -36,7 +36,7 @@ struct shape {
 };
 struct array_type {
     shape element;  // with no parts, the kernel uses the elements where they are
-    int rank, copied_bytes;
+    int rank;
 };
 struct class_type {
     const char* name;

@@ -139,7 +139,6 @@ class importer {
             long long bytes = type.rank == 1 ? memory.extent(theirs) : -1;
             if (bytes < 0 && (element.parts || type.rank > 1 || kernel.needs & reads_lengths))
                 throw std::runtime_error("the kernel needs an array's length, which this IntPtr does not have");
-            if (kernel.needs & reads_lengths && type.copied_bytes > stride) stride = type.copied_bytes;
             count = bytes < 0 ? INT_MAX : limited(bytes / stride, 0, INT_MAX);
             put(to + 8, (int)count);
         }

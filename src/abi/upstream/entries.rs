@@ -202,6 +202,7 @@ impl Entries<'_> {
                 "throws when it copies '{name}' back in a program with hybrid arrays; use a ResidentArrayGeneric<T>"
             ));
         }
+        self.tables.reads_back |= has_image && (is_out || !is_in);
         if usage.links && has_image && !is_resident {
             let problem =
                 problem!(UpstreamDefect, "does not copy back the references that this kernel may store into '{name}'");

@@ -6,7 +6,7 @@
 use super::{Leaf, Survey};
 use crate::diag::Result;
 use crate::metadata::{Primitive, Sig};
-use crate::types::{Category, Def, FieldRef, RUNTIME, Ty, TyKind, Types, authors_name};
+use crate::types::{Category, Def, FieldRef, Flavor, RUNTIME, Ty, TyKind, Types, authors_name};
 use crate::{problem, refuse};
 use indexmap::IndexMap;
 use std::cell::RefCell;
@@ -33,6 +33,8 @@ pub struct Image {
     pub fields: IndexMap<FieldRef, Result<Vec<Leaf>>>,
     /// Of the last field whose place is known.
     pub end: u32,
+    /// Whether the runtime's reader does not follow its own writer.
+    pub is_misread: bool,
 }
 
 impl<'a> Images<'a> {
@@ -44,15 +46,19 @@ impl<'a> Images<'a> {
 
     pub fn class(&self, class: Ty) -> Result<Image> {
         let (mut image, mut cursor, mut lost) = (Image::default(), HEADER_BYTES, None);
+        let mut size = Some(HEADER_BYTES);
         for &owner in self.types.lineage(class)?.iter().rev() {
             for (field, _) in self.fields(owner)?.into_iter().filter(|&(field, _)| self.is_ignored(field)) {
                 image.fields.insert(field, Err(self.ignored(field)));
             }
             for item in self.grouped(owner)? {
+                size = size.zip(self.counted_size(&item).ok()).map(|(size, more)| size + more);
                 let Item::Field(field, declared) = item else {
                     cursor += self.item_size(&item)?;
                     continue;
                 };
+                image.is_misread |= cursor % 8 != 0
+                    && self.types.underlying(declared).primitive().is_some_and(|number| number.size() == 8);
                 let mut leaves = Vec::new();
                 lost = lost.or_else(|| self.write(declared, 0, &mut cursor, &mut leaves).err());
                 let ends = leaves.iter().map(|leaf| leaf.theirs + leaf.bytes).filter(|_| lost.is_none());
@@ -60,6 +66,8 @@ impl<'a> Images<'a> {
                 image.fields.insert(field, lost.clone().map_or_else(|| self.whole(declared, leaves), Err));
             }
         }
+        image.is_misread |= self.types.flavor == Flavor::Cuda && size.is_some_and(|size| cursor < size);
+        image.is_misread &= lost.is_none();
         Ok(image)
     }
 
@@ -84,16 +92,16 @@ impl<'a> Images<'a> {
             (_, Some(Category::Delegate)) => DELEGATE_BYTES,
             _ if types.is_aligned_storage(declared) => 8,
             (_, Some(Category::Struct)) => {
-                let size = |item: &Item| match *item {
-                    Item::Field(field, _) if self.is_type_parameter(field) => {
-                        Ok(self.item_size(item)?.next_multiple_of(8))
-                    }
-                    _ => self.item_size(item),
-                };
-                self.struct_items(declared)?.iter().map(size).sum::<Result<_>>()?
+                self.struct_items(declared)?.iter().map(|item| self.counted_size(item)).sum::<Result<_>>()?
             }
             _ => 8,
         })
+    }
+
+    /// A type parameter's field counts for more than is written.
+    fn counted_size(&self, item: &Item) -> Result<u32> {
+        let is_rounded = matches!(*item, Item::Field(field, _) if self.is_type_parameter(field));
+        Ok(self.item_size(item)?.next_multiple_of(if is_rounded { 8 } else { 1 }))
     }
 
     fn item_size(&self, item: &Item) -> Result<u32> {

@@ -3,10 +3,10 @@
 //! Kernels are the same for both runtimes. Each export here rewrites that runtime's arguments and objects into our
 //! layouts, following tables, and then calls the kernel's ordinary wrapper.
 
-mod aggregation;
 mod entries;
 mod image;
 mod interop;
+mod lengths;
 mod names;
 mod sites;
 mod survey;
@@ -21,7 +21,7 @@ use crate::lower::Lowered;
 use crate::metadata::Loader;
 use crate::problem;
 use crate::program::{ClosedWorld, Program};
-use crate::types::Ty;
+use crate::types::{Flavor, Ty};
 use entries::{Entries, Entry};
 use indexmap::IndexSet;
 use serde::Serialize;
@@ -68,8 +68,6 @@ pub struct Sources<'a> {
     pub wrappers: &'a [Wrapper],
 }
 
-/// Only hybrid arrays have dimensions, or lengths that survive aggregation, so a program that needs either gets them
-/// unasked.
 pub fn exports(sources: &Sources, unit: &mut Unit, hybrid_arrays: bool, diagnostics: &mut Diagnostics) -> Exports {
     let &Sources { program, world, lowered, survey, wrappers } = sources;
     let (module, types) = (program.module, program.module.types);
@@ -94,12 +92,11 @@ pub fn exports(sources: &Sources, unit: &mut Unit, hybrid_arrays: bool, diagnost
     let describe = |(kernel, wrapper)| Some((kernel, builder.describe(unit, kernel, wrapper)?));
     let mut entries: Vec<_> = lowered.kernels.iter().zip(wrappers).filter_map(describe).collect();
     let classes = builder.tables.class_rows(unit);
-    let lost_lengths = aggregation::lost_lengths(types, survey, &builder.tables.bare_arrays);
-    let has_dimensions = builder.tables.arrays.keys().any(|&ty| matches!(types.as_array(ty), Some((_, 2..))));
-    if !hybrid_arrays && (has_dimensions || !lost_lengths.is_empty()) {
+    if !hybrid_arrays && lengths::need_descriptors(types, survey, &builder.tables) {
         return exports(sources, unit, true, diagnostics);
     }
-    for (ty, loc) in lost_lengths {
+    let hidden = lengths::hidden_by_aggregation(types, survey, &builder.tables);
+    for (ty, loc) in hidden.into_iter().filter(|_| types.flavor == Flavor::Cuda) {
         let name = types.display(ty);
         builder.tables.loc = loc;
         builder.tables.warn(format!(

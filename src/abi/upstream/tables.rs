@@ -69,8 +69,12 @@ pub struct Tables<'a> {
     pub arrays: IndexMap<Ty, Result<String>>,
     /// The arrays that are sent without a length, each with a use.
     pub bare_arrays: Vec<(Ty, Loc)>,
+    /// Those of which the runtime copies a wrong number of bytes to a GPU.
+    pub missized: Vec<Ty>,
     /// The classes that parameters name, then those that fields do. Any other class may never be passed.
     named: Vec<Ty>,
+    /// Whether some parameter's objects are copied back.
+    pub reads_back: bool,
     /// The place that is being described.
     pub loc: Loc,
     pub problems: Vec<(Problem, Loc)>,
@@ -93,7 +97,7 @@ impl<'a> Tables<'a> {
             .map(|(ty, name)| Class { ty, id: names::id(&name, &mut ids), name })
             .collect();
         classes.sort_by_key(|class| class.id);
-        let (parts, arrays, bare_arrays, named, loc, problems, sorted) = Default::default();
+        let (parts, arrays, bare_arrays, missized, named, reads_back, loc, problems, sorted) = Default::default();
         let images = Images::both(types, survey, hybrid_arrays);
         Tables {
             types,
@@ -106,7 +110,9 @@ impl<'a> Tables<'a> {
             parts,
             arrays,
             bare_arrays,
+            missized,
             named,
+            reads_back,
             loc,
             problems,
             sorted,
@@ -197,12 +203,12 @@ impl<'a> Tables<'a> {
         let (types, name) = (self.types, self.types.display(declared));
         let (element, rank) = types.as_array(declared).expect("an array type");
         let stride = types.layout(types.repr(element))?.size;
-        let (shape, copied) = if types.holds_references(element)? {
+        let shape = if types.holds_references(element)? {
             let [icu, ordinal] = [self.images[0].element(element)?, self.images[1].element(element)?];
             let position = if types.is_reference(element) { Position::Element } else { Position::Field };
             let parts = self.parts_of([icu.0, ordinal.0], position)?;
             let parts = parts.into_iter().map(|part| part.within(0, 0, &format!("an element of a {name}"))).collect();
-            (self.shape(parts, stride, [icu.1, ordinal.1]), 0)
+            self.shape(parts, stride, [icu.1, ordinal.1])
         } else {
             if !interop::place(types, element, Form::Managed)?.is_ours {
                 refuse!(
@@ -210,16 +216,20 @@ impl<'a> Tables<'a> {
                     "sends a '{name}' as .NET lays it out, where a vector field lacks the alignment that CUDA needs; put such fields first, and pad the struct to a multiple of their size"
                 );
             }
-            let copied = if types.flavor == Flavor::Cuda { self.images[0].size(element).ok() } else { Some(stride) };
-            if copied != Some(stride) {
-                let count = copied.map_or("something else".into(), |bytes| bytes.to_string());
-                self.warn(format!(
-                    "takes the size of each element of a '{name}' for {count}, not {stride}, and so corrupts memory"
-                ));
+            let copied = self.images[0].size(element).ok();
+            self.missized.extend((copied != Some(stride)).then_some(declared));
+            match copied {
+                _ if types.flavor != Flavor::Cuda || copied == Some(stride) => {}
+                Some(bytes) => self.warn(format!(
+                    "takes the size of each element of a '{name}' for {bytes}, not {stride}, and so corrupts memory"
+                )),
+                None => {
+                    self.warn(format!("may get the size of each element of a '{name}' wrong, and so corrupt memory"))
+                }
             }
-            (self.shape(Vec::new(), stride, [stride; 2]), copied.unwrap_or(stride))
+            self.shape(Vec::new(), stride, [stride; 2])
         };
-        Ok(format!("{{{shape}, {rank}, {copied}}},  // {}", comment(&name)))
+        Ok(format!("{{{shape}, {rank}}},  // {}", comment(&name)))
     }
 
     /// The `class_type` rows. A class that cannot be used is an error only if a parameter leads to it by name.
@@ -277,6 +287,10 @@ impl<'a> Tables<'a> {
             self.warn(format!(
                 "throws when it sends a '{class}', which has a field that is a '{field}'; make that an int"
             ));
+        }
+        if icu.is_misread && self.reads_back {
+            let class = types.display(class);
+            self.warn(format!("throws when it reads a '{class}' back, because of a field whose size is no multiple of 8; mark the parameter [In]"));
         }
         for (number, &field) in used {
             let layout = types.field(field);
