@@ -9,11 +9,15 @@ namespace Hybridizer.Runtime.CUDAImports;
 public sealed partial class HybRunner
 {
     readonly Satellite satellite;
+    /// <summary>Whether a library's satellite is used for what this one lacks, because the caller named none.</summary>
+    readonly bool searches;
+    Satellite[]? libraries;
     int stackBytes, logBytes = 8 << 20;
     long arenaBytes = 256L << 20;
 
-    HybRunner(string path, HybridizerFlavor? wanted)
+    HybRunner(string path, HybridizerFlavor? wanted, bool searches)
     {
+        this.searches = searches;
         satellite = Satellite.Load(path);
         if (wanted != null && wanted != Flavor)
             throw new ArgumentException($"'{path}' is a satellite of the {Flavor} flavor, not of the {wanted} flavor.");
@@ -38,10 +42,10 @@ public sealed partial class HybRunner
     /// Loads the satellite that HYBRIDIZER_SATELLITE names, or else the one beside the application: CUDA if there is
     /// a GPU, and otherwise OMP.
     /// </summary>
-    public static HybRunner Auto() => new(SatelliteSearch.Auto(), null);
+    public static HybRunner Auto() => new(SatelliteSearch.Auto(), null, searches: true);
 
     static HybRunner Open(string? name, HybridizerFlavor flavor) =>
-        new(name == null ? SatelliteSearch.Default(flavor) : SatelliteSearch.Named(name), flavor);
+        new(name == null ? SatelliteSearch.Default(flavor) : SatelliteSearch.Named(name), flavor, name == null);
 
     /// <summary>Frees the idle device and host memory that is kept for later calls.</summary>
     public static void ReleasePooledMemory()
@@ -91,14 +95,35 @@ public sealed partial class HybRunner
         if (!RuntimeFeature.IsDynamicCodeSupported)
             throw new PlatformNotSupportedException("Calling kernels needs the JIT. Set PublishAot to false.");
         return o is Type type
-            ? new KernelProxy(this, null, satellite.EntryPointsOf(type, hasInstance: false))
-            : new KernelProxy(this, o, satellite.EntryPointsOf(o.GetType(), hasInstance: true));
+            ? new KernelProxy(this, null, EntryPointsOf(type, hasInstance: false))
+            : new KernelProxy(this, o, EntryPointsOf(o.GetType(), hasInstance: true));
+    }
+
+    EntryPoints EntryPointsOf(Type type, bool hasInstance)
+    {
+        EntryPoints found = satellite.EntryPointsOf(type, hasInstance);
+        for (Type? level = type; searches && found.IsEmpty && level != null; level = level.BaseType)
+            if (SatelliteSearch.Of(level.Assembly, Flavor) is { } path)
+                found = Satellite.Load(path).EntryPointsOf(type, hasInstance);
+        return found;
+    }
+
+    internal IntPtr CollectiveOf(string name, Type item, Type? second)
+    {
+        IntPtr export = satellite.CollectiveOf(name, item, second);
+        if (export == 0 && searches)
+            foreach (Satellite library in libraries ??= [.. SatelliteSearch.OfLibraries(Flavor).Select(Satellite.Load)])
+                if ((export = library.CollectiveOf(name, item, second)) != 0) break;
+        return export != 0 ? export : throw new MissingMethodException(
+            $"{name}<{item}{(second == null ? "" : $", {second}")}> is not in the satellite '{satellite.Path}'." +
+            " Call it with these types in an assembly that is given to hybridizer, and not only through reflection" +
+            " or dynamic.");
     }
 
     /// <summary>How many blocks of an entry point fit on one multiprocessor at once.</summary>
     public int MaxBlocksPerSM(MethodInfo method, int threadsPerBlock, int shared = 0)
     {
-        CompiledKernel kernel = satellite.EntryPointsOf(method.DeclaringType!, hasInstance: false).Single(method);
+        CompiledKernel kernel = EntryPointsOf(method.DeclaringType!, hasInstance: false).Single(method);
         return Call.MaxBlocksPerSM(this, kernel, threadsPerBlock, shared);
     }
 
@@ -110,8 +135,6 @@ public sealed partial class HybRunner
     /// Waits for the kernels that were queued on streams, and throws the exception of one that faulted.
     /// </summary>
     public void CheckExceptions() => GpuFor(PeekSettings())?.Synchronize();
-
-    internal Satellite Satellite => satellite;
 
     internal Gpu? GpuFor(in Settings settings) =>
         Flavor == HybridizerFlavor.CUDA ? Gpu.Get(settings.Device ?? cuda.CurrentDevice) : null;

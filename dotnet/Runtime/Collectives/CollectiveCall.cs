@@ -135,7 +135,7 @@ internal unsafe ref struct CollectiveCall
         Distinct(count.Source, inPlace ? items : results, nameof(count));
         Distinct(count.Source, inPlace ? values : resultValues, nameof(count));
         var export = (delegate* unmanaged<Launch*, Arguments*, int>)
-            runner.Satellite.CollectiveOf(name, items.ElementType, secondType);
+            runner.CollectiveOf(name, items.ElementType, secondType);
         Gpu? gpu = runner.GpuFor(settings);
         using Gpu.Scope scope = gpu?.Enter() ?? default;
         IntPtr stream = gpu == null ? 0 : settings.Stream;

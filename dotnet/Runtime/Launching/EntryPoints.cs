@@ -21,6 +21,8 @@ internal sealed class EntryPoints
             .ToLookup(kernel => kernel.method.Name);
     }
 
+    public bool IsEmpty => byName.Count == 0;
+
     public bool Has(string name) => byName.Contains(name);
 
     public CompiledKernel Single(string name) => byName[name].ToArray() switch
@@ -42,7 +44,7 @@ internal sealed class EntryPoints
 
     public MissingMethodException Missing(string name) => new(
         $"The satellite '{satellite.Path}' has no entry point {type.Name}.{name}. Mark it [EntryPoint] and rebuild." +
-        (byName.Count == 0 ? "" : $" It has: {string.Join(", ", byName.Select(group => group.Key))}."));
+        (IsEmpty ? "" : $" It has: {string.Join(", ", byName.Select(group => group.Key))}."));
 
     public DynamicMetaObject Bind(
         InvokeMemberBinder binder, Expression proxy, DynamicMetaObject[] arguments, BindingRestrictions rules)

@@ -150,7 +150,7 @@ internal sealed unsafe class Satellite
     public CompiledKernel KernelOf(KernelEntry entry, MethodInfo method) =>
         kernels.GetOrAdd(entry, _ => new CompiledKernel(this, entry, method));
 
-    /// <summary>The export of a collective, for the types of its items and of its operator or values.</summary>
+    /// <summary>The export of a collective, for the types of its items and of its operator or values, or 0.</summary>
     public IntPtr CollectiveOf(string name, Type item, Type? second) =>
         collectives.GetOrAdd((name, item, second), static (key, self) =>
             self.FindCollective(key.Item1, key.Item3 == null ? [key.Item2] : [key.Item2, key.Item3]), this);
@@ -158,11 +158,9 @@ internal sealed unsafe class Satellite
     IntPtr FindCollective(string name, Type[] arguments)
     {
         string shown = $"{name}<{string.Join<Type>(", ", arguments)}>";
-        CollectiveEntry entry = Array.Find(Manifest.Collectives, candidate => candidate.Name == name
-                && candidate.Types.Select(index => FindType(Manifest.Types[index].Name)).SequenceEqual(arguments))
-            ?? throw new MissingMethodException(
-                $"{shown} is not in the satellite '{Path}'. Call it with these types in an assembly that is given to" +
-                " hybridizer, and not only through reflection or dynamic.");
+        CollectiveEntry? entry = Array.Find(Manifest.Collectives, candidate => candidate.Name == name
+            && candidate.Types.Select(index => FindType(Manifest.Types[index].Name)).SequenceEqual(arguments));
+        if (entry == null) return 0;
         foreach (var (index, type) in entry.Types.Zip(arguments))
             if (!LayoutOf(index, type).IsPlain)
                 throw new ArgumentException($"Cannot run {shown}: the device lays out {type} differently from .NET.");

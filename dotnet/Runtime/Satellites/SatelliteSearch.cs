@@ -9,10 +9,15 @@ internal static class SatelliteSearch
 
     static string Folder => AppContext.BaseDirectory;
 
+    // A package's satellites are in a folder under runtimes/, which the host lists among those for native libraries.
+    static IEnumerable<string> Folders =>
+        (AppContext.GetData("NATIVE_DLL_SEARCH_DIRECTORIES") as string ?? "").Split(Path.PathSeparator)
+            .Where(Directory.Exists).Prepend(Folder);
+
     public static string Named(string name)
     {
         string[] places = [.. new[] { Path.GetFullPath(name, Folder), Path.GetFullPath(name) }.Distinct()];
-        return Array.Find(places, File.Exists) ?? throw new FileNotFoundException(
+        return Array.Find(places, File.Exists) ?? Find(name) ?? throw new FileNotFoundException(
             $"The satellite was not found at '{string.Join("' or '", places)}'. Build it with hybridizer and nvcc" +
             " or g++, and put it beside the application.", name);
     }
@@ -40,24 +45,39 @@ internal static class SatelliteSearch
             ? Named(declared.Name)
             : null;
 
-    static string OwnName(HybridizerFlavor flavor)
-    {
-        string application = Assembly.GetEntryAssembly()?.GetName().Name ?? AppDomain.CurrentDomain.FriendlyName;
-        return flavor == HybridizerFlavor.OMP && !OperatingSystem.IsWindows()
-            ? $"lib{application}_OMP.so"
-            : $"{application}_{flavor}.dll";
-    }
+    /// <summary>The satellite that is named after an assembly, if there is one.</summary>
+    public static string? Of(Assembly assembly, HybridizerFlavor flavor) =>
+        Find(FileName(assembly.GetName().Name, flavor));
 
-    static string? Own(HybridizerFlavor flavor) =>
-        Path.Combine(Folder, OwnName(flavor)) is var path && File.Exists(path) ? path : null;
+    /// <summary>The satellites that are named after the application's assemblies.</summary>
+    public static IEnumerable<string> OfLibraries(HybridizerFlavor flavor) =>
+        (AppContext.GetData("TRUSTED_PLATFORM_ASSEMBLIES") as string ?? "").Split(Path.PathSeparator)
+            .Select(assembly => FileName(Path.GetFileNameWithoutExtension(assembly), flavor))
+            .Intersect(Candidates(flavor).Select(Path.GetFileName)).Select(name => Find(name!)!);
+
+    static string FileName(string? assembly, HybridizerFlavor flavor) =>
+        flavor == HybridizerFlavor.OMP && !OperatingSystem.IsWindows()
+            ? $"lib{assembly}_OMP.so"
+            : $"{assembly}_{flavor}.dll";
+
+    static string OwnName(HybridizerFlavor flavor) =>
+        FileName(Assembly.GetEntryAssembly()?.GetName().Name ?? AppDomain.CurrentDomain.FriendlyName, flavor);
+
+    static string? Own(HybridizerFlavor flavor) => Find(OwnName(flavor));
+
+    static string? Find(string name) =>
+        Folders.Select(folder => Path.GetFullPath(name, folder)).FirstOrDefault(File.Exists);
 
     static string[] Candidates(HybridizerFlavor flavor) =>
-        [.. Directory.GetFiles(Folder, $"*_{flavor}.*").Where(path => Path.GetExtension(path) is ".dll" or ".so")];
+        [.. Folders.SelectMany(folder => Directory.GetFiles(folder, $"*_{flavor}.*"))
+            .Where(path => Path.GetExtension(path) is ".dll" or ".so").DistinctBy(Path.GetFileName)];
 
     static string? Other(HybridizerFlavor flavor) => Candidates(flavor) switch
     {
         [] => null,
         [var only] => only,
+        // Any library's will do, since the runner turns to the others when it needs them.
+        _ when OfLibraries(flavor).FirstOrDefault() is { } first => first,
         var several => throw new InvalidOperationException(
             $"'{Folder}' has several satellites: {string.Join(", ", several.Select(Path.GetFileName).Order())}." +
             $" Name one in HybRunner.Cuda or HybRunner.OMP, or set {Variable}."),
