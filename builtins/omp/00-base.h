@@ -14,6 +14,7 @@
 #endif
 
 #include <atomic>
+#include <cmath>  // with MSVC, only this has the overloads for float
 #include <omp.h>
 
 #define __global__

@@ -1,9 +1,15 @@
 //: hyb::stack_pool
 #if defined(_WIN32)
-#define NOMINMAX
-#define WIN32_LEAN_AND_MEAN
-#include <windows.h>
+#include <intrin.h>
 #include <vector>
+// Not from windows.h, whose thousands of macros would capture the program's own names.
+extern "C" {
+__declspec(dllimport) int __stdcall IsThreadAFiber();
+__declspec(dllimport) void* __stdcall ConvertThreadToFiber(void*);
+__declspec(dllimport) void* __stdcall CreateFiberEx(size_t, size_t, unsigned long, void(__stdcall*)(void*), void*);
+__declspec(dllimport) void __stdcall SwitchToFiber(void*);
+__declspec(dllimport) void __stdcall DeleteFiber(void*);
+}
 #else
 #include <sys/mman.h>
 #if defined(__x86_64__) && !defined(__SANITIZE_ADDRESS__) && !defined(HYB_UCONTEXT)
@@ -15,32 +21,40 @@
 
 namespace hyb {
 namespace {
-// A point of execution with its own stack. It stays on one worker, and its entry function never returns.
+// A point of execution with its own stack. It stays on one worker. Its entry function ends by switching away, and the
+// pool may then start it again; one that was left anywhere else must be dropped with reserve(0, 0).
 #if defined(_WIN32)
 struct fiber {
     void* handle;
 };
 
 inline void switch_fiber(fiber* from, fiber* to) {
-    from->handle = IsThreadAFiber() ? GetCurrentFiber() : ConvertThreadToFiber(nullptr);
+    from->handle = IsThreadAFiber() ? (void*)__readgsqword(0x20) : ConvertThreadToFiber(nullptr);  // GetCurrentFiber
     SwitchToFiber(to->handle);
 }
 
+// Making a fiber takes several system calls, so one that has ended goes round again. A pool has one entry function.
 struct stack_pool {
     std::vector<void*> handles;
     size_t bytes = 0;
     ~stack_pool() { reserve(0, 0); }
     bool reserve(size_t count, size_t each) {
-        for (void* handle : handles) if (handle) DeleteFiber(handle);
-        handles.assign(count, nullptr);
-        bytes = each;
+        if (!count || each > bytes) {
+            for (void* handle : handles)
+                if (handle) DeleteFiber(handle);
+            handles.clear();
+            bytes = each;
+        }
+        if (count > handles.size()) handles.resize(count);
         return true;
     }
+    static void __stdcall repeat(void* entry) {
+        for (;;) ((void (*)())entry)();
+    }
     bool start(fiber* f, size_t index, void (*entry)()) {
-        if (handles[index]) DeleteFiber(handles[index]);
-        auto call = [](void* function) { ((void (*)())function)(); };
-        return (f->handle = handles[index] = CreateFiberEx(0, bytes, FIBER_FLAG_FLOAT_SWITCH, call, (void*)entry)) !=
-               nullptr;
+        constexpr unsigned long keeps_float_state = 1;
+        if (!handles[index]) handles[index] = CreateFiberEx(0, bytes, keeps_float_state, repeat, (void*)entry);
+        return (f->handle = handles[index]) != nullptr;
     }
 };
 #else

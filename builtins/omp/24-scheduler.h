@@ -150,8 +150,8 @@ inline int schedule_fibers(launch* l, bool resident, void (*call)(const void*), 
     std::atomic<int> failure{0};
     enum { no_memory = 1, deadlock };
     block_state stuck;
-#pragma omp parallel if (blocks > 1)
-    {
+    // Apart from the parallel region, where MSVC takes a lambda's return for a jump out of it.
+    auto work = [&] {
         static thread_local stack_pool stacks;
         long long worker = omp_get_thread_num(), workers = omp_get_num_threads();
         std::vector<block_state> held(resident ? (blocks - worker + workers - 1) / workers : 1);
@@ -176,7 +176,10 @@ inline int schedule_fibers(launch* l, bool resident, void (*call)(const void*), 
         } else {
             for (long long index; !failure && (index = next++) < blocks; step(held[0])) start(0, index);
         }
-    }
+        if (failure) stacks.reserve(0, 0);
+    };
+#pragma omp parallel if (blocks > 1)
+    work();
     if (failure == no_memory)
         return refuse(l, "no memory for the stacks of %lld threads per block: use fewer", threads);
     return failure ? report_deadlock(l, stuck) : 0;
