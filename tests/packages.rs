@@ -3,6 +3,7 @@
 mod common;
 
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
@@ -55,6 +56,22 @@ impl User {
     }
 }
 
+fn edit(file: &Path, from: &str, to: &str) -> Result<()> {
+    let text = fs::read_to_string(file)?;
+    assert!(text.contains(from), "no '{from}' in {text}");
+    write(file, &text.replace(from, to))
+}
+
+/// Whether a fat binary in the library has an entry of kind 1. The text itself is compressed.
+fn has_ptx(library: &[u8]) -> bool {
+    let number = |at: usize, bytes: usize| library[at..][..bytes].iter().rfold(0, |n, &byte| n << 8 | byte as usize);
+    memchr::memmem::find_iter(library, &[0x50, 0xed, 0x55, 0xba, 1, 0, 16, 0]).any(|start| {
+        let end = start + 16 + number(start + 8, 8);
+        let next = |&at: &usize| Some(at + number(at + 4, 4) + number(at + 8, 8)).filter(|&next| next < end);
+        std::iter::successors(Some(start + 16), next).any(|at| number(at, 2) == 1)
+    })
+}
+
 #[test]
 fn the_tool_is_the_compiler() -> Result<()> {
     in_scratch(|scratch| {
@@ -91,11 +108,27 @@ fn a_new_project_runs_rebuilds_only_what_changed_and_cleans() -> Result<()> {
         let satellites = ["First_CUDA.dll", "libFirst_OMP.so"].map(|name| project.join("bin/Debug/net10.0").join(name));
         let dates = || satellites.each_ref().map(|file| fs::metadata(file).unwrap().modified().unwrap());
 
-        assert_eq!(user.dotnet("First", &["run"]).succeed()?.stdout, "11, 22, 33, 44\n");
+        // nvcc links with g++, so this sees both flavors being built.
+        let (spy, log) = (scratch.join("spy/g++"), scratch.join("spy/log"));
+        let real = TOOLS.locate("g++")?;
+        write(&spy, &format!("#!/bin/sh\necho >>'{}'\nexec '{}' \"$@\"\n", log.display(), real.display()))?;
+        fs::set_permissions(&spy, fs::Permissions::from_mode(0o755))?;
+        let dotnet = |arguments| user.dotnet("First", arguments).env("PATH", path_with(&scratch.join("spy"))).succeed();
+
+        assert_eq!(dotnet(&["run"])?.stdout, "11, 22, 33, 44\n");
+        let cuda = fs::read(&satellites[0])?;
+        assert!(has_ptx(&cuda));
+        fs::remove_file(&log)?;
+
+        edit(&project.join("Program.cs"), "[1, 2,", "[5, 6,")?;
+        edit(&project.join("Kernels.cs"), "public class", "class Unused { void Method() { } }\npublic class")?;
+        assert_eq!(dotnet(&["run"])?.stdout, "15, 26, 33, 44\n");
+        assert!(!log.exists() && fs::read(&satellites[0])? != cuda, "a host-only edit is patched in");
+
         let built = dates();
-        user.dotnet("First", &["build"]).succeed()?;
-        assert_eq!(dates(), built);
-        user.dotnet("First", &["build", "-p:HybridizerCxxFlags=-g"]).succeed()?;
+        let idle = dotnet(&["build", "--verbosity", "normal"])?.stdout;
+        assert!(dates() == built && !idle.contains("--dll-fullpaths"), "{idle}");
+        dotnet(&["build", "-p:HybridizerCxxFlags=-g"])?;
         assert!(dates()[0] == built[0] && dates()[1] != built[1]);
 
         user.dotnet("First", &["clean"]).succeed()?;
@@ -107,27 +140,34 @@ fn a_new_project_runs_rebuilds_only_what_changed_and_cleans() -> Result<()> {
 }
 
 #[test]
-fn satellites_follow_project_references_and_edits() -> Result<()> {
+fn satellites_follow_projects_packages_and_edits() -> Result<()> {
     in_scratch(|scratch| {
         let user = User::new(scratch)?;
-        let library = user.new_project("Library")?;
-        let text = fs::read_to_string(library.join("Library.csproj"))?;
-        let flavors = "<HybridizerFlavors>omp</HybridizerFlavors>";
-        write(library.join("Library.csproj"), &text.replace("<OutputType>Exe</OutputType>", flavors))?;
+        let dotnet = |folder, arguments| user.dotnet(folder, arguments).env("HybridizerFlavors", "omp").succeed();
+        let (packed, library) = (user.new_project("Packed")?, user.home.join("Library"));
+        edit(&packed.join("Packed.csproj"), "<OutputType>Exe</OutputType>", "")?;
+        fs::remove_file(packed.join("Program.cs"))?;
+        dotnet("Packed", &["pack"])?;
+
+        write(library.join("Library.csproj"), &fs::read_to_string(packed.join("Packed.csproj"))?)?;
+        write(library.join("Library.cs"), include_str!("projects/Library.cs"))?;
+        write(library.join("factor.h"), "#define FACTOR 2\n")?;
         write(user.home.join("App/App.csproj"), include_str!("projects/Consumer.csproj"))?;
-        fs::rename(library.join("Program.cs"), user.home.join("App/Program.cs"))?;
+        write(user.home.join("App/App.cs"), include_str!("projects/Consumer.cs"))?;
 
-        let publish_and_run = || -> Result<String> {
-            user.dotnet("App", &["publish", "--output", "../published"]).succeed()?;
-            Ok(user.dotnet(".", &["published/App.dll"]).succeed()?.stdout)
-        };
-        assert_eq!(publish_and_run()?, "11, 22, 33, 44\n");
-        assert!(user.home.join("App/bin/Release/net10.0/libLibrary_OMP.so").is_file());
+        let built = dotnet("App", &["build", "--configuration", "Release"])?.stdout;
+        assert!(built.contains(" 0 Warning(s)"), "{built}");
+        assert_eq!(dotnet(".", &["App/bin/Release/net10.0/App.dll"])?.stdout, "11 22; 2 4\n");
+        assert!(!user.home.join("App/bin/Release/net10.0/libApp_OMP.so").exists());
+
+        // The program gains a kernel of its own, which calls into a library.
+        edit(&library.join("factor.h"), "2", "3")?;
+        let own = "class Own { [Hybridizer.Runtime.CUDAImports.EntryPoint] static void Run(float[] x) => Kernels.Add(x, x, x); }";
+        write(user.home.join("App/Own.cs"), own)?;
+        edit(&user.home.join("App/App.cs"), "Console.", "runner.Wrap(new Own()).Run(sum);\nConsole.")?;
+        dotnet("App", &["publish", "--output", "../published"])?;
+        assert_eq!(dotnet(".", &["published/App.dll"])?.stdout, "22 44; 3 6\n");
         assert!(!user.home.join("published/Library_CUDA.dll").exists());
-
-        let kernels = library.join("Kernels.cs");
-        write(&kernels, &fs::read_to_string(&kernels)?.replace("a[i] + b[i]", "a[i] * b[i]"))?;
-        assert_eq!(publish_and_run()?, "10, 40, 90, 160\n");
         Ok(())
     })
 }
@@ -139,7 +179,8 @@ fn problems_are_build_errors() -> Result<()> {
         let kernels = user.new_project("Broken")?.join("Kernels.cs");
         let fails_with = |mut build: Command, message: &str| -> Result<()> {
             let output = build.finish()?;
-            assert!(!output.status.success() && output.stdout.contains(message), "no '{message}' from {output}");
+            let is_the_only_error = output.stdout.contains(message) && output.stdout.contains(" 1 Error(s)");
+            assert!(!output.status.success() && is_the_only_error, "expected just '{message}' from {output}");
             Ok(())
         };
 
@@ -147,10 +188,11 @@ fn problems_are_build_errors() -> Result<()> {
 
         let root = PathBuf::from(TOOLS.variable("DOTNET_ROOT").unwrap());
         let mut without_gxx = user.dotnet("Broken", &["build", "-p:HybridizerFlavors=OMP"]);
-        without_gxx.env("PATH", root);
-        fails_with(without_gxx, "Install g++")?;
+        std::os::unix::fs::symlink("/bin/sh", scratch.join("sh"))?;
+        without_gxx.env("PATH", std::env::join_paths([&root, scratch])?);
+        fails_with(without_gxx, "install g++")?;
 
-        write(&kernels, &fs::read_to_string(&kernels)?.replace("b[i]", "File.ReadAllBytes(\"b\")[i]"))?;
-        fails_with(user.dotnet("Broken", &["build"]), "): error HYB")
+        edit(&kernels, "b[i]", "File.ReadAllBytes(\"b\")[i]")?;
+        fails_with(user.dotnet("Broken", &["build"]), "Kernels.cs(8,42): error HYB0101")
     })
 }

@@ -31,6 +31,8 @@ pub struct Arguments {
 pub enum Command {
     /// Compile one C# file and run it
     Run(toolchain::RunArgs),
+    /// Build a generated file into the library that a program loads
+    Satellite(toolchain::SatelliteArgs),
 }
 
 #[derive(Args)]
@@ -70,6 +72,12 @@ pub struct Transcode {
     report: bool,
     #[command(flatten)]
     pub upstream: super::upstream::Flags,
+    /// For the MSBuild targets: a file that names the assemblies that the inputs may refer to, one on each line.
+    #[arg(long, hide = true)]
+    pub reference_list: Option<PathBuf>,
+    /// For the MSBuild targets, which every dependent project gets: with no kernels, say nothing and leave no file.
+    #[arg(long, hide = true)]
+    pub skip_empty: bool,
     #[arg(long, hide = true)]
     dump_ir: bool,
     /// Fails as a bug of ours would, to test what the user then sees.

@@ -24,16 +24,24 @@ pub fn main() -> ExitCode {
     let arguments = Arguments::parse_from(upstream::with_long_flags(std::env::args_os()));
     std::panic::set_hook(Box::new(report_bug));
     match arguments {
-        Arguments { command: Some(Command::Run(run)), .. } => match std::panic::catch_unwind(|| toolchain::run(run)) {
-            Ok(Ok(code)) => code,
-            Ok(Err(error)) => {
-                eprintln!("hybridizer : error : {error:#}");
-                BAD_INPUT.into()
-            }
-            Err(_) => OUR_BUG.into(),
-        },
+        Arguments { command: Some(command), .. } => run_command(command),
         Arguments { explain: Some(code), .. } => explain(&code),
         Arguments { transcode, .. } => run_transcode(&transcode),
+    }
+}
+
+fn run_command(command: Command) -> ExitCode {
+    let outcome = std::panic::catch_unwind(|| match command {
+        Command::Run(arguments) => toolchain::run(arguments),
+        Command::Satellite(arguments) => toolchain::satellite(arguments).map(|()| ExitCode::SUCCESS),
+    });
+    match outcome {
+        Ok(Ok(code)) => code,
+        Ok(Err(error)) => {
+            eprintln!("hybridizer : error : {error:#}");
+            BAD_INPUT.into()
+        }
+        Err(_) => OUR_BUG.into(),
     }
 }
 
@@ -105,7 +113,9 @@ fn transcode(arguments: &Transcode) -> Diagnostics {
     arguments.builtins().iter().filter_map(|path| builtins.read(path).err()).for_each(|error| diagnostics.push(error));
     let loader = Loader::open(&arguments.assemblies(), &toolchain::dotnet_roots())
         .map_err(|errors| errors.into_iter().for_each(|error| diagnostics.push(error)));
-    let (Ok(loader), false) = (loader, diagnostics.has_errors()) else { return diagnostics };
+    let (Ok(mut loader), false) = (loader, diagnostics.has_errors()) else { return diagnostics };
+    let references = arguments.reference_list.iter().flat_map(std::fs::read_to_string).collect::<String>();
+    loader.references.extend(references.lines().map(Into::into));
     let settings = arguments.settings();
     let files: Vec<_> = flavors
         .iter()
@@ -113,6 +123,10 @@ fn transcode(arguments: &Transcode) -> Diagnostics {
             Some((flavor, pipeline::compile(&loader, &builtins, flavor, &settings, &mut diagnostics)?))
         })
         .collect();
+    if arguments.skip_empty && diagnostics.found_no_kernels() {
+        flavors.iter().for_each(|&flavor| emit::remove_output(&arguments.output(flavor)));
+        return Diagnostics::default();
+    }
     if !diagnostics.has_errors() {
         files.iter().for_each(|(flavor, text)| write_files(arguments, *flavor, text, &mut diagnostics));
     }

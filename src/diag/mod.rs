@@ -122,6 +122,10 @@ impl Diagnostics {
         self.list.iter().filter(|diagnostic| diagnostic.is_error()).count()
     }
 
+    pub fn found_no_kernels(&self) -> bool {
+        self.list.iter().any(|diagnostic| diagnostic.problem.code == Code::NoEntryPoint && diagnostic.span.is_none())
+    }
+
     /// In the order of the source.
     pub fn into_sorted(mut self) -> Vec<Diagnostic> {
         self.list.sort_by(|a, b| a.span.cmp(&b.span));

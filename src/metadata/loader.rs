@@ -20,6 +20,8 @@ pub struct Loader {
     /// Sorted by name, so that their order on the command line does not show in the output.
     inputs: Vec<AssemblyId>,
     folders: Vec<PathBuf>,
+    /// Assemblies that are elsewhere than beside the inputs.
+    pub references: Vec<PathBuf>,
     framework: Option<PathBuf>,
 }
 
@@ -78,6 +80,7 @@ impl Loader {
             by_name: RefCell::default(),
             inputs: Vec::new(),
             folders,
+            references: Vec::new(),
             framework,
         };
         for assembly in inputs {
@@ -166,7 +169,8 @@ impl Loader {
     fn load(&self, name: &str) -> Result<AssemblyId> {
         let beside =
             || self.folders.iter().map(|folder| folder.join(format!("{name}.dll"))).find(|path| path.is_file());
-        let found = self.in_framework(name).map(|path| (path, true)).or_else(|| Some((beside()?, false)));
+        let listed = self.references.iter().find(|path| path.file_stem().is_some_and(|stem| stem == name)).cloned();
+        let found = self.in_framework(name).map(|path| (path, true)).or_else(|| Some((listed.or_else(beside)?, false)));
         let Some((path, is_framework)) = found.filter(|_| !name.contains(['/', '\\'])) else {
             refuse!(
                 MissingReference,

@@ -49,13 +49,13 @@ pub(super) fn entry(root: &Path, key: impl Hash, build: impl FnOnce(&Path) -> Re
     Ok(folder)
 }
 
-fn hash(value: impl Hash) -> String {
+pub(super) fn hash(value: impl Hash) -> String {
     let mut hasher = DefaultHasher::new();
     value.hash(&mut hasher);
     format!("{:016x}", hasher.finish())
 }
 
-fn fingerprint(file: &Path) -> String {
+pub(super) fn fingerprint(file: &Path) -> String {
     format!("{} {}", hash(fs::read(file).ok()), file.display())
 }
 

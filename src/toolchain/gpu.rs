@@ -19,6 +19,11 @@ impl Gpu {
         *FIRST.get_or_init(query)
     }
 
+    /// As in `sm_90`.
+    pub(super) fn architecture(self) -> c_int {
+        10 * self.capability.0 + self.capability.1
+    }
+
     pub(super) fn runs_cuda_13(self) -> bool {
         self.driver >= 13000 && self.capability >= (7, 5)
     }

@@ -1,12 +1,15 @@
-//! The outside tools: finding .NET, a C++ compiler and a GPU, and `hybridizer run`, which drives them.
+//! The outside tools: finding .NET, a C++ compiler and a GPU, and the commands that drive them.
 
 mod cache;
 mod dotnet;
 mod gpu;
+mod native;
 mod run;
+mod satellite;
 mod tools;
 
 pub use dotnet::{Framework, IMPLICIT_USINGS, Sdk, dotnet_roots};
 pub use gpu::has_gpu;
 pub use run::{RunArgs, run};
+pub use satellite::{SatelliteArgs, satellite};
 pub use tools::Tools;

@@ -2,15 +2,17 @@
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::process::{Command, ExitCode, Stdio};
-use std::time::SystemTime;
+use std::process::{Command, ExitCode};
 use std::{env, fs, io, path};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 
 use super::gpu::Gpu;
+use super::native::Native;
+use super::tools::{identity, step};
 use super::{Framework, IMPLICIT_USINGS, Sdk, Tools, cache};
 use crate::embedded::RUNTIME_SOURCES;
+use crate::{emit, types};
 
 const DOTNET_MAJOR: u32 = 10;
 const RUNTIME: &str = "Hybridizer.Runtime.CUDAImports.dll";
@@ -76,31 +78,13 @@ enum Flavor {
     Omp,
 }
 
-/// How one flavor is built.
-#[derive(Hash)]
-struct Native {
-    flavor: &'static str,
-    compiler: &'static str,
-    flags: &'static [&'static str],
-    source: &'static str,
-    satellite: &'static str,
+fn satellite_name(flavor: types::Flavor) -> &'static str {
+    match flavor {
+        types::Flavor::Cuda => "App_CUDA.dll",
+        types::Flavor::Omp if cfg!(windows) => "App_OMP.dll",
+        types::Flavor::Omp => "libApp_OMP.so",
+    }
 }
-
-const CUDA: Native = Native {
-    flavor: "CUDA",
-    compiler: "nvcc",
-    flags: if cfg!(windows) { &["-O3", "-arch=native"] } else { &["-O3", "-arch=native", "-Xcompiler=-fPIC"] },
-    source: "hybridizer.all.cuda.cu",
-    satellite: "App_CUDA.dll",
-};
-
-const OMP: Native = Native {
-    flavor: "OMP",
-    compiler: "g++",
-    flags: &["-O2", "-fopenmp", "-fPIC"],
-    source: "hybridizer.all.omp.cpp",
-    satellite: if cfg!(windows) { "App_OMP.dll" } else { "libApp_OMP.so" },
-};
 
 /// Builds the program, unless the cache has it, and runs it.
 pub fn run(args: RunArgs) -> Result<ExitCode> {
@@ -109,24 +93,26 @@ pub fn run(args: RunArgs) -> Result<ExitCode> {
     let files = args.files.iter().map(path::absolute).collect::<io::Result<Vec<_>>>()?;
 
     let gpu = choose_gpu(args.flavor)?;
-    let (native, toolchain) = match gpu {
-        Some(gpu) => (&CUDA, if gpu.runs_cuda_13() { "nvcc" } else { "nvcc12" }),
-        None => (&OMP, "g++"),
+    let (flavor, toolchain) = match gpu {
+        Some(gpu) => (types::Flavor::Cuda, if gpu.runs_cuda_13() { "nvcc" } else { "nvcc12" }),
+        None => (types::Flavor::Omp, "g++"),
     };
     let builder = Builder::new(Tools::provide(&["dotnet", toolchain])?)?;
 
     let cache = cache::root()?;
-    let compilers = [env::current_exe()?, builder.tools.locate(native.compiler)?].map(identity);
-    let key = (&files, texts, &args.options, native, gpu, compilers, &builder.sdk, &builder.framework);
+    let native = Native::find(&builder.tools, flavor, None)?;
+    let compilers = [identity(&env::current_exe()?), identity(&native.program)];
+    let key = (&files, texts, &args.options, gpu, compilers, &builder.sdk, &builder.framework);
     let folder = cache::entry(&cache, key, |folder| {
         fs::copy(builder.runtime(&cache)?, folder.join(RUNTIME))?;
         builder.program(folder, &files, &args.options)?;
-        builder.transcode(folder, native, &args.options)?;
-        builder.satellite(folder, native, &files)
+        builder.transcode(folder, flavor, &args.options)?;
+        builder.satellite(folder, flavor, &native, &files)
     })?;
 
     let mut program = builder.tools.command(&builder.dotnet);
-    program.arg(folder.join(PROGRAM)).args(args.arguments).env("HYBRIDIZER_SATELLITE", folder.join(native.satellite));
+    program.arg(folder.join(PROGRAM)).args(args.arguments);
+    program.env("HYBRIDIZER_SATELLITE", folder.join(satellite_name(flavor)));
     hand_over(program).context("cannot start the program")
 }
 
@@ -142,11 +128,6 @@ fn choose_gpu(flavor: Option<Flavor>) -> Result<Option<Gpu>> {
         (Some(_), Some(_)) => {}
     }
     Ok(gpu)
-}
-
-/// Changes when the program is replaced.
-fn identity(program: PathBuf) -> (Option<(u64, Option<SystemTime>)>, PathBuf) {
-    (fs::metadata(&program).ok().map(|file| (file.len(), file.modified().ok())), program)
 }
 
 struct Builder {
@@ -208,40 +189,25 @@ impl Builder {
         step("the C# compiler", csc.arg(self.sdk.csc()).arg("-noconfig").arg(format!("@{}", response.display())))
     }
 
-    fn transcode(&self, folder: &Path, native: &Native, options: &Options) -> Result<()> {
+    fn transcode(&self, folder: &Path, flavor: types::Flavor, options: &Options) -> Result<()> {
         let mut compiler = self.tools.command(env::current_exe()?);
-        compiler.arg("--dll-fullpaths").arg(folder.join(PROGRAM)).args(["--flavors", native.flavor]);
+        compiler.arg("--dll-fullpaths").arg(folder.join(PROGRAM)).args(["--flavors", flavor.name()]);
         compiler.arg("--working-directory").arg(folder).arg("--generate-line-info").args(options.compiler_flags());
         step("compiling the kernels", &mut compiler)
     }
 
     /// Returns the user's headers that went into it, which are looked for beside the C# files.
-    fn satellite(&self, folder: &Path, native: &Native, files: &[PathBuf]) -> Result<Vec<PathBuf>> {
-        let (source, rules) = (folder.join(native.source), folder.join("satellite.d"));
-        let mut compiler = self.tools.command(native.compiler);
-        compiler.args(native.flags).args(["-std=c++17", "-shared", "-MMD", "-MF"]).arg(&rules);
-        for include in files.iter().filter_map(|file| file.parent()) {
-            compiler.arg("-I").arg(include);
-        }
-        step(native.compiler, compiler.arg(&source).arg("-o").arg(folder.join(native.satellite)))?;
-        let headers = prerequisites(&fs::read_to_string(rules)?);
-        Ok(headers.into_iter().filter(|header| !header.starts_with(folder)).collect())
+    fn satellite(
+        &self,
+        folder: &Path,
+        flavor: types::Flavor,
+        native: &Native,
+        files: &[PathBuf],
+    ) -> Result<Vec<PathBuf>> {
+        let mut flags = Vec::from_iter((flavor == types::Flavor::Cuda).then(|| "-arch=native".into()));
+        flags.extend(files.iter().filter_map(|file| file.parent()).flat_map(|include| ["-I".into(), include.into()]));
+        native.build(&self.tools, &folder.join(emit::file_name(flavor)), &folder.join(satellite_name(flavor)), &flags)
     }
-}
-
-/// Runs a build tool. What it prints goes to standard error, so that standard output is the program's alone.
-fn step(name: &str, command: &mut Command) -> Result<()> {
-    let status = command.stdin(Stdio::null()).stdout(io::stderr()).status();
-    let status = status.with_context(|| format!("cannot start {}", command.get_program().display()))?;
-    ensure!(status.success(), "{name} failed");
-    Ok(())
-}
-
-/// The files that a Makefile rule depends on.
-fn prerequisites(rule: &str) -> Vec<PathBuf> {
-    let list = rule.split_once(": ").map_or("", |(_, list)| list);
-    let list = list.replace("\\ ", "\0").replace("\\#", "#").replace("$$", "$");
-    list.split_whitespace().filter(|&word| word != "\\").map(|word| word.replace('\0', " ").into()).collect()
 }
 
 /// Replaces this process, so that signals and the exit status are the program's own.
@@ -254,15 +220,4 @@ fn hand_over(mut program: Command) -> io::Result<ExitCode> {
 fn hand_over(mut program: Command) -> io::Result<ExitCode> {
     // An `ExitCode` has only eight bits.
     std::process::exit(program.status()?.code().unwrap_or(1))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn makefile_escapes_are_undone() {
-        let rule = "/a\\ b/x.so: /a\\ b/x.cpp \\\n /c\\#/h$$.h\n";
-        assert_eq!(prerequisites(rule), [PathBuf::from("/a b/x.cpp"), PathBuf::from("/c#/h$.h")]);
-    }
 }

@@ -1,0 +1,165 @@
+//! The compilers that make a satellite from generated code: nvcc, g++ and its like, and Microsoft's cl.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::{env, fs, path};
+
+use anyhow::{Context, Result, ensure};
+
+use super::tools::{Tools, step};
+use crate::types::Flavor;
+
+const INSTALL_MSVC: &str = "install Visual Studio's \"Desktop development with C++\", which its Build Tools also have";
+
+#[derive(Clone, Copy, PartialEq)]
+enum Kind {
+    Nvcc,
+    Gnu,
+    Msvc,
+}
+
+pub(super) struct Native {
+    pub(super) program: PathBuf,
+    kind: Kind,
+    /// What a Visual Studio developer prompt would set.
+    msvc_variables: Vec<(OsString, OsString)>,
+}
+
+impl Native {
+    /// The compiler that the user chose, as a path or a name on PATH, or else the flavor's usual one.
+    pub(super) fn find(tools: &Tools, flavor: Flavor, chosen: Option<&Path>) -> Result<Native> {
+        let msvc = cfg!(windows).then(|| find_msvc_tools::find_tool(env::consts::ARCH, "cl.exe")).flatten();
+        let msvc_variables = msvc.iter().flat_map(|tool| tool.env()).cloned().collect();
+        let cl = msvc.map(|tool| tool.path().to_owned()).or_else(|| tools.search("cl.exe"));
+
+        let program = match (chosen, flavor) {
+            (Some(file), _) if file.is_file() => path::absolute(file)?,
+            (Some(name), _) => {
+                tools.search(name).with_context(|| format!("there is no compiler '{}'", name.display()))?
+            }
+            (None, Flavor::Cuda) => tools
+                .search("nvcc")
+                .context("the CUDA flavor needs nvcc; install the CUDA Toolkit, and put its bin folder on PATH")?,
+            (None, Flavor::Omp) if cfg!(windows) => cl.clone().or_else(|| tools.search("g++")).with_context(|| {
+                format!("the CPU flavor needs a C++ compiler; {INSTALL_MSVC}, or put MinGW-w64's g++ on PATH")
+            })?,
+            (None, Flavor::Omp) => {
+                tools.search("g++").context("the CPU flavor needs a C++ compiler; install g++, and put it on PATH")?
+            }
+        };
+        let name = program.file_stem().unwrap_or_default().to_ascii_lowercase();
+        let kind = match flavor {
+            Flavor::Cuda => Kind::Nvcc,
+            Flavor::Omp if name == "cl" || name == "clang-cl" => Kind::Msvc,
+            Flavor::Omp => Kind::Gnu,
+        };
+        ensure!(!cfg!(windows) || kind != Kind::Nvcc || cl.is_some(), "nvcc needs cl.exe; {INSTALL_MSVC}");
+        Ok(Native { program, kind, msvc_variables })
+    }
+
+    pub(super) fn command(&self, tools: &Tools) -> Command {
+        let mut command = tools.command(&self.program);
+        if self.kind != Kind::Gnu {
+            command.envs(self.msvc_variables.iter().cloned());
+        }
+        command
+    }
+
+    fn own_flags(&self) -> &'static str {
+        match (self.kind, cfg!(windows)) {
+            (Kind::Nvcc, false) => "-O3 -std=c++17 -Xcompiler=-fPIC",
+            (Kind::Nvcc, true) => "-O3 -std=c++17 -Xcompiler=/utf-8,/bigobj,/Zc:preprocessor,/W0",
+            (Kind::Gnu, false) => "-O2 -std=c++17 -fno-strict-aliasing -fopenmp -fPIC",
+            // MinGW's own libraries are not on the path of whoever runs the program.
+            (Kind::Gnu, true) => "-O2 -std=c++17 -fno-strict-aliasing -fopenmp -static",
+            // As with g++, the C# compiler has had its say on what is worth a warning.
+            (Kind::Msvc, _) => {
+                "/nologo /O2 /std:c++17 /EHsc /openmp /utf-8 /bigobj /Zc:preprocessor /Zc:lambda /W0 /LD"
+            }
+        }
+    }
+
+    /// Builds the satellite, and returns the other files that went into it.
+    pub(super) fn build(
+        &self,
+        tools: &Tools,
+        source: &Path,
+        output: &Path,
+        flags: &[OsString],
+    ) -> Result<Vec<PathBuf>> {
+        let name = self.program.file_name().unwrap_or_default().to_string_lossy();
+        let start = || {
+            let mut command = self.command(tools);
+            command.args(self.own_flags().split(' ')).arg(source);
+            command
+        };
+        // Linkers on Windows leave import libraries and objects beside their output.
+        let staging = tempfile::tempdir_in(output.parent().context("the satellite has no folder")?)?;
+        let staged = staging.path().join(output.file_name().context("the satellite has no name")?);
+
+        let mut inputs = if self.kind == Kind::Msvc {
+            let option = |flag: &str, path: &Path| OsString::from_iter([flag.as_ref(), path.as_os_str()]);
+            let mut command = start();
+            command.args([option("/Fe", &staged), option("/Fo", &staging.path().join(""))]);
+            step(&name, command.arg("/sourceDependencies").arg(staging.path()).args(flags))?;
+            included_by_msvc(staging.path())?
+        } else {
+            // A run of its own, because with several sources -MMD keeps only the last one's headers.
+            let mut lister = start();
+            lister.arg("-MM").args(flags.iter().filter(|flag| !is_for_code_alone(flag.as_ref())));
+            let (built, listed) = std::thread::scope(|scope| {
+                let listed = scope.spawn(|| lister.stdin(Stdio::null()).output());
+                (step(&name, start().args(["-shared", "-o"]).arg(&staged).args(flags)), listed.join())
+            });
+            built?;
+            let listed = listed.expect("waiting does not panic")?;
+            ensure!(listed.status.success(), "{name} -MM failed: {}", String::from_utf8_lossy(&listed.stderr));
+            prerequisites(&String::from_utf8_lossy(&listed.stdout))
+        };
+        fs::rename(staged, output).with_context(|| format!("cannot write {}", output.display()))?;
+
+        inputs.extend(flags.iter().map(PathBuf::from));
+        let mut inputs: Vec<_> = inputs.iter().filter(|file| file.is_file()).flat_map(path::absolute).collect();
+        inputs.retain(|file| path::absolute(source).is_ok_and(|source| *file != source));
+        inputs.sort();
+        inputs.dedup();
+        Ok(inputs)
+    }
+}
+
+/// nvcc refuses a library where it only lists headers, and would list them once for each architecture.
+fn is_for_code_alone(flag: &Path) -> bool {
+    let is_library = flag.extension().is_some_and(|end| ["a", "o", "so", "lib", "obj"].iter().any(|own| end == *own));
+    is_library && flag.is_file() || flag.to_string_lossy().starts_with("-gencode=")
+}
+
+/// The files that Makefile rules name, their targets included.
+fn prerequisites(rules: &str) -> Vec<PathBuf> {
+    let list = rules.replace("\\ ", "\0").replace("\\#", "#").replace("$$", "$");
+    list.split_whitespace().filter(|&word| word != "\\").map(|word| word.replace('\0', " ").into()).collect()
+}
+
+/// The headers in the reports that `/sourceDependencies` left in `folder`.
+fn included_by_msvc(folder: &Path) -> Result<Vec<PathBuf>> {
+    let mut headers = Vec::new();
+    for file in fs::read_dir(folder)?.flatten().map(|entry| entry.path()) {
+        if file.extension().is_some_and(|extension| extension == "json") {
+            let report: serde_json::Value = serde_json::from_slice(&fs::read(file)?)?;
+            let names = report["Data"]["Includes"].as_array().into_iter().flatten();
+            headers.extend(names.filter_map(|name| name.as_str()).map(PathBuf::from));
+        }
+    }
+    Ok(headers)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn makefile_escapes_are_undone() {
+        let rule = "x.o: /a\\ b/x.cpp \\\n /c\\#/h$$.h\n";
+        assert_eq!(prerequisites(rule)[1..], [PathBuf::from("/a b/x.cpp"), PathBuf::from("/c#/h$.h")]);
+    }
+}
