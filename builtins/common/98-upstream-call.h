@@ -32,7 +32,9 @@ struct fault_slot {
         fprintf(stderr, "hybridizer: %s\n", message.c_str());
         return record = {}, device_assert;
     }
+#ifdef __CUDACC__  // a call on the CPU always waits, and MinGW would run this on freed memory
     ~fault_slot() { report(); }
+#endif
 };
 }
 

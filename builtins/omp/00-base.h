@@ -17,6 +17,18 @@
 #include <cmath>  // with MSVC, only this has the overloads for float
 #include <omp.h>
 
+#if defined(__MINGW32__) && defined(__x86_64__)
+// MinGW's own round twice.
+extern "C" double fma(double a, double b, double c) {
+    asm("vfmadd213sd %2, %1, %0" : "+x"(a) : "x"(b), "x"(c));
+    return a;
+}
+extern "C" float fmaf(float a, float b, float c) {
+    asm("vfmadd213ss %2, %1, %0" : "+x"(a) : "x"(b), "x"(c));
+    return a;
+}
+#endif
+
 #define __global__
 #define __device__
 #define __host__

@@ -2,6 +2,10 @@
 #if defined(_WIN32)
 #include <intrin.h>
 #include <vector>
+#ifdef __MINGW32__
+#include <cxxabi.h>
+extern "C" void* __dso_handle;
+#endif
 // Not from windows.h, whose thousands of macros would capture the program's own names.
 extern "C" {
 __declspec(dllimport) int __stdcall IsThreadAFiber();
@@ -35,16 +39,23 @@ inline void switch_fiber(fiber* from, fiber* to) {
 
 // Making a fiber takes several system calls, so one that has ended goes round again. A pool has one entry function.
 struct stack_pool {
-    std::vector<void*> handles;
-    size_t bytes = 0;
-    ~stack_pool() { reserve(0, 0); }
-    bool reserve(size_t count, size_t each) {
-        if (!count || each > bytes) {
-            for (void* handle : handles)
-                if (handle) DeleteFiber(handle);
-            handles.clear();
-            bytes = each;
+    struct fibers : std::vector<void*> {
+        ~fibers() { drop(); }
+        void drop() {
+            for (; !empty(); pop_back())
+                if (back()) DeleteFiber(back());
         }
+    };
+#ifdef __MINGW32__
+    // MinGW frees a thread's variables before it runs their destructors.
+    fibers& handles = *new fibers;
+    stack_pool() { __cxxabiv1::__cxa_thread_atexit([](void* own) { delete (fibers*)own; }, &handles, &__dso_handle); }
+#else
+    fibers handles;
+#endif
+    size_t bytes = 0;
+    bool reserve(size_t count, size_t each) {
+        if (!count || each > bytes) handles.drop(), bytes = each;
         if (count > handles.size()) handles.resize(count);
         return true;
     }
