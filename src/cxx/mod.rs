@@ -300,7 +300,7 @@ impl<'a> Unit<'a> {
             Some((threads, blocks)) => format!("__global__ void __launch_bounds__({threads}, {blocks})"),
             // nvcc can take minutes to inline functions that call each other.
             None if func.has(|op| op.own_effects().any(Effects::RECURSES))
-                || func.role.is_none() && types.attribute(func.method.def, "HybNoInline").is_some() =>
+                || func.role.is_none() && types.is_never_inlined(func.method) =>
             {
                 format!("HYB_NOINLINE __device__ {}", self.type_name(func.result))
             }

@@ -90,7 +90,7 @@ fn should_inline(b: &Builder, id: FuncId, callee: &Function, args: &[Value]) -> 
     }
     if size > LARGE
         || b.func.values.len() > MAX_CALLER_SIZE && (size > SMALL || callee.has(|op| matches!(op, Op::Call(_))))
-        || types.attribute(method.def, "HybNoInline").is_some()
+        || types.is_never_inlined(method)
     {
         return false;
     }

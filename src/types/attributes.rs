@@ -1,6 +1,6 @@
 //! The attributes that steer the compiler. A class is known by its name, or by the `[Guid]` that Hybridizer gives it.
 
-use super::{Def, Types, upstream};
+use super::{Def, Method, Types, upstream};
 use crate::metadata::{Assembly, Attribute, Token, TypeScope};
 
 const GUIDS: [(&str, &str); 12] = [
@@ -55,6 +55,12 @@ impl Types<'_> {
         let all = self.attributes(def, class);
         let with = |flavor| all.iter().find(|found| flavor_of(found) == flavor);
         with(self.flavor as u64 + 1).or_else(|| with(0)).cloned()
+    }
+
+    pub fn is_never_inlined(&self, method: Method) -> bool {
+        // Inlined, the matrix arithmetic that seeds MRG32k3a takes nvcc most of a minute.
+        self.attribute(method.def, "HybNoInline").is_some()
+            || self.is_upstream(method.def) && matches!(&*self.method_name(method), "MatVecModM" | "MatMatModM")
     }
 
     /// The headers that a definition's attributes ask for on this flavor.
