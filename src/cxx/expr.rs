@@ -241,13 +241,39 @@ impl<'a> Translator<'a> {
             }
             // g++ rewrites `0.0 - (double)n` as `-(double)n`, which is -0 where `n` is 0.
             (Binary::Add | Binary::Sub, _)
-                if !is_cuda && [left, right].iter().any(|&operand| self.func.bits(operand) == Some(0)) =>
+                if !is_cuda
+                    && [(left, right), (right, left)].iter().any(|&(one, other)| self.may_lose_sign(one, other)) =>
             {
                 rounded(if op == Binary::Add { "add" } else { "sub" }, vec![a, b])
             }
             (Binary::Rem, _) => Expr::call("hyb::rem", vec![a, b]),
             _ => Expr::binary(symbol(op), a, b),
         }
+    }
+
+    /// Whether g++ could take one operand for a zero, and see enough of the other to rewrite their sum.
+    fn may_lose_sign(&self, zero: Value, other: Value) -> bool {
+        match self.func.bits(zero) {
+            Some(bits) => eval::to_float(self.ty(zero), bits) == 0.0,
+            None => self.may_fold(zero, 8) && !self.is_opaque(other) && self.func.bits(other).is_none(),
+        }
+    }
+
+    /// g++ folds more than we do: library calls, and integers such as `n - n`.
+    fn may_fold(&self, value: Value, depth: u32) -> bool {
+        let data = &self.func[value];
+        !self.is_opaque(value)
+            && (depth == 0
+                || !data.ty.is_float()
+                || data.op == Op::Select
+                || data.args.iter().all(|&arg| self.may_fold(arg, depth - 1)))
+    }
+
+    /// Whether it is written as a variable, a load or a call of ours, which g++'s parser does not look into.
+    fn is_opaque(&self, value: Value) -> bool {
+        let data = &self.func[value];
+        matches!(data.op, Op::Load(_) | Op::Call(_))
+            || self.variables.of(value).is_some_and(|var| self.variables.get(var).name.is_some())
     }
 
     fn integer_binary(&self, op: Binary, left: Value, right: Value) -> Loose {
