@@ -40,7 +40,7 @@ public class Mandelbrot
     public static void Draw([Out] Colour[,] image, View view)
     {
         int height = image.GetLength(0), width = image.GetLength(1);
-        Parallel2D.For(0, height, 0, width, (y, x) =>
+        Parallel2D.For(0, height, 0, width, (x, y) =>
         {
             Complex point = view.Centre + new Complex(x - width / 2, y - height / 2) * view.PixelSize;
             image[y, x] = StepsToEscape(point) is int steps ? Shade(steps) : default;

@@ -37,7 +37,7 @@ public partial class Kernels
     [EntryPoint]
     public static void Sobel(byte[] output, byte[] input, int width, int height)
     {
-        Parallel2D.For(0, height, 0, width, (y, x) => output[y * width + x] = SobelPixel(input, x, y, width, height));
+        Parallel2D.For(0, height, 0, width, (x, y) => output[y * width + x] = SobelPixel(input, x, y, width, height));
     }
 
     public static byte SobelPixel(byte[] image, int x, int y, int width, int height)
@@ -149,7 +149,7 @@ public partial class Kernels
     [EntryPoint]
     public static void Mandelbrot(int[] steps, int n, float x0, float y0, float step, int limit)
     {
-        Parallel2D.For(0, n, 0, n, (row, column) =>
+        Parallel2D.For(0, n, 0, n, (column, row) =>
             steps[row * n + column] = EscapeTime(x0 + column * step, y0 + row * step, limit));
     }
 

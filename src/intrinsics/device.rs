@@ -42,15 +42,14 @@ pub fn expand(call: &mut Call, class: &str) -> Expansion {
                 b.select(is_empty, none, count)
             });
             let (zero, count) = (b.zero(Ty::I64), b.binary(Binary::Mul, rows, columns));
-            let is_upstream = types.is_upstream(call.method.def);
             parallel_for(b, zero, count, &[body, top, left, columns], |b, index, captures| {
                 let offsets = [(Binary::Div, captures[1]), (Binary::Rem, captures[2])].map(|(op, start)| {
                     let offset = b.binary(op, index, captures[3]);
                     let offset = b.convert(offset, Ty::I32);
                     b.binary(Binary::Add, start, offset)
                 });
-                // Hybridizer's own library passes the index of the second range first.
-                if is_upstream { vec![offsets[1], offsets[0]] } else { offsets.to_vec() }
+                // The index of the second range comes first.
+                vec![offsets[1], offsets[0]]
             })
         }
         (".SharedMemoryAllocator`1", "allocate" | "Allocate", &[_, count]) => {

@@ -15,6 +15,7 @@ mod slice;
 mod specialize;
 mod statics;
 mod survivors;
+mod transpose;
 
 use crate::diag::Diagnostics;
 use crate::ir::{FuncId, Function, Module, Summary, Usage, verify};
@@ -94,6 +95,11 @@ pub fn lower(
     let roots: Vec<_> = entries.iter().map(|entry| entry.kernel).collect();
     summarize_all(module, &roots);
     barriers::warn_of_divergence(module, &roots, diagnostics);
+    let mut report = Report::default();
+    for id in reachable(module, &roots).into_iter().filter(|&id| parallel::loops(&module.function(id)).next().is_some())
+    {
+        module.edit(id, |func| transpose::transpose_loops(module, func, &mut report));
+    }
     let mut statics = statics::pass_statics(module, &roots);
     summarize_all(module, &roots);
     let uses = access::FieldUses::new(module, &roots);
@@ -106,7 +112,6 @@ pub fn lower(
 
     parallel::choose_geometries(module, &uses, &mut kernels, diagnostics);
 
-    let mut report = Report::default();
     let mode_of = |kernel: &Kernel| kernel.entry.float_mode.unwrap_or(float_mode);
     let mut variants = Vec::new();
     for kernel in &mut kernels {

@@ -101,8 +101,8 @@ fn repeat(b: &mut Builder, (first, end, step): (Value, Value, Value), body: impl
 }
 
 /// A body that uses its index only as `index / width` and `index % width`, with those two as its first parameters.
-struct Planar {
-    body: Function,
+pub struct Planar {
+    pub body: Function,
     /// The capture that is the width, or else its value.
     width: Result<usize, u64>,
 }
@@ -110,11 +110,29 @@ struct Planar {
 impl Planar {
     /// Whether the width is positive whenever the loop runs at all.
     fn fits(&self, b: &Builder, captures: &[Value], count: Value) -> bool {
-        self.width.map_or(true, |capture| is_product_of_sizes(b, count) && b.func[count].args[1] == captures[capture])
+        self.width
+            .map_or(true, |capture| is_product_of_sizes(b, count) && b.func[count].args.contains(&captures[capture]))
+    }
+
+    fn width(&self, b: &mut Builder, captures: &[Value]) -> Value {
+        self.width.map_or_else(|bits| b.constant(Ty::I64, bits), |capture| captures[capture])
+    }
+
+    /// The rows and the columns, if the loop covers whole rows.
+    pub fn sides(&self, b: &mut Builder, captures: &[Value], count: Value) -> Option<(Value, Value)> {
+        let width = self.width(b, captures);
+        let rows = match (&b.func[count].args[..], b.func.bits(count), self.width) {
+            (&[rows, columns] | &[columns, rows], ..) if columns == width && is_product_of_sizes(b, count) => rows,
+            (_, Some(count), Err(width)) if count as i64 >= 0 && count % width == 0 => {
+                b.constant(Ty::I64, count / width)
+            }
+            _ => return None,
+        };
+        Some((rows, width))
     }
 }
 
-fn as_planar(module: &Module, body: &Function) -> Option<Planar> {
+pub fn as_planar(module: &Module, body: &Function) -> Option<Planar> {
     let index = body.params()[0];
     let users: Vec<_> = opt::Users::new(module, body).of(index).collect::<Option<_>>()?;
     let width = *body[users.first()?.0].args.get(1)?;
@@ -226,7 +244,7 @@ impl Sharer<'_> {
 
     /// Spares each iteration its division.
     fn in_rows(&self, b: &mut Builder, planar: &Planar, is_long: bool, count: Value) -> Value {
-        let width = planar.width.map_or_else(|bits| b.constant(Ty::I64, bits), |capture| self.captures[capture]);
+        let width = planar.width(b, self.captures);
         let one = b.constant(Ty::I64, 1);
         let divisor = select_if(b, Compare::Gt, width, one);
         if b.types().flavor == Flavor::Omp {
@@ -243,14 +261,8 @@ impl Sharer<'_> {
             return count;
         }
         // A thread goes down a column, so that a warp stays on neighbouring columns. A long body needs no more work.
-        let rows = match b.func[count].args[..] {
-            [rows, columns] if columns == width && is_product_of_sizes(b, count) => rows,
-            _ if planar.width.is_err()
-                && b.func.bits(count).is_some_and(|count| count % b.func.bits(width).unwrap_or(1) == 0) =>
-            {
-                b.binary(Binary::Div, count, width)
-            }
-            _ => return self.by_division(b, planar, count, width),
+        let Some((rows, _)) = planar.sides(b, self.captures, count) else {
+            return self.by_division(b, planar, count, width);
         };
         let (wanted, most) = (
             b.binary_with(Binary::Shr, count, ITERATIONS_PER_DOUBLING_LOG2),

@@ -27,8 +27,8 @@ public static class HybMath
     public static float Fabs(float x) => MathF.Abs(x);
     public static double Pow(double x, double a) => Math.Pow(x, a);
     public static float Pow(float x, float a) => MathF.Pow(x, a);
-    public static double Mod(double x, double y) => x % y;
-    public static float Mod(float x, float y) => x % y;
+    public static double Mod(double x, double y) => Math.IEEERemainder(x, y);
+    public static float Mod(float x, float y) => MathF.IEEERemainder(x, y);
     public static double Rsqrt(double x) => CUDAIntrinsics.rsqrt(x);
     public static float Rsqrt(float x) => CUDAIntrinsics.rsqrtf(x);
 

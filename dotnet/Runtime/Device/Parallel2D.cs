@@ -7,12 +7,13 @@ namespace Hybridizer.Runtime.CUDAImports;
 public static class Parallel2D
 {
     /// <summary>
-    /// Runs <c>action(j, i)</c> for each <c>j</c> of the first range and <c>i</c> of the second, in any order.
+    /// Runs <c>action(i, j)</c> for each <c>j</c> of the first range and <c>i</c> of the second, in any order: rows, then
+    /// columns, for a body that takes <c>(x, y)</c>.
     /// </summary>
     public static void For(int fromJInclusive, int toJExclusive, int fromIInclusive, int toIExclusive, Action<int,
         int> action) =>
         Parallel.For(fromJInclusive, toJExclusive, j =>
         {
-            for (int i = fromIInclusive; i < toIExclusive; i++) action(j, i);
+            for (int i = fromIInclusive; i < toIExclusive; i++) action(i, j);
         });
 }
