@@ -13,21 +13,30 @@
 #pragma fp_contract(off)
 #endif
 
+#ifdef __MINGW32__
+// MinGW's own math can be far off, and its fma rounds twice. These come from the C library that .NET uses.
+#define __CRT__NO_INLINE
+#include <math.h>
+namespace hyb {
+void* load_library(const char*) asm("LoadLibraryA");
+void* find_export(void*, const char*) asm("GetProcAddress");
+}
+#define HYB_UCRT(T, name, parameters, ...) extern "C" T name parameters { \
+    static auto own = (T(*) parameters)hyb::find_export(hyb::load_library("ucrtbase.dll"), #name); \
+    return own(__VA_ARGS__); }
+#define HYB_UCRT1(name) HYB_UCRT(double, name, (double a), a) HYB_UCRT(float, name##f, (float a), a)
+HYB_UCRT1(sin) HYB_UCRT1(cos) HYB_UCRT1(tan) HYB_UCRT1(asinh) HYB_UCRT1(acosh) HYB_UCRT1(atanh)
+HYB_UCRT1(exp) HYB_UCRT1(exp2) HYB_UCRT1(expm1) HYB_UCRT1(log2)
+HYB_UCRT(double, pow, (double a, double b), a, b) HYB_UCRT(double, fma, (double a, double b, double c), a, b, c)
+HYB_UCRT(float, powf, (float a, float b), a, b) HYB_UCRT(float, fmaf, (float a, float b, float c), a, b, c)
+// g++ joins a sine and a cosine into one of these.
+extern "C" void sincos(double a, double* s, double* c) { volatile double b = a; *s = sin(a), *c = cos(b); }
+extern "C" void sincosf(float a, float* s, float* c) { volatile float b = a; *s = sinf(a), *c = cosf(b); }
+#endif
+
 #include <atomic>
 #include <cmath>  // with MSVC, only this has the overloads for float
 #include <omp.h>
-
-#if defined(__MINGW32__) && defined(__x86_64__)
-// MinGW's own round twice.
-extern "C" double fma(double a, double b, double c) {
-    asm("vfmadd213sd %2, %1, %0" : "+x"(a) : "x"(b), "x"(c));
-    return a;
-}
-extern "C" float fmaf(float a, float b, float c) {
-    asm("vfmadd213ss %2, %1, %0" : "+x"(a) : "x"(b), "x"(c));
-    return a;
-}
-#endif
 
 #define __global__
 #define __device__
