@@ -15,7 +15,7 @@ enum class as {
     flag,         // a bool of `detail` bytes
     letter,       // a char, as the first byte of its UTF-8
     text,         // a string, as a pointer to ASCII
-    host_text,    // the same, but UTF-8 and always on the host
+    host_text,    // the same, but UTF-8 (ANSI on Windows) and always on the host
     instance,     // a pointer to an image; `detail` is the only class that it can have, or -1
     items,        // a pointer to the elements of the array type `detail`
     sized_items,  // that pointer, followed by the lengths

@@ -1,6 +1,9 @@
 Rewrites what Hybridizer's own runtime sends into the layouts that kernels use. Arrays of plain values stay where they are.
 
 //: hyb::upstream_abi
+#ifdef _WIN32
+extern "C" __declspec(dllimport) int __stdcall MultiByteToWideChar(unsigned, unsigned long, const char*, int, wchar_t*, int);
+#endif
 namespace hyb::upstream_abi {
 // The runtime sorts fields with the host's culture, which is ordinal in .NET's invariant mode.
 static inline bool sorts_by_ordinal(sorting order) {
@@ -86,6 +89,12 @@ class importer {
             if (text.bytes < most) throw std::runtime_error("a string has no end");
         }
         std::vector<unsigned short> units;
+#ifdef _WIN32
+        if (is_on_host) {  // in the system's code page
+            units.resize(strlen(theirs));
+            units.resize(MultiByteToWideChar(0, 0, theirs, (int)units.size(), (wchar_t*)units.data(), (int)units.size()));
+        } else
+#endif
         for (auto next = (const unsigned char*)text.at; *next;) {
             int more = *next >= 0xF0 ? 3 : *next >= 0xE0 ? 2 : *next >= 0xC0 ? 1 : 0;
             unsigned code = *next++ & (more ? 0x3F >> more : 0xFF);
