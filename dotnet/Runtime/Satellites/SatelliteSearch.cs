@@ -63,7 +63,12 @@ internal static class SatelliteSearch
     static string OwnName(HybridizerFlavor flavor) =>
         FileName(Assembly.GetEntryAssembly()?.GetName().Name ?? AppDomain.CurrentDomain.FriendlyName, flavor);
 
-    static string? Own(HybridizerFlavor flavor) => Find(OwnName(flavor));
+    static string? Own(HybridizerFlavor flavor) => Find(OwnName(flavor)) ?? Find(FileName(Hosted, flavor));
+
+    // Under dotnet test the entry assembly is the test host, which is started with the tests' list of dependencies.
+    static string Hosted =>
+        Path.GetFileName((AppContext.GetData("APP_CONTEXT_DEPS_FILES") as string ?? "").Split(';')[0])
+            .Replace(".deps.json", "");
 
     static string? Find(string name) =>
         Folders.Select(folder => Path.GetFullPath(name, folder)).FirstOrDefault(File.Exists);
