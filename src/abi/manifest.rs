@@ -1,7 +1,7 @@
 //! The manifest: every layout that the runtime must follow, and what each kernel needs.
 
 use crate::cxx::Unit;
-use crate::ir::{Effects, Module, Op, Usage};
+use crate::ir::{Effects, Module, Op, Part, Usage};
 use crate::lower::{Geometry, Kernel, Lowered, Site};
 use crate::program::ClosedWorld;
 use crate::program::collectives::Collective;
@@ -232,6 +232,7 @@ impl Writer<'_> {
             "exception": site.fault.as_ref().map(|fault| types.reflection_name(fault.exception)),
             "parameter": site.message.parameter().map(|name| &**name),
             "format": site.message.format(),
+            "endsLine": site.message.0.last() == Some(&Part::NewLine),
             "arguments": site.message.value_types().map(|ty| self.index(ty)).collect::<Vec<_>>(),
             "file": span.as_ref().map(|span| &*span.file),
             "line": span.as_ref().map(|span| span.line),

@@ -56,7 +56,7 @@ pub fn expand(call: &mut Call, class: &str) -> Expansion {
                 0 | 1 => concatenate(b, typed),
                 _ => format(b, typed),
             };
-            pieces.literal(if call.name == "Write" { "" } else { "\n" });
+            pieces.parts.extend((call.name == "WriteLine").then_some(Part::NewLine));
             return Ok(Some(b.ins(Op::Print(Message::new(pieces.parts)), &pieces.values, Ty::VOID)));
         }
         ("Diagnostics.Debug" | "Diagnostics.Trace", "Assert", [(holds, _), ..]) => {

@@ -11,6 +11,8 @@ pub enum Part {
     Value(Ty, Rc<str>),
     /// Not text, but an `ArgumentException`'s parameter name. Until it is known, it is the next operand.
     Parameter(Option<Rc<str>>),
+    /// The host's line ending, at the end of what `WriteLine` prints.
+    NewLine,
     /// Text that we do not know, such as one of .NET's resources.
     Unknown,
 }
@@ -55,6 +57,7 @@ impl Message {
             Part::Literal(text) => Some(text.replace('{', "{{").replace('}', "}}")),
             Part::Value(_, spec) => Some(format!("{{{}{spec}}}", indices.next()?)),
             Part::Parameter(_) => Some(String::new()),
+            Part::NewLine => Some("\n".into()),
             Part::Unknown => None,
         };
         self.0.iter().map(text).collect()

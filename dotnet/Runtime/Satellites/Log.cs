@@ -26,6 +26,7 @@ internal static unsafe class Log
                 values[i] = type == typeof(string) ? TakeString(ref records) : SiteValues.Box(type, Take(ref records));
             }
             text.AppendFormat(Console.Out.FormatProvider, site.Format ?? "", values);
+            if (site.EndsLine) text.Remove(text.Length - 1, 1).Append(Console.Out.NewLine);
         }
         Console.Out.Write(text.ToString());
         if (tried > room)

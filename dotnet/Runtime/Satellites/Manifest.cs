@@ -62,6 +62,7 @@ internal sealed class SiteEntry(Json json)
     public readonly string? Exception = json.Text("exception"), Parameter = json.Text("parameter");
     public readonly string? Format = json.Text("format"), File = json.Text("file"), Method = json.Text("method");
     public readonly int Line = json.Int("line");
+    public readonly bool EndsLine = json.Flag("endsLine");
     public readonly int[] Arguments = json.List("arguments", item => item.Value.GetInt32());
 }
 
