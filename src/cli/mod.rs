@@ -111,7 +111,7 @@ fn transcode(arguments: &Transcode) -> Diagnostics {
     let mut diagnostics = Diagnostics::default();
     let (flavors, mut builtins) = (arguments.flavors(&mut diagnostics), Builtins::default());
     arguments.builtins().iter().filter_map(|path| builtins.read(path).err()).for_each(|error| diagnostics.push(error));
-    let loader = Loader::open(&arguments.assemblies(), &toolchain::dotnet_roots())
+    let loader = Loader::open(&arguments.assemblies(), &arguments.upstream.pdbs(), &toolchain::dotnet_roots())
         .map_err(|errors| errors.into_iter().for_each(|error| diagnostics.push(error)));
     let (Ok(mut loader), false) = (loader, diagnostics.has_errors()) else { return diagnostics };
     let references = arguments.reference_list.iter().flat_map(std::fs::read_to_string).collect::<String>();

@@ -35,6 +35,9 @@ pub struct Flags {
     /// Items of HEADER=FOLDER. Each header is copied beside the generated code
     #[arg(long, value_name = "LIST", help_heading = FOR_UPSTREAM)]
     additional_jit_headers: Vec<String>,
+    /// PDBs that are not beside their assemblies
+    #[arg(long, value_name = "LIST", help_heading = FOR_UPSTREAM)]
+    pdb_fullpaths: Vec<String>,
     /// Print the licence and the flavors that are available
     #[arg(long, help_heading = FOR_UPSTREAM)]
     pub display_license_details: bool,
@@ -48,9 +51,6 @@ pub struct Flags {
     /// Virtual calls never need function pointers. Also -ufp
     #[arg(long, help_heading = IGNORED)]
     use_function_pointers: bool,
-    /// Each assembly's PDB is found from the assembly
-    #[arg(long, value_name = "LIST", help_heading = IGNORED)]
-    pdb_fullpaths: Option<String>,
     /// No licence is needed
     #[arg(long, value_name = "KEY", num_args = 0..=1, help_heading = IGNORED)]
     license: Option<Option<String>>,
@@ -83,6 +83,10 @@ impl Flags {
             HostAbi::Open => Host::Open,
             HostAbi::Upstream => Host::Upstream,
         })
+    }
+
+    pub fn pdbs(&self) -> Vec<PathBuf> {
+        items(&self.pdb_fullpaths).map(path).collect()
     }
 
     /// The files to write beside a flavor's own, with their text.

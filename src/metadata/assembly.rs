@@ -202,6 +202,14 @@ impl Assembly {
         })
     }
 
+    /// Takes the first of these PDBs that belongs to this build, if it has none.
+    pub(super) fn adopt_pdb(&mut self, paths: &[PathBuf]) {
+        if self.pdb.is_none() {
+            self.pdb = paths.iter().filter(|path| path.is_file()).find_map(|path| Pdb::find(&self.image, path).ok()?);
+            self.pdb_problem.take_if(|_| self.pdb.is_some());
+        }
+    }
+
     fn string(&self, index: index::String) -> &str {
         Reader::at(&self.image.bytes[self.image.streams.strings.clone()], index.0).c_string()
     }

@@ -48,7 +48,11 @@ fn read(path: &Path, is_framework: bool) -> Result<Assembly> {
 
 impl Loader {
     /// `dotnet_roots` are the .NET installations in which to look for the shared framework, best first.
-    pub fn open(paths: &[PathBuf], dotnet_roots: &[PathBuf]) -> std::result::Result<Loader, Vec<Diagnostic>> {
+    pub fn open(
+        paths: &[PathBuf],
+        pdbs: &[PathBuf],
+        dotnet_roots: &[PathBuf],
+    ) -> std::result::Result<Loader, Vec<Diagnostic>> {
         let (mut inputs, mut errors) = (Vec::<Assembly>::new(), Vec::new());
         for path in paths {
             let twin = |assembly: &Assembly| inputs.iter().position(|other| other.name() == assembly.name());
@@ -67,6 +71,7 @@ impl Loader {
         if !errors.is_empty() {
             return Err(errors);
         }
+        inputs.iter_mut().for_each(|input| input.adopt_pdb(pdbs));
         inputs.sort_by(|a, b| a.name().cmp(b.name()));
         let references = inputs.iter().flat_map(Assembly::references);
         let wanted = references.filter(|(name, _)| *name == "System.Runtime").map(|(_, major)| major).max();

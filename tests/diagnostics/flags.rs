@@ -20,13 +20,14 @@ public class Kernels
 fn a_hybridizer_command_line_gives_the_files_that_its_build_compiles() -> Result<()> {
     in_scratch(|folder| {
         let assembly = Compilation::new(folder, "Case").library().text("Case.cs", PROGRAM)?.compile()?;
+        fs::rename(folder.join("Case.pdb"), folder.join("Moved.pdb"))?;
         write(folder.join("include/mine.cuh"), "\u{feff}#include \"detail/twice.cuh\"\n")?;
         write(folder.join("include/detail/twice.cuh"), "__device__ inline int twice(int x) { return 2 * x; }\n")?;
         let transcoder = |headers: &str| {
             let mut command = hybridizer();
             command.current_dir(folder).args(["--input", "Case.dll", "--flavor", "CUDA", "--out", "generated"]);
             command.args(["--jit-cuda-version", "13.1", "--jit-compil-options", "-I.;--std=c++17", "-ufp", "-uha"]);
-            command.args(["--pdb-fullpaths", "Case.pdb", "--license", "key", "--lines-per-file", "9", "--java"]);
+            command.args(["--pdb-fullpaths", "Moved.pdb", "--license", "key", "--lines-per-file", "9", "--java"]);
             command.args(["--config", "a.xml", "--debug-output", "--trace-level", "2", "--opt", "3", "--line-info"]);
             command.args(["--inline-threshold", "9", "--host-abi", "upstream", "--additional-jit-headers", headers]);
             command
@@ -38,6 +39,7 @@ fn a_hybridizer_command_line_gives_the_files_that_its_build_compiles() -> Result
         ensure!(output.stdout.contains("CUDA, OMP") && output.stderr.is_empty(), "{output}");
         let generated = folder.join("generated");
         ensure!(generated.join("hybridizer.generated.cpp").is_file());
+        ensure!(fs::read_to_string(generated.join("hybridizer.all.cuda.cu"))?.contains("Case.cs\""));
         check_cuda(&generated.join("hybridizer.wrappers.cu"), &[])?;
 
         write(generated.join("mine.cuh"), "// The user's own.\n")?;

@@ -64,7 +64,7 @@ fn damage_never_crashes_the_compiler() -> Result<()> {
     in_scratch(|folder| {
         let path = library(folder, "sound").compile()?.path;
         let root = PathBuf::from(TOOLS.variable("DOTNET_ROOT").context("no .NET")?);
-        let Ok(loader) = Loader::open(std::slice::from_ref(&path), &[root]) else {
+        let Ok(loader) = Loader::open(std::slice::from_ref(&path), &[], &[root]) else {
             bail!("the assembly does not load")
         };
         // This also loads the framework, which every round then shares.
