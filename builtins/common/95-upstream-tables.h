@@ -7,6 +7,7 @@ What a satellite for Hybridizer's own runtime knows about its program. The compi
 #include <stdexcept>
 #include <string>
 #include <unordered_map>
+#include <utility>
 #include <vector>
 namespace hyb::upstream_abi {
 // How the runtime sends a value.
@@ -21,7 +22,7 @@ enum class as {
     sized_items,  // that pointer, followed by the lengths
     boxed_items,  // a pointer on the host to those two
     resident,     // a pointer to a resident array's image
-    callback,     // a delegate: its target, then its method's token
+    callback,     // a delegate: its target, its method's token, and if `detail` is 1 whether that is static
     symbol,       // not sent: the static field `detail`, which the satellite keeps
 };
 
@@ -93,6 +94,12 @@ struct entry {
     table<const int> fields;  // twice the number of each that it uses, plus 1 if it assigns to it
     unsigned needs;
 };
+
+#pragma pack(push, 1)
+struct packed_short {
+    short value;
+};
+#pragma pack(pop)
 
 // Memory that the runtime wrote, as the host can read it.
 struct view {

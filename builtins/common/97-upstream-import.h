@@ -32,6 +32,7 @@ class importer {
     enum : char { unused, used, assigned };
     std::vector<char> uses;
     std::unordered_map<const void*, size_t> copies;
+    char* holder = nullptr;     // the object whose fields are being converted
     std::vector<size_t> links;  // where `ours` holds an offset into itself
 
     size_t append(size_t bytes) {
@@ -70,11 +71,11 @@ class importer {
         case as::boxed_items:
             if (!pointer() || !memory.is_descriptor(pointer()))
                 return convert_items(pointer(), nullptr, all.arrays.rows[p.detail], to);
-            convert_items(read<char*>(pointer()), pointer() + 8, all.arrays.rows[p.detail], to);
-            if (!read<char*>(pointer())) put(to, size_t{256});  // empty, not null
-            return;
+            return convert_items(read<char*>(pointer()), pointer() + 8, all.arrays.rows[p.detail], to);
         case as::resident: return convert_resident(pointer(), to);
-        case as::callback: return convert_callback(pointer(), read<long long>(from + 8), to);
+        case as::callback:
+            // The CPU marshaller leaves out a target that is the field's own object.
+            return convert_callback(pointer() || !p.detail || from[16] ? pointer() : holder, read<long long>(from + 8), to);
         case as::symbol: return convert_symbol(all.symbols.rows[p.detail], to);
         }
     }
@@ -128,22 +129,25 @@ class importer {
         }
         size_t at = share(theirs, fields.our_bytes, to);
         put(at, (long long)type->our_id);
+        char* outer = std::exchange(holder, theirs);
         for (int i = 0; i < fields.parts; i++) {
             const part& p = all.parts.rows[fields.first_part + i];
             if (uses[p.owner] != unused) convert(p, image.at, uses[p.owner] == assigned ? theirs : nullptr, at);
         }
+        holder = outer;
     }
 
     void convert_items(char* theirs, const char* lengths, const array_type& type, size_t to) {
         const shape& element = type.element;
         long long count = 1, stride = element.their_bytes[order];
-        if (!theirs) return;
+        if (!theirs && !lengths) return;
         if (lengths) {
             for (int axis = 0; axis < type.rank; axis++) {
                 if (read<int>(lengths + 4 * (type.rank + axis))) throw std::runtime_error("an array does not start at index 0");
                 put(to + 8 + 4 * axis, read<int>(lengths + 4 * axis));
                 count *= read<int>(lengths + 4 * axis);
             }
+            if (!theirs) return put(to, size_t{256});  // empty, not null
         } else {
             long long bytes = type.rank == 1 ? memory.extent(theirs) : -1;
             if (bytes < 0 && (element.parts || type.rank > 1 || kernel.needs & reads_lengths))

@@ -32,7 +32,8 @@ pub struct Outcome {
 struct Machine<'a> {
     module: &'a Module<'a>,
     world: &'a dyn World,
-    owner: Ty,
+    /// Statics whose constants do not hold yet.
+    unready: &'a [FieldRef],
     state: Outcome,
     steps: u64,
     depth: u32,
@@ -46,18 +47,29 @@ struct Frame<'a> {
 
 /// Runs a type's static constructor, if it has one.
 pub fn initialize(module: &Module, world: &dyn World, owner: Ty) -> Option<Outcome> {
-    let state = Outcome { memory: Memory::default(), statics: FxHashMap::default() };
-    let mut machine = Machine { module, world, owner, state, steps: 0, depth: 0 };
+    let mut machine = Machine::new(module, world, &[]);
     for field in
         module.types.fields(owner).filter(|field| module.types.assembly(field.def).field(field.def.row()).is_static())
     {
-        let size = module.types.field_type(field).map_or(8, |ty| module.types.size(module.types.repr(ty)));
-        let address = machine.state.memory.allocate(size.into())?;
-        machine.state.statics.insert(field, address);
+        machine.add_static(field)?;
     }
     if let Some(&constructor) = module.types.methods_named(owner, ".cctor").first() {
         machine.call(module.declare(constructor), Vec::new())?;
     }
+    Some(machine.state)
+}
+
+/// Runs one field's initialiser. It can read the other statics only where they are constants, and not `unready`.
+pub fn initialize_field(
+    module: &Module,
+    world: &dyn World,
+    field: FieldRef,
+    code: &Function,
+    unready: &[FieldRef],
+) -> Option<Outcome> {
+    let mut machine = Machine::new(module, world, unready);
+    machine.add_static(field)?;
+    machine.enter(code, Vec::new())?;
     Some(machine.state)
 }
 
@@ -69,10 +81,26 @@ fn word(bytes: &[u8]) -> u64 {
     eval::from_bytes(Ty::U64, bytes)
 }
 
-impl Machine<'_> {
+impl<'a> Machine<'a> {
+    fn new(module: &'a Module<'a>, world: &'a dyn World, unready: &'a [FieldRef]) -> Self {
+        let state = Outcome { memory: Memory::default(), statics: FxHashMap::default() };
+        Machine { module, world, unready, state, steps: 0, depth: 0 }
+    }
+
+    fn add_static(&mut self, field: FieldRef) -> Option<()> {
+        let types = self.module.types;
+        let size = types.field_type(field).map_or(8, |ty| types.size(types.repr(ty)));
+        self.state.statics.insert(field, self.state.memory.allocate(size.into())?);
+        Some(())
+    }
+
     fn call(&mut self, id: FuncId, args: Vec<Bytes>) -> Option<Bytes> {
         let func = self.world.lifted(id).filter(|func| self.depth < MAX_DEPTH && func.params().len() == args.len())?;
-        let mut frame = Frame { func: &func, values: vec![None; func.values.len()], slots: Vec::new() };
+        self.enter(&func, args)
+    }
+
+    fn enter(&mut self, func: &Function, args: Vec<Bytes>) -> Option<Bytes> {
+        let mut frame = Frame { func, values: vec![None; func.values.len()], slots: Vec::new() };
         self.depth += 1;
         let result = self.run(&mut frame, args);
         self.depth -= 1;
@@ -120,7 +148,10 @@ impl Machine<'_> {
                         .push(memory.allocate(u64::from(types.size(types.pointee(data.ty)?)) * u64::from(count))?);
                     scalar(Ty::U64, *frame.slots.last()?)
                 }
-                Op::Static(field) if field.owner == self.owner => scalar(Ty::U64, *self.state.statics.get(&field)?),
+                Op::Static(field) if self.state.statics.contains_key(&field) => {
+                    scalar(Ty::U64, self.state.statics[&field])
+                }
+                Op::Static(field) if self.unready.contains(&field) => return None,
                 Op::Static(field) => {
                     scalar(Ty::U64, memory.link(self.module, &Op::Global(self.world.constant(field)?))?)
                 }

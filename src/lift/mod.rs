@@ -17,6 +17,7 @@ use crate::metadata::{Body, Il, Instruction, Token};
 use crate::types::{Generics, Method, Ty, Types, authors_name};
 use crate::{problem, refuse};
 pub use calls::no_body;
+use std::ops::Range;
 
 struct Lifter<'a, 'b> {
     b: &'a mut Builder<'b>,
@@ -51,18 +52,23 @@ enum Next {
 }
 
 pub fn lift(module: &Module, intrinsics: &Intrinsics, method: Method) -> Function {
+    lift_part(module, intrinsics, method, None)
+}
+
+/// `only` picks whole statements, outside any `try`, by the indices of their instructions. The method returns after them.
+pub fn lift_part(module: &Module, intrinsics: &Intrinsics, method: Method, only: Option<Range<usize>>) -> Function {
     let types = module.types;
     let result = types.signature(method).map_or(Ty::VOID, |signature| types.repr(signature.result));
     let mut func = Function::new(method, None, result);
     let b = &mut Builder::new(module, &mut func, Block::ENTRY, module.start_of(method));
-    if let Err(problem) = lift_method(b, intrinsics, method) {
+    if let Err(problem) = lift_method(b, intrinsics, method, only) {
         let result = b.unsupported(problem, result);
         b.ret(result);
     }
     func
 }
 
-fn lift_method(b: &mut Builder, intrinsics: &Intrinsics, method: Method) -> Result<()> {
+fn lift_method(b: &mut Builder, intrinsics: &Intrinsics, method: Method, only: Option<Range<usize>>) -> Result<()> {
     let types = b.types();
     let (assembly, has_this) = (types.assembly(method.def), types.signature(method)?.has_this);
     let declared = types.parameters(method)?;
@@ -95,9 +101,15 @@ fn lift_method(b: &mut Builder, intrinsics: &Intrinsics, method: Method) -> Resu
             types.display_method(method)
         );
     }
-    let body = assembly.body(method.def.row()).map_err(|problem| {
+    let mut body = assembly.body(method.def.row()).map_err(|problem| {
         problem!(InvalidIl, "the IL of '{}' cannot be read: {}", types.display_method(method), problem.message)
     })?;
+    if let Some(only) = only {
+        body.clauses.clear();
+        body.instructions.truncate(only.end + 1);
+        body.instructions[..only.start].iter_mut().for_each(|instruction| instruction.il = Il::Nop);
+        body.instructions.iter_mut().skip(only.end).for_each(|instruction| instruction.il = Il::Return);
+    }
 
     let mut arguments = Vec::new();
     for (param, declared) in params.into_iter().zip(declared) {

@@ -183,9 +183,26 @@ fn is_generic(types: &Types, id: AssemblyId, token: Token) -> bool {
             && assembly.check(token).is_ok_and(|row| assembly.member_ref(row).parent.table() == Token::TYPE_SPEC)
 }
 
+/// Whether this code only takes the length or an element of the value on top of the stack. It needs no lifting, so it
+/// works in methods that only the host can run.
+fn reads_array(code: &[Instruction]) -> bool {
+    let mut above = 0;
+    for instruction in code {
+        match (&instruction.il, above) {
+            (Il::Length, 0) | (Il::LoadElement(_) | Il::LoadElementOf(_), 1) => return true,
+            (Il::LoadLocal(_) | Il::LoadArgument(_) | Il::LoadStatic(_) | Il::Constant(..), _) => above += 1,
+            (Il::Convert(..) | Il::Negate | Il::LoadField(_) | Il::Length, 1..) => {}
+            (Il::Binary(..) | Il::LoadElement(_), 2..) => above -= 1,
+            _ => break,
+        }
+    }
+    false
+}
+
 #[derive(Default)]
 pub struct FieldUses {
-    /// For each static field, the methods that mention it, apart from its type's static constructor.
+    /// For each static field, the methods that mention it, apart from its type's static constructor and plain reads of
+    /// an array.
     pub mentions: FxHashMap<Def, Vec<Method>>,
     /// Those that such a method assigns, or takes the address of.
     pub exposed: FxHashSet<Def>,
@@ -225,6 +242,7 @@ impl FieldUses {
         let closures_made: Vec<_> = code.iter().filter(|_| is_lambda).filter_map(made).collect();
         for (at, instruction) in code.iter().enumerate() {
             match instruction.il {
+                Il::LoadStatic(_) if reads_array(&code[at + 1..]) => {}
                 Il::LoadStatic(token) | Il::StoreStatic(token) | Il::StaticAddress(token) => {
                     let outside_initializer = field(token)
                         .filter(|field| name != ".cctor" || types.def(field.owner) != types.def(method.owner));

@@ -6,13 +6,14 @@ mod crossing;
 mod dispatch;
 mod entry;
 mod host;
+mod initializers;
 mod problems;
 mod statics;
 
 use crate::diag::Result;
 use crate::intrinsics::Intrinsics;
 use crate::ir::{Block, Builder, FuncId, Function, GlobalId, Module};
-use crate::types::{Field, FieldRef, Memo, Ty};
+use crate::types::{Field, FieldRef, Memo, Method, Ty};
 use crate::{interp, lift, opt, refuse};
 pub use closure::{ClosedWorld, reachable};
 pub use entry::{EntryPoint, FloatMode, find_entry_points};
@@ -70,6 +71,11 @@ impl<'a> Program<'a> {
 
     fn host(&self) -> &host::HostUses {
         self.host.get_or_init(|| host::HostUses::find(self.module.types))
+    }
+
+    /// The methods that the application makes delegates of.
+    pub fn delegated_methods(&self) -> impl Iterator<Item = Method> {
+        self.host().delegates.iter().map(|&(method, _)| method)
     }
 
     fn field_uses(&self) -> &host::FieldUses {

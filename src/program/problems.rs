@@ -116,7 +116,7 @@ fn check_value(module: &Module, func: &Function, value: Value) -> Result<()> {
         {
             refuse!(
                 UpstreamLimit,
-                "never sends static fields, and '{}' is not known to be constant; pass it as a parameter",
+                "never sends static fields, and '{}' is not known to be constant; pass it as a parameter, mark it [HybridConstant]",
                 types.display_field(field)
             )
         }

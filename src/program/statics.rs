@@ -3,7 +3,7 @@
 //! A field is compiled in only if the host can never come to hold a different value. The runtime sends the others with
 //! each launch, so they are right too, only slower.
 
-use super::Program;
+use super::{Program, initializers};
 use crate::interp::{self, Memory};
 use crate::ir::{Global, GlobalId, Host, Op, eval};
 use crate::opt::{self, Users};
@@ -39,6 +39,11 @@ impl Program<'_> {
             && self.field_uses().copies_to_symbols
     }
 
+    /// Whether some method other than the static constructor may assign the field itself.
+    pub fn is_assigned(&self, field: FieldRef) -> bool {
+        self.field_uses().exposed.contains(&field.def)
+    }
+
     /// What the static constructor leaves in a field.
     pub fn initial_value(&self, field: FieldRef) -> Option<GlobalId> {
         let (module, types) = (self.module, self.module.types);
@@ -64,7 +69,8 @@ impl Program<'_> {
             field.owner,
             || None,
             || interp::initialize(module, self, field.owner).map(Rc::new),
-        )?;
+        );
+        let outcome = outcome.or_else(|| self.initialize_alone(field).map(Rc::new))?;
         let address = *outcome.statics.get(&field)?;
         // Whoever else holds the array could change it.
         if has_elements && !is_library && outcome.memory.count_references(outcome.memory.word(address)?) > 1 {
@@ -76,6 +82,15 @@ impl Program<'_> {
             declared,
             has_elements,
         )
+    }
+
+    /// Upstream's runtime cannot send a field whose neighbours need the host, so we run its initialiser without theirs.
+    fn initialize_alone(&self, field: FieldRef) -> Option<interp::Outcome> {
+        let (module, types) = (self.module, self.module.types);
+        let is_wanted = module.options.host == Host::Upstream && !types.is_library(field.owner);
+        let found = is_wanted.then(|| initializers::find(types, field))??;
+        let code = crate::lift::lift_part(module, self.intrinsics, found.constructor, Some(found.range));
+        interp::initialize_field(module, self, field, &code, &found.later)
     }
 
     fn is_never_changed(&self, field: FieldRef, is_promised: bool) -> bool {
@@ -104,7 +119,7 @@ impl Program<'_> {
             })
         };
         let is_plain = types.field_type(field).and_then(|declared| types.holds_references(declared)) == Ok(false);
-        let is_only_loaded = is_plain && !self.field_uses().exposed.contains(&field.def);
+        let is_only_loaded = is_plain && !self.is_assigned(field);
         (is_hidden || is_promised) && (is_only_loaded || methods.iter().all(only_reads))
     }
 }

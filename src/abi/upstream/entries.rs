@@ -86,14 +86,19 @@ impl Entries<'_> {
                 let row = position.checked_sub(has_this.into()).and_then(|at| assembly.parameter(method.def.row(), at));
                 let usage = (uses[param.index()] > 0).then(|| kernel.usages[position]);
                 self.parameter(declared, row, usage).map(|(ty, own)| {
-                    parameters.push(Parameter { ty, name: argument.name.clone() });
+                    // No C# name can hide what the export's body refers to.
+                    parameters.push(Parameter { ty, name: format!("_{position}_{}", argument.name) });
                     own
                 })
             } else {
                 let found = kernel.statics[position - declared.len()];
                 self.tables.loc = self.survey.statics.get(&found.field).copied().unwrap_or(start);
                 let index = self.symbols.get_index_of(&found.field).unwrap_or(self.symbols.len());
-                symbols::describe(self.program, found, index).map(|symbol| {
+                symbols::describe(self.program, found, kernel.usages[position], index).map(|symbol| {
+                    if !self.program.is_symbol(found.field) {
+                        let name = types.display_field(found.field);
+                        self.tables.warn(format!("never sends static fields, so kernels see only the initial elements of '{name}'; if the host changes them, call Marshaller.CopyToSymbol"));
+                    }
                     self.symbols.insert(found.field, symbol);
                     vec![Part::new("symbol", index as i64, 0)]
                 })
@@ -167,7 +172,7 @@ impl Entries<'_> {
         if !types.is_reference(declared) {
             let placed = interop::place(types, declared, Form::Marshalled)?;
             let ty = match types.category(declared) {
-                Some(Category::Struct) => self.define(declared, placed.members(types)?),
+                Some(Category::Struct) => self.define(declared, placed.members(types)),
                 _ => interop::scalar(placed.size, declared.is_float()).into(),
             };
             let parts = match usage {

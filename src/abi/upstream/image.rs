@@ -3,7 +3,7 @@
 //! It makes a list of fields and padding, and writes them with a cursor that jumps to a multiple of 8 before a pointer or
 //! an 8-byte number, and after a struct. The padding does not account for the jumps, so neither does [`Images::size`].
 
-use super::{Leaf, Survey};
+use super::{Leaf, Survey, interop};
 use crate::diag::Result;
 use crate::metadata::{Primitive, Sig};
 use crate::types::{Category, Def, FieldRef, Flavor, RUNTIME, Ty, TyKind, Types, authors_name};
@@ -51,7 +51,7 @@ impl<'a> Images<'a> {
             for (field, _) in self.fields(owner)?.into_iter().filter(|&(field, _)| self.is_ignored(field)) {
                 image.fields.insert(field, Err(self.ignored(field)));
             }
-            for item in self.grouped(owner)? {
+            for item in self.class_items(owner)? {
                 size = size.zip(self.counted_size(&item).ok()).map(|(size, more)| size + more);
                 let Item::Field(field, declared) = item else {
                     cursor += self.item_size(&item)?;
@@ -84,13 +84,15 @@ impl<'a> Images<'a> {
     /// What the runtime takes for the size of a field or of an array's element.
     pub fn size(&self, declared: Ty) -> Result<u32> {
         let types = self.types;
+        if let Some(bytes) = self.raw_bytes(declared) {
+            return Ok(bytes);
+        }
         Ok(match (types.kind(types.underlying(declared)), types.category(declared)) {
             (TyKind::Primitive(Primitive::Bool), _) => 4,
             (TyKind::Primitive(Primitive::Char), _) => 1,
             (TyKind::Primitive(primitive), _) => primitive.size(),
             (TyKind::Array(_, rank), _) if self.hybrid_arrays => 8 + 8 * rank,
             (_, Some(Category::Delegate)) => DELEGATE_BYTES,
-            _ if types.is_aligned_storage(declared) => 8,
             (_, Some(Category::Struct)) => {
                 self.struct_items(declared)?.iter().map(|item| self.counted_size(item)).sum::<Result<_>>()?
             }
@@ -113,9 +115,9 @@ impl<'a> Images<'a> {
 
     fn write(&self, declared: Ty, ours: u32, cursor: &mut u32, leaves: &mut Vec<Leaf>) -> Result<()> {
         let types = self.types;
-        if types.is_aligned_storage(declared) {
-            leaves.push(Leaf { declared: Ty::I64, ours, theirs: *cursor, bytes: 8 });
-            *cursor += 8;
+        if let Some(bytes) = self.raw_bytes(declared) {
+            leaves.push(Leaf { declared: Ty::I64, ours, theirs: *cursor, bytes });
+            *cursor += bytes;
         } else if !self.is_struct(declared) {
             let bytes = self.size(declared)?;
             let theirs = cursor.next_multiple_of(if bytes >= 8 { 8 } else { 1 });
@@ -139,13 +141,9 @@ impl<'a> Images<'a> {
 
     /// The leaves of a value, if the runtime sends all of it.
     fn whole(&self, declared: Ty, leaves: Vec<Leaf>) -> Result<Vec<Leaf>> {
-        if self.is_struct(declared) && !self.types.is_aligned_storage(declared) {
+        if self.is_struct(declared) && self.raw_bytes(declared).is_none() {
             if self.is_left_out(declared)? {
-                let name = self.types.display(declared);
-                refuse!(
-                    UpstreamLimit,
-                    "leaves out a '{name}', which holds references but is not generic; make it a class"
-                );
+                return Err(self.left_out(declared));
             }
             for (field, ty) in self.fields(declared)? {
                 let is_used = self.types.locate(field)?.is_some_and(|place| self.survey.fields.contains_key(&place));
@@ -172,16 +170,43 @@ impl<'a> Images<'a> {
         Ok(())
     }
 
+    /// The size of a struct that is written as it is: aligned storage, or a fixed buffer of numbers that fills whole words.
+    fn raw_bytes(&self, declared: Ty) -> Option<u32> {
+        let types = self.types;
+        if types.is_aligned_storage(declared) {
+            return Some(8);
+        }
+        types.attribute(types.def(declared)?, "UnsafeValueType")?;
+        let layout = types.layout(declared).ok()?;
+        let [field] = &layout.fields[..] else { return None };
+        let is_number = !matches!(field.declared.primitive()?, Primitive::Bool | Primitive::Char);
+        (is_number && field.count? > 1 && layout.size.is_multiple_of(8)).then_some(layout.size)
+    }
+
     fn is_struct(&self, declared: Ty) -> bool {
         self.types.category(declared) == Some(Category::Struct)
     }
 
-    fn is_left_out(&self, declared: Ty) -> Result<bool> {
-        let (types, fields) = (self.types, self.fields(declared)?);
-        let is_sent = |&(field, ty): &(FieldRef, Ty)| {
-            ty == types.string || self.is_ignored(field) || types.holds_references(ty) == Ok(false)
-        };
-        Ok(types.arguments(declared).is_empty() && fields.len() > 1 && !fields.iter().all(is_sent))
+    /// Whether the runtime orders a type's fields by their offsets, and not in groups.
+    fn goes_by_offset(&self, ty: Ty) -> Result<bool> {
+        let (types, fields) = (self.types, self.fields(ty)?);
+        Ok((self.is_struct(ty) || interop::is_explicit(types, ty))
+            && types.arguments(ty).is_empty()
+            && !fields.iter().any(|&(field, _)| self.is_ignored(field)))
+    }
+
+    pub fn is_left_out(&self, declared: Ty) -> Result<bool> {
+        let fields = self.fields(declared)?;
+        Ok(fields.len() > 1 && self.goes_by_offset(declared)? && !interop::has_offsets(self.types, declared, &fields))
+    }
+
+    fn left_out(&self, ty: Ty) -> crate::diag::Problem {
+        let name = self.types.display(ty);
+        let advice = if self.is_struct(ty) { "make it a class" } else { "remove its explicit layout" };
+        problem!(
+            UpstreamLimit,
+            "leaves out a '{name}', which P/Invoke cannot lay out and which is not generic; {advice}"
+        )
     }
 
     fn irregular(&self, declared: Ty) -> crate::diag::Problem {
@@ -197,17 +222,40 @@ impl<'a> Images<'a> {
         problem!(UpstreamLimit, "does not send '{name}', which is marked [HybridizerIgnore]; remove the attribute")
     }
 
+    fn class_items(&self, class: Ty) -> Result<Vec<Item>> {
+        if !self.goes_by_offset(class)? {
+            return self.grouped(class);
+        }
+        if self.is_left_out(class)? {
+            return Err(self.left_out(class));
+        }
+        let (types, mut fields) = (self.types, self.fields(class)?);
+        let offset = |field: FieldRef| types.assembly(field.def).field_offset(field.def.row());
+        fields.sort_by_key(|&(field, _)| offset(field));
+        if types.lineage(class)?.len() > 2 || fields.windows(2).any(|pair| offset(pair[0].0) == offset(pair[1].0)) {
+            return Err(self.irregular(class));
+        }
+        self.padded(class, fields)
+    }
+
     fn struct_items(&self, ty: Ty) -> Result<Vec<Item>> {
         let (types, layout, mut fields) = (self.types, self.types.layout(ty)?, self.fields(ty)?);
         let overlaps = layout.fields.windows(2).any(|pair| pair[0].offset + types.size(pair[0].ty) > pair[1].offset);
         if overlaps || types.nullable_of(ty).is_some() || layout.fields.iter().any(|field| field.count.is_some()) {
             return Err(self.irregular(ty));
         }
-        if !types.arguments(ty).is_empty() || fields.iter().any(|&(field, _)| self.is_ignored(field)) {
+        if self.is_left_out(ty)? {
+            return Ok(Vec::new());
+        }
+        if !self.goes_by_offset(ty)? {
             return self.grouped(ty);
         }
         fields.sort_by_key(|(field, _)| layout.fields.iter().position(|found| found.def == Some(field.def)));
-        let (mut items, mut total) = (Vec::new(), 0u32);
+        self.padded(ty, fields)
+    }
+
+    fn padded(&self, ty: Ty, fields: Vec<(FieldRef, Ty)>) -> Result<Vec<Item>> {
+        let (types, mut items, mut total) = (self.types, Vec::new(), 0u32);
         for (field, declared) in fields {
             let size = self.size(declared)?;
             let start = total.next_multiple_of(size.clamp(1, 8));

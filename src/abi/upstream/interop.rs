@@ -4,9 +4,11 @@ use super::Leaf;
 use crate::diag::Result;
 use crate::metadata::Primitive;
 use crate::refuse;
-use crate::types::{Category, Storage, Ty, Types};
+use crate::types::{Category, FieldRef, Storage, Ty, Types};
 
+const SEQUENTIAL_LAYOUT: u32 = 0x08;
 const EXPLICIT_LAYOUT: u32 = 0x10;
+const BY_VALUE_ARRAY: u8 = 0x1E;
 const UNICODE: u32 = 0x1_0000;
 /// No calling convention passes a larger struct in registers, and x86-64's passes none over 16 bytes.
 const MAX_REGISTER_BYTES: u32 = 32;
@@ -29,9 +31,40 @@ pub fn place(types: &Types, declared: Ty, form: Form) -> Result<Placed> {
     place_value(types, declared, form, None, false)
 }
 
+fn layout_flags(types: &Types, ty: Ty) -> u32 {
+    types.def(ty).map_or(0, |def| types.assembly(def).type_def(def.row()).flags)
+}
+
+pub fn is_explicit(types: &Types, ty: Ty) -> bool {
+    layout_flags(types, ty) & EXPLICIT_LAYOUT != 0
+}
+
+fn has_layout(types: &Types, ty: Ty) -> bool {
+    layout_flags(types, ty) & (SEQUENTIAL_LAYOUT | EXPLICIT_LAYOUT) != 0
+}
+
+/// Whether `Marshal.OffsetOf` answers for a type with these fields. It does not look inside them.
+pub fn has_offsets(types: &Types, ty: Ty, fields: &[(FieldRef, Ty)]) -> bool {
+    let is_known = |&(field, declared): &(FieldRef, Ty)| match types.category(declared) {
+        _ if types.as_array(declared).is_some() => {
+            types.assembly(field.def).field_marshal(field.def.row()) == Some(BY_VALUE_ARRAY)
+        }
+        _ if declared == types.string || declared.primitive().is_some() || types.is(declared, "System.DateTime") => {
+            true
+        }
+        None | Some(Category::Enum(_)) => true,
+        Some(Category::Delegate) => types.arguments(declared).is_empty(),
+        Some(_) => has_layout(types, declared),
+    };
+    has_layout(types, ty) && fields.iter().all(is_known)
+}
+
 /// `native` is the code of a `[MarshalAs]`.
 fn place_value(types: &Types, declared: Ty, form: Form, native: Option<u8>, is_wide: bool) -> Result<Placed> {
     let ours = types.layout(types.repr(declared))?;
+    if form == Form::Marshalled && types.is(declared, "System.DateTime") {
+        refuse!(UpstreamLimit, "passes a 'DateTime' as a rounded number of days; pass its Ticks");
+    }
     if types.category(declared) == Some(Category::Struct) {
         return place_struct(types, declared, form);
     }
@@ -55,6 +88,10 @@ fn place_struct(types: &Types, ty: Ty, form: Form) -> Result<Placed> {
     let (ours, def) = (types.layout(ty)?, types.def(ty).expect("a struct has a definition"));
     let assembly = types.assembly(def);
     let (flags, (pack, least_size)) = (assembly.type_def(def.row()).flags, assembly.class_layout(def.row()));
+    if form == Form::Marshalled && !has_layout(types, ty) {
+        let name = types.display(ty);
+        refuse!(UpstreamLimit, "cannot pass a '{name}' by value, because .NET chooses its layout; pass its fields");
+    }
     let mut members = Vec::new();
     for field in &ours.fields {
         let native = field.def.and_then(|def| assembly.field_marshal(def.row()));
@@ -98,7 +135,7 @@ fn place_struct(types: &Types, ty: Ty, form: Form) -> Result<Placed> {
 
 impl Placed {
     /// The members of a C struct that is passed in the same registers.
-    pub fn members(&self, types: &Types) -> Result<String> {
+    pub fn members(&self, types: &Types) -> String {
         let is_float = |leaf: &Leaf| types.underlying(leaf.declared).is_float();
         let (mut end, mut align) = (0u32, 1);
         let is_next = |leaf: &Leaf| {
@@ -109,13 +146,15 @@ impl Placed {
         let fits = self.size <= MAX_REGISTER_BYTES;
         if fits && self.leaves.iter().all(is_next) && end.next_multiple_of(align) == self.size {
             let member = |leaf: &Leaf| format!(" {} at{};", scalar(leaf.bytes, is_float(leaf)), leaf.theirs);
-            return Ok(self.leaves.iter().map(member).collect());
+            return self.leaves.iter().map(member).collect();
         }
         if self.size > 16 {
-            return Ok(format!(" unsigned char bytes[{}];", self.size));
+            return format!(" unsigned char bytes[{}];", self.size);
         }
         if self.leaves.iter().any(|leaf| leaf.theirs % leaf.bytes != 0) {
-            refuse!(UpstreamLimit, "passes a small packed struct in a way that C cannot declare; remove its Pack");
+            // One misaligned field keeps a struct out of registers.
+            let rest = if self.size > 3 { format!(" unsigned char rest[{}];", self.size - 3) } else { String::new() };
+            return format!(" unsigned char first; up::packed_short second;{rest}");
         }
         // Fields overlap or leave gaps. A register holds floats only if no integer shares its 8 bytes, and .NET counts
         // the bytes after the last field as part of it.
@@ -130,7 +169,7 @@ impl Placed {
                 false => format!(" unsigned char at{start}[{bytes}];"),
             }
         };
-        Ok((0..self.size).step_by(8).map(word).collect())
+        (0..self.size).step_by(8).map(word).collect()
     }
 }
 

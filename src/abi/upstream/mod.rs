@@ -105,7 +105,7 @@ pub fn exports(sources: &Sources, unit: &mut Unit, hybrid_arrays: bool, diagnost
     }
     entries.iter_mut().for_each(|(kernel, entry)| builder.mark_measuring(kernel, entry));
 
-    let (methods, Entries { tables, structs, symbols, .. }) = (builder.tables.method_rows(unit), builder);
+    let (methods, Entries { tables, structs, symbols, .. }) = (builder.tables.method_rows(program, unit), builder);
     let sorting = sorting(types.loader);
     let unsure = tables.sorted.iter().filter(|_| sorting.is_none()).map(|&(class, loc)| {
         let name = types.display(class);

@@ -1,8 +1,9 @@
-//! `[HybridConstant]` fields that the host sets with `CopyToSymbol`. The satellite keeps each, and sends it at launch.
+//! `[HybridConstant]` fields that the host may change. The satellite keeps each, lets `CopyToSymbol` set it, and sends it at
+//! launch.
 
 use crate::cxx::{braces, escape};
 use crate::diag::Result;
-use crate::ir::Op;
+use crate::ir::{Op, Usage};
 use crate::lower::Static;
 use crate::program::Program;
 use crate::refuse;
@@ -14,24 +15,24 @@ pub struct Symbol {
     pub row: String,
 }
 
-pub fn describe(program: &Program, found: Static, index: usize) -> Result<Symbol> {
+pub fn describe(program: &Program, found: Static, usage: Usage, index: usize) -> Result<Symbol> {
     let (module, types, field) = (program.module, program.module.types, found.field);
     let (declared, name) = (types.field_type(field)?, types.display_field(field));
     let (element, rank) = types.as_array(declared).unwrap_or((declared, 0));
-    if !program.is_symbol(field) {
+    let initial = program.initial_value(field).map(|id| module.global(id));
+    if !program.is_symbol(field) && (initial.is_none() || rank == 0 || program.is_assigned(field)) {
         refuse!(
             UpstreamLimit,
             "never sends static fields, and '{name}' may change; set it with Marshaller.CopyToSymbol"
         );
     }
-    if found.by_ref || rank > 1 || types.holds_references(element)? {
+    if found.by_ref || usage.writes || rank > 1 || types.holds_references(element)? {
         refuse!(
             UpstreamLimit,
             "can set only numbers, plain structs and rows of them that kernels do not assign, unlike '{name}'; pass it as a parameter"
         );
     }
     let attribute = types.attribute(field.def, "HybridConstant").unwrap_or_default();
-    let initial = program.initial_value(field).map(|id| module.global(id));
     let stride = types.size(types.repr(element)) as usize;
     let (mut bytes, mut elements) = (initial.as_ref().map(|global| global.bytes.clone()), -1);
     if rank == 1 {

@@ -7,7 +7,7 @@ use crate::cxx::{Unit, comment, escape};
 use crate::diag::{Problem, Result};
 use crate::ir::{Loc, Op};
 use crate::metadata::Primitive;
-use crate::program::ClosedWorld;
+use crate::program::{ClosedWorld, Program};
 use crate::types::{Field, FieldRef, Flavor, Ty, Types};
 use crate::{problem, refuse};
 use indexmap::{IndexMap, IndexSet};
@@ -151,7 +151,10 @@ impl<'a> Tables<'a> {
             _ if !types.is_reference(declared) => ("bytes", leaf.bytes.into()),
             (_, Position::Marshalled) => ("host_text", 0),
             _ if declared == types.string => ("text", 0),
-            _ if types.repr(declared) == Ty::DELEGATE => ("callback", 0),
+            (_, Position::Element) if types.repr(declared) == Ty::DELEGATE => {
+                refuse!(UpstreamLimit, "cannot send an array of delegates; wrap each in a class")
+            }
+            _ if types.repr(declared) == Ty::DELEGATE => ("callback", (position == Position::Field).into()),
             _ if types.resident_element(declared).is_some() => ("resident", 0),
             (Some((_, 2..)), Position::Element) => {
                 let name = types.display(declared);
@@ -216,7 +219,11 @@ impl<'a> Tables<'a> {
                     "sends a '{name}' as .NET lays it out, where a vector field lacks the alignment that CUDA needs; put such fields first, and pad the struct to a multiple of their size"
                 );
             }
-            let copied = self.images[0].size(element).ok();
+            let is_left_out = self.images[0].is_left_out(element)?;
+            if is_left_out {
+                self.warn(format!("sends a '{name}' as null, because P/Invoke cannot lay out its elements; use neither tuples nor LayoutKind.Auto in them"));
+            }
+            let copied = if is_left_out { Some(stride) } else { self.images[0].size(element).ok() };
             self.missized.extend((copied != Some(stride)).then_some(declared));
             match copied {
                 _ if types.flavor != Flavor::Cuda || copied == Some(stride) => {}
@@ -312,7 +319,7 @@ impl<'a> Tables<'a> {
     }
 
     /// The `method_type` rows.
-    pub fn method_rows(&self, unit: &Unit) -> Vec<String> {
+    pub fn method_rows(&self, program: &Program, unit: &Unit) -> Vec<String> {
         let (mut keys, mut ids) = (IndexMap::new(), FxHashSet::default());
         let usable =
             self.world.host_methods.iter().map(|&method| (method, Ok(unit.id_number(&Op::MethodId(method, false)))));
@@ -321,6 +328,18 @@ impl<'a> Tables<'a> {
         {
             let shared = Err("Hybridizer's runtime cannot tell the instances of a generic method apart");
             keys.entry(names::delegate_key(self.types, method)).and_modify(|known| *known = shared).or_insert(outcome);
+        }
+        // The runtime sends fields that no kernel uses too, and throws if a delegate's method has no token.
+        let is_idle = |owner: Ty| {
+            let owner = self.types.image(owner);
+            let mut fields = (0..self.types.shape(owner).fields.len() as u32).map(|index| Field { owner, index });
+            fields.any(|field| self.types.field(field).ty == Ty::DELEGATE && !self.fields.contains(&field))
+        };
+        if self.classes.iter().flat_map(|class| self.types.lineage(class.ty).unwrap_or_default().to_vec()).any(is_idle)
+        {
+            for method in program.delegated_methods() {
+                keys.entry(names::delegate_key(self.types, method)).or_insert(Err("no kernel calls it"));
+            }
         }
         let row = |(key, outcome): (String, std::result::Result<usize, &str>)| {
             let rest = outcome.map_or_else(|why| format!(r#"0, "{}""#, escape(why)), |ours| format!("{ours}, nullptr"));
