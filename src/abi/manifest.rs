@@ -165,7 +165,14 @@ impl Writer<'_> {
     fn method(&self, method: Method) -> Json {
         let arguments: Vec<_> =
             self.types.items(method.arguments).iter().map(|&ty| self.types.reflection_name(ty)).collect();
-        json!({ "owner": self.types.reflection_name(method.owner), "token": method.def.token.0, "typeArguments": arguments })
+        let own = json!({ "owner": self.types.reflection_name(method.owner), "token": method.def.token.0, "typeArguments": arguments });
+        // The program may run on another build of the library, where the token is another method's.
+        let Some(signature) = self.types.signature(method).ok().filter(|_| self.types.is_library(method.owner)) else {
+            return own;
+        };
+        let signature = [&signature.result].into_iter().chain(&signature.parameters);
+        let signature: Vec<_> = signature.map(|&ty| self.types.reflection_name(ty)).collect();
+        with(own, json!({ "member": self.types.method_name(method), "signature": signature }))
     }
 
     fn kernel(&mut self, kernel: &Kernel, symbol: &str) -> Json {

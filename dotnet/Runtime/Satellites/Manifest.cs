@@ -54,6 +54,8 @@ internal class MemberEntry(Json json)
     public readonly string Owner = json.Text("owner")!;
     public readonly int Token = json.Int("token");
     public readonly string[] TypeArguments = json.List("typeArguments", item => item.Value.GetString()!);
+    public readonly string[] Signature = json.List("signature", item => item.Value.GetString()!);
+    public readonly string? Member = json.Text("member");
     public readonly string? Reason = json.Text("reason");
 }
 

@@ -109,12 +109,30 @@ internal sealed unsafe class Satellite
 
     public MethodInfo? FindMethod(MemberEntry entry)
     {
-        MethodInfo? method =
-            FindType(entry.Owner)?.GetMethods(Declared).FirstOrDefault(m => m.MetadataToken == entry.Token);
-        return entry.TypeArguments.Length == 0
-            ? method
-            : method?.MakeGenericMethod(Array.ConvertAll(entry.TypeArguments, TypeNamed));
+        foreach (MethodInfo open in FindType(entry.Owner)?.GetMethods(Declared) ?? [])
+        {
+            if (!IsNamed(entry, open) || open.GetGenericArguments().Length != entry.TypeArguments.Length) continue;
+            MethodInfo method;
+            try
+            {
+                Type[] arguments = Array.ConvertAll(entry.TypeArguments, TypeNamed);
+                method = arguments.Length == 0 ? open : open.MakeGenericMethod(arguments);
+            }
+            catch (ArgumentException)
+            {
+                continue; // An overload with other constraints.
+            }
+            if (HasSignature(entry, method)) return method;
+        }
+        return null;
     }
+
+    static bool IsNamed(MemberEntry entry, MethodInfo method) =>
+        entry.Member == null ? entry.Token == method.MetadataToken : entry.Member == method.Name;
+
+    bool HasSignature(MemberEntry entry, MethodInfo method) =>
+        entry.Member == null || entry.Signature.Select(FindType)
+            .SequenceEqual(method.GetParameters().Select(p => p.ParameterType).Prepend(method.ReturnType));
 
     /// <summary>The id of a method that a delegate can point to.</summary>
     public bool TryGetMethodId(MethodInfo method, out long id)
@@ -139,8 +157,9 @@ internal sealed unsafe class Satellite
     {
         // A dynamic method has neither owner nor token.
         if (method.DeclaringType is not { } owner) return null;
-        return Array.Find(entries, entry => entry.Token == method.MetadataToken && FindType(entry.Owner) == owner
-            && entry.TypeArguments.Select(FindType).SequenceEqual(method.GetGenericArguments()));
+        return Array.Find(entries, entry => IsNamed(entry, method) && FindType(entry.Owner) == owner
+            && entry.TypeArguments.Select(FindType).SequenceEqual(method.GetGenericArguments())
+            && HasSignature(entry, method));
     }
 
     public Layout LayoutOf(int index, Type type) =>
