@@ -183,8 +183,19 @@ fn is_generic(types: &Types, id: AssemblyId, token: Token) -> bool {
             && assembly.check(token).is_ok_and(|row| assembly.member_ref(row).parent.table() == Token::TYPE_SPEC)
 }
 
-/// Whether this code only takes the length or an element of the value on top of the stack. It needs no lifting, so it
-/// works in methods that only the host can run.
+/// Whether the value that an instruction pushes is an array that is only read, at once or through a local as in a
+/// `foreach`. This needs no lifting, so it works in methods that only the host can run.
+pub fn only_reads_array(code: &[Instruction], at: usize) -> bool {
+    let Some(&Il::StoreLocal(local)) = code.get(at + 1).map(|next| &next.il) else {
+        return reads_array(&code[at + 1..]);
+    };
+    code.iter().enumerate().all(|(at, instruction)| {
+        instruction.il != Il::LocalAddress(local)
+            && (instruction.il != Il::LoadLocal(local) || reads_array(&code[at + 1..]))
+    })
+}
+
+/// Whether this code takes the length or an element of the value on top of the stack.
 fn reads_array(code: &[Instruction]) -> bool {
     let mut above = 0;
     for instruction in code {
@@ -242,7 +253,7 @@ impl FieldUses {
         let closures_made: Vec<_> = code.iter().filter(|_| is_lambda).filter_map(made).collect();
         for (at, instruction) in code.iter().enumerate() {
             match instruction.il {
-                Il::LoadStatic(_) if reads_array(&code[at + 1..]) => {}
+                Il::LoadStatic(_) if only_reads_array(&code, at) => {}
                 Il::LoadStatic(token) | Il::StoreStatic(token) | Il::StaticAddress(token) => {
                     let outside_initializer = field(token)
                         .filter(|field| name != ".cctor" || types.def(field.owner) != types.def(method.owner));

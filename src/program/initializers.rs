@@ -1,5 +1,6 @@
 //! Finds a static field's initialiser inside a static constructor, whose other statements may need the host.
 
+use super::host::only_reads_array;
 use crate::metadata::{Il, Instruction};
 use crate::types::{FieldRef, Generics, Method, Types};
 use std::ops::Range;
@@ -21,8 +22,8 @@ pub fn find(types: &Types, field: FieldRef) -> Option<Initializer> {
     let stored = |instruction: &Instruction| own(instruction).filter(|_| matches!(instruction.il, Il::StoreStatic(_)));
     // Whoever loads a reference can change what is behind it.
     let is_plain = !types.holds_references(types.field_type(field).ok()?).ok()?;
-    let may_change =
-        |&at: &usize| own(&code[at]) == Some(field) && !(is_plain && matches!(code[at].il, Il::LoadStatic(_)));
+    let is_read = |at: usize| matches!(code[at].il, Il::LoadStatic(_)) && (is_plain || only_reads_array(code, at));
+    let may_change = |&at: &usize| own(&code[at]) == Some(field) && !is_read(at);
     let range = match (0..code.len()).filter(may_change).collect::<Vec<_>>()[..] {
         [] => return Some(Initializer { constructor, range: 0..0, later: Vec::new() }),
         [at] if at > 0 && stored(&code[at]).is_some() && code[at - 1].il != Il::Dup => {
