@@ -1,7 +1,8 @@
 //! Where upstream's runtime writes the fields of an object, and of the structs inside it.
 //!
 //! It makes a list of fields and padding, and writes them with a cursor that jumps to a multiple of 8 before a pointer or
-//! an 8-byte number, and after a struct. The padding does not account for the jumps, so neither does [`Images::size`].
+//! an 8-byte number that is no enum, and after a struct. The padding does not account for the jumps, so neither does
+//! [`Images::size`].
 
 use super::{Leaf, Survey, interop};
 use crate::diag::Result;
@@ -17,6 +18,14 @@ const DELEGATE_BYTES: u32 = 24;
 enum Item {
     Padding(u32),
     Field(FieldRef, Ty),
+}
+
+#[derive(Default)]
+struct Cursor {
+    at: u32,
+    is_in_struct: bool,
+    /// Whether it has made a jump that the runtime's reader does not follow.
+    is_lost: bool,
 }
 
 pub struct Images<'a> {
@@ -45,7 +54,8 @@ impl<'a> Images<'a> {
     }
 
     pub fn class(&self, class: Ty) -> Result<Image> {
-        let (mut image, mut cursor, mut lost) = (Image::default(), HEADER_BYTES, None);
+        let (mut image, mut cursor, mut lost) =
+            (Image::default(), Cursor { at: HEADER_BYTES, ..Cursor::default() }, None);
         let mut size = Some(HEADER_BYTES);
         for &owner in self.types.lineage(class)?.iter().rev() {
             for (field, _) in self.fields(owner)?.into_iter().filter(|&(field, _)| self.is_ignored(field)) {
@@ -54,11 +64,10 @@ impl<'a> Images<'a> {
             for item in self.class_items(owner)? {
                 size = size.zip(self.counted_size(&item).ok()).map(|(size, more)| size + more);
                 let Item::Field(field, declared) = item else {
-                    cursor += self.item_size(&item)?;
+                    cursor.at += self.item_size(&item)?;
                     continue;
                 };
-                image.is_misread |= cursor % 8 != 0
-                    && self.types.underlying(declared).primitive().is_some_and(|number| number.size() == 8);
+                cursor.is_in_struct = self.is_struct(declared);
                 let mut leaves = Vec::new();
                 lost = lost.or_else(|| self.write(declared, 0, &mut cursor, &mut leaves).err());
                 let ends = leaves.iter().map(|leaf| leaf.theirs + leaf.bytes).filter(|_| lost.is_none());
@@ -66,8 +75,8 @@ impl<'a> Images<'a> {
                 image.fields.insert(field, lost.clone().map_or_else(|| self.whole(declared, leaves), Err));
             }
         }
-        image.is_misread |= self.types.flavor == Flavor::Cuda && size.is_some_and(|size| cursor < size);
-        image.is_misread &= lost.is_none();
+        let is_short = self.types.flavor == Flavor::Cuda && size.is_some_and(|size| cursor.at < size);
+        image.is_misread = lost.is_none() && (cursor.is_lost || is_short);
         Ok(image)
     }
 
@@ -76,9 +85,9 @@ impl<'a> Images<'a> {
         if self.types.as_array(declared).is_some() {
             return Ok((vec![Leaf { declared, ours: 0, theirs: 0, bytes: 8 }], 8));
         }
-        let (mut leaves, mut cursor) = (Vec::new(), 0);
+        let (mut leaves, mut cursor) = (Vec::new(), Cursor::default());
         self.write(declared, 0, &mut cursor, &mut leaves)?;
-        Ok((self.whole(declared, leaves)?, cursor))
+        Ok((self.whole(declared, leaves)?, cursor.at))
     }
 
     /// What the runtime takes for the size of a field or of an array's element.
@@ -113,28 +122,35 @@ impl<'a> Images<'a> {
         }
     }
 
-    fn write(&self, declared: Ty, ours: u32, cursor: &mut u32, leaves: &mut Vec<Leaf>) -> Result<()> {
+    fn write(&self, declared: Ty, ours: u32, cursor: &mut Cursor, leaves: &mut Vec<Leaf>) -> Result<()> {
         let types = self.types;
         if let Some(bytes) = self.raw_bytes(declared) {
-            leaves.push(Leaf { declared: Ty::I64, ours, theirs: *cursor, bytes });
-            *cursor += bytes;
+            leaves.push(Leaf { declared: Ty::I64, ours, theirs: cursor.at, bytes });
+            cursor.at += bytes;
         } else if !self.is_struct(declared) {
             let bytes = self.size(declared)?;
-            let theirs = cursor.next_multiple_of(if bytes >= 8 { 8 } else { 1 });
+            let theirs =
+                cursor.at.next_multiple_of(if bytes >= 8 && types.underlying(declared) == declared { 8 } else { 1 });
+            let is_strict = match declared.primitive() {
+                Some(Primitive::NInt) => true,
+                Some(_) => !cursor.is_in_struct,
+                None => !cursor.is_in_struct && types.category(declared) == Some(Category::Delegate),
+            };
+            cursor.is_lost |= theirs != cursor.at && is_strict;
             leaves.push(Leaf { declared, ours, theirs, bytes });
-            *cursor = theirs + bytes;
+            cursor.at = theirs + bytes;
         } else if !self.is_left_out(declared)? {
             self.check_ordinary(declared)?;
             for item in self.struct_items(declared)? {
                 match item {
-                    Item::Padding(bytes) => *cursor += bytes,
+                    Item::Padding(bytes) => cursor.at += bytes,
                     Item::Field(field, ty) => {
                         let place = types.locate(field)?.ok_or_else(|| self.irregular(declared))?;
                         self.write(ty, ours + types.field(place).offset, cursor, leaves)?
                     }
                 }
             }
-            *cursor = cursor.next_multiple_of(8);
+            cursor.at = cursor.at.next_multiple_of(8);
         }
         Ok(())
     }

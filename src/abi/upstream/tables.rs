@@ -297,7 +297,7 @@ impl<'a> Tables<'a> {
         }
         if icu.is_misread && self.reads_back {
             let class = types.display(class);
-            self.warn(format!("throws when it reads a '{class}' back, because of a field whose size is no multiple of 8; mark the parameter [In]"));
+            self.warn(format!("cannot read a '{class}' back, because of a field whose size is no multiple of 8; mark the parameter [In]"));
         }
         for (number, &field) in used {
             let layout = types.field(field);
