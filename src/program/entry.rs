@@ -3,8 +3,8 @@
 use super::Program;
 use crate::diag::{Diagnostics, Result};
 use crate::intrinsics::is_ignored;
-use crate::ir::{FuncId, Function};
-use crate::metadata::Token;
+use crate::ir::{FuncId, Function, Host, Module};
+use crate::metadata::{Attribute, Token};
 use crate::opt::World;
 use crate::types::{Def, Method, Ty, TyList};
 use crate::{problem, refuse};
@@ -34,7 +34,7 @@ pub fn find_entry_points(program: &Program, diagnostics: &mut Diagnostics) -> Ve
     for &id in types.loader.inputs() {
         let assembly = types.loader.get(id);
         for def in assembly.rows(Token::METHOD_DEF).map(|row| Def::new(id, Token::METHOD_DEF, row)) {
-            if types.attribute(def, "EntryPoint").is_none() {
+            if entry_attribute(module, def).is_none() {
                 continue;
             }
             marked += 1;
@@ -42,7 +42,7 @@ pub fn find_entry_points(program: &Program, diagnostics: &mut Diagnostics) -> Ve
             let open = Method { def, owner, arguments: TyList::EMPTY };
             let mut report = |problem| diagnostics.push(module.locate(problem, &[module.start_of(open)]));
             match instances(program, open) {
-                _ if is_ignored(types, def) => {}
+                _ if is_ignored(types, def) || is_inherited(module) && assembly.method(def.row()).is_abstract() => {}
                 Ok(instances) if instances.is_empty() => report(problem!(
                     NoEntryPoint,
                     "the generic entry point '{}' is never given type arguments, so no kernel is made; name them in the host code",
@@ -59,6 +59,26 @@ pub fn find_entry_points(program: &Program, diagnostics: &mut Diagnostics) -> Ve
         diagnostics.push(problem!(NoEntryPoint, "no method is marked [EntryPoint], so the satellite has no kernels; is the assembly that holds them in --dll-fullpaths?"));
     }
     found
+}
+
+/// Upstream's runtime takes the override of an entry point for one too. Ours asks for the attribute on it.
+fn is_inherited(module: &Module) -> bool {
+    module.options.host == Host::Upstream
+}
+
+/// A method's `[EntryPoint]`.
+pub fn entry_attribute(module: &Module, def: Def) -> Option<Attribute> {
+    let (types, assembly) = (module.types, module.types.assembly(def));
+    let inherited = || {
+        let row = Some(assembly.method(def.row())).filter(|row| row.is_virtual() && !row.is_new_slot())?;
+        let owner = types.declaring_type(def).ok()?;
+        let is_overridden =
+            |&base: &Method| matches!(types.find_override(owner, base), Ok(Some(own)) if own.def == def);
+        let bases = types.lineage(owner).ok()?;
+        let namesakes = bases.iter().skip(1).flat_map(|&base| types.methods_named(base, row.name));
+        namesakes.filter(is_overridden).find_map(|base| types.attribute(base.def, "EntryPoint"))
+    };
+    types.attribute(def, "EntryPoint").or_else(|| is_inherited(module).then(inherited).flatten())
 }
 
 /// A generic entry point is compiled for each instantiation that the program mentions.

@@ -16,7 +16,7 @@ use crate::ir::{Block, Builder, FuncId, Function, GlobalId, Module};
 use crate::types::{Field, FieldRef, Memo, Method, Ty};
 use crate::{interp, lift, opt, refuse};
 pub use closure::{ClosedWorld, reachable};
-pub use entry::{EntryPoint, FloatMode, find_entry_points};
+pub use entry::{EntryPoint, FloatMode, entry_attribute, find_entry_points};
 use rustc_hash::FxHashSet;
 use std::cell::{OnceCell, RefCell};
 use std::rc::Rc;

@@ -6,11 +6,11 @@ use super::{Leaf, Survey, names, symbols};
 use crate::abi::Wrapper;
 use crate::cxx::{Unit, escape};
 use crate::diag::Result;
-use crate::ir::{Effects, Usage};
+use crate::ir::{Effects, Module, Usage};
 use crate::lower::{Geometry, Kernel};
 use crate::metadata::ParamRow;
-use crate::program::Program;
-use crate::types::{Category, FieldRef, Flavor, Method, Ty, TyKind, Types};
+use crate::program::{Program, entry_attribute};
+use crate::types::{Category, FieldRef, Flavor, Method, Ty, TyKind};
 use crate::{problem, refuse};
 use indexmap::IndexMap;
 use rustc_hash::FxHashMap;
@@ -52,10 +52,10 @@ pub struct Entries<'a> {
 }
 
 /// The name that the attribute gives, if any, and the mangled one.
-pub fn symbols_of(types: &Types, method: Method) -> Vec<String> {
-    let attribute = types.attribute(method.def, "EntryPoint").unwrap_or_default();
+pub fn symbols_of(module: &Module, method: Method) -> Vec<String> {
+    let attribute = entry_attribute(module, method.def).unwrap_or_default();
     let given = attribute.text("Name", 0).filter(|name| !name.is_empty()).map(String::from);
-    let mut symbols: Vec<_> = given.into_iter().chain([names::mangled(types, method)]).collect();
+    let mut symbols: Vec<_> = given.into_iter().chain([names::mangled(module.types, method)]).collect();
     symbols.dedup();
     symbols
 }
@@ -70,7 +70,7 @@ impl Entries<'_> {
             self.tables.warn(format!("cannot call the generic method '{}', so it is not exported", wrapper.title));
             return None;
         }
-        let mut symbols = symbols_of(types, method);
+        let mut symbols = symbols_of(module, method);
         let symbol = symbols[0].clone();
         self.check_symbol(method, &symbol).unwrap_or_else(|problem| self.tables.problems.push((problem, start)));
         symbols.retain(|wanted| self.claims[wanted].len() == 1 || *wanted == symbol);
@@ -151,7 +151,10 @@ impl Entries<'_> {
                 symbol.escape_debug()
             );
         }
-        if self.claims[symbol].iter().any(|&other| other != method && symbols_of(types, other)[0] == symbol) {
+        if self.claims[symbol]
+            .iter()
+            .any(|&other| other != method && symbols_of(self.program.module, other)[0] == symbol)
+        {
             refuse!(
                 UpstreamLimit,
                 "calls '{}' and another entry point by the same symbol, '{symbol}'; give each its own, as in [EntryPoint(\"name\")]",

@@ -84,7 +84,7 @@ pub fn exports(sources: &Sources, unit: &mut Unit, hybrid_arrays: bool, diagnost
     };
     for method in lowered.kernels.iter().map(|kernel| kernel.entry.method) {
         for symbol in
-            entries::symbols_of(types, method).into_iter().filter(|_| types.items(method.arguments).is_empty())
+            entries::symbols_of(module, method).into_iter().filter(|_| types.items(method.arguments).is_empty())
         {
             builder.claims.entry(symbol).or_default().push(method);
         }
