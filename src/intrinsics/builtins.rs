@@ -22,6 +22,8 @@ pub struct Key {
 #[derive(Clone, Debug, Default)]
 pub struct Builtins {
     functions: FxHashMap<Key, String>,
+    /// Those of Hybridizer's own standard files, which only fill gaps.
+    fallbacks: FxHashMap<Key, String>,
 }
 
 fn standard_name(flavor: Flavor) -> &'static str {
@@ -42,26 +44,32 @@ impl Builtins {
     /// Adds a file's mappings. A standard name that is no file stands for the embedded copy, which is always in use.
     pub fn read(&mut self, path: &Path) -> Result<(), Diagnostic> {
         let name = path.file_name().unwrap_or_default();
-        if !path.exists()
-            && [Flavor::Cuda, Flavor::Omp].iter().any(|&flavor| name.eq_ignore_ascii_case(standard_name(flavor)))
-        {
+        let is_standard =
+            [Flavor::Cuda, Flavor::Omp].iter().any(|&flavor| name.eq_ignore_ascii_case(standard_name(flavor)));
+        if is_standard && !path.exists() {
             return Ok(());
         }
         let bytes = std::fs::read(path)
             .map_err(|error| problem!(Unreadable, "cannot read this .builtins file: {error}").at(Span::file(path)))?;
-        let text = decode(&bytes);
-        self.parse(&text).map_err(|(position, message)| {
+        let (text, mut file) = (decode(&bytes), Builtins::default());
+        file.parse(&text).map_err(|(position, message)| {
             let line = text.bytes().take(position).filter(|&byte| byte == b'\n').count() as u32 + 1;
             problem!(BadBuiltins, "{message}").at(Span::line(&path.to_string_lossy(), line))
-        })
+        })?;
+        if is_standard { &mut self.fallbacks } else { &mut self.functions }.extend(file.functions);
+        Ok(())
     }
 
     pub fn get(&self, key: &Key) -> Option<&str> {
         self.functions.get(key).map(String::as_str)
     }
 
+    pub fn fallback(&self, key: &Key) -> Option<&str> {
+        self.fallbacks.get(key).map(String::as_str)
+    }
+
     pub fn maps_type(&self, full_name: &str) -> bool {
-        self.functions.keys().any(|key| key.declaring_type == full_name)
+        self.functions.keys().chain(self.fallbacks.keys()).any(|key| key.declaring_type == full_name)
     }
 
     /// An error comes with its offset in the text.

@@ -145,7 +145,7 @@ impl Intrinsics<'_> {
         Some((name(&attribute), NativeForm::Constant))
     }
 
-    /// Our own mappings come first: they give .NET's results, which a user's file may not.
+    /// The user's mapping, or else ours.
     fn mapped_name(&self, types: &Types, method: Method, call: &Call) -> Option<&str> {
         let owner = types.def(method.owner)?;
         let declaring_type = || types.info(owner).full_name.clone();
@@ -157,7 +157,15 @@ impl Intrinsics<'_> {
         }
         let parameters = call.signature.parameters.iter().map(|&ty| types.full_name(ty)).collect();
         let key = Key { declaring_type: declaring_type(), method: call.name.to_owned(), parameters };
-        self.standard.get(&key).or(self.users.get(&key))
+        let Some(standard) = self.standard.get(&key) else { return self.users.get(&key).or(self.users.fallback(&key)) };
+        let can_replace = |name: &&str| {
+            // Hybridizer's samples map `Interlocked.Add` to `atomicAdd`, which gives the old value instead of the new.
+            let is_stand_in = key.declaring_type == "System.Threading.Interlocked" && name.starts_with("atomic");
+            let may_exist = self.support.knows(name)
+                || !is_upstream_native(name) && (types.flavor == Flavor::Cuda || !all_includes(types).is_empty());
+            may_exist && !is_stand_in
+        };
+        Some(self.users.get(&key).filter(can_replace).unwrap_or(standard))
     }
 }
 
