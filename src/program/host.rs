@@ -2,8 +2,9 @@
 
 use super::collectives::is_collective;
 use crate::diag::Result;
+use crate::intrinsics::is_ignored;
 use crate::metadata::{AssemblyId, Il, Instruction, Token};
-use crate::types::{Def, Generics, Method, Ty, TyList, Types};
+use crate::types::{Def, FieldRef, Generics, Method, Ty, TyKind, TyList, Types};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// Bounds the search through generic host code.
@@ -210,6 +211,59 @@ fn reads_array(code: &[Instruction]) -> bool {
     false
 }
 
+/// Whether the host may write to an array in code that the device's version of a method leaves out: a call that is
+/// ignored, a branch for SIMD hardware, or a `finally` on the way out of an exception.
+pub fn may_write_unseen(types: &Types, root: Method, field: FieldRef) -> bool {
+    let can_be_table = |&declared: &Ty| {
+        matches!(types.kind(declared), TyKind::Array(..) | TyKind::Pointer(_) | TyKind::ByRef(_))
+            || types.is(declared, "System.Span`1")
+    };
+    let (mut work, mut seen) = (vec![root.def], FxHashSet::default());
+    while let Some(def) = work.pop() {
+        let assembly = types.assembly(def);
+        if !seen.insert(def) || !assembly.method(def.row()).has_body {
+            continue;
+        }
+        let Ok(body) = assembly.body(def.row()) else { return true };
+        for instruction in &body.instructions {
+            let is_handler = || body.clauses.iter().any(|clause| clause.handler.contains(&instruction.offset));
+            match instruction.il {
+                Il::StoreElement(_)
+                | Il::StoreElementOf(_)
+                | Il::ElementAddress(_)
+                | Il::StoreIndirect(_)
+                | Il::StoreObject(_)
+                    if is_handler() =>
+                {
+                    return true;
+                }
+                Il::LoadStatic(token)
+                    if is_handler() && types.resolve_field(def.assembly, token, Generics::OPEN) == Ok(field) =>
+                {
+                    return true;
+                }
+                Il::Call(token) | Il::CallVirtual(token) => {
+                    let Ok(callee) = types.resolve_method(def.assembly, token, Generics::OPEN) else { continue };
+                    let Ok(signature) = types.signature(callee) else { continue };
+                    let takes_table = || signature.parameters.iter().any(can_be_table);
+                    if types.is_library(callee.owner) {
+                        if matches!(&*types.method_name(callee), "get_IsSupported" | "get_IsHardwareAccelerated") {
+                            return true;
+                        }
+                    } else if types.def(callee.owner).is_some() && (signature.result == Ty::BOOL || takes_table()) {
+                        if is_ignored(types, callee.def) || is_handler() && takes_table() {
+                            return true;
+                        }
+                        work.push(callee.def);
+                    }
+                }
+                _ => {}
+            }
+        }
+    }
+    false
+}
+
 #[derive(Default)]
 pub struct FieldUses {
     /// For each static field, the methods that mention it, apart from its type's static constructor and plain reads of
@@ -254,7 +308,8 @@ impl FieldUses {
         for (at, instruction) in code.iter().enumerate() {
             match instruction.il {
                 Il::LoadStatic(_) if only_reads_array(&code, at) => {}
-                Il::LoadStatic(token) | Il::StoreStatic(token) | Il::StaticAddress(token) => {
+                Il::LoadToken(token) if token.table() != Token::FIELD => {}
+                Il::LoadStatic(token) | Il::StoreStatic(token) | Il::StaticAddress(token) | Il::LoadToken(token) => {
                     let outside_initializer = field(token)
                         .filter(|field| name != ".cctor" || types.def(field.owner) != types.def(method.owner));
                     if let Some(field) = outside_initializer {

@@ -105,6 +105,9 @@ impl Program<'_> {
             {
                 return false;
             }
+            if super::host::may_write_unseen(types, method, field) {
+                return false;
+            }
             let mut func = crate::lift::lift(module, self.intrinsics, method);
             // What we cannot compile drops its operands, and so hides what it does with them.
             // The host may also run code that is not here at all, such as a `finally` after a `throw`.
