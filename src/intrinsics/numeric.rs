@@ -1,7 +1,7 @@
 //! The numeric leaves that a `.builtins` mapping cannot express.
 
 use super::{Call, Expansion};
-use crate::ir::{Binary, Compare, Effects, Op, eval};
+use crate::ir::{Binary, Builder, Compare, Effects, Op, Value, eval};
 use crate::types::Ty;
 
 pub fn expand(call: &mut Call, class: &str) -> Expansion {
@@ -13,6 +13,8 @@ pub fn expand(call: &mut Call, class: &str) -> Expansion {
         return Ok(match call.name {
             "get_Count" => Some(b.int((bytes / types.size(element)) as i32)),
             "get_IsSupported" => Some(b.bool(true)),
+            // .NET 8's fallback subtracts from zero, which loses the sign that its JIT gives a zero.
+            "op_UnaryNegation" if element.is_float() => Some(negate_fields(b, call.args[0])),
             _ => None,
         });
     }
@@ -48,6 +50,30 @@ pub fn expand(call: &mut Call, class: &str) -> Expansion {
             b.store(low, product);
             b.native(if result.is_signed() { "__mul64hi" } else { "__umul64hi" }, Effects::NONE, &[left, right], result)
         }
+        // .NET 8's JIT replaces these by instructions that round and sign zeros differently from their IL.
+        ("Numerics.Vector4" | "Numerics.Quaternion", "Dot", &[left, right]) => {
+            let [x, y, z, w] = [0, 1, 2, 3].map(|field| {
+                let (left, right) = (b.extract(left, field), b.extract(right, field));
+                b.binary(Binary::Mul, left, right)
+            });
+            let (low, high) = (b.binary(Binary::Add, x, y), b.binary(Binary::Add, z, w));
+            b.binary(Binary::Add, low, high)
+        }
+        (
+            "Numerics.Vector2" | "Numerics.Vector3" | "Numerics.Vector4" | "Numerics.Quaternion",
+            "op_UnaryNegation",
+            &[vector],
+        ) => negate_fields(b, vector),
         _ => return Ok(None),
     }))
+}
+
+fn negate_fields(b: &mut Builder, vector: Value) -> Value {
+    let (ty, count) = (b.ty(vector), b.types().shape(b.ty(vector)).fields.len() as u32);
+    let negate = |field| {
+        let element = b.extract(vector, field);
+        b.ins(Op::Negate, &[element], b.ty(element))
+    };
+    let fields: Vec<_> = (0..count).map(negate).collect();
+    b.ins(Op::Aggregate, &fields, ty)
 }
