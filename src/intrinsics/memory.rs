@@ -55,6 +55,21 @@ pub fn expand(call: &mut Call, class: &str) -> Expansion {
     }))
 }
 
+/// An array or a delegate is two words, which no instruction moves at once.
+pub fn check_atomic(call: &Call, class: &str) -> Result<()> {
+    let mut moved = call.args.iter().map(|&arg| call.b.ty(arg)).chain([call.result()]);
+    if matches!(class, "System.Threading.Interlocked" | "System.Threading.Volatile")
+        && moved.any(|ty| ty == Ty::DELEGATE || call.types().as_array(ty).is_some())
+    {
+        refuse!(
+            UnsupportedOperation,
+            "'{}' cannot move an array or a delegate in one step on the device; keep it in an object, and move that",
+            call.display()
+        );
+    }
+    Ok(())
+}
+
 fn expand_unsafe(call: &mut Call) -> Expansion {
     let (types, result, arguments) = (call.types(), call.result(), call.type_arguments());
     let element = arguments.first().map_or(Ty::U8, |&ty| types.repr(ty));

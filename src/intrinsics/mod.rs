@@ -21,6 +21,7 @@ pub use arrays::constant_data;
 pub use builtins::Builtins;
 pub use memory::{fill_bytes, move_bytes};
 pub use native::is_ignored;
+pub use objects::{call_override, is_enum_operation};
 use std::rc::Rc;
 pub use support::{Support, identifiers};
 pub use text::new_exception;
@@ -99,6 +100,7 @@ impl<'a> Intrinsics<'a> {
                 value => Ok(value),
             };
         }
+        memory::check_atomic(call, &info.full_name)?;
         if let Some(value) = self.expand_native(call)? {
             return Ok(Some(value));
         }

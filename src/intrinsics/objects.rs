@@ -4,7 +4,7 @@ use super::{Call, Expansion};
 use crate::diag::Result;
 use crate::ir::{Binary, Builder, Compare, Op, Value};
 use crate::refuse;
-use crate::types::{Category, Field, Storage, Ty, Types};
+use crate::types::{Category, Field, Method, Storage, Ty, Types};
 
 pub fn expand(call: &mut Call, class: &str) -> Expansion {
     let (types, result) = (call.types(), call.result());
@@ -34,12 +34,14 @@ pub fn expand(call: &mut Call, class: &str) -> Expansion {
             });
             b.compare(Compare::Eq, left, right)
         }
+        ("Object", "Equals", &[left, right], _) if b.ty(left) == b.ty(right) && !types.is_scalar(b.ty(left)) => {
+            if call.signature.has_this {
+                b.check_null(left)?;
+            }
+            are_equal(b, left, right)
+        }
         ("Delegate" | "MulticastDelegate", "op_Equality" | "op_Inequality", &[left, right], _) => {
-            let [target, method] = [0, 1].map(|field| {
-                let (left, right) = (b.extract(left, field), b.extract(right, field));
-                b.compare(Compare::Eq, left, right)
-            });
-            let same = b.binary(Binary::And, target, method);
+            let same = are_equal(b, left, right);
             if call.name == "op_Equality" { same } else { b.not(same) }
         }
         ("Type" | "RuntimeType", ..) => return expand_type(call),
@@ -79,6 +81,15 @@ pub fn expand(call: &mut Call, class: &str) -> Expansion {
     }))
 }
 
+/// Two arrays, or two delegates.
+fn are_equal(b: &mut Builder, left: Value, right: Value) -> Value {
+    let [first, second] = [0, 1].map(|field| {
+        let (left, right) = (b.extract(left, field), b.extract(right, field));
+        b.compare(Compare::Eq, left, right)
+    });
+    b.binary(Binary::And, first, second)
+}
+
 fn expand_type(call: &mut Call) -> Expansion {
     let (types, b) = (call.types(), &mut *call.b);
     let known: Vec<Ty> =
@@ -105,20 +116,37 @@ fn expand_type(call: &mut Call) -> Expansion {
 
 /// The methods that structs and enums inherit, where the box is in sight.
 fn expand_boxed(call: &mut Call) -> Expansion {
-    let (types, display) = (call.types(), call.display());
-    let b = &mut *call.b;
+    let (display, b) = (call.display(), &mut *call.b);
     let Some(ty) = call.args.first().filter(|_| call.signature.has_this).and_then(|&this| b.exact_type(this)) else {
         refuse!(
             UnsupportedOperation,
             "'{display}' needs reflection here; for a struct, implement IEquatable<T> or make it a record struct"
         );
     };
+    call_inherited(b, ty, call.method, call.args).map(Some)
+}
+
+/// Calls the method that a virtual call reaches on an object of this exact class.
+pub fn call_override(b: &mut Builder, class: Ty, method: Method, args: &[Value]) -> Result<Value> {
+    let is_inherited = ["System.Enum", "System.ValueType"].iter().any(|name| b.types().is(method.owner, name));
+    if is_inherited { call_inherited(b, class, method, args) } else { b.call_on_object(method, args) }
+}
+
+/// Whether `call_override` can compile the method for any enum, although its own IL cannot be.
+pub fn is_enum_operation(types: &Types, method: Method) -> bool {
+    types.is(method.owner, "System.Enum")
+        && matches!(&*types.method_name(method), "Equals" | "CompareTo" | "GetHashCode")
+}
+
+/// A method of `Enum` or `ValueType` on a box that holds a `ty`.
+fn call_inherited(b: &mut Builder, ty: Ty, method: Method, args: &[Value]) -> Result<Value> {
+    let (types, display) = (b.types(), b.types().display_method(method));
     let value_in = |b: &mut Builder, object| {
         let address = b.unboxed(object, ty);
         b.load(address)
     };
-    let (this, is_enum) = (value_in(b, call.args[0]), types.underlying(ty) != ty);
-    Ok(Some(match (call.name, &call.args[1..]) {
+    let (this, is_enum) = (value_in(b, args[0]), types.underlying(ty) != ty);
+    Ok(match (&*types.method_name(method), &args[1..]) {
         ("Equals", &[other]) if types.is_scalar(b.ty(other)) => {
             let is_same_type = b.ins(Op::IsInstance(ty), &[other], Ty::BOOL);
             let compare = |b: &mut Builder| {
@@ -134,13 +162,20 @@ fn expand_boxed(call: &mut Call) -> Expansion {
             let common = b.binary(Binary::And, this, flag);
             b.compare(Compare::Eq, common, flag)
         }
-        ("CompareTo", &[other]) if b.exact_type(other) == Some(ty) => {
-            let other = value_in(b, other);
-            call_on_value(b, types.underlying(ty), "CompareTo", this, &[other])?
+        ("CompareTo", &[other]) if types.is_scalar(b.ty(other)) => {
+            let compare = |b: &mut Builder| {
+                let fits = b.ins(Op::IsInstance(ty), &[other], Ty::BOOL);
+                let misfits = b.not(fits);
+                b.fault_if(misfits, "ArgumentException", "Object must be the same type as the enum.", &[])?;
+                let other = value_in(b, other);
+                call_on_value(b, types.underlying(ty), "CompareTo", this, &[other])
+            };
+            let is_set = b.is_set(other);
+            b.conditional(is_set, compare, |b| Ok(b.int(1)))?
         }
         ("GetHashCode", []) if is_enum => call_on_value(b, types.underlying(ty), "GetHashCode", this, &[])?,
         _ => refuse!(UnsupportedOperation, "'{display}' needs reflection; override it in '{}'", types.display(ty)),
-    }))
+    })
 }
 
 /// Calls a method of a primitive whose parameters are all of that type.

@@ -30,7 +30,6 @@ const RULES: &[(&str, Option<&str>)] = &[
     ("System.Guid::NewGuid", Some(ON_THE_HOST)),
     ("System.DateTime::get_Now", Some(ON_THE_HOST)),
     ("System.DateTime::get_UtcNow", Some(ON_THE_HOST)),
-    ("System.HashCode::", Some("its seed is random in each process; combine the hashes with arithmetic")),
     ("System.Random::", Some("use the cuRAND device API, or a small generator of your own")),
     ("System.Globalization.CultureInfo::", Some(ON_THE_HOST)),
     ("System.Runtime.InteropServices.Marshal::", Some("use 'new', stackalloc or 'sizeof'")),

@@ -138,7 +138,11 @@ impl Lifter<'_, '_> {
         if types.category(method.owner) == Some(Category::Delegate) && types.method_name(method) == "Invoke" {
             return self.call_delegate(args[0], &args[1..], &parameters[1..], types.signature(method)?.result);
         }
-        if is_virtual && types.is_reference(method.owner) {
+        // Neither an array nor a delegate has a class of the user's that could override `Equals`.
+        let is_plain_equals = method.owner == types.object
+            && types.method_name(method) == "Equals"
+            && args.iter().all(|&arg| is_misfit(self.b, arg, types.object));
+        if is_virtual && types.is_reference(method.owner) && !is_plain_equals {
             if !is_this && types.class_of(self.b.ty(args[0])).is_some() {
                 self.b.check_null(args[0])?;
             }

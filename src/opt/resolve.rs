@@ -28,8 +28,8 @@ pub fn resolve_calls(module: &Module, world: &dyn World, func: &mut Function) ->
                     return should_inline(b, callee, &body, &args).then(|| inline(b, &body, &args));
                 }
                 Op::CallVirtual(method) => {
-                    let target = module.types.find_override(b.exact_type(args[0])?, method).ok()??;
-                    b.call_on_object(target, &args)
+                    let class = b.exact_type(args[0])?;
+                    crate::intrinsics::call_override(b, class, module.types.find_override(class, method).ok()??, &args)
                 }
                 Op::CallDelegate => {
                     let &[target, method] = &b.func[args[0]].args[..] else { return None };

@@ -1,12 +1,12 @@
 //! Grows the program from its kernels until every dispatch knows all its targets.
 
 use super::dispatch::{self, Arm, Selector, Site};
-use super::problems::{Found, boxed_array_identity};
+use super::problems::Found;
 use super::{EntryPoint, Program, crossing};
 use crate::diag::{Diagnostics, Problem};
-use crate::ir::{Builder, FuncId, Function, GlobalId, Loc, Module, Op};
-use crate::problem;
+use crate::ir::{Builder, Compare, FuncId, GlobalId, Loc, Module, Op, Value};
 use crate::types::{Category, Field, Method, Ty, TyKind, Types, authors_name};
+use crate::{intrinsics, problem};
 use indexmap::{IndexMap, IndexSet};
 use rustc_hash::FxHashMap;
 
@@ -72,8 +72,10 @@ impl ClosedWorld {
         }
         world.report_refusals(program, diagnostics);
         program.report_problems(&kernels, diagnostics);
-        if world.classes.iter().any(|&class| module.types.as_array(class).is_some()) {
-            report_reference_comparisons(module, &kernels, diagnostics);
+        let arrays: Vec<_> =
+            world.classes.iter().copied().filter(|&class| module.types.as_array(class).is_some()).collect();
+        if !arrays.is_empty() {
+            reachable(module, &kernels).into_iter().for_each(|id| compare_through_boxes(module, id, &arrays));
         }
         world
     }
@@ -134,11 +136,11 @@ impl ClosedWorld {
         }
     }
 
-    fn dispatch(&mut self, b: &mut Builder, inst: crate::ir::Value) -> Option<crate::ir::Value> {
+    fn dispatch(&mut self, b: &mut Builder, inst: Value) -> Option<Value> {
         let (data, object) = (b.func[inst].clone(), b.types().object_pointer());
         let mut operands: Vec<_> = data.args.iter().map(|&arg| b.ty(arg)).collect();
         let selector = match data.op {
-            Op::CallVirtual(method) => Selector::Virtual(method),
+            Op::CallVirtual(method) => Selector::Virtual(method, receiver(b, method, data.args[0])),
             Op::CallDelegate => Selector::Delegate([&[data.ty], &operands[1..]].concat()),
             Op::IsInstance(class) => Selector::IsInstance(class),
             _ => return None,
@@ -273,11 +275,12 @@ impl ClosedWorld {
                     .map(|(method, is_virtual)| Arm::Delegate(method, is_virtual))
                     .collect()
             }
-            Selector::Virtual(method) => {
-                let classes = instances_of(self, method.owner);
+            Selector::Virtual(method, receiver) => {
+                let classes = instances_of(self, *receiver);
                 let arm = |class: Ty| {
                     let target = types.find_override(class, *method).ok().flatten().unwrap_or(*method);
-                    match (!self.classes.contains(&class)).then(|| self.problem_in(program, target)).flatten() {
+                    let is_sound = self.classes.contains(&class) || intrinsics::is_enum_operation(types, target);
+                    match (!is_sound).then(|| self.problem_in(program, target)).flatten() {
                         Some((problem, locs)) => Arm::Refused(
                             class,
                             format!(
@@ -301,7 +304,7 @@ impl ClosedWorld {
             let arms = dispatcher.arms.as_deref().unwrap_or_default();
             let is_hopeless = arms.iter().all(|arm| matches!(arm, Arm::Refused(..)));
             let refused: Vec<(Option<Ty>, Method)> = match selector {
-                Selector::Virtual(method) => {
+                Selector::Virtual(method, _) => {
                     let class = |arm: &Arm| if let Arm::Refused(class, _) = arm { Some(*class) } else { None };
                     arms.iter()
                         .filter_map(class)
@@ -374,20 +377,49 @@ fn classes_for(program: &Program, declared: Ty) -> Vec<Ty> {
         .collect()
 }
 
-/// Two boxes of one array would compare as different objects.
-fn report_reference_comparisons(module: &Module, kernels: &[FuncId], diagnostics: &mut Diagnostics) {
-    for id in reachable(module, kernels) {
-        let func: &Function = &module.function(id);
-        let may_be_box = |&arg: &crate::ir::Value| {
-            let class = module.types.class_of(func[func.uncast(arg)].ty);
-            func.bits(arg).is_none()
-                && class.is_some_and(|class| class == module.types.object || module.types.as_array(class).is_some())
+/// What a call can be made on. Every object has `Equals`, and a list of nodes must not depend on all the others'.
+fn receiver(b: &Builder, method: Method, object: Value) -> Ty {
+    let known = b.types().class_of(b.ty(b.func.uncast(object)));
+    known.filter(|_| method.owner == b.types().object).unwrap_or(method.owner)
+}
+
+/// An array gets a new box each time it becomes an interface, so references are compared by what is in such a box.
+fn compare_through_boxes(module: &Module, id: FuncId, arrays: &[Ty]) {
+    let types = module.types;
+    let identity = |b: &mut Builder, object: Value| {
+        let none = b.zero(Ty::U64);
+        let of_object = |b: &mut Builder| {
+            let (class, own) = (b.type_of(object), b.convert(object, Ty::U64));
+            arrays.iter().try_fold(own, |otherwise, &array| {
+                let wanted = b.type_id(array);
+                let is_it = b.compare(Compare::Eq, class, wanted);
+                let data = |b: &mut Builder| {
+                    let address = b.unboxed(object, array);
+                    let array = b.load(address);
+                    let data = b.identity(array);
+                    Ok(b.convert(data, Ty::U64))
+                };
+                b.conditional(is_it, data, |_| Ok(otherwise))
+            })
         };
-        for inst in func
-            .insts()
-            .filter(|&inst| matches!(func[inst].op, Op::Compare(_)) && func[inst].args.iter().all(may_be_box))
-        {
-            diagnostics.push(module.locate(boxed_array_identity(), &[func[inst].loc]));
-        }
-    }
+        let is_set = b.is_set(object);
+        b.conditional(is_set, of_object, |_| Ok(none)).expect("no arm can fail")
+    };
+    module.edit(id, |func| {
+        Builder::rewrite(module, func, |b, inst| {
+            let (Op::Compare(op), &[left, right]) = (b.func[inst].op.clone(), &b.func[inst].args[..]) else {
+                return None;
+            };
+            let objects = [left, right].map(|arg| b.func.uncast(arg));
+            let may_be_box = |&object: &Value| {
+                let class = types.class_of(b.ty(object));
+                b.func.bits(object).is_none()
+                    && class.is_some_and(|class| class == types.object || types.as_array(class).is_some())
+            };
+            (op.is_equality() && objects.iter().all(may_be_box)).then(|| {
+                let [left, right] = objects.map(|object| identity(b, object));
+                b.compare(op, left, right)
+            })
+        })
+    });
 }

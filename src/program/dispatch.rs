@@ -9,7 +9,8 @@ pub const ROLE: &str = "dispatch";
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Selector {
-    Virtual(Method),
+    /// The method, and the type that the object is known to have.
+    Virtual(Method, Ty),
     /// The result, then the parameters without the delegate.
     Delegate(Vec<Ty>),
     IsInstance(Ty),
@@ -42,10 +43,10 @@ pub fn fits_delegate(types: &Types, method: Method, shape: &[Ty]) -> bool {
 }
 
 pub fn build(module: &Module, selector: &Selector, site: &Site, arms: &[Arm]) -> Function {
-    let method = if let Selector::Virtual(method) = selector { *method } else { site.method };
+    let method = if let Selector::Virtual(method, _) = selector { *method } else { site.method };
     let mut func = Function::new(method, Some(ROLE), site.result);
     func.label = Some(match selector {
-        Selector::Virtual(method) => format!("call_{}", module.types.method_name(*method)),
+        Selector::Virtual(method, _) => format!("call_{}", module.types.method_name(*method)),
         Selector::Delegate(_) => "invoke".into(),
         Selector::IsInstance(class) => format!("is_{}", module.types.display(*class)),
     });
@@ -115,7 +116,7 @@ impl Arm {
 
     fn call(&self, b: &mut Builder, args: &[Value]) -> Result<Value> {
         match self {
-            Arm::Class(_, method) => b.call_on_object(*method, args),
+            Arm::Class(class, method) => crate::intrinsics::call_override(b, *class, *method, args),
             Arm::Delegate(method, is_virtual) => {
                 let target = b.extract(args[0], 0);
                 b.invoke(*method, *is_virtual, target, &args[1..])

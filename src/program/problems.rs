@@ -4,8 +4,8 @@ use super::{EntryPoint, Program, crossing, dispatch, reachable};
 use crate::diag::{Code, Diagnostics, Problem, Result};
 use crate::ir::{Builder, Fault, FuncId, Function, Host, Loc, Message, Module, Op, Part, Value};
 use crate::opt::{self, World};
+use crate::refuse;
 use crate::types::{Category, Ty, Types};
-use crate::{problem, refuse};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::VecDeque;
 use std::rc::Rc;
@@ -104,7 +104,8 @@ fn check_value(module: &Module, func: &Function, value: Value) -> Result<()> {
                 types.display_field(field)
             )
         }
-        Op::Static(field) if types.is_library(field.owner) => {
+        // `HashCode`'s seed is only a number, so it can be sent, and hashes then agree with the host's.
+        Op::Static(field) if types.is_library(field.owner) && !types.is(field.owner, "System.HashCode") => {
             refuse!(
                 StaticState,
                 "this needs '{}', which is state of the .NET runtime; do it on the host and pass the result",
@@ -249,11 +250,4 @@ impl Program<'_> {
             }
         }
     }
-}
-
-pub fn boxed_array_identity() -> Problem {
-    problem!(
-        UnsupportedOperation,
-        "this compares references in a program that uses arrays as interfaces, which have no identity on the device; compare the arrays themselves"
-    )
 }
