@@ -49,7 +49,14 @@ fn expand_member(call: &mut Call, array: Value) -> Expansion {
     let (types, result) = (call.types(), call.result());
     let b = &mut *call.b;
     let (element, rank) = types.as_array(b.ty(array)).expect("checked by the caller");
-    b.check_null(array)?;
+    if call.signature.has_this {
+        b.check_null(array)?;
+    }
+    for &argument in &call.args[call.signature.has_this.into()..] {
+        if types.as_array(b.ty(argument)).is_some() {
+            b.check_null_as(argument, "ArgumentNullException")?;
+        }
+    }
     let (zero, count) = (b.int(0), b.element_count(array));
     let value = match (call.name, &call.args[1..]) {
         ("get_Length" | "get_LongLength" | "get_NativeLength", []) => count,
@@ -72,8 +79,14 @@ fn expand_member(call: &mut Call, array: Value) -> Expansion {
             memory::fill(b, data, count, value)?
         }
         ("Copy", &[to, count]) => copy(b, (array, zero), (to, zero), count)?,
-        ("Copy", &[start, to, at, count]) => copy(b, (array, start), (to, at), count)?,
+        ("Copy" | "ConstrainedCopy", &[start, to, at, count]) => copy(b, (array, start), (to, at), count)?,
         ("CopyTo", &[to, at]) => copy(b, (array, zero), (to, at), count)?,
+        ("ByteLength", []) if element.primitive().is_some() => {
+            let count = b.convert(count, Ty::I64);
+            let bytes = b.binary_with(Binary::Mul, count, types.size(element).into());
+            let is_huge = b.compare_with(Compare::Gt, bytes, i32::MAX as u64);
+            b.fault_if(is_huge, "OverflowException", "", &[]).map(|()| bytes)?
+        }
         ("BlockCopy", &[start, to, at, count]) if types.as_array(b.ty(to)).is_some() => {
             let [from, to] = [(array, start), (to, at)].map(|(array, start)| {
                 let size = types.as_array(b.ty(array)).map_or(1, |(element, _)| types.size(element));

@@ -190,6 +190,10 @@ impl Builder<'_> {
     }
 
     pub fn check_null(&mut self, reference: Value) -> Result<()> {
+        self.check_null_as(reference, "NullReferenceException")
+    }
+
+    pub fn check_null_as(&mut self, reference: Value, exception: &str) -> Result<()> {
         let may_be_empty =
             self.module.options.host == Host::Upstream && self.types().as_array(self.ty(reference)).is_some();
         if !self.module.options.checked || may_be_empty {
@@ -197,7 +201,7 @@ impl Builder<'_> {
         }
         let is_set = self.is_set(reference);
         let is_null = self.not(is_set);
-        self.fault_if(is_null, "NullReferenceException", "", &[])
+        self.fault_if(is_null, exception, "", &[])
     }
 
     pub fn check_index(&mut self, index: Value, length: Value) -> Result<()> {

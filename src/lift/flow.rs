@@ -209,8 +209,13 @@ impl Lifter<'_, '_> {
             .clauses
             .iter()
             .find(|clause| clause.kind == ClauseKind::Catch && clause.protected.start == offset);
-        // .NET's sorts catch only to throw again, in other words.
-        if let Some(clause) = catch.filter(|_| !self.types.full_name(self.method.owner).contains("ArraySortHelper`")) {
+        // .NET's sorts, and its casts of a `decimal` to a small integer, catch only to throw again, in other words.
+        let only_rewords = || {
+            let owner = self.types.full_name(self.method.owner);
+            self.types.is_library(self.method.owner)
+                && (owner.contains("ArraySortHelper`") || owner == "System.Decimal")
+        };
+        if let Some(clause) = catch.filter(|_| !only_rewords()) {
             self.locate(clause.handler.start);
             self.b.unsupported(problem!(Catch, "'catch' cannot run on the device; test for the failure first, or catch around the launch on the host"), Ty::VOID);
             self.locate(offset);
