@@ -2,6 +2,10 @@ A call from Hybridizer's own runtime. That runtime cannot take an exception from
 wrong and return a code.
 
 //: hyb::upstream_abi
+#ifdef _WIN32
+extern "C" __declspec(dllimport) int __stdcall SetEnvironmentVariableA(const char*, const char*);
+extern "C" __declspec(dllimport) unsigned long __stdcall GetEnvironmentVariableA(const char*, char*, unsigned long);
+#endif
 namespace hyb::upstream_abi {
 enum : int { invalid_value = 1, device_assert = 710 };  // as in cudaError_t
 
@@ -71,6 +75,30 @@ template <class Work> static inline int reporting(const char* name, Work work) {
     return status;
 }
 
+// The runtime sends arrays as the satellite that it loaded last asked. The environment is where satellites can meet.
+static const char array_mode[] = "HYBRIDIZER_LOADED_ARRAYS";
+static bool is_loaded_by_runtime;
+
+static inline void announce(const program& all) {
+    is_loaded_by_runtime = true;
+#ifdef _WIN32
+    SetEnvironmentVariableA(array_mode, all.has_hybrid_arrays ? "hybrid" : "plain");
+#else
+    setenv(array_mode, all.has_hybrid_arrays ? "hybrid" : "plain", 1);
+#endif
+}
+
+static inline void check_array_mode(const program& all) {
+#ifdef _WIN32
+    char buffer[8];
+    const char* mode = GetEnvironmentVariableA(array_mode, buffer, sizeof buffer) ? buffer : nullptr;
+#else
+    const char* mode = getenv(array_mode);
+#endif
+    if (is_loaded_by_runtime && mode && *mode == (all.has_hybrid_arrays ? 'p' : 'h'))
+        throw std::runtime_error("only some satellites in this process use hybrid arrays; compile them all with --use-hybrid-arrays");
+}
+
 static inline launch launch_of(dim3 grid, dim3 block, int shared_bytes, unsigned flags, void* stream) {
     launch l = {};
     memcpy(l.grid, &grid, sizeof l.grid), memcpy(l.block, &block, sizeof l.block);
@@ -84,6 +112,7 @@ static inline int call(const program& all, const entry& kernel, launch l, bool w
                            log_bytes = setting("HYBRIDIZER_LOG_BYTES", 8 << 20),
                            stack_bytes = setting("HYBRIDIZER_STACK_BYTES", 0);
     return reporting(kernel.name, [&](std::string& message) {
+        check_array_mode(all);
         backend memory(l.stream);
         importer values(all, kernel, memory, parameters.begin());
         if (memory.is_capturing && (kernel.needs & needs_log || !values.changes.empty()))
