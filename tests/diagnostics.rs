@@ -32,8 +32,12 @@ fn messages(command: &mut Command, code: i32, folder: &Path) -> Result<String> {
 }
 
 fn check(name: &str, code: i32) -> Result<()> {
+    check_with(name, code, &[])
+}
+
+fn check_with(name: &str, code: i32, flags: &[&str]) -> Result<()> {
     in_scratch(|folder| {
-        let text = messages(&mut library(folder, name).compile()?.transcoder(Flavor::Cuda), code, folder)?;
+        let text = messages(library(folder, name).compile()?.transcoder(Flavor::Cuda).args(flags), code, folder)?;
         insta::assert_snapshot!(name, text);
         ensure!(folder.join(Flavor::Cuda.source()).exists() == (code == 0));
         Ok(())
@@ -71,20 +75,12 @@ fn warnings_do_not_fail_the_run() -> Result<()> {
 
 #[test]
 fn what_upstreams_runtime_cannot_do() -> Result<()> {
-    in_scratch(|folder| {
-        let mut transcoder = library(folder, "upstream").compile()?.transcoder(Flavor::Cuda);
-        insta::assert_snapshot!("upstream", messages(transcoder.args(["--host-abi", "upstream"]), 1, folder)?);
-        Ok(())
-    })
+    check_with("upstream", 1, &["--host-abi", "upstream"])
 }
 
 #[test]
 fn aggregation_calls_for_hybrid_arrays() -> Result<()> {
-    in_scratch(|folder| {
-        let mut transcoder = library(folder, "aggregation").compile()?.transcoder(Flavor::Cuda);
-        insta::assert_snapshot!("aggregation", messages(transcoder.args(["--host-abi", "upstream"]), 0, folder)?);
-        Ok(())
-    })
+    check_with("aggregation", 0, &["--host-abi", "upstream"])
 }
 
 #[test]
