@@ -2,7 +2,8 @@
 
 use crate::diag::{Diagnostics, Span};
 use crate::intrinsics::{Builtins, Intrinsics, Support};
-use crate::ir::{Host, Module, Options};
+pub use crate::ir::Host;
+use crate::ir::{Module, Options};
 use crate::metadata::Loader;
 use crate::program::{ClosedWorld, FloatMode, Program, collectives, find_entry_points};
 use crate::types::{Flavor, RUNTIME, Types};

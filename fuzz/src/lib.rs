@@ -3,7 +3,7 @@
 use hybridizer::diag::Diagnostics;
 use hybridizer::intrinsics::Builtins;
 use hybridizer::metadata::{Assembly, Loader, is_guarding};
-use hybridizer::pipeline::{Settings, compile};
+use hybridizer::pipeline::{Host, Settings, compile};
 use hybridizer::toolchain::dotnet_roots;
 use hybridizer::types::Flavor;
 use std::path::PathBuf;
@@ -27,15 +27,15 @@ pub fn allow_guarded_panics() {
 }
 
 /// Compiles an assembly in place of the sound one. The framework is read only once.
-pub fn transcode(assembly: Assembly, flavor: Flavor, checked: bool) {
+pub fn transcode(assembly: Assembly, flavor: Flavor, checked: bool, host: Host) {
     thread_local!(static SOUND: Loader = {
-        let loader = Loader::open(&[sound_assembly()], &dotnet_roots()).expect("the sound assembly loads");
+        let loader = Loader::open(&[sound_assembly()], &[], &dotnet_roots()).expect("the sound assembly loads");
         let (builtins, settings) = Default::default();
         compile(&loader, &builtins, Flavor::Omp, &settings, &mut Diagnostics::default()).expect("it compiles");
         loader
     });
     let loader = SOUND.with(|sound| sound.with_input(assembly));
-    let settings = Settings { checked: Some(checked), line_info: true, ..Settings::default() };
+    let settings = Settings { checked: Some(checked), host: Some(host), line_info: true, ..Settings::default() };
     compile(&loader, &Builtins::default(), flavor, &settings, &mut Diagnostics::default());
 }
 

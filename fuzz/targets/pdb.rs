@@ -3,6 +3,7 @@
 #![no_main]
 
 use hybridizer::metadata::{Assembly, Token};
+use hybridizer::pipeline::Host;
 use hybridizer::types::Flavor;
 use hybridizer_fuzz::{allow_guarded_panics, mutate_in_place, sound_assembly, transcode};
 use libfuzzer_sys::{fuzz_mutator, fuzz_target, fuzzer_mutate};
@@ -19,7 +20,7 @@ fuzz_target!(init: allow_guarded_panics(), |bytes: &[u8]| {
         _ = (pdb.sequence_points(row), pdb.local_names(row).count());
     }
     if bytes.iter().map(|&byte| usize::from(byte)).sum::<usize>().is_multiple_of(64) {
-        transcode(assembly, Flavor::Omp, true);
+        transcode(assembly, Flavor::Omp, true, Host::Open);
     }
 });
 

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 use hybridizer::diag::Diagnostics;
 use hybridizer::intrinsics::Builtins;
 use hybridizer::metadata::{Assembly, Loader};
-use hybridizer::pipeline::{Settings, compile};
+use hybridizer::pipeline::{Host, Settings, compile};
 use hybridizer::types::Flavor;
 
 use crate::common::{TOOLS, in_scratch};
@@ -51,7 +51,9 @@ enum Outcome {
 
 fn transcode(sound: &Loader, path: &Path, bytes: Vec<u8>, round: u64) -> Outcome {
     let Ok(assembly) = Assembly::parse(bytes, path, false) else { return Outcome::Unread };
-    let settings = Settings { checked: Some(round & 1 == 0), line_info: true, ..Settings::default() };
+    // The program uses what upstream's runtime refuses, so a round with a sound assembly keeps to ours.
+    let host = (round & 4 == 0 && !round.is_multiple_of(5)).then_some(Host::Upstream);
+    let settings = Settings { checked: Some(round & 1 == 0), host, line_info: true, ..Settings::default() };
     let flavor = if round & 2 == 0 { Flavor::Cuda } else { Flavor::Omp };
     let (loader, mut diagnostics) = (sound.with_input(assembly), Diagnostics::default());
     let text = compile(&loader, &Builtins::default(), flavor, &settings, &mut diagnostics);
