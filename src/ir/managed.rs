@@ -1,9 +1,8 @@
 //! Builds what .NET gives a meaning to: objects, arrays, calls and the checks around them.
 
-use super::{Binary, Builder, Compare, Fault, Host, Message, Op, Value};
+use super::{Binary, Builder, Compare, Host, Op, Value};
 use crate::diag::Result;
 use crate::types::{Field, Method, Ty};
-use std::rc::Rc;
 
 impl Builder<'_> {
     /// A zeroed instance of a class, or a box for a value type.
@@ -222,13 +221,8 @@ impl Builder<'_> {
     /// Throws `System.<exception>` if the condition holds. Each `{}` in the text is one of the values.
     pub fn fault_if(&mut self, condition: Value, exception: &str, text: &str, values: &[Value]) -> Result<()> {
         let value_types: Vec<_> = values.iter().map(|&value| self.ty(value)).collect();
-        let message = if text.is_empty() {
-            Message::new([super::Part::Unknown])
-        } else {
-            Message::with_holes(text, &value_types)
-        };
-        let fault = Fault { exception: self.types().system(exception, &[])?, message };
-        self.ins(Op::Fault(Rc::new(fault)), &[&[condition], values].concat(), Ty::VOID);
+        let fault = self.module.fault(exception, text, &value_types)?;
+        self.ins(Op::Fault(fault), &[&[condition], values].concat(), Ty::VOID);
         Ok(())
     }
 }

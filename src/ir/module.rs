@@ -1,9 +1,9 @@
 //! What the functions of one compilation share: each other, constant data and source locations.
 
-use super::{Effects, Function, Op, Value};
-use crate::diag::{Code, Diagnostic, Problem, Span};
+use super::{Effects, Fault, Function, Message, Op, Part, Value};
+use crate::diag::{Code, Diagnostic, Problem, Result, Span};
 use crate::problem;
-use crate::types::{Def, Interner, Memo, Method, Ty, Types};
+use crate::types::{Def, Interner, Memo, Method, Ty, TyList, Types};
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::rc::Rc;
@@ -101,14 +101,15 @@ pub struct Module<'a> {
     declared: Memo<Method, FuncId>,
     globals: RefCell<Vec<Rc<Global>>>,
     literals: Memo<Global, GlobalId>,
+    faults: Memo<(Ty, String, TyList), Rc<Fault>>,
     places: Interner<Place>,
     statements: Memo<Def, Rc<[(u32, Span)]>>,
 }
 
 impl<'a> Module<'a> {
     pub fn new(types: &'a Types<'a>, options: Options) -> Module<'a> {
-        let (functions, declared, globals, literals, places, statements) = Default::default();
-        Module { types, options, functions, declared, globals, literals, places, statements }
+        let (functions, declared, globals, literals, faults, places, statements) = Default::default();
+        Module { types, options, functions, declared, globals, literals, faults, places, statements }
     }
 
     fn add_entry(&self, entry: Entry) -> FuncId {
@@ -211,6 +212,16 @@ impl<'a> Module<'a> {
             let length = super::eval::from_bytes(Ty::U32, &global.bytes[8..]) as usize;
             global.bytes[12..].as_chunks().0.iter().take(length).map(|&unit| u16::from_le_bytes(unit)).collect()
         })
+    }
+
+    /// A `System.<exception>` whose text has a `{}` for each value. Checked code has the same few at every access.
+    pub fn fault(&self, exception: &str, text: &str, value_types: &[Ty]) -> Result<Rc<Fault>> {
+        let exception = self.types.system(exception, &[])?;
+        Ok(self.faults.get((exception, text.into(), self.types.list(value_types)), || {
+            let message =
+                if text.is_empty() { Message::new([Part::Unknown]) } else { Message::with_holes(text, value_types) };
+            Rc::new(Fault { exception, message })
+        }))
     }
 
     pub fn loc(&self, place: Place) -> Loc {

@@ -67,6 +67,9 @@ impl Message {
 impl Builder<'_> {
     /// Takes into a message the constant strings, texts and boxes among its values. `None` if there are none.
     pub(super) fn flatten(&mut self, message: &Message, values: &[Value]) -> Option<(Message, Values)> {
+        if message.value_types().all(|ty| ty != Ty::VOID && ty.primitive().is_some()) {
+            return None;
+        }
         let (mut parts, mut kept) = (Vec::new(), Values::new());
         let mut values = values.iter().copied();
         for part in message.0.iter() {
