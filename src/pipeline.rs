@@ -6,7 +6,7 @@ pub use crate::ir::Host;
 use crate::ir::{Module, Options};
 use crate::metadata::Loader;
 use crate::program::{ClosedWorld, FloatMode, Program, collectives, find_entry_points};
-use crate::types::{Flavor, RUNTIME, Types};
+use crate::types::{Flavor, RUNTIME, Types, is_upstream_runtime};
 use crate::{abi, cxx, emit, lower, problem};
 
 #[derive(Clone, Debug, Default)]
@@ -76,7 +76,7 @@ pub fn compile(
 
 fn choose_host(loader: &Loader, settings: &Settings, diagnostics: &mut Diagnostics) -> Host {
     let runtime = loader.find(RUNTIME).ok().map(|id| loader.get(id));
-    let Some(theirs) = runtime.filter(|runtime| !runtime.has_metadata("OpenHybridizer")) else {
+    let Some(theirs) = runtime.filter(|runtime| is_upstream_runtime(runtime)) else {
         return settings.host.unwrap_or_default();
     };
     if settings.host == Some(Host::Open) {

@@ -223,11 +223,8 @@ impl Writer<'_> {
         json!({ "name": collective.name, "symbol": symbol, "types": types })
     }
 
-    /// Places an argument after the `end` of those before it, as C++ places a field.
     fn argument(&mut self, declared: Ty, usage: Usage, end: &mut u32) -> Json {
-        let layout = self.types.shape(self.types.repr(declared));
-        let offset = end.next_multiple_of(layout.align);
-        *end = offset + layout.size;
+        let offset = super::place_argument(&self.types.shape(self.types.repr(declared)), end);
         let (value, by_ref) =
             if let TyKind::ByRef(inner) = self.types.kind(declared) { (inner, true) } else { (declared, false) };
         json!({ "type": self.index(value), "offset": offset, "byRef": by_ref, "reads": usage.may_read(), "writes": usage.may_write() })

@@ -9,6 +9,7 @@ use crate::ir::{Effects, Module};
 use crate::lower::{Geometry, Kernel, Lowered};
 use crate::program::ClosedWorld;
 use crate::program::collectives::Collective;
+use crate::types::Layout;
 use serde::Serialize;
 
 /// What the wrapper template needs to know about a kernel.
@@ -72,6 +73,13 @@ pub fn exports(
         collectives,
         upstream: None,
     }
+}
+
+/// Places a kernel's argument after the `end` of those before it, as C++ places a field.
+fn place_argument(layout: &Layout, end: &mut u32) -> u32 {
+    let offset = end.next_multiple_of(layout.align);
+    *end = offset + layout.size;
+    offset
 }
 
 fn wrapper(module: &Module, unit: &mut Unit, kernel: &Kernel) -> Wrapper {

@@ -4,7 +4,7 @@ use super::Assembly;
 use crate::diag::{Code, Diagnostic, Problem, Result, Span};
 use crate::{problem, refuse};
 use rustc_hash::FxHashMap;
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
@@ -22,6 +22,7 @@ pub struct Loader {
     folders: Vec<PathBuf>,
     /// Assemblies that are elsewhere than beside the inputs.
     pub references: Vec<PathBuf>,
+    runtime_config: OnceCell<Option<serde_json::Value>>,
     framework: Option<PathBuf>,
 }
 
@@ -86,6 +87,7 @@ impl Loader {
             inputs: Vec::new(),
             folders,
             references: Vec::new(),
+            runtime_config: OnceCell::new(),
             framework,
         };
         for assembly in inputs {
@@ -128,11 +130,12 @@ impl Loader {
     }
 
     /// The `runtimeconfig.json` of the first input that has one, which is the application.
-    pub fn runtime_config(&self) -> Option<serde_json::Value> {
-        self.inputs.iter().find_map(|&id| {
+    pub fn runtime_config(&self) -> Option<&serde_json::Value> {
+        let read = |&id| {
             let text = std::fs::read_to_string(self.get(id).path.with_extension("runtimeconfig.json")).ok()?;
             serde_json::from_str(text.trim_start_matches('\u{feff}')).ok()
-        })
+        };
+        self.runtime_config.get_or_init(|| self.inputs.iter().find_map(read)).as_ref()
     }
 
     pub fn loaded(&self) -> Vec<Rc<Assembly>> {

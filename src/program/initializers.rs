@@ -1,6 +1,6 @@
 //! Finds a static field's initialiser inside a static constructor, whose other statements may need the host.
 
-use super::host::only_reads_array;
+use super::field_uses::only_reads_array;
 use crate::metadata::{Il, Instruction};
 use crate::types::{FieldRef, Generics, Method, Types};
 use std::ops::Range;

@@ -5,6 +5,7 @@ pub mod collectives;
 mod crossing;
 mod dispatch;
 mod entry;
+mod field_uses;
 mod host;
 mod initializers;
 mod problems;
@@ -48,7 +49,7 @@ pub struct Program<'a> {
     initialized: Memo<Ty, Option<Rc<interp::Outcome>>>,
     constants: Memo<FieldRef, Option<GlobalId>>,
     host: OnceCell<host::HostUses>,
-    field_uses: OnceCell<host::FieldUses>,
+    field_uses: OnceCell<field_uses::FieldUses>,
 }
 
 impl<'a> Program<'a> {
@@ -78,8 +79,8 @@ impl<'a> Program<'a> {
         self.host().delegates.iter().map(|&(method, _)| method)
     }
 
-    fn field_uses(&self) -> &host::FieldUses {
-        self.field_uses.get_or_init(|| host::FieldUses::find(self.module.types))
+    fn field_uses(&self) -> &field_uses::FieldUses {
+        self.field_uses.get_or_init(|| field_uses::FieldUses::find(self.module.types))
     }
 
     fn compile(&self, id: FuncId) -> Function {

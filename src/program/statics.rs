@@ -105,7 +105,7 @@ impl Program<'_> {
             {
                 return false;
             }
-            if super::host::may_write_unseen(types, method, field) {
+            if super::field_uses::may_write_unseen(types, method, field) {
                 return false;
             }
             let mut func = crate::lift::lift(module, self.intrinsics, method);

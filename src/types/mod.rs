@@ -20,7 +20,7 @@ use rustc_hash::FxHashMap;
 use std::cell::RefCell;
 use std::hash::Hash;
 use std::rc::Rc;
-pub use upstream::is_upstream_native;
+pub use upstream::{is_upstream_native, is_upstream_runtime};
 
 /// The namespace of our runtime library, and of upstream's.
 pub const RUNTIME: &str = "Hybridizer.Runtime.CUDAImports";

@@ -37,12 +37,17 @@ pub fn is_upstream_native(name: &str) -> bool {
     name.trim_start_matches("::").starts_with("hybridizer::") || name.starts_with("__hybridizer_")
 }
 
+/// Ours has the same name, and marks itself.
+pub fn is_upstream_runtime(assembly: &crate::metadata::Assembly) -> bool {
+    assembly.name() == RUNTIME && !assembly.has_metadata("OpenHybridizer")
+}
+
 impl Types<'_> {
     /// Whether a definition is in Hybridizer's own runtime library, as opposed to ours.
     pub fn is_upstream(&self, def: Def) -> bool {
         self.upstream.get(def.assembly, || {
             let assembly = self.assembly(def);
-            assembly.name() == RUNTIME && !assembly.has_metadata("OpenHybridizer")
+            is_upstream_runtime(&assembly)
         })
     }
 

@@ -3,7 +3,7 @@
 use super::interop::{self, Form};
 use super::tables::{Part, Position, Tables};
 use super::{Leaf, Survey, names, symbols};
-use crate::abi::Wrapper;
+use crate::abi::{Wrapper, place_argument};
 use crate::cxx::{Unit, escape};
 use crate::diag::Result;
 use crate::ir::{Effects, Module, Usage};
@@ -79,9 +79,7 @@ impl Entries<'_> {
         let (assembly, has_this) = (types.assembly(method.def), types.signature(method).ok()?.has_this);
         let (mut parts, mut parameters, mut size) = (Vec::new(), Vec::new(), 0u32);
         for (position, (&param, argument)) in func.params().iter().zip(&wrapper.arguments).enumerate() {
-            let layout = types.shape(func[param].ty);
-            let offset = size.next_multiple_of(layout.align);
-            size = offset + layout.size;
+            let offset = place_argument(&types.shape(func[param].ty), &mut size);
             let own = if let Some(&declared) = declared.get(position) {
                 let row = position.checked_sub(has_this.into()).and_then(|at| assembly.parameter(method.def.row(), at));
                 let usage = (uses[param.index()] > 0).then(|| kernel.usages[position]);
