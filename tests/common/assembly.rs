@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use hybridizer::toolchain::{Framework, IMPLICIT_USINGS, Sdk};
 use hybridizer::types::RUNTIME;
 
@@ -225,6 +225,17 @@ impl Assembly {
         let source = self.folder().join(flavor.source());
         ensure!(source.is_file(), "the compiler did not write {}", source.display());
         Ok(source)
+    }
+
+    /// Makes a file that was generated from another build of this assembly claim to come from this one.
+    pub fn adopt_satellite(&self, source: &Path) -> Result<()> {
+        let own = hybridizer::metadata::Assembly::parse(fs::read(&self.path)?, &self.path, false);
+        let own = own.map_err(|problem| anyhow!("{}", problem.message))?;
+        let entry = format!(r#""name":"{}","mvid":""#, own.name());
+        let mut text = fs::read_to_string(source)?;
+        let (start, mvid) = (text.find(&entry).context("the manifest lacks the assembly")? + entry.len(), own.mvid());
+        text.replace_range(start..start + mvid.len(), &mvid);
+        write(source, &text)
     }
 
     /// The program, on the version of .NET that it was built for.
