@@ -45,7 +45,7 @@ pub fn compile(
 
     let mut entries = find_entry_points(&program, diagnostics);
     let collectives = collectives::find(&program, &mut entries, diagnostics);
-    let world = ClosedWorld::new(&program, &entries, diagnostics);
+    let world = ClosedWorld::new(&program, &mut entries, diagnostics);
     if diagnostics.has_errors() {
         // The other kernels may have errors that only lowering finds.
         program.keep_compilable(&mut entries);

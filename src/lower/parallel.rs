@@ -8,13 +8,13 @@ use crate::diag::Diagnostics;
 use crate::ir::{Block, Builder, Effects, ExitKind, FuncId, Function, Graph, Module, Native, Op, Value};
 use crate::opt::{Users, outward_effects};
 use crate::problem;
-use crate::program::reachable;
+use crate::program::{EntryPoint, Execution, reachable};
 use crate::types::Ty;
 use std::rc::Rc;
 
 pub fn choose_geometries(module: &Module, uses: &FieldUses, kernels: &mut [Kernel], diagnostics: &mut Diagnostics) {
     for kernel in kernels.iter_mut() {
-        kernel.geometry = choose_geometry(module, uses, kernel.entry.kernel);
+        kernel.geometry = choose_geometry(module, uses, &kernel.entry);
         if kernel.geometry == Geometry::Threads {
             check_thread_kernel(module, uses, kernel.entry.kernel, diagnostics);
         }
@@ -49,30 +49,13 @@ pub(super) fn loops(func: &Function) -> impl Iterator<Item = (Value, FuncId)> {
     func.insts().filter_map(|inst| if let Op::ParallelFor(body) = func[inst].op { Some((inst, body)) } else { None })
 }
 
-fn choose_geometry(module: &Module, uses: &FieldUses, kernel: FuncId) -> Geometry {
-    let effects = module.effects_of(kernel);
-    match (effects.any(Effects::LOOPS_IN_PARALLEL), effects.any(Effects::LANE)) {
-        (false, false) => Geometry::Any,
-        (false, true) => Geometry::Threads,
-        (true, true) if reads_thread_index(module, kernel) => Geometry::Threads,
-        _ if can_repeat_set_up(module, uses, &module.function(kernel)) => Geometry::Loop,
-        _ => Geometry::Fork,
+fn choose_geometry(module: &Module, uses: &FieldUses, entry: &EntryPoint) -> Geometry {
+    match entry.execution() {
+        Execution::AsLaunched => Geometry::Any,
+        Execution::PerThread | Execution::ByArguments => Geometry::Threads,
+        Execution::Once if can_repeat_set_up(module, uses, &module.function(entry.kernel)) => Geometry::Loop,
+        Execution::Once => Geometry::Fork,
     }
-}
-
-/// A dispatcher also lists targets that belong to other kernels, which must not change what this one means.
-fn reads_thread_index(module: &Module, kernel: FuncId) -> bool {
-    let (mut work, mut seen) = (vec![kernel], rustc_hash::FxHashSet::default());
-    while let Some(id) = work.pop() {
-        let func = module.function(id);
-        if func.role != Some("dispatch") && seen.insert(id) {
-            if func.has(|op| op.own_effects().any(Effects::LANE)) {
-                return true;
-            }
-            work.extend(func.insts().flat_map(|inst| func[inst].op.callees()));
-        }
-    }
-    false
 }
 
 /// Whether no one can tell if every thread runs the code around the kernel's only loop.
@@ -173,15 +156,6 @@ fn check_thread_kernel(module: &Module, uses: &FieldUses, kernel: FuncId, diagno
             );
             diagnostics.push(module.locate(problem, &[func[parallel].loc]));
         }
-    }
-    for inst in func.insts().filter(
-        |&inst| matches!(func[inst].op, Op::Call(callee) if module.effects_of(callee).any(Effects::LOOPS_IN_PARALLEL)),
-    ) {
-        let problem = problem!(
-            ParallelLoop,
-            "this kernel reads thread indices, and reaches a parallel loop by a recursive or virtual call; move the loop out of it"
-        );
-        diagnostics.push(module.locate(problem, &[func[inst].loc]));
     }
 }
 

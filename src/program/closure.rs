@@ -1,7 +1,9 @@
 //! Grows the program from its kernels until every dispatch knows all its targets.
 
 use super::dispatch::{self, Arm, Selector, Site};
+use super::execution::Classifier;
 use super::problems::Found;
+use super::reach::{CallGraph, GuardedCall, Tag, reachable};
 use super::{EntryPoint, Program, crossing};
 use crate::diag::{Diagnostics, Problem};
 use crate::ir::{Builder, Compare, FuncId, GlobalId, Loc, Module, Op, Value};
@@ -36,25 +38,8 @@ struct Dispatcher {
     arms: Option<Vec<Arm>>,
 }
 
-/// The functions that some roots lead to, each after the ones that it calls, recursion aside.
-pub fn reachable(module: &Module, roots: &[FuncId]) -> Vec<FuncId> {
-    let (mut order, mut seen) = (Vec::new(), rustc_hash::FxHashSet::default());
-    let mut stack: Vec<_> = roots.iter().rev().map(|&root| (root, false)).collect();
-    while let Some((id, is_finished)) = stack.pop() {
-        if is_finished {
-            order.push(id);
-        } else if seen.insert(id) {
-            stack.push((id, true));
-            let (func, start) = (module.function(id), stack.len());
-            stack.extend(func.insts().flat_map(|inst| func[inst].op.callees()).map(|&callee| (callee, false)));
-            stack[start..].reverse();
-        }
-    }
-    order
-}
-
 impl ClosedWorld {
-    pub fn new(program: &Program, entries: &[EntryPoint], diagnostics: &mut Diagnostics) -> ClosedWorld {
+    pub fn new(program: &Program, entries: &mut [EntryPoint], diagnostics: &mut Diagnostics) -> ClosedWorld {
         let (mut world, module) = (ClosedWorld::default(), program.module);
         entries.iter().for_each(|entry| world.add_parameters(module, entry.method, diagnostics));
         let kernels: Vec<_> = entries.iter().map(|entry| entry.kernel).collect();
@@ -76,6 +61,24 @@ impl ClosedWorld {
             world.classes.iter().copied().filter(|&class| module.types.as_array(class).is_some()).collect();
         if !arrays.is_empty() {
             reachable(module, &kernels).into_iter().for_each(|id| compare_through_boxes(module, id, &arrays));
+        }
+        let guarded = world.dispatchers.values().map(|dispatcher| {
+            let call = |arm: &Arm| match *arm {
+                Arm::Class(class, method) => {
+                    Some(GuardedCall { tag: Tag::Class(class), callee: module.declare(method) })
+                }
+                Arm::Delegate(method, false) => {
+                    Some(GuardedCall { tag: Tag::Method(method), callee: module.declare(method) })
+                }
+                _ => None,
+            };
+            (dispatcher.id, dispatcher.arms.iter().flatten().filter_map(call).collect())
+        });
+        let graph = CallGraph::new(module, guarded.collect());
+        let mut classifier = Classifier::new(&graph);
+        for entry in entries {
+            let reach = graph.reach(entry.kernel, &IndexSet::new(), &IndexSet::new());
+            entry.execution = Some(classifier.classify(entry, &reach, diagnostics));
         }
         world
     }
@@ -380,7 +383,7 @@ fn classes_for(program: &Program, declared: Ty) -> Vec<Ty> {
 /// What a call can be made on. Every object has `Equals`, and a list of nodes must not depend on all the others'.
 fn receiver(b: &Builder, method: Method, object: Value) -> Ty {
     let known = b.types().class_of(b.ty(b.func.uncast(object)));
-    known.filter(|_| method.owner == b.types().object).unwrap_or(method.owner)
+    known.filter(|&class| b.types().is_assignable(class, method.owner) == Ok(true)).unwrap_or(method.owner)
 }
 
 /// An array gets a new box each time it becomes an interface, so references are compared by what is in such a box.

@@ -117,7 +117,7 @@ fn custom_operator(program: &Program, collective: Method, entries: &mut Vec<Entr
     function.role = Some("operator");
     function.label = Some(format!("{}_apply", types.display(types.items(method.arguments)[1])));
     let kernel = module.add(function);
-    entries.push(EntryPoint { method, kernel, float_mode: None, launch_bounds: (0, 0) });
+    entries.push(EntryPoint { method, kernel, float_mode: None, launch_bounds: (0, 0), execution: None });
     Ok(Operator::Custom(kernel))
 }
 

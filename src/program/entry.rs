@@ -1,6 +1,6 @@
 //! Finds the `[EntryPoint]` methods.
 
-use super::Program;
+use super::{Execution, Program};
 use crate::diag::{Diagnostics, Result};
 use crate::intrinsics::is_ignored;
 use crate::ir::{FuncId, Function, Host, Module};
@@ -26,6 +26,14 @@ pub struct EntryPoint {
     pub float_mode: Option<FloatMode>,
     /// The most threads in a block, and the least blocks on a multiprocessor; 0 where not given.
     pub launch_bounds: (u32, u32),
+    pub(crate) execution: Option<Execution>,
+}
+
+impl EntryPoint {
+    /// How often it runs in one launch.
+    pub fn execution(&self) -> Execution {
+        self.execution.expect("the world is closed")
+    }
 }
 
 pub fn find_entry_points(program: &Program, diagnostics: &mut Diagnostics) -> Vec<EntryPoint> {
@@ -118,5 +126,5 @@ fn describe(program: &Program, method: Method) -> Result<EntryPoint> {
             "[LaunchBounds] allows up to 1024 threads per block, and up to 32 blocks per multiprocessor"
         );
     }
-    Ok(EntryPoint { method, kernel, float_mode, launch_bounds })
+    Ok(EntryPoint { method, kernel, float_mode, launch_bounds, execution: None })
 }
