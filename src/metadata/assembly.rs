@@ -175,6 +175,28 @@ fn rows_with<T, K: Ord>(table: &[T], key: K, key_of: impl Fn(&T) -> K) -> &[T] {
     &rest[..rest.iter().take_while(|row| key_of(row) == key).count()]
 }
 
+/// Sorts the tables that [`rows_with`] is used on. Nothing that we read refers to their rows by number.
+fn sort_for_search(tables: &mut Tables) {
+    tables.class_layout.sort_by_key(|row| row.parent.0);
+    tables.custom_attribute.sort_by_key(|row| row.parent);
+    tables.field_layout.sort_by_key(|row| row.field.0);
+    tables.field_marshal.sort_by_key(|row| row.parent);
+    tables.field_rva.sort_by_key(|row| row.field.0);
+    tables.generic_param.sort_by_key(|row| (generic_owner(row.owner), row.number));
+    tables.interface_impl.sort_by_key(|row| row.class.0);
+    tables.method_impl.sort_by_key(|row| row.class.0);
+    tables.nested_class.sort_by_key(|row| row.nested_class.0);
+}
+
+/// The coded index by which generic parameters are sorted.
+fn generic_owner(owner: index::TypeOrMethodDef) -> usize {
+    match owner {
+        index::TypeOrMethodDef::TypeDef(row) => 2 * row,
+        index::TypeOrMethodDef::MethodDef(row) => 2 * row + 1,
+        index::TypeOrMethodDef::Null => 0,
+    }
+}
+
 /// The run of `total` child rows that `row` owns.
 fn run<T>(table: &[T], row: u32, total: usize, first: impl Fn(&T) -> usize) -> Range<u32> {
     let start = |row: u32| table.get(row as usize - 1).map_or(usize::MAX, &first).clamp(1, total + 1) as u32;
@@ -183,7 +205,10 @@ fn run<T>(table: &[T], row: u32, total: usize, first: impl Fn(&T) -> usize) -> R
 
 impl Assembly {
     pub fn parse(bytes: Vec<u8>, path: &Path, is_framework: bool) -> Result<Assembly> {
-        let (image, tables) = Image::parse(bytes)?;
+        let (image, mut tables) = Image::parse(bytes)?;
+        if image.streams.is_unoptimized {
+            sort_for_search(&mut tables);
+        }
         if tables.assembly.is_empty() || tables.module.is_empty() || tables.type_def.is_empty() {
             refuse!(NotAnAssembly, "this is a module with no assembly manifest; pass the assembly's main .dll");
         }
@@ -220,6 +245,10 @@ impl Assembly {
 
     pub fn name(&self) -> &str {
         self.string(self.tables.assembly[0].name)
+    }
+
+    pub fn major_version(&self) -> u16 {
+        self.tables.assembly[0].major_version
     }
 
     /// `Assembly.FullName`.
@@ -366,11 +395,7 @@ impl Assembly {
 
     /// The flags of each generic parameter of a type.
     pub fn generic_parameters(&self, row: u32) -> Vec<u16> {
-        let rows = rows_with(&self.tables.generic_param, 2 * row as usize, |row| match row.owner {
-            index::TypeOrMethodDef::TypeDef(row) => 2 * row,
-            index::TypeOrMethodDef::MethodDef(row) => 2 * row + 1,
-            index::TypeOrMethodDef::Null => 0,
-        });
+        let rows = rows_with(&self.tables.generic_param, 2 * row as usize, |row| generic_owner(row.owner));
         rows.iter().map(|row| row.flags).collect()
     }
 

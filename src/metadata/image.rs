@@ -13,6 +13,9 @@ use std::cell::Cell;
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+/// FieldPtr, MethodPtr, ParamPtr, EventPtr, PropertyPtr, EncLog and EncMap.
+const EDIT_AND_CONTINUE_TABLES: [usize; 7] = [0x03, 0x05, 0x07, 0x13, 0x16, 0x1E, 0x1F];
+
 thread_local!(static GUARDING: Cell<bool> = const { Cell::new(false) });
 
 /// Whether a panic on this thread means damaged input, so that the panic hook should stay quiet.
@@ -31,6 +34,8 @@ fn guarded<T, E: std::fmt::Display>(parse: impl FnOnce() -> std::result::Result<
 #[derive(Default)]
 pub struct Streams {
     pub tables: Range<usize>,
+    /// The tables are in a `#-` stream, as some rewriters and obfuscators leave them, and so need not be sorted.
+    pub is_unoptimized: bool,
     pub strings: Range<usize>,
     pub blobs: Range<usize>,
     pub guids: Range<usize>,
@@ -53,6 +58,7 @@ impl Streams {
             }
             match header.name {
                 "#~" => streams.tables = range,
+                "#-" => (streams.tables, streams.is_unoptimized) = (range, true),
                 "#Strings" => streams.strings = range,
                 "#Blob" => streams.blobs = range,
                 "#GUID" => streams.guids = range,
@@ -110,6 +116,12 @@ impl Image {
         let rows = row_counts(&mut Reader::at(stream, 8), 8)?;
         if rows.iter().map(|&count| 2 * u64::from(count)).sum::<u64>() > stream.len() as u64 {
             refuse!(Damaged, "the tables have more rows than fit in their stream");
+        }
+        if image.streams.is_unoptimized && EDIT_AND_CONTINUE_TABLES.iter().any(|&table| rows[table] != 0) {
+            refuse!(
+                NotAnAssembly,
+                "this assembly has edit-and-continue tables, which hybridizer cannot read; pass it as the compiler wrote it, before an obfuscator or another tool"
+            );
         }
         let header: Header = guarded(|| stream.pread(0))?;
         Ok((image, header.tables))

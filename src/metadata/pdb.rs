@@ -39,6 +39,9 @@ impl Pdb {
                 Err(_) => return Ok(None),
             },
         };
+        if bytes.starts_with(b"Microsoft C/C++") {
+            refuse!(Damaged, "it is a Windows PDB; set <DebugType>portable</DebugType>");
+        }
         if !bytes.starts_with(b"BSJB") {
             refuse!(Damaged, "it is not a portable PDB");
         }

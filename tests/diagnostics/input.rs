@@ -86,6 +86,18 @@ fn a_bad_pdb_is_only_a_warning() -> Result<()> {
     })
 }
 
+/// Some rewriters and obfuscators leave the tables in a stream of that name.
+#[test]
+fn unoptimized_metadata_gives_the_same_bytes() -> Result<()> {
+    in_scratch(|folder| {
+        let assembly = library(folder, "sound").compile()?;
+        let plain = fs::read(assembly.transcode(Flavor::Cuda, &[])?)?;
+        patch(&assembly.path, b"#~\0", b"#-\0")?;
+        ensure!(fs::read(assembly.transcode(Flavor::Cuda, &[])?)? == plain);
+        Ok(())
+    })
+}
+
 #[test]
 fn invalid_il_and_a_missing_reference() -> Result<()> {
     const SOURCE: &str = "using Hybridizer.Runtime.CUDAImports;
