@@ -227,14 +227,11 @@ impl Types<'_> {
             let layout = self.in_order(ty, names.iter().map(field).collect(), 0, 0)?;
             return Ok(Layout { align: layout.align.max(self.twin_alignment(ty)), ..layout });
         }
+        let mut inline_length = None;
         if let [only] = &mut fields[..] {
-            let fixed =
-                || assembly.attribute(def.token, "UnsafeValueType").map(|_| u64::from(least_size / self.size(only.ty)));
-            let count = assembly
-                .attribute(def.token, "InlineArray")
-                .and_then(|attribute| attribute.number("Length", 0))
-                .or_else(fixed);
-            only.count = count.map(|count| (count as u32).max(1));
+            let fixed = assembly.attribute(def.token, "UnsafeValueType").map(|_| least_size / self.size(only.ty));
+            inline_length = assembly.attribute(def.token, "InlineArray").and_then(|found| found.number("Length", 0));
+            only.count = if inline_length.is_some() { Some(1) } else { fixed.map(|count| count.max(1)) };
         }
         let is_auto = flags & (SEQUENTIAL | EXPLICIT) == 0;
         let mut layout = if flags & EXPLICIT != 0 {
@@ -258,6 +255,16 @@ impl Types<'_> {
             let has_references = fields.iter().any(|field| self.holds_references(field.declared) == Ok(true));
             self.in_order(ty, fields, 0, if has_references { 0 } else { pack })?
         };
+        // .NET lays an inline array out for one element, padding included, and multiplies that.
+        if let Some(length) = inline_length.map(|length| (length as u32).max(1)) {
+            if u64::from(layout.size) * u64::from(length) > MAX_SIZE {
+                refuse!(Limit, "'{}' is larger than {MAX_SIZE} bytes; keep large data in arrays", self.display(ty));
+            }
+            (layout.size, layout.fields[0].count) = (layout.size * length, Some(length));
+            if is_auto && self.is_scalar(layout.fields[0].ty) {
+                layout.placement = layout.size.next_power_of_two().min(8);
+            }
+        }
         let end = layout
             .fields
             .iter()
