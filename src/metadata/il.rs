@@ -127,6 +127,7 @@ pub struct Instruction {
     pub constrained: Option<Token>,
     pub volatile: bool,
     pub unaligned: bool,
+    pub tail: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -197,16 +198,18 @@ fn read_clauses(reader: &mut Reader) -> Result<Vec<Clause>> {
 
 fn read_instruction(code: &mut Reader) -> Result<Instruction> {
     let offset = code.position as u32;
-    let mut instruction = Instruction { offset, il: Il::Nop, constrained: None, volatile: false, unaligned: false };
+    let mut instruction =
+        Instruction { offset, il: Il::Nop, constrained: None, volatile: false, unaligned: false, tail: false };
     loop {
         let first = code.u8()?;
         let opcode = if first == 0xFE { 0x100 + usize::from(code.u8()?) } else { usize::from(first) };
         match opcode {
             0x112 => instruction.unaligned = code.u8().map(|_| true)?,
             0x113 => instruction.volatile = true,
+            0x114 => instruction.tail = true,
             0x116 => instruction.constrained = Some(Token(code.u32()?)),
-            // `tail.`, `readonly.` and `no.` only permit optimisations.
-            0x114 | 0x11E => {}
+            // `readonly.` and `no.` only permit optimisations.
+            0x11E => {}
             0x119 => code.u8().map(drop)?,
             _ => return Ok(Instruction { il: read_operation(code, opcode)?, ..instruction }),
         }

@@ -13,6 +13,7 @@ mod narrow;
 mod promote;
 mod resolve;
 mod simplify;
+mod tail_calls;
 mod usage;
 mod versioning;
 
@@ -27,6 +28,7 @@ pub use inline::inline;
 pub use narrow::narrow_math;
 pub use simplify::simplify;
 use std::rc::Rc;
+pub use tail_calls::join_tail_calls;
 pub use usage::{Users, outward_effects, summarize};
 pub use versioning::version_loops;
 

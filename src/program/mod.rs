@@ -88,8 +88,9 @@ impl<'a> Program<'a> {
     }
 
     fn compile(&self, id: FuncId) -> Function {
+        let lift = |method| lift::lift(self.module, self.intrinsics, method);
         let mut func = match self.module.method(id) {
-            Some(method) => lift::lift(self.module, self.intrinsics, method),
+            Some(method) => opt::join_tail_calls(self.module, lift(method), lift),
             None => Function::clone(&self.module.function(id)),
         };
         if let Err(problem) = self.admit(&func) {
