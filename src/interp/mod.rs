@@ -2,6 +2,7 @@
 //!
 //! Anything that it cannot do just stops it: the host then supplies the static's value at each launch.
 
+mod libm;
 mod memory;
 
 use crate::ir::{Block, ExitKind, FuncId, Function, GlobalId, Module, Op, Value, eval};
@@ -247,19 +248,8 @@ fn exact_native(name: &str, ty: Ty, args: &[(Ty, u64)]) -> Option<u64> {
                 ("ceil", &[x]) => x.ceil(),
                 ("trunc", &[x]) => x.trunc(),
                 ("rint" | "nearbyint", &[x]) => x.round_ties_even(),
-                ("sin", &[x]) => x.sin(),
-                ("cos", &[x]) => x.cos(),
-                ("tan", &[x]) => x.tan(),
-                ("atan", &[x]) => x.atan(),
-                ("exp", &[x]) => x.exp(),
-                ("log", &[x]) => x.ln(),
-                ("log2", &[x]) => x.log2(),
-                ("log10", &[x]) => x.log10(),
-                ("pow", &[x, y]) => x.powf(y),
-                ("atan2", &[y, x]) => y.atan2(x),
                 ("copysign", &[x, sign]) => x.copysign(sign),
-                ("fma", &[x, y, z]) => x.mul_add(y, z),
-                _ => return None,
+                (name, args) => libm::call(name, args)?,
             })
         }};
     }
