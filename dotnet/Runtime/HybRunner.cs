@@ -39,10 +39,10 @@ public sealed partial class HybRunner
     public static dynamic OMP(object o, string? dllName) => OMP(dllName).Wrap(o);
 
     /// <summary>
-    /// Loads the satellite that HYBRIDIZER_SATELLITE names, or else the one beside the application: CUDA if there is
-    /// a GPU, and otherwise OMP.
+    /// Loads the satellite that HYBRIDIZER_SATELLITE names, or else the one beside the application: CUDA if a GPU
+    /// here can run it, and otherwise OMP. On a machine with a GPU, it says once on standard error why it took OMP.
     /// </summary>
-    public static HybRunner Auto() => new(SatelliteSearch.Auto(), null, searches: true);
+    public static HybRunner Auto() => new(FlavorChoice.ChooseSatellite(), null, searches: true);
 
     static HybRunner Open(string? name, HybridizerFlavor flavor) =>
         new(name == null ? SatelliteSearch.Default(flavor) : SatelliteSearch.Named(name), flavor, name == null);

@@ -5,15 +5,19 @@ use crate::ir::{Effects, Module, Op, Part, Usage};
 use crate::lower::{Geometry, Kernel, Lowered, Site};
 use crate::program::ClosedWorld;
 use crate::program::collectives::Collective;
-use crate::types::{Category, Field, Method, Ty, TyKind, Types};
+use crate::types::{Category, Field, Memo, Method, RUNTIME, Ty, TyKind, Types};
 use indexmap::IndexSet;
+use rustc_hash::FxHashSet;
 use serde_json::{Value as Json, json};
+use std::rc::Rc;
 
 const VERSION: u32 = 1;
 
 struct Writer<'a> {
     module: &'a Module<'a>,
     types: &'a Types<'a>,
+    /// The names that several methods of a type have.
+    overloaded: Memo<Ty, Rc<FxHashSet<String>>>,
     /// The declared types and the class fields that have been given an index.
     listed: IndexSet<Ty>,
     fields: IndexSet<Field>,
@@ -28,7 +32,8 @@ pub fn write(
     collectives: &[(&Collective, &str)],
 ) -> Vec<String> {
     let types = module.types;
-    let mut writer = Writer { module, types, listed: IndexSet::new(), fields: IndexSet::new() };
+    let mut writer =
+        Writer { module, types, listed: IndexSet::new(), fields: IndexSet::new(), overloaded: Memo::default() };
     let used: IndexSet<_> = lowered.kernels.iter().flat_map(|kernel| &kernel.fields).map(|found| found.field).collect();
     let classes = world
         .host_classes
@@ -52,22 +57,17 @@ pub fn write(
     while let Some(&ty) = writer.listed.get_index(described.len()) {
         described.push(writer.describe(ty));
     }
-    let assemblies = types
-        .loader
-        .loaded()
-        .into_iter()
-        .filter(|assembly| !assembly.is_framework && assembly.name() != crate::types::RUNTIME);
-    let mut assemblies: Vec<_> =
-        assemblies.map(|assembly| json!({ "name": assembly.name(), "mvid": assembly.mvid() })).collect();
-    assemblies.sort_by_key(Json::to_string);
+    let dependences = module.provenance.dependences().into_iter();
+    let dependences = dependences.map(|found| json!({ "what": found.what, "from": found.from, "to": found.to }));
 
     let mut lines = vec![format!(
         r#"{{"version":{VERSION},"flavor":"{}","compiler":"{}""#,
         types.flavor.name(),
         env!("CARGO_PKG_VERSION")
     )];
-    let tables: [(_, Vec<Json>); 8] = [
-        ("assemblies", assemblies),
+    let tables: [(_, Vec<Json>); 9] = [
+        ("assemblies", assemblies(module)),
+        ("dotnet", dependences.collect()),
         ("types", described),
         ("classes", classes),
         ("methods", methods),
@@ -87,6 +87,23 @@ pub fn write(
     }
     lines.push("}".into());
     lines
+}
+
+/// The user's assemblies.
+fn assemblies(module: &Module) -> Vec<Json> {
+    let (loader, compiled) = (module.types.loader, module.provenance.methods());
+    let mut listed = Vec::new();
+    for assembly in loader.loaded().iter().filter(|assembly| !assembly.is_framework && assembly.name() != RUNTIME) {
+        // Hot Reload can change only a Debug build.
+        let is_editable = assembly.is_debug_build();
+        let own = compiled.iter().filter(|def| is_editable && Rc::ptr_eq(&loader.get(def.assembly), assembly));
+        let tokens: Vec<_> = own.map(|def| def.token.0).collect();
+        listed.push(
+            json!({ "name": assembly.name(), "mvid": assembly.mvid(), "editable": is_editable, "compiled": tokens }),
+        );
+    }
+    listed.sort_by_key(Json::to_string);
+    listed
 }
 
 fn with(mut object: Json, more: Json) -> Json {
@@ -162,17 +179,48 @@ impl Writer<'_> {
         with(head, json!({ "fields": fields }))
     }
 
+    fn names(&self, list: &[Ty]) -> Vec<String> {
+        list.iter().map(|&ty| self.types.reflection_name(ty)).collect()
+    }
+
+    fn owner_and_token(&self, method: Method) -> Json {
+        json!({
+            "owner": self.types.reflection_name(method.owner),
+            "token": method.def.token.0,
+            "typeArguments": self.names(&self.types.items(method.arguments)),
+        })
+    }
+
+    /// A kernel's `name` is enough unless it is overloaded.
+    fn entry_point(&self, method: Method) -> Json {
+        let overloaded = self.overloaded.get(method.owner, || {
+            let mut seen = FxHashSet::default();
+            let names = self.types.methods(method.owner).map(|method| self.types.method_name(method));
+            Rc::new(names.filter(|name| !seen.insert(name.clone())).collect())
+        });
+        if overloaded.contains(&self.types.method_name(method)) {
+            self.method(method)
+        } else {
+            self.owner_and_token(method)
+        }
+    }
+
+    /// Names a method by its signature: the token changes with another build of .NET, and with a coverage tool's rewrite.
     fn method(&self, method: Method) -> Json {
-        let arguments: Vec<_> =
-            self.types.items(method.arguments).iter().map(|&ty| self.types.reflection_name(ty)).collect();
-        let own = json!({ "owner": self.types.reflection_name(method.owner), "token": method.def.token.0, "typeArguments": arguments });
-        // The program may run on another build of the library, where the token is another method's.
-        let Some(signature) = self.types.signature(method).ok().filter(|_| self.types.is_library(method.owner)) else {
-            return own;
+        let (types, own) = (self.types, self.owner_and_token(method));
+        let shape = |def| {
+            let signature = types.signature(Method { def, ..method }).ok()?;
+            Some((signature.generic_count, [&[signature.result], &signature.parameters[..]].concat()))
         };
-        let signature = [&signature.result].into_iter().chain(&signature.parameters);
-        let signature: Vec<_> = signature.map(|&ty| self.types.reflection_name(ty)).collect();
-        with(own, json!({ "member": self.types.method_name(method), "signature": signature }))
+        let Some(signature) = shape(method.def) else { return own };
+        // With `int` for `T`, both `F<T>(T x)` and `F<T>(int x)` have one signature.
+        let name = types.method_name(method);
+        let is_generic = signature.0 > 0 || !types.arguments(method.owner).is_empty();
+        let namesakes = if is_generic { types.methods_named(method.owner, &name) } else { Vec::new() };
+        let earlier = namesakes.iter().filter(|other| other.def < method.def);
+        let overload = earlier.filter(|other| shape(other.def).as_ref() == Some(&signature)).count();
+        let overload = (overload > 0).then_some(overload);
+        with(own, json!({ "member": name, "signature": self.names(&signature.1), "overload": overload }))
     }
 
     fn kernel(&mut self, kernel: &Kernel, symbol: &str) -> Json {
@@ -215,7 +263,7 @@ impl Writer<'_> {
             "syncsGrid": effects.any(Effects::SYNCS_GRID),
             "prints": effects.any(Effects::PRINTS),
         });
-        with(with(json!({ "name": types.method_name(method), "symbol": symbol }), self.method(method)), needs)
+        with(with(json!({ "name": types.method_name(method), "symbol": symbol }), self.entry_point(method)), needs)
     }
 
     fn collective(&mut self, collective: &Collective, symbol: &str) -> Json {

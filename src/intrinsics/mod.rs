@@ -13,6 +13,7 @@ mod refusals;
 mod support;
 mod text;
 mod upstream;
+mod versions;
 
 use crate::diag::Result;
 use crate::ir::{Builder, Native, Value};

@@ -1,10 +1,11 @@
 //! The numeric leaves that a `.builtins` mapping cannot express.
 
-use super::{Call, Expansion};
+use super::{Call, Expansion, versions};
 use crate::ir::{Binary, Builder, Compare, Effects, Op, Value, eval};
 use crate::types::Ty;
 
 pub fn expand(call: &mut Call, class: &str) -> Expansion {
+    versions::note_dependence(call, class);
     let (types, result) = (call.types(), call.result());
     let b = &mut *call.b;
     let is_vector_api = class.starts_with("Runtime.Intrinsics.") || class == "Numerics.Vector";
@@ -24,6 +25,11 @@ pub fn expand(call: &mut Call, class: &str) -> Expansion {
         // Every processor that runs CUDA's driver fuses this.
         ("Single" | "Double", "MultiplyAddEstimate", args) => {
             b.native(&for_floats("fma", result), Effects::NONE, args, result)
+        }
+        // Its IL calls itself. What it gives for a value that does not fit is left to the processor.
+        ("Single" | "Double", "ConvertToIntegerNative", &[x]) if result.is_integer() => {
+            let x = if result.bits() < 32 { b.convert(x, Ty::I32) } else { x };
+            b.convert(x, result)
         }
         ("Math" | "MathF", "ReciprocalEstimate" | "ReciprocalSqrtEstimate", &[x]) => {
             let one = b.constant(result, eval::from_float(result, 1.0));

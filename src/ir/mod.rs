@@ -12,6 +12,7 @@ mod module;
 mod native_format;
 mod op;
 mod print;
+mod provenance;
 mod text;
 mod verify;
 
@@ -20,6 +21,7 @@ pub use builder::Builder;
 pub use graph::{Graph, Loop, has_cycle, reverse_postorder};
 pub use module::{FuncId, Global, GlobalId, Host, Loc, Module, Options, Place, Summary, Usage};
 pub use op::{Access, Binary, Compare, Effects, Fault, Native, NativeForm, Op, Register};
+pub use provenance::Provenance;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use std::ops::{Index, IndexMut};

@@ -1,6 +1,6 @@
 //! What the functions of one compilation share: each other, constant data and source locations.
 
-use super::{Effects, Fault, Function, Message, Op, Part, Value};
+use super::{Effects, Fault, Function, Message, Op, Part, Provenance, Value};
 use crate::diag::{Code, Diagnostic, Problem, Result, Span};
 use crate::problem;
 use crate::types::{Def, Interner, Memo, Method, Ty, TyList, Types};
@@ -97,6 +97,7 @@ struct Entry {
 pub struct Module<'a> {
     pub types: &'a Types<'a>,
     pub options: Options,
+    pub provenance: Provenance,
     functions: RefCell<Vec<Entry>>,
     declared: Memo<Method, FuncId>,
     globals: RefCell<Vec<Rc<Global>>>,
@@ -108,8 +109,8 @@ pub struct Module<'a> {
 
 impl<'a> Module<'a> {
     pub fn new(types: &'a Types<'a>, options: Options) -> Module<'a> {
-        let (functions, declared, globals, literals, faults, places, statements) = Default::default();
-        Module { types, options, functions, declared, globals, literals, faults, places, statements }
+        let (provenance, functions, declared, globals, literals, faults, places, statements) = Default::default();
+        Module { types, options, provenance, functions, declared, globals, literals, faults, places, statements }
     }
 
     fn add_entry(&self, entry: Entry) -> FuncId {

@@ -22,11 +22,9 @@ impl Lifter<'_, '_> {
             Il::Not => self.pop_integer().map(|value| promote(self.b, value)).map(|value| self.b.not(value))?,
             Il::ConvertUnsignedToFloat => {
                 let value = self.pop_integer().map(|value| view(self.b, value, 32, false))?;
-                // The JIT rounds once, to the type that the next instruction asks for.
-                self.b.convert(
-                    value,
-                    if following == Some(&Il::Convert(Primitive::F32, Overflow::Wrap)) { Ty::F32 } else { Ty::F64 },
-                )
+                let wants_single = following == Some(&Il::Convert(Primitive::F32, Overflow::Wrap));
+                let rounds_once = wants_single && (self.b.ty(value).bits() < 64 || self.rounds_ulong_once());
+                self.b.convert(value, if rounds_once { Ty::F32 } else { Ty::F64 })
             }
             _ => {
                 let value = self.pop_scalar()?;
@@ -193,6 +191,8 @@ impl Lifter<'_, '_> {
         if self.is_pointer(value) && matches!(target, Primitive::NInt | Primitive::NUInt) {
             return Ok(value);
         }
+        let is_float_to_small = self.b.ty(value).is_float() && to.bits() < 32;
+        let saturates_small = is_float_to_small && overflow == Overflow::Wrap && self.saturates_small_integers();
         let b = &mut *self.b;
         let (least, greatest) = eval::range(to);
         if b.ty(value).is_float() {
@@ -209,8 +209,14 @@ impl Lifter<'_, '_> {
                 let overflows = b.not(fits);
                 b.fault_if(overflows, "OverflowException", "", &[])?;
             }
-            // .NET saturates to `int`, and then truncates to a smaller type.
-            let value = if to.bits() < 32 { b.convert(value, Ty::I32) } else { value };
+            let mut value = if is_float_to_small { b.convert(value, Ty::I32) } else { value };
+            if saturates_small {
+                for (beyond, bound) in [(Compare::Lt, least), (Compare::Gt, greatest)] {
+                    let bound = b.int(bound as i32);
+                    let is_beyond = b.compare(beyond, value, bound);
+                    value = b.select(is_beyond, bound, value);
+                }
+            }
             return Ok(b.convert(value, to));
         }
         let signed = match overflow {
@@ -226,5 +232,35 @@ impl Lifter<'_, '_> {
             b.fault_if(overflows, "OverflowException", "", &[])?;
         }
         Ok(b.convert(value, to))
+    }
+
+    /// `(byte)298f` is 255 from .NET 11 on. Before, a float saturated to `int`, and that was cut down to 42.
+    fn saturates_small_integers(&self) -> bool {
+        let saturates = self.dotnet_version() >= 11;
+        let (from, to) = if saturates { (Some(11), None) } else { (None, Some(10)) };
+        self.note_dependence("casts of out-of-range floats to byte, sbyte, short, ushort or char", from, to);
+        saturates
+    }
+
+    /// .NET 9 makes a `double` of a `ulong` on its way to `float`. .NET 8 does so only on some processors.
+    fn rounds_ulong_once(&self) -> bool {
+        let what = "casts of ulong to float";
+        match self.dotnet_version() {
+            ..=8 => {}
+            9 => self.note_dependence(what, Some(9), Some(9)),
+            _ => self.note_dependence(what, Some(10), None),
+        }
+        self.dotnet_version() != 9
+    }
+
+    fn dotnet_version(&self) -> u16 {
+        self.types.loader.dotnet_version(self.method.def.assembly)
+    }
+
+    /// .NET's own methods are noted as a whole, where they are called.
+    fn note_dependence(&self, what: &str, from: Option<u16>, to: Option<u16>) {
+        if !self.types.is_library(self.method.owner) {
+            self.b.module.provenance.add_dependence(what, from, to);
+        }
     }
 }

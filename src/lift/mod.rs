@@ -58,6 +58,7 @@ pub fn lift(module: &Module, intrinsics: &Intrinsics, method: Method) -> Functio
 /// `only` picks whole statements, outside any `try`, by the indices of their instructions. The method returns after them.
 pub fn lift_part(module: &Module, intrinsics: &Intrinsics, method: Method, only: Option<Range<usize>>) -> Function {
     let types = module.types;
+    module.provenance.add_method(method.def);
     let result = types.signature(method).map_or(Ty::VOID, |signature| types.repr(signature.result));
     let mut func = Function::new(method, None, result);
     let b = &mut Builder::new(module, &mut func, Block::ENTRY, module.start_of(method));

@@ -9,6 +9,8 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 const CORE: &str = "System.Private.CoreLib";
+/// Before this, `System.Runtime`'s version was not that of .NET.
+const FIRST_NUMBERED_DOTNET: u16 = 5;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct AssemblyId(u32);
@@ -24,6 +26,8 @@ pub struct Loader {
     pub references: Vec<PathBuf>,
     runtime_config: OnceCell<Option<serde_json::Value>>,
     framework: Option<PathBuf>,
+    /// The major version of .NET that the newest input was built for. .NET Standard and .NET Framework have none.
+    target: Option<u16>,
 }
 
 fn read(path: &Path, is_framework: bool) -> Result<Assembly> {
@@ -89,6 +93,7 @@ impl Loader {
             references: Vec::new(),
             runtime_config: OnceCell::new(),
             framework,
+            target: wanted.filter(|&major| major >= FIRST_NUMBERED_DOTNET),
         };
         for assembly in inputs {
             let name = assembly.name().to_lowercase();
@@ -154,6 +159,13 @@ impl Loader {
             ),
             Some(_) => problem,
         })
+    }
+
+    /// The major version of .NET whose meaning an assembly's IL has: the program's target, or for .NET's own code the
+    /// version that it was found in. That is a later one if the target is not installed.
+    pub fn dotnet_version(&self, assembly: AssemblyId) -> u16 {
+        let installed = || self.get(self.core().expect("IL is read only once .NET is found")).major_version();
+        self.target.filter(|_| !self.get(assembly).is_framework).unwrap_or_else(installed)
     }
 
     fn in_framework(&self, name: &str) -> Option<PathBuf> {

@@ -67,9 +67,13 @@ impl Compilation {
     }
 
     /// The assembly is also copied beside the output. One with the runtime's name takes the runtime's place.
-    pub fn reference(mut self, assembly: &Assembly) -> Self {
-        self.references.retain(|other| other.file_name() != assembly.path.file_name());
-        self.references.push(assembly.path.clone());
+    pub fn reference(self, assembly: &Assembly) -> Self {
+        self.reference_file(assembly.path.clone())
+    }
+
+    pub fn reference_file(mut self, file: PathBuf) -> Self {
+        self.references.retain(|other| other.file_name() != file.file_name());
+        self.references.push(file);
         self
     }
 

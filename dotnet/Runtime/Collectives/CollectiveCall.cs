@@ -8,7 +8,7 @@ internal unsafe ref struct CollectiveCall
 {
     /// <summary><c>hyb::collective_arguments</c>, which docs/satellite.md describes.</summary>
     [StructLayout(LayoutKind.Sequential)]
-    struct Arguments
+    internal struct Arguments
     {
         public IntPtr Items, Values, Results, ResultValues, CountAt;
         public void* Initial, Op;

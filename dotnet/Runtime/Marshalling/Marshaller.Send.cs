@@ -253,8 +253,7 @@ internal sealed unsafe partial class Marshaller
         if (!HasSingleTarget(value)) throw CannotSend("it is a multicast delegate, and a kernel calls only one method");
         MethodInfo method = value.Method;
         if (!kernel.Satellite.TryGetMethodId(method, out long id))
-            throw CannotSend(
-                $"its method {method.DeclaringType}.{method.Name} {Missing(kernel.Satellite.WhyRefused(method))}");
+            throw CannotSend(Absence.Of(method, kernel.Satellite));
         if (value.Target == null && !method.IsStatic) throw CannotSend("it is an instance method with no target");
         *(IntPtr*)to = value.Target is { } target ? SendObject(target, access) : 0;
         *(long*)(to + 8) = id;
@@ -268,8 +267,7 @@ internal sealed unsafe partial class Marshaller
             if (value is Array or ResidentArray or Delegate)
                 throw CannotSend($"a {value.GetType()} crosses only where its own type is declared, not as an object");
             ClassLayout layout = kernel.ClassOf(value)
-                ?? throw CannotSend(
-                    $"its class {value.GetType()} {Missing(kernel.Satellite.WhyRefused(value.GetType()))}");
+                ?? throw CannotSend(Absence.Of(value.GetType(), kernel.Satellite));
             long bytes = value is string text
                 ? ClassLayout.StringUnitsOffset + 2L * (text.Length + 1)
                 : layout.Entry.Size;
@@ -344,10 +342,6 @@ internal sealed unsafe partial class Marshaller
             Write(member.Layout, ref value, image + member.Offset, access);
         }
     }
-
-    static string Missing(string? reason) => reason != null
-        ? $"could not be compiled: {reason.TrimEnd('.')}"
-        : "is not in the satellite. Give its assembly to hybridizer";
 
     ArgumentException CannotSend(string reason)
     {

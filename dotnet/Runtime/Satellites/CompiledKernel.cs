@@ -46,15 +46,15 @@ internal sealed unsafe class CompiledKernel
     /// The indices of the by-reference arguments, largest value first, as it may contain a later one.
     /// </summary>
     public readonly int[] References;
-    public readonly delegate* unmanaged<Launch*, byte*, int> Wrapper;
 
+    readonly delegate* unmanaged<Launch*, byte*, int> wrapper;
     readonly ConcurrentDictionary<Type, ClassLayout> classes = [];
     readonly ConcurrentDictionary<string, Signature> signatures = [];
 
     public CompiledKernel(Satellite satellite, KernelEntry entry, MethodInfo method)
     {
         (Satellite, Entry, Method) = (satellite, entry, method);
-        Wrapper = (delegate* unmanaged<Launch*, byte*, int>)satellite.Export(entry.Symbol);
+        wrapper = (delegate* unmanaged<Launch*, byte*, int>)satellite.Export(entry.Symbol);
         var parameters = new Queue<ParameterInfo>(method.GetParameters());
         Arguments = Array.ConvertAll(entry.Arguments, argument => argument.Source switch
         {
@@ -67,6 +67,14 @@ internal sealed unsafe class CompiledKernel
     }
 
     public string Name => $"{Method.DeclaringType!.Name}.{Method.Name}";
+
+    /// <summary>Calls the satellite's export, which gives 0 or an error code.</summary>
+    [MethodImpl(Call.Hot)]
+    public int Wrapper(Launch* launch, byte* arguments)
+    {
+        Satellite.ThrowIfEdited();
+        return wrapper(launch, arguments);
+    }
 
     Argument Describe(ArgumentEntry entry, Type type, string label) =>
         new(entry, Satellite.LayoutOf(entry.Type, type), label);

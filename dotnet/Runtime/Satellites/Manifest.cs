@@ -8,8 +8,8 @@ internal sealed class Manifest(Json json)
     public const int NewestVersion = 1;
 
     public readonly string Flavor = json.Text("flavor") ?? "";
-    public readonly (string Name, Guid Mvid)[] Assemblies =
-        json.List("assemblies", item => (item.Text("name")!, Guid.Parse(item.Text("mvid")!)));
+    public readonly AssemblyEntry[] Assemblies = json.List("assemblies", item => new AssemblyEntry(item));
+    public readonly VersionEntry[] Dotnet = json.List("dotnet", item => new VersionEntry(item));
     public readonly TypeEntry[] Types = json.List("types", item => new TypeEntry(item));
     public readonly ClassEntry[] Classes = json.List("classes", item => new ClassEntry(item));
     public readonly MemberEntry[] Methods = json.List("methods", item => new MemberEntry(item));
@@ -17,6 +17,22 @@ internal sealed class Manifest(Json json)
     public readonly SiteEntry[] Sites = json.List("sites", item => new SiteEntry(item));
     public readonly KernelEntry[] Kernels = json.List("kernels", item => new KernelEntry(item));
     public readonly CollectiveEntry[] Collectives = json.List("collectives", item => new CollectiveEntry(item));
+}
+
+internal sealed class AssemblyEntry(Json json)
+{
+    public readonly string Name = json.Text("name")!;
+    public readonly Guid Mvid = Guid.Parse(json.Text("mvid")!);
+    /// <summary>The tokens of the methods that were compiled, or null if the manifest does not say.</summary>
+    public readonly int[]? Compiled =
+        json.Flag("editable") ? json.List("compiled", item => item.Value.GetInt32()) : null;
+}
+
+/// <summary>Something in the kernels that gives the results of some major versions of .NET only.</summary>
+internal sealed class VersionEntry(Json json)
+{
+    public readonly string What = json.Text("what") ?? "";
+    public readonly int From = json.Int("from"), To = json.Member("to") == null ? int.MaxValue : json.Int("to");
 }
 
 internal enum TypeKind { Primitive, Pointer, Struct, Array, Resident, Object, Delegate }
@@ -56,7 +72,10 @@ internal class MemberEntry(Json json)
     public readonly string[] TypeArguments = json.List("typeArguments", item => item.Value.GetString()!);
     public readonly string[] Signature = json.List("signature", item => item.Value.GetString()!);
     public readonly string? Member = json.Text("member");
+    public readonly int Overload = json.Int("overload");
     public readonly string? Reason = json.Text("reason");
+
+    public bool IsClass => Token == 0;
 }
 
 internal sealed class SiteEntry(Json json)

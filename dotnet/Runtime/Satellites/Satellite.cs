@@ -1,5 +1,6 @@
 using System.Collections.Concurrent;
 using System.Reflection;
+using System.Reflection.Metadata;
 using System.Runtime.InteropServices;
 using System.Text.Json;
 
@@ -18,6 +19,7 @@ internal sealed unsafe class Satellite
     public readonly string Path;
     public readonly Manifest Manifest;
     public readonly HybridizerFlavor Flavor;
+    public readonly MethodBinder Methods;
 
     readonly IntPtr library;
     readonly Dictionary<string, Assembly> assemblies = [];
@@ -27,10 +29,12 @@ internal sealed unsafe class Satellite
     readonly ConcurrentDictionary<KernelEntry, CompiledKernel> kernels = [];
     readonly ConcurrentDictionary<(Type, bool), EntryPoints> entryPoints = [];
     readonly ConcurrentDictionary<(string, Type, Type?), IntPtr> collectives = [];
+    /// <summary>A method that the kernels were compiled from, and that Hot Reload has changed since.</summary>
+    volatile MethodBase? edited;
 
     Satellite(string path, IntPtr library)
     {
-        (Path, this.library) = (path, library);
+        (Path, this.library, Methods) = (path, library, new MethodBinder(this));
         if (!NativeLibrary.TryGetExport(library, "hybridizer_manifest", out IntPtr export))
             throw new BadImageFormatException(
                 $"'{path}' has no manifest, so it is not a satellite for this runtime. Rebuild it with hybridizer" +
@@ -52,7 +56,16 @@ internal sealed unsafe class Satellite
             throw new BadImageFormatException(
                 $"The manifest of '{path}' is damaged. Rebuild the satellite.", path, error);
         }
-        foreach (var (name, mvid) in Manifest.Assemblies) BindAssembly(name, mvid);
+        foreach (AssemblyEntry entry in Manifest.Assemblies) BindAssembly(entry.Name, entry.Mvid);
+        LookForEdits();
+    }
+
+    public static Satellite[] All
+    {
+        get
+        {
+            lock (loaded) return [.. loaded.Values];
+        }
     }
 
     public static Satellite Load(string path)
@@ -82,7 +95,38 @@ internal sealed unsafe class Satellite
         if (candidates.Length == 0) return;
         assemblies[name] = Array.Find(candidates, a => a.ManifestModule.ModuleVersionId == mvid)
             ?? throw new InvalidOperationException(
-                $"The satellite '{Path}' is stale: it was compiled from another build of {name}. Rebuild it.");
+                $"The satellite '{Path}' is stale: it was compiled from another build of {name}. Rebuild it." +
+                " Trimming also makes another build, so publish with PublishTrimmed set to false.");
+    }
+
+    public bool WasCompiledFrom(Assembly assembly) => assemblies.ContainsValue(assembly);
+
+    public void LookForEdits()
+    {
+        if (!MetadataUpdater.IsSupported) return;
+        edited = Manifest.Assemblies.Where(entry => assemblies.ContainsKey(entry.Name))
+            .Select(entry => HotReload.FindEdited(assemblies[entry.Name], entry.Compiled))
+            .FirstOrDefault(method => method != null);
+    }
+
+    public void ThrowIfEdited()
+    {
+        if (edited is { } method) throw Edited(method);
+    }
+
+    InvalidOperationException Edited(MethodBase method) => new(
+        $"The satellite '{Path}' is stale: Hot Reload has changed {method.DeclaringType}.{method.Name}, and cannot" +
+        " change kernels. Restart the application.");
+
+    void TellOfAnotherDotnet()
+    {
+        int running = Environment.Version.Major;
+        VersionEntry[] differing = Array.FindAll(Manifest.Dotnet, entry => running < entry.From || running > entry.To);
+        if (differing.Length > 0)
+            Notices.Tell(
+                $"the kernels of '{Path}' follow another version of .NET than this one, so their results can differ" +
+                $" from the host's in: {string.Join(", ", differing.Select(entry => entry.What).Distinct())}." +
+                $" Build them for net{running}.0, with .NET {running} installed.");
     }
 
     static Assembly? TryLoad(AssemblyName name)
@@ -107,72 +151,44 @@ internal sealed unsafe class Satellite
         FindType(name)
             ?? throw new TypeLoadException($"The satellite '{Path}' needs the type '{name}', which was not found.");
 
-    public MethodInfo? FindMethod(MemberEntry entry)
-    {
-        foreach (MethodInfo open in FindType(entry.Owner)?.GetMethods(Declared) ?? [])
-        {
-            if (!IsNamed(entry, open) || open.GetGenericArguments().Length != entry.TypeArguments.Length) continue;
-            MethodInfo method;
-            try
-            {
-                Type[] arguments = Array.ConvertAll(entry.TypeArguments, TypeNamed);
-                method = arguments.Length == 0 ? open : open.MakeGenericMethod(arguments);
-            }
-            catch (ArgumentException)
-            {
-                continue; // An overload with other constraints.
-            }
-            if (HasSignature(entry, method)) return method;
-        }
-        return null;
-    }
-
-    static bool IsNamed(MemberEntry entry, MethodInfo method) =>
-        entry.Member == null ? entry.Token == method.MetadataToken : entry.Member == method.Name;
-
-    bool HasSignature(MemberEntry entry, MethodInfo method) =>
-        entry.Member == null || entry.Signature.Select(FindType)
-            .SequenceEqual(method.GetParameters().Select(p => p.ParameterType).Prepend(method.ReturnType));
-
     /// <summary>The id of a method that a delegate can point to.</summary>
     public bool TryGetMethodId(MethodInfo method, out long id)
     {
         if (methodIds.TryGetValue(method, out id)) return true;
-        if (Match(Manifest.Methods, method) is not { } entry) return false;
+        if (Methods.Match(Manifest.Methods, method) is not { } entry) return false;
         methodIds[method] = id = entry.Id;
         return true;
     }
 
     public MethodInfo? MethodWithId(long id) =>
-        Array.Find(Manifest.Methods, m => m.Id == id) is { } entry ? FindMethod(entry) : null;
+        Array.Find(Manifest.Methods, m => m.Id == id) is { } entry ? Methods.Find(entry) : null;
 
     public ClassEntry? FindClass(Type type) => Array.Find(Manifest.Classes, entry => FindType(entry.Name) == type);
 
-    public string? WhyRefused(MethodInfo method) => Match(Manifest.Refused, method)?.Reason;
+    public string? WhyRefused(MethodInfo method) => Methods.Match(Manifest.Refused, method)?.Reason;
 
     public string? WhyRefused(Type type) =>
-        Array.Find(Manifest.Refused, entry => entry.Token == 0 && FindType(entry.Owner) == type)?.Reason;
-
-    MemberEntry? Match(MemberEntry[] entries, MethodInfo method)
-    {
-        // A dynamic method has neither owner nor token.
-        if (method.DeclaringType is not { } owner) return null;
-        return Array.Find(entries, entry => IsNamed(entry, method) && FindType(entry.Owner) == owner
-            && entry.TypeArguments.Select(FindType).SequenceEqual(method.GetGenericArguments())
-            && HasSignature(entry, method));
-    }
+        Array.Find(Manifest.Refused, entry => entry.IsClass && FindType(entry.Owner) == type)?.Reason;
 
     public Layout LayoutOf(int index, Type type) =>
         layouts.GetOrAdd(
             (index, type), static (key, self) => new Layout(self, self.Manifest.Types[key.Item1], key.Item2), this);
 
     public CompiledKernel KernelOf(KernelEntry entry, MethodInfo method) =>
-        kernels.GetOrAdd(entry, _ => new CompiledKernel(this, entry, method));
+        kernels.GetOrAdd(entry, _ =>
+        {
+            TellOfAnotherDotnet();
+            return new CompiledKernel(this, entry, method);
+        });
 
     /// <summary>The export of a collective, for the types of its items and of its operator or values, or 0.</summary>
-    public IntPtr CollectiveOf(string name, Type item, Type? second) =>
-        collectives.GetOrAdd((name, item, second), static (key, self) =>
+    public IntPtr CollectiveOf(string name, Type item, Type? second)
+    {
+        IntPtr export = collectives.GetOrAdd((name, item, second), static (key, self) =>
             self.FindCollective(key.Item1, key.Item3 == null ? [key.Item2] : [key.Item2, key.Item3]), this);
+        if (export != 0) ThrowIfEdited();
+        return export;
+    }
 
     IntPtr FindCollective(string name, Type[] arguments)
     {
@@ -183,6 +199,7 @@ internal sealed unsafe class Satellite
         foreach (var (index, type) in entry.Types.Zip(arguments))
             if (!LayoutOf(index, type).IsPlain)
                 throw new ArgumentException($"Cannot run {shown}: the device lays out {type} differently from .NET.");
+        TellOfAnotherDotnet();
         return Export(entry.Symbol);
     }
 

@@ -25,19 +25,17 @@ internal static class SatelliteSearch
     public static string Default(HybridizerFlavor flavor) =>
         Declared(flavor) ?? Own(flavor) ?? Other(flavor) ?? throw NotFound(OwnName(flavor));
 
-    public static string Auto()
+    public static string? FromEnvironment()
     {
-        if (Environment.GetEnvironmentVariable(Variable) is { Length: > 0 } chosen)
-            return File.Exists(chosen) ? Path.GetFullPath(chosen) : Named(chosen);
-
-        // The files come first, so that a program with no CUDA satellite does not start the driver.
-        const HybridizerFlavor gpu = HybridizerFlavor.CUDA, cpu = HybridizerFlavor.OMP;
-        bool hasCuda = Candidates(gpu).Length > 0, useGpu = hasCuda && cuda.IsCudaAvailable();
-        return (useGpu ? Own(gpu) : null) ?? Own(cpu) ?? (useGpu ? Other(gpu) : null) ?? Other(cpu)
-            ?? throw (hasCuda
-                ? NotFound(OwnName(cpu), " There is a CUDA satellite, but no GPU to run it on.")
-                : NotFound($"{OwnName(gpu)} or {OwnName(cpu)}"));
+        if (Environment.GetEnvironmentVariable(Variable) is not { Length: > 0 } chosen) return null;
+        return File.Exists(chosen) ? Path.GetFullPath(chosen) : Named(chosen);
     }
+
+    public static bool HasAny(HybridizerFlavor flavor) => Candidates(flavor).Length > 0;
+
+    public static FileNotFoundException NoneFound() => HasAny(HybridizerFlavor.CUDA)
+        ? NotFound(OwnName(HybridizerFlavor.OMP), " There is a CUDA satellite, but no GPU to run it on.")
+        : NotFound($"{OwnName(HybridizerFlavor.CUDA)} or {OwnName(HybridizerFlavor.OMP)}");
 
     static string? Declared(HybridizerFlavor flavor) =>
         flavor == HybridizerFlavor.CUDA
@@ -60,10 +58,11 @@ internal static class SatelliteSearch
             ? $"lib{assembly}_OMP.so"
             : $"{assembly}_{flavor}.dll";
 
-    static string OwnName(HybridizerFlavor flavor) =>
+    public static string OwnName(HybridizerFlavor flavor) =>
         FileName(Assembly.GetEntryAssembly()?.GetName().Name ?? AppDomain.CurrentDomain.FriendlyName, flavor);
 
-    static string? Own(HybridizerFlavor flavor) => Find(OwnName(flavor)) ?? Find(FileName(Hosted, flavor));
+    /// <summary>The satellite that is named after the application.</summary>
+    public static string? Own(HybridizerFlavor flavor) => Find(OwnName(flavor)) ?? Find(FileName(Hosted, flavor));
 
     // Under dotnet test the entry assembly is the test host, which is started with the tests' list of dependencies.
     static string Hosted =>
@@ -77,7 +76,8 @@ internal static class SatelliteSearch
         [.. Folders.SelectMany(folder => Directory.GetFiles(folder, $"*_{flavor}.*"))
             .Where(path => Path.GetExtension(path) is ".dll" or ".so").DistinctBy(Path.GetFileName)];
 
-    static string? Other(HybridizerFlavor flavor) => Candidates(flavor) switch
+    /// <summary>A satellite with any other name.</summary>
+    public static string? Other(HybridizerFlavor flavor) => Candidates(flavor) switch
     {
         [] => null,
         [var only] => only,

@@ -1,0 +1,92 @@
+using static Hybridizer.Runtime.CUDAImports.cudaError_t;
+
+namespace Hybridizer.Runtime.CUDAImports.Host;
+
+/// <summary>
+/// <see cref="HybRunner.Auto"/>'s choice between the GPU and the CPU. The CPU can be far slower, so a user who has a
+/// GPU is told why it is not used.
+/// </summary>
+internal static unsafe class FlavorChoice
+{
+    const HybridizerFlavor OnGpu = HybridizerFlavor.CUDA, OnCpu = HybridizerFlavor.OMP;
+
+    public static string ChooseSatellite()
+    {
+        if (SatelliteSearch.FromEnvironment() is { } chosen) return chosen;
+
+        string? gpu = null;
+        if (cuda.IsCudaAvailable())
+            gpu = SatelliteSearch.Own(OnGpu) ?? (SatelliteSearch.Own(OnCpu) == null ? SatelliteSearch.Other(OnGpu) : null);
+        // With nothing to fall back on, the first call says what is wrong.
+        if (gpu != null && !SatelliteSearch.HasAny(OnCpu)) return gpu;
+        string? obstacle = gpu == null ? WhyNoCudaSatelliteRuns() : WhyItCannotRun(gpu);
+        if (gpu != null && obstacle == null) return gpu;
+
+        string cpu = SatelliteSearch.Own(OnCpu) ?? SatelliteSearch.Other(OnCpu) ?? throw SatelliteSearch.NoneFound();
+        if (obstacle != null) Notices.Tell($"kernels run on the CPU, because {obstacle}");
+        return cpu;
+    }
+
+    /// <summary>Null on a machine with no GPU, where the CPU is no surprise.</summary>
+    static string? WhyNoCudaSatelliteRuns() => Driver.Status switch
+    {
+        cudaSuccess => $"there is no {SatelliteSearch.OwnName(OnGpu)}. Install the CUDA Toolkit and rebuild, or" +
+            " call HybRunner.OMP() to choose the CPU.",
+        cudaErrorNoDevice or cudaErrorStubLibrary => null,
+        _ when !Driver.IsLoaded => null,
+        var error => $"the NVIDIA driver does not start: {cuda.GetErrorString(error)} ({error}).",
+    };
+
+    /// <summary>Null if any GPU can run it, since the application may choose that one later.</summary>
+    static string? WhyItCannotRun(string path)
+    {
+        Satellite satellite;
+        try
+        {
+            satellite = Satellite.Load(path);
+        }
+        catch (DllNotFoundException error)
+        {
+            return $"'{path}' needs a library that cannot be loaded. {error.Message.ReplaceLineEndings(" ").Trim()}";
+        }
+        cudaError_t mismatch = Mismatch(satellite, cuda.CurrentDevice);
+        if (mismatch == cudaSuccess) return null;
+        for (int device = 0; device < Driver.DeviceCount; device++)
+            if (device != cuda.CurrentDevice && Mismatch(satellite, device) == cudaSuccess) return null;
+        return $"'{path}' cannot run on this GPU or driver: {cuda.GetErrorString(mismatch)} ({mismatch})." +
+            CudaException.Advice(mismatch);
+    }
+
+    /// <summary>The error that every launch of a satellite would give on a GPU.</summary>
+    static cudaError_t Mismatch(Satellite satellite, int device)
+    {
+        // A GPU that is busy now may be free later.
+        if (Gpu.TryGet(device, out Gpu? gpu) != cudaSuccess) return cudaSuccess;
+        using Gpu.Scope scope = gpu!.Enter();
+        var error = (cudaError_t)QueryAnyExport(satellite);
+        return error is cudaErrorNoKernelImageForDevice or cudaErrorInvalidDeviceFunction or cudaErrorInvalidKernelImage
+            or cudaErrorInvalidPtx or cudaErrorUnsupportedPtxVersion or cudaErrorJitCompilerNotFound
+            or cudaErrorJitCompilationDisabled or cudaErrorInsufficientDriver or cudaErrorCallRequiresNewerDriver
+            ? error
+            : cudaSuccess;
+    }
+
+    /// <summary>A query makes the driver load the satellite's code, and launches nothing.</summary>
+    static int QueryAnyExport(Satellite satellite)
+    {
+        var launch = new Launch { Flags = Launch.Query };
+        if (satellite.Manifest.Kernels is [var kernel, ..])
+            fixed (byte* zeros = new byte[kernel.Size + 16])
+                return Call(kernel.Symbol, &launch, (void*)Bytes.Align((long)zeros, 16));
+        if (satellite.Manifest.Collectives is not [var collective, ..]) return 0;
+        fixed (byte* zeros = new byte[collective.Types.Max(index => satellite.Manifest.Types[index].Size)])
+        {
+            // CUB answers for a few items without asking the driver.
+            var arguments = new CollectiveCall.Arguments { Initial = zeros, Op = zeros, Count = 1 << 20, K = 1 << 19 };
+            return Call(collective.Symbol, &launch, &arguments);
+        }
+
+        int Call(string symbol, Launch* query, void* arguments) =>
+            ((delegate* unmanaged<Launch*, void*, int>)satellite.Export(symbol))(query, arguments);
+    }
+}
