@@ -1,6 +1,7 @@
 //! Compiles .NET IL to readable CUDA C++. `docs/architecture.md` maps the modules; `pipeline` shows them in order.
 
 mod abi;
+mod analysis;
 pub mod cli;
 mod cxx;
 pub mod diag;

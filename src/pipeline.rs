@@ -1,8 +1,8 @@
 //! One compilation, from assemblies to the text of each flavor's file.
 
+pub use crate::abi::Host;
 use crate::diag::{Diagnostics, Span};
 use crate::intrinsics::{Builtins, Intrinsics, Support};
-pub use crate::ir::Host;
 use crate::ir::{Module, Options};
 use crate::metadata::Loader;
 use crate::program::{ClosedWorld, FloatMode, Program, collectives, find_entry_points};
@@ -38,8 +38,11 @@ pub fn compile(
     let support = Support::new(flavor);
     let knows_native = |name: &str| support.knows(name);
     let types = Types::new(loader, flavor, &knows_native).map_err(|problem| diagnostics.push(problem)).ok()?;
-    let host = choose_host(loader, settings, diagnostics);
-    let module = Module::new(&types, Options { checked: check_inputs(loader, settings, diagnostics), host });
+    let (host, library) = choose_host(loader, settings, diagnostics);
+    let module = Module::new(
+        &types,
+        Options { checked: check_inputs(loader, settings, diagnostics), host: host.traits(library) },
+    );
     let intrinsics = Intrinsics::new(&types, &support, builtins);
     let program = Program::new(&module, &intrinsics);
 
@@ -74,10 +77,11 @@ pub fn compile(
     (!diagnostics.has_errors()).then(|| emit::render(flavor, settings.float_mode, &support, &unit, &exports))
 }
 
-fn choose_host(loader: &Loader, settings: &Settings, diagnostics: &mut Diagnostics) -> Host {
+/// The ABI to export, and the runtime library that the inputs were compiled against.
+fn choose_host(loader: &Loader, settings: &Settings, diagnostics: &mut Diagnostics) -> (Host, Host) {
     let runtime = loader.find(RUNTIME).ok().map(|id| loader.get(id));
     let Some(theirs) = runtime.filter(|runtime| is_upstream_runtime(runtime)) else {
-        return settings.host.unwrap_or_default();
+        return (settings.host.unwrap_or_default(), Host::Open);
     };
     if settings.host == Some(Host::Open) {
         let problem = problem!(
@@ -86,7 +90,7 @@ fn choose_host(loader: &Loader, settings: &Settings, diagnostics: &mut Diagnosti
         );
         diagnostics.push(problem.at(Span::file(&theirs.path)));
     }
-    Host::Upstream
+    (Host::Upstream, Host::Upstream)
 }
 
 /// Warns about the inputs, and decides whether kernels are checked.

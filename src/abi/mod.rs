@@ -1,6 +1,7 @@
 //! The contract with the host runtime: exported wrappers, and the manifest. `docs/satellite.md` is the specification.
 
 mod collectives;
+mod host;
 mod manifest;
 pub mod upstream;
 
@@ -10,6 +11,7 @@ use crate::lower::{Geometry, Kernel, Lowered};
 use crate::program::ClosedWorld;
 use crate::program::collectives::Collective;
 use crate::types::Layout;
+pub use host::Host;
 use serde::Serialize;
 
 /// What the wrapper template needs to know about a kernel.

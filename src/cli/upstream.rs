@@ -1,8 +1,8 @@
 //! The flags that projects written for Hybridizer pass.
 
 use super::arguments::{items, path};
+use crate::abi::Host;
 use crate::emit::JIT_FILES;
-use crate::ir::Host;
 use crate::types::Flavor;
 use clap::{Args, ValueEnum};
 use std::ffi::OsString;

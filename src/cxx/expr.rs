@@ -4,7 +4,8 @@ use super::Unit;
 use super::data::{float_literal, integer_literal};
 use super::tree::Expr;
 use super::variables::Variables;
-use crate::ir::{Access, Binary, Effects, Function, Native, NativeForm, Op, Value, eval};
+use crate::ir::MathFn;
+use crate::ir::{Access, Binary, Builtin, Effects, Function, Native, NativeForm, Op, Value, eval};
 use crate::program::FloatMode;
 use crate::types::{Field, Flavor, Storage, Ty, Types};
 
@@ -20,7 +21,9 @@ pub struct Translator<'a> {
 /// An integer expression and its type in C++. The value that it stands for is that, cast to the value's own type.
 type Loose = (Expr, Ty);
 
-const APPROXIMATE: [&str; 7] = ["sinf", "cosf", "tanf", "expf", "logf", "log2f", "log10f"];
+/// Those that CUDA has a faster, approximate form of, for `float`.
+const APPROXIMATE: [MathFn; 7] =
+    [MathFn::Sin, MathFn::Cos, MathFn::Tan, MathFn::Exp, MathFn::Log, MathFn::Log2, MathFn::Log10];
 
 impl<'a> Translator<'a> {
     fn types(&self) -> &'a Types<'a> {
@@ -188,12 +191,16 @@ impl<'a> Translator<'a> {
             .map(|&ty| self.unit.type_name(ty))
             .chain(native.functions.iter().map(|&id| self.unit.function_name(id).into()));
         let template = Some(template.collect::<Vec<_>>())
-            .filter(|all| !all.is_empty() || &*native.name == "hyb::serve")
+            .filter(|all| !all.is_empty() || native.builtin == Some(Builtin::Serve))
             .map(|all| format!("<{}>", all.join(", ")));
-        let is_approximate = self.float_mode == FloatMode::FastMath
-            && self.types().flavor == Flavor::Cuda
-            && APPROXIMATE.contains(&&*native.name);
-        let name = format!("{}{}{}", if is_approximate { "__" } else { "" }, native.name, template.unwrap_or_default());
+        let is_approximate =
+            self.float_mode == FloatMode::FastMath && self.types().flavor == Flavor::Cuda && ty == Ty::F32;
+        let name = match native.builtin {
+            Some(Builtin::Math(function)) if is_approximate && APPROXIMATE.contains(&function) => {
+                format!("__{}", function.name(ty))
+            }
+            _ => format!("{}{}", native.name, template.unwrap_or_default()),
+        };
         let expr = match native.form {
             NativeForm::Constant if name.chars().all(|c| c.is_ascii_alphanumeric() || "_:.".contains(c)) => {
                 Expr::atom(name)
@@ -395,7 +402,7 @@ impl<'a> Translator<'a> {
     /// The array that an address is the start of, as something to index.
     fn start(&self, address: Value, is_written: bool) -> Option<Expr> {
         let args = &self.func[address].args;
-        if matches!(&self.func[address].op, Op::Native(native) if &*native.name == "hyb::shared") {
+        if self.func[address].op.builtin() == Some(Builtin::SharedAddress) {
             return Some(self.value(address));
         }
         match self.inline_op(address)? {

@@ -14,7 +14,7 @@ mod variables;
 
 use crate::diag::Span;
 use crate::intrinsics::Support;
-use crate::ir::{Effects, FuncId, Function, GlobalId, Loc, Module, Op};
+use crate::ir::{Effects, FuncId, Function, GlobalId, Loc, Module, Op, Role};
 use crate::lower::{Kernel, Lowered};
 use crate::program::{ClosedWorld, FloatMode};
 use crate::types::{Field, Memo, Ty, TyKind};
@@ -189,9 +189,7 @@ impl<'a> Unit<'a> {
             let own = bare(&func)
                 .filter(|name| counts[&Some(name.clone())].len() == 1)
                 .unwrap_or_else(|| self.wanted_method_name(func.method));
-            let wanted = func.label.clone().unwrap_or_else(|| {
-                func.role.filter(|&role| role != "kernel").map_or(own.clone(), |role| format!("{own}_{role}"))
-            });
+            let wanted = func.label.clone().unwrap_or_else(|| own + func.role.suffix());
             self.functions.insert(id, self.namer.global(&wanted));
         }
     }
@@ -228,7 +226,7 @@ impl<'a> Unit<'a> {
 
     /// The support code calls the body of a forked loop with a context, whether or not it needs one.
     fn effects_of(&self, id: FuncId) -> Effects {
-        self.module.effects_of(id) | Effects::CONTEXT.when(self.module.function(id).role == Some("body"))
+        self.module.effects_of(id) | Effects::CONTEXT.when(self.module.function(id).role == Role::Body)
     }
 
     fn line_of(&self, loc: Loc) -> Option<Span> {
@@ -288,7 +286,7 @@ impl<'a> Unit<'a> {
         let (func, types) = (self.module.function(id), self.module.types);
         let body = function::translate(self, &func, self.lowered.float_modes[&id]);
         let mut printer = Printer::new(self, &body);
-        let kernel = kernel.filter(|_| func.role == Some("kernel"));
+        let kernel = kernel.filter(|_| func.role == Role::Kernel);
         let has_context = self.effects_of(id).any(Effects::CONTEXT);
         let context = has_context
             .then(|| if kernel.is_some() { "hyb::services services" } else { "hyb::context& ctx" }.to_owned());
@@ -300,7 +298,7 @@ impl<'a> Unit<'a> {
             Some((threads, blocks)) => format!("__global__ void __launch_bounds__({threads}, {blocks})"),
             // nvcc can take minutes to inline functions that call each other.
             None if func.has(|op| op.own_effects().any(Effects::RECURSES))
-                || func.role.is_none() && types.is_never_inlined(func.method) =>
+                || func.role == Role::Method && types.is_never_inlined(func.method) =>
             {
                 format!("HYB_NOINLINE __device__ {}", self.type_name(func.result))
             }

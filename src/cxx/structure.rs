@@ -4,7 +4,7 @@
 //! under a label. Every jump starts as a `goto` to an enclosing list, and `tidy` turns most into something better.
 
 use super::tree::{Expr, Line, Loop, Stmt};
-use crate::ir::{Block, BlockData, Edge, Function, Graph, Loc};
+use crate::ir::{Block, BlockData, Edge, Function, Graph, Loc, Role};
 
 /// A way out of a node: the copies to block parameters, and then the jump, unless the lines end in one of their own.
 #[derive(Clone, PartialEq)]
@@ -27,7 +27,7 @@ pub struct Node {
 /// Gives the statements, and whether a `goto` may jump backwards.
 pub fn structure(func: &Function, mut nodes: Vec<Node>) -> (Vec<Line>, bool) {
     merge_conditions(&mut nodes);
-    let mut skeleton = Function::new(func.method, None, func.result);
+    let mut skeleton = Function::new(func.method, Role::Method, func.result);
     skeleton.blocks = nodes
         .iter()
         .map(|node| {

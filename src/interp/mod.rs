@@ -5,7 +5,7 @@
 mod libm;
 mod memory;
 
-use crate::ir::{Block, ExitKind, FuncId, Function, GlobalId, Module, Op, Value, eval};
+use crate::ir::{Block, Builtin, ExitKind, FuncId, Function, GlobalId, Module, Op, Value, eval};
 use crate::types::{Field, FieldRef, Method, Ty};
 pub use memory::Memory;
 use rustc_hash::FxHashMap;
@@ -204,7 +204,7 @@ impl<'a> Machine<'a> {
                     false => self.call(self.module.declare(method), args[1..].to_vec())?,
                 }
             }
-            Op::Native(native) if &*native.name == "hyb::move_bytes" => {
+            Op::Native(native) if native.builtin == Some(Builtin::MoveBytes) => {
                 let bytes = memory.read(number(1), number(2))?.to_vec();
                 memory.write(number(0), &bytes).map(|()| Bytes::new())?
             }

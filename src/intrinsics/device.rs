@@ -1,7 +1,7 @@
 //! Parallel loops, and the parts of the runtime library that only a compiler can provide.
 
 use super::{Call, Expansion};
-use crate::ir::{Binary, Block, Builder, Compare, Effects, Function, Native, NativeForm, Op, Value};
+use crate::ir::{Binary, Block, Builder, Compare, Effects, Function, Native, NativeForm, Op, Role, Value};
 use crate::refuse;
 use crate::types::{Flavor, Ty};
 use std::rc::Rc;
@@ -110,7 +110,7 @@ fn parallel_for(
     captures: &[Value],
     indices: impl FnOnce(&mut Builder, Value, &[Value]) -> Vec<Value>,
 ) -> Value {
-    let mut function = Function::new(b.func.method, Some("body"), Ty::VOID);
+    let mut function = Function::new(b.func.method, Role::Body, Ty::VOID);
     let index = function.add_param(Block::ENTRY, Ty::I64, Some("index".into()));
     let params: Vec<_> =
         captures.iter().map(|&capture| function.add_param(Block::ENTRY, b.ty(capture), None)).collect();

@@ -4,7 +4,7 @@ use super::builtins::Key;
 use super::upstream::names;
 use super::{Call, Expansion, Intrinsics};
 use crate::diag::Result;
-use crate::ir::{Builder, Effects, Function, Native, NativeForm, Op, Register, Value};
+use crate::ir::{Builder, Effects, Function, Native, NativeForm, Op, Register, Role, Value};
 use crate::metadata::{Argument, Token};
 use crate::refuse;
 use crate::types::{Def, Flavor, Method, RUNTIME, Ty, TyKind, Types, is_upstream_native};
@@ -122,6 +122,9 @@ impl Intrinsics<'_> {
             None => (name.as_str(), Vec::new()),
         };
         let mut native = Native { form, type_arguments, includes, ..Native::new(name, effects) };
+        let operands: Vec<_> = types.parameters(method)?.into_iter().map(|ty| types.repr(ty)).collect();
+        let pointee = operands.first().and_then(|&first| types.pointee(first));
+        native.builtin.take_if(|builtin| known.is_none() || !builtin.fits(pointee, &operands, call.result()));
         twins(types, method, &mut native)?;
         Ok(Some(Rc::new(native)))
     }
@@ -227,7 +230,7 @@ pub(super) fn as_lambda(b: &mut Builder, delegate: Value, declared: Ty) -> Resul
         refuse!(BadIntrinsic, "a native function needs the exact type of its delegate parameter");
     };
     let signature = types.signature(invoke)?;
-    let mut function = Function::new(b.func.method, Some("operator"), types.repr(signature.result));
+    let mut function = Function::new(b.func.method, Role::Operator, types.repr(signature.result));
     let inner = &mut Builder::new(b.module, &mut function, crate::ir::Block::ENTRY, b.loc);
     let parameters = [declared].into_iter().chain(signature.parameters.iter().copied());
     let args: Vec<_> = parameters.map(|ty| inner.func.add_param(inner.block, types.repr(ty), None)).collect();

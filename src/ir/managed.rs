@@ -1,6 +1,6 @@
 //! Builds what .NET gives a meaning to: objects, arrays, calls and the checks around them.
 
-use super::{Binary, Builder, Compare, Host, Op, Value};
+use super::{Binary, Builder, Cause, Compare, Op, Value};
 use crate::diag::Result;
 use crate::types::{Field, Method, Ty};
 
@@ -194,13 +194,13 @@ impl Builder<'_> {
 
     pub fn check_null_as(&mut self, reference: Value, exception: &str) -> Result<()> {
         let may_be_empty =
-            self.module.options.host == Host::Upstream && self.types().as_array(self.ty(reference)).is_some();
+            self.module.options.host.sends_empty_as_null && self.types().as_array(self.ty(reference)).is_some();
         if !self.module.options.checked || may_be_empty {
             return Ok(());
         }
         let is_set = self.is_set(reference);
         let is_null = self.not(is_set);
-        self.fault_if(is_null, exception, "", &[])
+        self.check(Cause::Null, is_null, exception, "", &[])
     }
 
     pub fn check_index(&mut self, index: Value, length: Value) -> Result<()> {
@@ -210,7 +210,8 @@ impl Builder<'_> {
         let [position, bound] =
             [index, length].map(|value| self.convert(value, Ty::integer(self.ty(index).bits().max(32), false)));
         let is_outside = self.compare(Compare::Ge, position, bound);
-        self.fault_if(
+        self.check(
+            Cause::Index,
             is_outside,
             "IndexOutOfRangeException",
             "Index {} was outside the bounds of the array (length {}).",
@@ -220,8 +221,12 @@ impl Builder<'_> {
 
     /// Throws `System.<exception>` if the condition holds. Each `{}` in the text is one of the values.
     pub fn fault_if(&mut self, condition: Value, exception: &str, text: &str, values: &[Value]) -> Result<()> {
+        self.check(Cause::Thrown, condition, exception, text, values)
+    }
+
+    fn check(&mut self, cause: Cause, condition: Value, exception: &str, text: &str, values: &[Value]) -> Result<()> {
         let value_types: Vec<_> = values.iter().map(|&value| self.ty(value)).collect();
-        let fault = self.module.fault(exception, text, &value_types)?;
+        let fault = self.module.fault(cause, exception, text, &value_types)?;
         self.ins(Op::Fault(fault), &[&[condition], values].concat(), Ty::VOID);
         Ok(())
     }

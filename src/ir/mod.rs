@@ -4,6 +4,7 @@
 //! block and can be used anywhere. Every type is a representation (see [`crate::types::Types::repr`]).
 
 mod builder;
+mod builtin;
 pub mod eval;
 mod fold;
 mod graph;
@@ -18,9 +19,10 @@ mod verify;
 
 use crate::types::{Method, Ty};
 pub use builder::Builder;
+pub use builtin::{AtomicOp, BarrierResult, Builtin, MathFn};
 pub use graph::{Graph, Loop, has_cycle, reverse_postorder};
-pub use module::{FuncId, Global, GlobalId, Host, Loc, Module, Options, Place, Summary, Usage};
-pub use op::{Access, Binary, Compare, Effects, Fault, Native, NativeForm, Op, Register};
+pub use module::{FuncId, Global, GlobalId, HostTraits, Loc, Module, Options, Place, Summary, Usage};
+pub use op::{Access, Binary, Cause, Compare, Effects, Fault, Native, NativeForm, Op, Register};
 pub use provenance::Provenance;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -84,12 +86,41 @@ pub struct BlockData {
     pub heads_our_loop: bool,
 }
 
+/// What a function is for. All but the first are made by the compiler.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// A method's own code.
+    Method,
+    /// The copy of an entry point that is launched.
+    Kernel,
+    /// One iteration of a parallel loop.
+    Body,
+    /// A callback for native code, such as a reduction's operator.
+    Operator,
+    /// Chooses the target of a virtual or delegate call.
+    Dispatcher,
+    /// Runs on the host before a launch, with the kernel's parameters.
+    Launch,
+}
+
+impl Role {
+    /// What tells its name from that of its method.
+    pub fn suffix(self) -> &'static str {
+        match self {
+            Role::Method | Role::Kernel => "",
+            Role::Body => "_body",
+            Role::Operator => "_operator",
+            Role::Dispatcher => "_dispatch",
+            Role::Launch => "_launch",
+        }
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Function {
     /// The method that it came from, or that it was made for.
     pub method: Method,
-    /// What sets a derived function apart from that method's own: `body`, `dispatch`.
-    pub role: Option<&'static str>,
+    pub role: Role,
     /// A name for the output, where the method's would mislead.
     pub label: Option<String>,
     pub result: Ty,
@@ -138,7 +169,7 @@ impl Exit {
 }
 
 impl Function {
-    pub fn new(method: Method, role: Option<&'static str>, result: Ty) -> Function {
+    pub fn new(method: Method, role: Role, result: Ty) -> Function {
         let (constants, replacements) = Default::default();
         Function {
             method,

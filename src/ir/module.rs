@@ -1,6 +1,6 @@
 //! What the functions of one compilation share: each other, constant data and source locations.
 
-use super::{Effects, Fault, Function, Message, Op, Part, Provenance, Value};
+use super::{Cause, Effects, Fault, Function, Message, Op, Part, Provenance, Value};
 use crate::diag::{Code, Diagnostic, Problem, Result, Span};
 use crate::problem;
 use crate::types::{Def, Interner, Memo, Method, Ty, TyList, Types};
@@ -71,20 +71,29 @@ pub struct Summary {
     pub loops: bool,
 }
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug)]
 pub struct Options {
     /// Whether indices, null references, casts and divisors are checked.
     pub checked: bool,
-    pub host: Host,
+    pub host: HostTraits,
 }
 
-/// The runtime library that will launch the kernels.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Host {
-    #[default]
-    Open,
-    /// Hybridizer's own. It sends no static fields, and an empty array as a null one.
-    Upstream,
+/// What the runtime library that will launch the kernels can do. `abi` knows the libraries; the rest asks only this.
+#[derive(Clone, Copy, Debug)]
+pub struct HostTraits {
+    /// Otherwise a static field must be a constant, or a symbol that the host code sets.
+    pub sends_statics: bool,
+    pub sends_empty_as_null: bool,
+    /// Whether it looks at the classes and delegates that a call passes, and can refuse them before the launch.
+    pub inspects_arguments: bool,
+    /// Whether an array that is marked `[Out]` is uploaded if the kernel reads it.
+    pub uploads_what_is_read: bool,
+    /// Otherwise the satellite itself formats what a kernel prints.
+    pub formats_text: bool,
+    /// Whether the override of an entry point is one too.
+    pub inherits_entry_points: bool,
+    /// Whether `AtomicExpr.apply` gives the new value, and not the old.
+    pub atomic_apply_gives_new: bool,
 }
 
 #[derive(Clone, Default)]
@@ -102,7 +111,7 @@ pub struct Module<'a> {
     declared: Memo<Method, FuncId>,
     globals: RefCell<Vec<Rc<Global>>>,
     literals: Memo<Global, GlobalId>,
-    faults: Memo<(Ty, String, TyList), Rc<Fault>>,
+    faults: Memo<(Cause, Ty, String, TyList), Rc<Fault>>,
     places: Interner<Place>,
     statements: Memo<Def, Rc<[(u32, Span)]>>,
 }
@@ -216,12 +225,12 @@ impl<'a> Module<'a> {
     }
 
     /// A `System.<exception>` whose text has a `{}` for each value. Checked code has the same few at every access.
-    pub fn fault(&self, exception: &str, text: &str, value_types: &[Ty]) -> Result<Rc<Fault>> {
+    pub fn fault(&self, cause: Cause, exception: &str, text: &str, value_types: &[Ty]) -> Result<Rc<Fault>> {
         let exception = self.types.system(exception, &[])?;
-        Ok(self.faults.get((exception, text.into(), self.types.list(value_types)), || {
+        Ok(self.faults.get((cause, exception, text.into(), self.types.list(value_types)), || {
             let message =
                 if text.is_empty() { Message::new([Part::Unknown]) } else { Message::with_holes(text, value_types) };
-            Rc::new(Fault { exception, message })
+            Rc::new(Fault { cause, exception, message })
         }))
     }
 

@@ -1,6 +1,6 @@
 //! The operations, and what each can do besides computing its result.
 
-use super::{FuncId, GlobalId, Message};
+use super::{AtomicOp, Builtin, FuncId, GlobalId, Message};
 use crate::diag::Problem;
 use crate::types::{Field, FieldRef, Method, Ty};
 use std::rc::Rc;
@@ -149,6 +149,7 @@ pub enum NativeForm {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Native {
     pub name: Rc<str>,
+    pub builtin: Option<Builtin>,
     pub form: NativeForm,
     pub effects: Effects,
     pub type_arguments: Vec<Ty>,
@@ -166,6 +167,7 @@ impl Native {
         let (type_arguments, functions, includes, twins) = Default::default();
         Native {
             name: name.into(),
+            builtin: Builtin::named(name),
             form: NativeForm::Function,
             effects,
             type_arguments,
@@ -177,9 +179,21 @@ impl Native {
     }
 }
 
+/// Why a fault is raised.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Cause {
+    /// A `throw`, or a check that is made in every mode. Later code may rely on it to have stopped the thread.
+    Thrown,
+    /// Checked mode's test of a reference.
+    Null,
+    /// Checked mode's test of an index. Its values are the index and the length.
+    Index,
+}
+
 /// An exception, as far as the host needs it to throw one.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Fault {
+    pub cause: Cause,
     pub exception: Ty,
     pub message: Message,
 }
@@ -272,6 +286,15 @@ impl Op {
 
     pub fn native(name: &str, effects: Effects) -> Op {
         Op::Native(Rc::new(Native::new(name, effects)))
+    }
+
+    pub fn builtin(&self) -> Option<Builtin> {
+        if let Op::Native(native) = self { native.builtin } else { None }
+    }
+
+    /// Whether it adds to the number that its first operand points to.
+    pub fn is_atomic_addition(&self) -> bool {
+        matches!(self.builtin(), Some(Builtin::Atomic(AtomicOp::Add | AtomicOp::Increment | AtomicOp::Decrement)))
     }
 
     /// The functions that it may run.

@@ -20,7 +20,7 @@ impl Function {
             let name = self[value].name.as_ref().map(|name| format!(" '{name}'")).unwrap_or_default();
             format!("v{}{name}: {}", value.0, types.display(self[value].ty))
         };
-        let mut text = format!("{} {}\n", types.display_method(self.method), self.role.unwrap_or_default());
+        let mut text = format!("{}{}\n", types.display_method(self.method), self.role.suffix());
         for block in self.block_ids() {
             let params: Vec<_> = self[block].params.iter().map(|&param| define(param)).collect();
             _ = writeln!(text, "b{}({}):", block.0, params.join(", "));

@@ -12,7 +12,7 @@ mod objects;
 
 use crate::diag::Result;
 use crate::intrinsics::Intrinsics;
-use crate::ir::{Block, Builder, Function, Loc, Module, Op, Place, Value};
+use crate::ir::{Block, Builder, Function, Loc, Module, Op, Place, Role, Value};
 use crate::metadata::{Body, Il, Instruction, Token};
 use crate::types::{Generics, Method, Ty, Types, authors_name};
 use crate::{problem, refuse};
@@ -60,7 +60,7 @@ pub fn lift_part(module: &Module, intrinsics: &Intrinsics, method: Method, only:
     let types = module.types;
     module.provenance.add_method(method.def);
     let result = types.signature(method).map_or(Ty::VOID, |signature| types.repr(signature.result));
-    let mut func = Function::new(method, None, result);
+    let mut func = Function::new(method, Role::Method, result);
     let b = &mut Builder::new(module, &mut func, Block::ENTRY, module.start_of(method));
     if let Err(problem) = lift_method(b, intrinsics, method, only) {
         let result = b.unsupported(problem, result);

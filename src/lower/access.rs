@@ -1,9 +1,9 @@
 //! What a kernel reads and writes of the host's data, so that the runtime copies no more than it must.
 
-use super::{Geometry, Kernel, Static, call_groups};
+use super::{Geometry, Kernel, Static};
+use crate::analysis::{Users, call_groups};
 use crate::diag::Diagnostics;
-use crate::ir::{FuncId, Function, Host, Module, Op};
-use crate::opt::Users;
+use crate::ir::{FuncId, Function, Module, Op};
 use crate::problem;
 use crate::program::EntryPoint;
 use crate::types::{Field, TyKind};
@@ -109,9 +109,9 @@ fn warn_of_wrong_directions(module: &Module, entry: &EntryPoint, diagnostics: &m
                 problem!(
                     ReadsOut,
                     "this reads '{name}', which is marked [Out], so {}; remove the attribute",
-                    match module.options.host {
-                        Host::Open => "it is uploaded all the same",
-                        Host::Upstream => "Hybridizer's runtime neither uploads nor clears it",
+                    match module.options.host.uploads_what_is_read {
+                        true => "it is uploaded all the same",
+                        false => "Hybridizer's runtime neither uploads nor clears it",
                     }
                 ),
                 read,

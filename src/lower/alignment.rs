@@ -3,8 +3,8 @@
 //! Only a cast to a stricter type, or a field of a packed struct, can misalign a pointer. A program without one pays
 //! nothing; with one, so does an access whose address can be traced to an array, an object or a slot.
 
-use crate::ir::{Access, FuncId, Function, Module, Op, Value};
-use crate::opt::Users;
+use crate::analysis::Users;
+use crate::ir::{Access, Builtin, FuncId, Function, Module, Op, Value};
 use crate::types::{Storage, Ty, Types};
 
 #[derive(PartialEq)]
@@ -90,7 +90,7 @@ fn origin(types: &Types, func: &Function, mut address: Value) -> Origin {
             Op::Convert | Op::FieldAddress(_) | Op::Index => address = data.args[0],
             Op::Slot(_) | Op::Global(_) | Op::Allocate => return Origin::Aligned,
             Op::Extract(0) if types.as_array(func[data.args[0]].ty).is_some() => return Origin::Aligned,
-            Op::Native(ref native) if &*native.name == "hyb::shared" => return Origin::Aligned,
+            ref op if op.builtin() == Some(Builtin::SharedAddress) => return Origin::Aligned,
             _ => return Origin::Unknown,
         }
     }

@@ -5,7 +5,7 @@
 //! its next turn is left to [`survivors`].
 
 use super::survivors::{self, Made};
-use crate::ir::{Block, Builder, Effects, ExitKind, Function, Graph, Loop, Module, Op, Usage, Value};
+use crate::ir::{Block, Builder, Builtin, Effects, ExitKind, Function, Graph, Loop, Module, Op, Role, Usage, Value};
 use crate::types::{Ty, TyKind, Types};
 
 pub fn release_early(module: &Module, func: &mut Function) {
@@ -53,7 +53,7 @@ pub fn release_early(module: &Module, func: &mut Function) {
         .into_iter()
         .for_each(|(header, carried, made, mark)| survivors::collect(module, func, header, &carried, &made, mark));
     if is_contained {
-        let is_kernel = func.role == Some("kernel");
+        let is_kernel = func.role == Role::Kernel;
         let mark = (!is_kernel).then(|| service(module, func, Block::ENTRY, 0, "hyb::mark", None));
         for block in all.into_iter().filter(|&block| func[block].exit.kind == ExitKind::Return).collect::<Vec<_>>() {
             service(
@@ -201,7 +201,7 @@ impl<'a> Region<'a> {
             }
             Op::Convert if types.pointee(data.ty).is_none() => self.leaks |= age.fresh,
             Op::Convert => age.old |= types.pointee(self.func[data.args[0]].ty).is_none(),
-            Op::Native(native) if native.name.starts_with("hyb::serve") => {}
+            Op::Native(native) if native.builtin == Some(Builtin::Serve) => {}
             op if op.binding().is_some() || matches!(op, Op::Native(_)) => {
                 age.fresh |= self.module.effects(op).any(Effects::ALLOCATES);
                 for (position, own) in ages.iter().enumerate() {

@@ -4,7 +4,8 @@
 //! from a struct or a local array, it counts as uniform: a false alarm costs more than a missed one.
 
 use crate::diag::{Diagnostics, Span};
-use crate::ir::{Block, Effects, ExitKind, FuncId, Function, Graph, Loc, Module, Native, Op, Register, Value};
+use crate::ir::BarrierResult;
+use crate::ir::{Block, Builtin, Effects, ExitKind, FuncId, Function, Graph, Loc, Module, Native, Op, Register, Value};
 use crate::metadata::{Il, Instruction};
 use crate::problem;
 use crate::types::{Def, Memo};
@@ -51,16 +52,15 @@ pub fn warn_of_divergence<'a>(module: &'a Module<'a>, kernels: &[FuncId], diagno
 }
 
 fn is_barrier(op: &Op) -> bool {
-    let names =
-        ["__syncthreads", "hyb::grid_sync", "hyb::block_reduce", "hyb::block_inclusive", "hyb::block_exclusive"];
-    matches!(op, Op::Native(native) if names.iter().any(|name| native.name.starts_with(name)))
+    matches!(op.builtin(), Some(Builtin::Barrier(_)))
 }
 
 fn native_varies(native: &Native, operand_varies: bool) -> bool {
-    let name = native.name.trim_start_matches("hyb::");
-    let is_any = |prefixes: &[&str]| prefixes.iter().any(|prefix| name.starts_with(prefix));
-    !is_any(&["__syncthreads", "block_reduce"])
-        && (operand_varies || is_any(&["block_rank", "grid_rank", "lane_id", "atomic", "interlocked"]))
+    match native.builtin {
+        Some(Builtin::Barrier(BarrierResult::Uniform)) => false,
+        Some(Builtin::ThreadRank | Builtin::Atomic(_)) => true,
+        _ => operand_varies,
+    }
 }
 
 fn only_returns(func: &Function, block: Block) -> bool {

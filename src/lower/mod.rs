@@ -17,14 +17,13 @@ mod statics;
 mod survivors;
 mod transpose;
 
+use crate::analysis::{reachable, summarize_all};
 use crate::diag::Diagnostics;
-use crate::ir::{FuncId, Function, Module, Summary, Usage, verify};
+use crate::ir::{FuncId, Function, Module, Usage, verify};
 use crate::opt;
-use crate::program::{EntryPoint, FloatMode, Program, reachable};
+use crate::program::{EntryPoint, FloatMode, Program};
 use crate::types::FieldRef;
 pub use access::FieldUse;
-use petgraph::algo::tarjan_scc;
-use petgraph::graphmap::DiGraphMap;
 use report::Report;
 use rustc_hash::FxHashMap;
 pub use services::Site;
@@ -167,36 +166,4 @@ fn tune(module: &Module, func: &mut Function, float_mode: FloatMode, copies_loop
         }
     }
     verify(module, func, "tuning");
-}
-
-/// The reachable functions, callees first. Those that call each other form one group.
-fn call_groups(module: &Module, roots: &[FuncId]) -> Vec<Vec<FuncId>> {
-    let mut calls = DiGraphMap::<FuncId, ()>::new();
-    for id in reachable(module, roots) {
-        let func = module.function(id);
-        calls.add_node(id);
-        func.insts().flat_map(|inst| func[inst].op.callees()).for_each(|&callee| _ = calls.add_edge(id, callee, ()));
-    }
-    tarjan_scc(&calls)
-}
-
-/// Recomputes every summary, now that all callees are known. Gives the recursive functions.
-fn summarize_all(module: &Module, roots: &[FuncId]) -> Vec<FuncId> {
-    let mut recursive = Vec::new();
-    for group in call_groups(module, roots) {
-        let is_recursive = group.len() > 1 || module.function(group[0]).has(|op| op.callees().contains(&group[0]));
-        for &id in &group {
-            let params = vec![Usage::default(); module.function(id).params().len()];
-            module.set_summary(id, Summary { params, ..Summary::default() });
-        }
-        let update = |&id: &FuncId| {
-            let summary = opt::summarize(module, &module.function(id));
-            let changed = module.summary(id).as_deref() != Some(&summary);
-            module.set_summary(id, summary);
-            changed
-        };
-        while group.iter().filter(|id| update(id)).count() > 0 && is_recursive {}
-        recursive.extend(group.into_iter().filter(|_| is_recursive));
-    }
-    recursive
 }

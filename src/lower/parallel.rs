@@ -4,11 +4,11 @@ use super::access::FieldUses;
 use super::report::Report;
 use super::sharing::{Team, share_out};
 use super::{Geometry, Kernel};
+use crate::analysis::{Users, outward_effects, reachable};
 use crate::diag::Diagnostics;
 use crate::ir::{Block, Builder, Effects, ExitKind, FuncId, Function, Graph, Module, Native, Op, Value};
-use crate::opt::{Users, outward_effects};
 use crate::problem;
-use crate::program::{EntryPoint, Execution, reachable};
+use crate::program::{EntryPoint, Execution};
 use crate::types::Ty;
 use std::rc::Rc;
 

@@ -5,9 +5,11 @@
 //! differently.
 
 use super::report::Report;
-use crate::ir::{Binary, Block, Builder, Compare, Effects, ExitKind, Function, Graph, Module, Op, Register, Value};
-use crate::opt::{self, Users, is_addition};
-use crate::program::reachable;
+use crate::analysis::{Users, reachable};
+use crate::ir::{
+    Binary, Block, Builder, Builtin, Compare, Effects, ExitKind, Function, Graph, Module, Op, Register, Value,
+};
+use crate::opt;
 use crate::types::{Flavor, Ty, TyKind, Types};
 use indexmap::IndexMap;
 
@@ -34,14 +36,14 @@ pub struct Settings {
 }
 
 pub fn privatize(module: &Module, func: &mut Function, settings: &Settings, report: &mut Report) -> Targets {
-    if !func.has(is_addition) {
+    if !func.has(Op::is_atomic_addition) {
         return Targets::new();
     }
     let (users, homes, loops) = (Users::new(module, func), func.homes(), Graph::new(func).loops());
     let is_repeated =
         |inst: Value| homes[inst.index()].is_some_and(|home| loops.iter().any(|found| found.contains(home)));
     let mut chosen = IndexMap::new();
-    for inst in func.insts().filter(|&inst| is_addition(&func[inst].op) && is_repeated(inst)) {
+    for inst in func.insts().filter(|&inst| Op::is_atomic_addition(&func[inst].op) && is_repeated(inst)) {
         match choose(module, func, &users, inst, settings) {
             Ok((position, additions)) => {
                 let has_bins =
@@ -107,10 +109,10 @@ fn choose(
                 Some((user, Op::Index, 0)) if index.is_none() && value != root => {
                     work.push((user, Some(func[user].args[1])))
                 }
-                Some((user, op, 0)) if is_addition(op) && users.of(user).next().is_some() => {
+                Some((user, op, 0)) if Op::is_atomic_addition(op) && users.of(user).next().is_some() => {
                     return Err("the result of one is used");
                 }
-                Some((user, op, 0)) if is_addition(op) => additions.push(Addition { inst: user, index }),
+                Some((user, op, 0)) if Op::is_atomic_addition(op) => additions.push(Addition { inst: user, index }),
                 _ => return Err("the kernel also uses the array in another way"),
             }
         }
@@ -200,7 +202,7 @@ pub fn guard(b: &mut Builder, targets: &Targets) -> Value {
 }
 
 fn amount(b: &mut Builder, inst: Value) -> Value {
-    let is_decrement = matches!(&b.func[inst].op, Op::Native(native) if native.name.ends_with("decrement"));
+    let is_decrement = b.func[inst].op.builtin() == Some(Builtin::Atomic(crate::ir::AtomicOp::Decrement));
     b.func[inst].args.get(1).copied().unwrap_or_else(|| b.constant(b.ty(inst), if is_decrement { u64::MAX } else { 1 }))
 }
 

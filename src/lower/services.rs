@@ -1,14 +1,13 @@
 //! Faults, printing, allocation and forking become calls to the support code. Each place gets a number, which the host
 //! turns back into an exception or a line of text.
 
+use crate::analysis::reachable;
 use crate::ir::{
-    Binary, Block, Builder, Effects, Fault, FuncId, Loc, Message, Module, Native, NativeForm, Op, Place, Value,
+    Binary, Block, Builder, Builtin, Cause, Effects, Fault, FuncId, Loc, Message, Module, Native, NativeForm, Op,
+    Place, Role, Value,
 };
-use crate::program::reachable;
 use crate::types::{Interner, Ty};
 use std::rc::Rc;
-
-pub const SHARED_ALLOCATE: &str = "hyb::shared_allocate";
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Site {
@@ -29,7 +28,7 @@ pub fn call_support_code(module: &Module, roots: &[FuncId], recursive: &[FuncId]
     for id in reachable(module, roots) {
         module.edit(id, |func| {
             let bodies = func.insts().find_map(|inst| match &func[inst].op {
-                Op::Native(native) if &*native.name == "hyb::serve" => Some(native.functions.clone()),
+                Op::Native(native) if native.builtin == Some(Builtin::Serve) => Some(native.functions.clone()),
                 _ => None,
             });
             Builder::rewrite(module, func, |b, inst| services.lower(b, inst, bodies.as_deref().unwrap_or_default()));
@@ -63,7 +62,7 @@ impl Services<'_> {
             self.module.types.system(exception, &[]).unwrap_or(self.module.types.object),
             Message::with_holes(text, &[value]),
         );
-        self.site(b, Some(Rc::new(Fault { exception, message: message.clone() })), message)
+        self.site(b, Some(Rc::new(Fault { cause: Cause::Thrown, exception, message: message.clone() })), message)
     }
 
     fn lower(&self, b: &mut Builder, inst: Value, bodies: &[FuncId]) -> Option<Value> {
@@ -100,7 +99,7 @@ impl Services<'_> {
                 );
                 return Some(b.convert(memory, data.ty));
             }
-            Op::Native(allocate) if &*allocate.name == SHARED_ALLOCATE => {
+            Op::Native(allocate) if allocate.builtin == Some(Builtin::SharedAllocate) => {
                 let site = self.shortage(
                     b,
                     "OutOfMemoryException",
@@ -131,6 +130,6 @@ impl Services<'_> {
     fn faults_without_a_line(&self, callee: FuncId) -> bool {
         let func = self.module.function(callee);
         self.module.effects_of(callee).any(Effects::FAULTS | Effects::ALLOCATES)
-            && (self.module.types.is_library(func.method.owner) || func.role == Some("dispatch"))
+            && (self.module.types.is_library(func.method.owner) || func.role == Role::Dispatcher)
     }
 }

@@ -5,11 +5,11 @@
 
 use super::Kernel;
 use super::slice::{host_function, is_known_at_launch, recompute};
+use crate::analysis::{Users, reachable};
 use crate::diag::Diagnostics;
 use crate::ir::{Binary, Block, Builder, Compare, Effects, FuncId, Function, Graph, Loc, Module, Native, Op, Value};
-use crate::opt::{self, Users};
+use crate::opt;
 use crate::problem;
-use crate::program::reachable;
 use crate::types::{Method, Ty, TyKind};
 use indexmap::IndexMap;
 use rustc_hash::FxHashMap;
@@ -132,12 +132,7 @@ fn replace_allocations(module: &Module, func: &mut Function, source: &Function, 
                 let bytes = b.binary_with(Binary::Mul, count, b.types().size(others[index].element).into());
                 let effects = Effects::MEMORY | Effects::FAULTS | Effects::CONTEXT | Effects::LANE;
                 (
-                    b.native(
-                        super::services::SHARED_ALLOCATE,
-                        effects,
-                        &[states[index], starts[sized.len()], bytes],
-                        Ty::I32,
-                    ),
+                    b.native("hyb::shared_allocate", effects, &[states[index], starts[sized.len()], bytes], Ty::I32),
                     others[index].element,
                 )
             }

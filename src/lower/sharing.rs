@@ -2,6 +2,7 @@
 
 use super::interleave::Pack;
 use super::slice::{host_function, is_known_at_launch, recompute};
+use crate::analysis::Users;
 use crate::ir::{Binary, Block, Builder, Compare, Effects, Function, Module, Op, Register, Value};
 use crate::opt;
 use crate::types::{Flavor, Ty};
@@ -134,7 +135,7 @@ impl Planar {
 
 pub fn as_planar(module: &Module, body: &Function) -> Option<Planar> {
     let index = body.params()[0];
-    let users: Vec<_> = opt::Users::new(module, body).of(index).collect::<Option<_>>()?;
+    let users: Vec<_> = Users::new(module, body).of(index).collect::<Option<_>>()?;
     let width = *body[users.first()?.0].args.get(1)?;
     let splits = |&(inst, _): &(Value, usize)| {
         matches!(body[inst].op, Op::Binary(Binary::Div | Binary::Rem)) && body[inst].args[..] == [index, width]

@@ -1,6 +1,6 @@
 //! Copies the arithmetic behind a value, so that it can be done at a kernel's start, or by the host before the launch.
 
-use crate::ir::{Binary, Block, Builder, Function, Loc, Module, Op, Register, Value};
+use crate::ir::{Binary, Block, Builder, Function, Loc, Module, Op, Register, Role, Value};
 use crate::types::Ty;
 use rustc_hash::FxHashMap;
 
@@ -41,7 +41,7 @@ pub fn recompute(b: &mut Builder, source: &Function, value: Value, copies: &mut 
 
 /// A function of a kernel's parameters that gives a `long`.
 pub fn host_function(module: &Module, kernel: &Function, build: impl FnOnce(&mut Builder) -> Value) -> Function {
-    let mut func = Function::new(kernel.method, Some("launch"), Ty::I64);
+    let mut func = Function::new(kernel.method, Role::Launch, Ty::I64);
     kernel
         .params()
         .iter()

@@ -8,7 +8,7 @@ use super::report::Report;
 use super::sharing::{Team, share_out};
 use super::slice::{host_function, is_known_at_launch, recompute};
 use super::{Geometry, Kernel, Variant};
-use crate::ir::{Binary, Block, Builder, Compare, Effects, Function, Graph, Module, Op, Register, Value};
+use crate::ir::{Binary, Block, Builder, Compare, Effects, Function, Graph, Module, Op, Register, Role, Value};
 use crate::opt;
 use crate::program::{EntryPoint, FloatMode};
 use crate::types::{Flavor, Ty};
@@ -23,7 +23,7 @@ pub fn variants(module: &Module, general: &Kernel, float_mode: FloatMode, report
     let source = module.function(general.entry.kernel);
     let mut specializer = Specializer { module, general, source: &source, float_mode, report, kernels: Vec::new() };
     match general.geometry {
-        _ if source.role != Some("kernel") => {}
+        _ if source.role != Role::Kernel => {}
         Geometry::Fork => {}
         Geometry::Loop => {
             let pack = specializer.choose_pack();
@@ -185,7 +185,7 @@ fn with_block(module: &Module, func: &Function, shape: [u64; 3]) -> Function {
 fn unswitch(module: &Module, func: &mut Function, report: &mut Report) -> bool {
     let dispatcher = |func: &Function, inst: Value| match func[inst].op {
         Op::Call(callee) => Some((module.function(callee), func.uncast(*func[inst].args.first()?)))
-            .filter(|(callee, _)| callee.role == Some("dispatch") && callee.blocks.len() > 1),
+            .filter(|(callee, _)| callee.role == Role::Dispatcher && callee.blocks.len() > 1),
         _ => None,
     };
     let loops = Graph::new(func).loops();

@@ -1,9 +1,9 @@
 //! Static fields that the host supplies become parameters, of each kernel and of each function on the way to a use.
 
 use super::Static;
+use crate::analysis::{Users, reachable};
 use crate::ir::{Block, Builder, FuncId, Module, Op};
-use crate::opt::{self, Users};
-use crate::program::reachable;
+use crate::opt;
 use crate::types::{FieldRef, authors_name};
 use indexmap::{IndexMap, IndexSet};
 use rustc_hash::FxHashMap;

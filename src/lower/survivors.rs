@@ -3,10 +3,10 @@
 //! This is a copying collector whose roots are the loop's variables. Their types must spell out all that they can reach,
 //! so the copying is straight-line code, and no object needs a header or a map for it.
 
+use crate::analysis::reachable;
 use crate::diag::Result;
 use crate::intrinsics::move_bytes;
 use crate::ir::{Binary, Block, Builder, Compare, Effects, ExitKind, Function, Module, Op, Value};
-use crate::program::reachable;
 use crate::types::{Field, Storage, Ty, Types};
 use indexmap::IndexSet;
 

@@ -4,8 +4,9 @@
 
 use super::report::Report;
 use super::sharing::{Planar, as_planar};
+use crate::analysis::{Users, summarize};
 use crate::ir::{Binary, Block, Builder, Function, Module, Op, Value};
-use crate::opt::{self, Users};
+use crate::opt;
 use crate::types::Ty;
 use rustc_hash::FxHashSet;
 
@@ -20,7 +21,7 @@ pub fn transpose_loops(module: &Module, func: &mut Function, report: &mut Report
         }
         let (rows, columns) = planar.sides(b, captures, count)?;
         let body = turned(module, &planar, b.func.bits(rows));
-        let summary = opt::summarize(module, &body);
+        let summary = summarize(module, &body);
         let id = module.add(body);
         module.set_summary(id, summary);
         report.applied(b.func.method, b.loc, "neighbouring threads take neighbouring values of the first range");

@@ -1,7 +1,7 @@
-//! Recognises atomics: additions, and `AtomicExpr.apply` with an operator that the hardware has.
+//! Recognises `AtomicExpr.apply` with an operator that the hardware has.
 
 use super::World;
-use crate::ir::{Binary, Builder, Compare, Effects, Function, Op, Value};
+use crate::ir::{Binary, Builder, Builtin, Compare, Effects, Function, Op, Role, Value};
 use crate::types::{RUNTIME, Ty};
 
 fn is_apply(b: &Builder, callee: &Function) -> bool {
@@ -11,7 +11,7 @@ fn is_apply(b: &Builder, callee: &Function) -> bool {
 /// Whether a call is to `AtomicExpr.apply` with a delegate that inlining its caller may yet reveal.
 pub fn awaits_operator(b: &Builder, callee: &Function, args: &[Value]) -> bool {
     matches!(args, &[_, _, delegate] if b.func[delegate].op != Op::Aggregate)
-        && callee.role.is_none()
+        && callee.role == Role::Method
         && is_apply(b, callee)
         && b.types().attribute(b.func.method.def, "EntryPoint").is_none()
 }
@@ -47,31 +47,18 @@ pub fn as_native(b: &mut Builder, world: &dyn World, callee: &Function, args: &[
         Op::Binary(Binary::And) => "hyb::atomic_and",
         Op::Binary(Binary::Or) => "hyb::atomic_or",
         Op::Binary(Binary::Xor) => "hyb::atomic_xor",
-        Op::Native(native) if &*native.name == "hyb::min" => "hyb::atomic_min",
-        Op::Native(native) if &*native.name == "hyb::max" => "hyb::atomic_max",
+        Op::Native(native) if native.builtin == Some(Builtin::Min) => "hyb::atomic_min",
+        Op::Native(native) if native.builtin == Some(Builtin::Max) => "hyb::atomic_max",
         _ => return None,
     };
     let old = b.native(name, Effects::MEMORY, &[address, operand], ty);
     Some(match test {
         _ if callee.result == Ty::VOID => b.nothing(),
-        _ if !b.types().is_upstream(callee.method.def) => old,
-        // Hybridizer's own library gives the new value.
+        _ if !b.module.options.host.atomic_apply_gives_new => old,
         None => b.ins(result.op.clone(), &[old, operand], ty),
         Some(test) => {
             let keeps_old = b.ins(test.op.clone(), &[old, operand], Ty::BOOL);
             b.select(keeps_old, old, operand)
         }
     })
-}
-
-/// Whether it is an atomic addition to its first operand.
-pub fn is_addition(op: &Op) -> bool {
-    const NAMES: [&str; 5] = [
-        "hyb::interlocked_add",
-        "hyb::interlocked_increment",
-        "hyb::interlocked_decrement",
-        "hyb::atomic_add",
-        "atomicAdd",
-    ];
-    matches!(op, Op::Native(native) if NAMES.contains(&&*native.name))
 }

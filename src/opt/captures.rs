@@ -1,7 +1,7 @@
 //! Takes closures apart, so that the body of a parallel loop gets its captured variables as plain arguments.
 
-use super::usage::written_fields;
-use super::{Users, World, optimize, summarize};
+use super::{World, optimize};
+use crate::analysis::{Users, summarize, written_fields};
 use crate::ir::{Block, Builder, Function, Graph, Module, Op, Value};
 use crate::types::{Field, Ty, authors_name};
 use rustc_hash::FxHashMap;

@@ -2,7 +2,7 @@
 //!
 //! nvcc does not unroll a loop whose counter can wrap, which costs a grid-stride sum 31%.
 
-use super::Users;
+use crate::analysis::Users;
 use crate::ir::{Binary, Block, Compare, ExitKind, Function, Graph, Loop, Module, Op, Value, eval};
 use crate::types::Ty;
 

@@ -1,6 +1,6 @@
 //! Moves allocations that cannot outlive their function, or their turn of a loop, to the stack.
 
-use super::usage::{Trace, Users};
+use crate::analysis::Users;
 use crate::ir::{Block, Builder, Function, Graph, Module, Op, Value};
 use crate::types::Ty;
 use rustc_hash::FxHashMap;
@@ -13,13 +13,6 @@ enum Fate {
     Slot(Ty, u32),
     /// Never read, so its stores can go, and with them a closure that holds its own delegates.
     Unused,
-}
-
-impl Trace {
-    /// Whether the memory from one run of the instruction in `home` can still be in use at the next.
-    pub fn is_carried(&self, graph: &Graph, homes: &[Option<Block>], home: Block) -> bool {
-        self.params.iter().filter_map(|param| homes[param.index()]).any(|block| graph.dominates(block, home))
-    }
 }
 
 pub fn move_to_stack(module: &Module, func: &mut Function) -> bool {

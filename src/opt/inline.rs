@@ -1,6 +1,6 @@
 //! Copies a function's body into its caller. Whether to is decided elsewhere.
 
-use crate::ir::{Block, Builder, Edge, Exit, ExitKind, Function, Loc, Name, Op, Place, Value, reverse_postorder};
+use crate::ir::{Block, Builder, Edge, Exit, ExitKind, Function, Loc, Name, Op, Place, Role, Value, reverse_postorder};
 use crate::types::Ty;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -119,7 +119,7 @@ impl Inliner<'_, '_> {
 
     fn loc(&mut self, loc: Loc) -> Loc {
         // A function that we derived from the caller's method already has that method's locations.
-        if self.callee.role.is_some() && self.callee.method == self.b.func.method {
+        if self.callee.role != Role::Method && self.callee.method == self.b.func.method {
             return loc;
         }
         let Some(place) = self.b.module.place(loc) else { return self.call };

@@ -14,12 +14,10 @@ mod promote;
 mod resolve;
 mod simplify;
 mod tail_calls;
-mod usage;
 mod versioning;
 
 use crate::ir::{FuncId, Function, GlobalId, Module, verify};
 use crate::types::FieldRef;
-pub use atomics::is_addition;
 pub use checks::remove_repeated_checks;
 pub use copy::{Copier, unify_returns};
 pub use counters::prove_counters;
@@ -29,7 +27,6 @@ pub use narrow::narrow_math;
 pub use simplify::simplify;
 use std::rc::Rc;
 pub use tail_calls::join_tail_calls;
-pub use usage::{Users, outward_effects, summarize};
 pub use versioning::version_loops;
 
 /// Each round can show the targets of the calls that the last one inlined.

@@ -1,16 +1,18 @@
 //! Does in `float` what the author spelled in `double`, where the result is the same.
 //!
-//! Legality: the functions in `EXACT` give a `float` for `float` operands. The square root is correctly rounded, and a
+//! Legality: some functions give a `float` for `float` operands. The square root is correctly rounded, and a
 //! `double` is wide enough that rounding it again to `float` changes nothing. `(int)Math.Sqrt(n)` of an `int` is the
 //! integer square root. Fast math allows the others.
 
-use crate::ir::{Builder, Effects, Function, Loc, Module, Native, Op, Value, eval};
+use crate::ir::{Builder, Builtin, Effects, Function, Loc, MathFn, Module, Native, Op, Value, eval};
 use crate::types::Ty;
 use std::rc::Rc;
 
-const EXACT: [&str; 8] = ["hyb::min", "hyb::max", "fabs", "floor", "ceil", "trunc", "rint", "copysign"];
-const APPROXIMATE: [&str; 12] =
-    ["sin", "cos", "tan", "asin", "acos", "atan", "atan2", "exp", "log", "log2", "log10", "pow"];
+/// Whether its result for `float` operands is a `float`.
+fn is_exact(builtin: Builtin) -> bool {
+    use MathFn::*;
+    matches!(builtin, Builtin::Min | Builtin::Max | Builtin::Math(Abs | Floor | Ceiling | Truncate | Round | CopySign))
+}
 
 /// Gives the places that changed.
 pub fn narrow_math(module: &Module, func: &mut Function, is_fast: bool) -> Vec<Loc> {
@@ -19,9 +21,12 @@ pub fn narrow_math(module: &Module, func: &mut Function, is_fast: bool) -> Vec<L
         let data = b.func[inst].clone();
         let narrowed = match (&data.op, data.ty) {
             (Op::Negate, Ty::F64) => as_float(b, data.args[0]).map(|value| b.ins(Op::Negate, &[value], Ty::F32))?,
-            (Op::Native(_), Ty::F64) => in_float(b, inst, &EXACT)?,
-            (Op::Convert, Ty::F32) => in_float(b, data.args[0], &["sqrt"])
-                .or_else(|| in_float(b, data.args[0], if is_fast { &APPROXIMATE } else { &[] }))?,
+            (Op::Native(_), Ty::F64) => in_float(b, inst, is_exact)?,
+            (Op::Convert, Ty::F32) => in_float(b, data.args[0], |builtin| match builtin {
+                Builtin::Math(MathFn::Sqrt) => true,
+                Builtin::Math(function) => is_fast && function != MathFn::Fma,
+                _ => false,
+            })?,
             (Op::Convert, Ty::I32) => integer_root(b, data.args[0])?,
             _ => return None,
         };
@@ -42,17 +47,17 @@ fn as_float(b: &mut Builder, value: Value) -> Option<Value> {
     }
 }
 
-fn in_float(b: &mut Builder, call: Value, names: &[&str]) -> Option<Value> {
+fn in_float(b: &mut Builder, call: Value, is_allowed: impl Fn(Builtin) -> bool) -> Option<Value> {
     let data = b.func[call].clone();
     let Op::Native(native) = &data.op else { return None };
-    names.iter().find(|&&name| name == &*native.name && data.ty == Ty::F64)?;
+    let builtin = native.builtin.filter(|&builtin| is_allowed(builtin) && data.ty == Ty::F64)?;
     let args: Vec<_> = data.args.iter().map(|&arg| as_float(b, arg)).collect::<Option<_>>()?;
-    let name = if native.name.starts_with("hyb::") { native.name.clone() } else { format!("{}f", native.name).into() };
+    let name = if let Builtin::Math(function) = builtin { function.name(Ty::F32).into() } else { native.name.clone() };
     Some(b.ins(Op::Native(Rc::new(Native { name, ..Native::clone(native) })), &args, Ty::F32))
 }
 
 fn integer_root(b: &mut Builder, root: Value) -> Option<Value> {
-    let is_root = matches!(&b.func[root].op, Op::Native(native) if &*native.name == "sqrt");
+    let is_root = b.func[root].op.builtin() == Some(Builtin::Math(MathFn::Sqrt)) && b.ty(root) == Ty::F64;
     let square = &b.func[*b.func[root].args.first().filter(|_| is_root)?];
     let number = *square.args.first().filter(|&&number| square.op == Op::Convert && b.ty(number) == Ty::I32)?;
     Some(b.native("hyb::integer_sqrt", Effects::NONE, &[number], Ty::I32))

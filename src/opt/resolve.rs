@@ -3,7 +3,7 @@
 //! The author's methods stay functions, for the reader's sake, unless inlining is what makes them legal or cheap.
 
 use super::{World, captures, inline};
-use crate::ir::{Builder, Effects, ExitKind, FuncId, Function, Module, Op, Value};
+use crate::ir::{Builder, Effects, ExitKind, FuncId, Function, Module, Op, Role, Value};
 use crate::types::Ty;
 
 const MAX_DEPTH: usize = 48;
@@ -68,7 +68,8 @@ fn should_inline(b: &Builder, id: FuncId, callee: &Function, args: &[Value]) -> 
     let (module, types, method) = (b.module, b.types(), callee.method);
     let Some(summary) = module.summary(id) else { return false };
     let mut places = module.places(b.loc);
-    let is_recursive = callee.role.is_none() && places.by_ref().take(MAX_DEPTH).any(|place| place.method == method);
+    let is_recursive =
+        callee.role == Role::Method && places.by_ref().take(MAX_DEPTH).any(|place| place.method == method);
     if is_recursive || places.next().is_some() || callee.has(|op| *op == Op::Call(id)) {
         return false;
     }
@@ -85,7 +86,7 @@ fn should_inline(b: &Builder, id: FuncId, callee: &Function, args: &[Value]) -> 
     let row = assembly.method(method.def.row());
     let is_library = types.is_library(method.owner) || module.is_compiler_helper(method);
     let is_generated = types.is_generated(method.owner) || row.name.starts_with('<');
-    if b.func.role.is_some_and(|role| role != "kernel") && is_generated {
+    if !matches!(b.func.role, Role::Method | Role::Kernel) && is_generated {
         return true;
     }
     if size > LARGE
@@ -130,7 +131,7 @@ fn should_inline(b: &Builder, id: FuncId, callee: &Function, args: &[Value]) -> 
         false if never_returns || is_factory => MODEST * 4,
         false if row.name == ".ctor" && is_accessor => MODEST,
         // Additions are gathered only in a kernel's own body.
-        false if callee.has(super::is_addition) => MODEST,
+        false if callee.has(Op::is_atomic_addition) => MODEST,
         false if is_accessor || is_generated => SMALL,
         false => 0,
     };

@@ -3,10 +3,11 @@
 use super::dispatch::{self, Arm, Selector, Site};
 use super::execution::Classifier;
 use super::problems::Found;
-use super::reach::{CallGraph, GuardedCall, Tag, reachable};
+use super::reach::{CallGraph, GuardedCall, Tag};
 use super::{EntryPoint, Program, crossing};
+use crate::analysis::reachable;
 use crate::diag::{Diagnostics, Problem};
-use crate::ir::{Builder, Compare, FuncId, GlobalId, Loc, Module, Op, Value};
+use crate::ir::{Builder, Compare, FuncId, GlobalId, Loc, Module, Op, Role, Value};
 use crate::types::{Category, Field, Method, Ty, TyKind, Types, authors_name};
 use crate::{intrinsics, problem};
 use indexmap::{IndexMap, IndexSet};
@@ -110,7 +111,7 @@ impl ClosedWorld {
         }
         let func = module.function(id);
         // The ids in a dispatcher are only compared with.
-        for value in func.operands().filter(|_| func.role != Some(dispatch::ROLE)) {
+        for value in func.operands().filter(|_| func.role != Role::Dispatcher) {
             self.add_constant(module, &func[value].op);
         }
         for inst in func.insts() {

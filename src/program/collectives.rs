@@ -1,8 +1,9 @@
 //! Finds the collectives that the host code runs on resident arrays. A satellite holds those and no others.
 
-use super::{EntryPoint, Program, crossing, reachable};
+use super::{EntryPoint, Program, crossing};
+use crate::analysis::reachable;
 use crate::diag::{Diagnostics, Result};
-use crate::ir::{Effects, FuncId, Function, Loc, Module, Place};
+use crate::ir::{Effects, FuncId, Function, Loc, Module, Place, Role};
 use crate::lower::{Geometry, Kernel, Lowered};
 use crate::metadata::Token;
 use crate::opt::World;
@@ -114,7 +115,7 @@ fn custom_operator(program: &Program, collective: Method, entries: &mut Vec<Entr
         return Ok(Operator::Custom(known.kernel));
     }
     let mut function = Function::clone(&program.body(module.declare(method)).expect("nothing else is being compiled"));
-    function.role = Some("operator");
+    function.role = Role::Operator;
     function.label = Some(format!("{}_apply", types.display(types.items(method.arguments)[1])));
     let kernel = module.add(function);
     entries.push(EntryPoint { method, kernel, float_mode: None, launch_bounds: (0, 0), execution: None });

@@ -2,10 +2,8 @@
 //! the closed world allows: an indirect call can be 16 times slower.
 
 use crate::diag::Result;
-use crate::ir::{Binary, Block, Builder, Compare, ExitKind, Function, Loc, Module, Op, Value};
+use crate::ir::{Binary, Block, Builder, Compare, ExitKind, Function, Loc, Module, Op, Role, Value};
 use crate::types::{Method, Ty, Types};
-
-pub const ROLE: &str = "dispatch";
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Selector {
@@ -44,7 +42,7 @@ pub fn fits_delegate(types: &Types, method: Method, shape: &[Ty]) -> bool {
 
 pub fn build(module: &Module, selector: &Selector, site: &Site, arms: &[Arm]) -> Function {
     let method = if let Selector::Virtual(method, _) = selector { *method } else { site.method };
-    let mut func = Function::new(method, Some(ROLE), site.result);
+    let mut func = Function::new(method, Role::Dispatcher, site.result);
     func.label = Some(match selector {
         Selector::Virtual(method, _) => format!("call_{}", module.types.method_name(*method)),
         Selector::Delegate(_) => "invoke".into(),

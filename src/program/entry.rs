@@ -3,7 +3,7 @@
 use super::{Execution, Program};
 use crate::diag::{Diagnostics, Result};
 use crate::intrinsics::is_ignored;
-use crate::ir::{FuncId, Function, Host, Module};
+use crate::ir::{FuncId, Function, Module, Role};
 use crate::metadata::{Attribute, Token};
 use crate::opt::World;
 use crate::types::{Def, Method, Ty, TyList};
@@ -71,7 +71,7 @@ pub fn find_entry_points(program: &Program, diagnostics: &mut Diagnostics) -> Ve
 
 /// Upstream's runtime takes the override of an entry point for one too. Ours asks for the attribute on it.
 fn is_inherited(module: &Module) -> bool {
-    module.options.host == Host::Upstream
+    module.options.host.inherits_entry_points
 }
 
 /// A method's `[EntryPoint]`.
@@ -110,7 +110,7 @@ fn describe(program: &Program, method: Method) -> Result<EntryPoint> {
     }
     let body = program.body(module.declare(method)).expect("nothing else is being compiled");
     let mut kernel = Function::clone(&body);
-    kernel.role = Some("kernel");
+    kernel.role = Role::Kernel;
     let kernel = module.add(kernel);
     let float_mode = types.attribute(method.def, "FloatMode").map(|attribute| match attribute.number("Mode", 0) {
         Some(1) => FloatMode::Fma,

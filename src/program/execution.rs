@@ -3,10 +3,11 @@
 
 use super::host::instructions;
 use super::reach::{CallGraph, Reach};
-use super::{EntryPoint, entry_attribute, reachable};
+use super::{EntryPoint, entry_attribute};
+use crate::analysis::reachable;
 use crate::diag::Diagnostics;
 use crate::intrinsics::is_ignored;
-use crate::ir::{Effects, FuncId, Host, Module, Op};
+use crate::ir::{Effects, FuncId, Module, Op};
 use crate::metadata::Il;
 use crate::problem;
 use crate::types::{Def, Generics, Memo, RUNTIME, Types};
@@ -44,9 +45,9 @@ impl<'a> Classifier<'a> {
         let (module, kernel) = (self.graph.module, entry.kernel);
         let possible = || self.effects(reachable(module, &[kernel]));
         // Upstream's runtime cannot look at what is passed.
-        let effects = match module.options.host {
-            Host::Open => self.effects(reach.functions.iter().copied()),
-            Host::Upstream => possible(),
+        let effects = match module.options.host.inspects_arguments {
+            true => self.effects(reach.functions.iter().copied()),
+            false => possible(),
         };
         let has_loop = effects.any(Effects::LOOPS_IN_PARALLEL);
         if effects.any(Effects::LANE) && (!has_loop || self.effects(self.called_directly(kernel)).any(Effects::LANE)) {
@@ -92,9 +93,9 @@ impl<'a> Classifier<'a> {
         let (module, func) = (self.graph.module, self.graph.module.function(kernel));
         for inst in func.insts() {
             let Op::Call(callee) = func[inst].op else { continue };
-            let effects = match module.options.host {
-                Host::Open => self.effects(self.graph.reach(callee, &reach.made, &IndexSet::new()).functions),
-                Host::Upstream => self.effects(reachable(module, &[callee])),
+            let effects = match module.options.host.inspects_arguments {
+                true => self.effects(self.graph.reach(callee, &reach.made, &IndexSet::new()).functions),
+                false => self.effects(reachable(module, &[callee])),
             };
             if effects.any(Effects::LOOPS_IN_PARALLEL) {
                 let problem = problem!(

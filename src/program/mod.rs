@@ -13,15 +13,15 @@ mod problems;
 mod reach;
 mod statics;
 
+use crate::analysis::summarize;
 use crate::diag::Result;
 use crate::intrinsics::Intrinsics;
-use crate::ir::{Block, Builder, FuncId, Function, GlobalId, Module};
+use crate::ir::{Block, Builder, FuncId, Function, GlobalId, Module, Role};
 use crate::types::{Field, FieldRef, Memo, Method, Ty};
 use crate::{interp, lift, opt, refuse};
 pub use closure::ClosedWorld;
 pub use entry::{EntryPoint, FloatMode, entry_attribute, find_entry_points};
 pub use execution::Execution;
-pub use reach::reachable;
 use rustc_hash::FxHashSet;
 use std::cell::{OnceCell, RefCell};
 use std::rc::Rc;
@@ -111,8 +111,8 @@ impl<'a> Program<'a> {
     fn admit(&self, func: &Function) -> Result<()> {
         let (types, mut all) = (self.module.types, self.instances.borrow_mut());
         let instances = all.entry(func.method.def).or_default();
-        instances.total += u32::from(func.role.is_none());
-        instances.elaborate += u32::from(func.role.is_none() && types.is_elaborate(func.method));
+        instances.total += u32::from(func.role == Role::Method);
+        instances.elaborate += u32::from(func.role == Role::Method && types.is_elaborate(func.method));
         let grows = instances.nested >= MAX_NESTED_INSTANCES || instances.elaborate > MAX_ELABORATE_INSTANCES;
         // Once a method is found to expand, none of its other branches is followed: there can be 2^64.
         instances.expands |= instances.total > MAX_INSTANCES || grows && !types.is_library(func.method.owner);
@@ -131,13 +131,13 @@ impl<'a> Program<'a> {
 
 impl opt::World for Program<'_> {
     fn body(&self, id: FuncId) -> Option<Rc<Function>> {
-        let is_dispatcher = || self.module.body(id).is_some_and(|func| func.role == Some(dispatch::ROLE));
+        let is_dispatcher = || self.module.body(id).is_some_and(|func| func.role == Role::Dispatcher);
         if self.module.summary(id).is_none() && !is_dispatcher() {
             if !self.in_progress.borrow_mut().insert(id) {
                 return None;
             }
             let func = self.compile(id);
-            self.module.set_summary(id, opt::summarize(self.module, &func));
+            self.module.set_summary(id, summarize(self.module, &func));
             self.module.define(id, func);
             self.in_progress.borrow_mut().remove(&id);
         }

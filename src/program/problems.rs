@@ -1,8 +1,9 @@
 //! Finds what has survived optimisation and cannot be compiled, and reports it at the user's line.
 
-use super::{EntryPoint, Program, crossing, dispatch, reachable};
+use super::{EntryPoint, Program, crossing};
+use crate::analysis::reachable;
 use crate::diag::{Code, Diagnostics, Problem, Result};
-use crate::ir::{Builder, Fault, FuncId, Function, Host, Loc, Message, Module, Op, Part, Value};
+use crate::ir::{Builder, Fault, FuncId, Function, Loc, Message, Module, Op, Part, Role, Value};
 use crate::opt::{self, World};
 use crate::refuse;
 use crate::types::{Category, Ty, Types};
@@ -52,7 +53,7 @@ fn check(module: &Module, func: &Function, inst: Value) -> Result<()> {
         Op::Call(callee)
             if func.blocks.len() == 1
                 && module.method(*callee) == Some(func.method)
-                && func.role.is_none()
+                && func.role == Role::Method
                 && types.is_library(func.method.owner) =>
         {
             return Err(crate::lift::no_body(types, func.method));
@@ -80,7 +81,7 @@ fn check(module: &Module, func: &Function, inst: Value) -> Result<()> {
                     types.display(ty)
                 );
             }
-            if module.options.host == Host::Upstream {
+            if !module.options.host.formats_text {
                 message.native_format(types, false)?;
             }
         }
@@ -113,7 +114,7 @@ fn check_value(module: &Module, func: &Function, value: Value) -> Result<()> {
             )
         }
         Op::Static(field)
-            if module.options.host == Host::Upstream && types.attribute(field.def, "HybridConstant").is_none() =>
+            if !module.options.host.sends_statics && types.attribute(field.def, "HybridConstant").is_none() =>
         {
             refuse!(
                 UpstreamLimit,
@@ -140,7 +141,7 @@ fn own_problems(module: &Module, func: &Function) -> impl Iterator<Item = (Probl
 }
 
 fn is_users(module: &Module, func: &Function) -> bool {
-    !module.types.is_library(func.method.owner) && func.role != Some(dispatch::ROLE)
+    !module.types.is_library(func.method.owner) && func.role != Role::Dispatcher
 }
 
 /// Visits functions nearest first, and remembers the call that first led to each.
@@ -177,7 +178,7 @@ impl Program<'_> {
         let mut search = Search::new(&[root]);
         while let Some(id) = search.queue.pop_front() {
             let mut func = self.body(id)?;
-            if if in_library_only { is_users(self.module, &func) } else { func.role == Some(dispatch::ROLE) } {
+            if if in_library_only { is_users(self.module, &func) } else { func.role == Role::Dispatcher } {
                 continue;
             }
             func = self.finished(id);

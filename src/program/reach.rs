@@ -9,23 +9,6 @@ use indexmap::{IndexMap, IndexSet};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::rc::Rc;
 
-/// The functions that some roots lead to, each after the ones that it calls, recursion aside.
-pub fn reachable(module: &Module, roots: &[FuncId]) -> Vec<FuncId> {
-    let (mut order, mut seen) = (Vec::new(), FxHashSet::default());
-    let mut stack: Vec<_> = roots.iter().rev().map(|&root| (root, false)).collect();
-    while let Some((id, is_finished)) = stack.pop() {
-        if is_finished {
-            order.push(id);
-        } else if seen.insert(id) {
-            stack.push((id, true));
-            let (func, start) = (module.function(id), stack.len());
-            stack.extend(func.insts().flat_map(|inst| func[inst].op.callees()).map(|&callee| (callee, false)));
-            stack[start..].reverse();
-        }
-    }
-    order
-}
-
 /// What a dispatcher chooses by: the class of an object, or the method of a delegate.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Tag {

@@ -4,9 +4,10 @@
 //! each launch, so they are right too, only slower.
 
 use super::{Program, initializers};
+use crate::analysis::Users;
 use crate::interp::{self, Memory};
-use crate::ir::{Global, GlobalId, Host, Op, eval};
-use crate::opt::{self, Users};
+use crate::ir::{Global, GlobalId, Op, eval};
+use crate::opt;
 use crate::types::{Category, FieldRef, Flavor, Storage, Ty, TyKind, authors_name};
 use std::collections::BTreeMap;
 use std::rc::Rc;
@@ -22,10 +23,10 @@ impl Program<'_> {
         let is_marked = types.attribute(field.def, "HybridConstant").is_some();
         let is_readonly = types.assembly(field.def).field(field.def.row()).is_readonly();
         // Upstream's runtime cannot send the field, so any proof will do. With the application at hand, we see every use.
-        let is_upstream = self.module.options.host == Host::Upstream;
-        let is_promised = || is_marked || is_upstream && types.loader.runtime_config().is_some();
+        let cannot_be_sent = !self.module.options.host.sends_statics;
+        let is_promised = || is_marked || cannot_be_sent && types.loader.runtime_config().is_some();
         let needs_proof = !types.is_library(field.owner) && (types.as_array(declared).is_some() || !is_readonly);
-        let may_be_constant = is_readonly || is_marked || is_upstream && needs_proof;
+        let may_be_constant = is_readonly || is_marked || cannot_be_sent && needs_proof;
         if !may_be_constant || self.is_symbol(field) || needs_proof && !self.is_never_changed(field, is_promised()) {
             return None;
         }
@@ -34,7 +35,7 @@ impl Program<'_> {
 
     /// Whether the host may set the field's copy in the satellite, with upstream's `CopyToSymbol`.
     pub fn is_symbol(&self, field: FieldRef) -> bool {
-        self.module.options.host == Host::Upstream
+        !self.module.options.host.sends_statics
             && self.module.types.attribute(field.def, "HybridConstant").is_some()
             && self.field_uses().copies_to_symbols
     }
@@ -87,7 +88,7 @@ impl Program<'_> {
     /// Upstream's runtime cannot send a field whose neighbours need the host, so we run its initialiser without theirs.
     fn initialize_alone(&self, field: FieldRef) -> Option<interp::Outcome> {
         let (module, types) = (self.module, self.module.types);
-        let is_wanted = module.options.host == Host::Upstream && !types.is_library(field.owner);
+        let is_wanted = !module.options.host.sends_statics && !types.is_library(field.owner);
         let found = is_wanted.then(|| initializers::find(types, field))??;
         let code = crate::lift::lift_part(module, self.intrinsics, found.constructor, Some(found.range));
         interp::initialize_field(module, self, field, &code, &found.later)

@@ -1,8 +1,8 @@
 //! What kernels ask of the host, as the author wrote them. Lowering adds uses of its own, so this runs before it.
 
-use crate::ir::{FuncId, Function, Loc, Module, Op, Value};
-use crate::opt::Users;
-use crate::program::{EntryPoint, reachable};
+use crate::analysis::{Users, reachable};
+use crate::ir::{Cause, FuncId, Function, Loc, Module, Op, Value};
+use crate::program::EntryPoint;
 use crate::types::{Field, FieldRef, Ty};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -61,7 +61,7 @@ impl Survey {
 fn only_checks(func: &Function, users: &Users, value: Value) -> bool {
     users.of(value).all(|user| {
         user.is_some_and(|(inst, _)| match &func[inst].op {
-            Op::Fault(fault) => fault.message.format().is_some_and(|text| text.starts_with("Index {0} was outside")),
+            Op::Fault(fault) => fault.cause == Cause::Index,
             Op::Convert | Op::Compare(_) => only_checks(func, users, inst),
             _ => false,
         })

@@ -1,6 +1,8 @@
 //! Follows pointers forwards, to learn what a function does with the memory behind them.
 
-use crate::ir::{Effects, FuncId, Function, Module, Native, Op, Summary, Usage, Value, has_cycle};
+use crate::ir::{
+    Block, Builtin, Effects, FuncId, Function, Graph, Module, Native, Op, Summary, Usage, Value, has_cycle,
+};
 use crate::types::Field;
 use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
@@ -43,6 +45,13 @@ const ANYTHING: Usage = Usage {
     captures_deep: true,
     links: true,
 };
+
+impl Trace {
+    /// Whether the memory from one run of the instruction in `home` can still be in use at the next.
+    pub fn is_carried(&self, graph: &Graph, homes: &[Option<Block>], home: Block) -> bool {
+        self.params.iter().filter_map(|param| homes[param.index()]).any(|block| graph.dominates(block, home))
+    }
+}
 
 impl Usage {
     pub fn may_read(self) -> bool {
@@ -190,8 +199,8 @@ impl<'a> Users<'a> {
 
     fn usage_by_native(&self, native: &Native, operand: Value, position: usize) -> Usage {
         let types = self.module.types;
-        let (reads, writes) = match &*native.name {
-            "hyb::move_bytes" | "hyb::fill_bytes" => (position == 1, position == 0),
+        let (reads, writes) = match native.builtin {
+            Some(Builtin::MoveBytes | Builtin::FillBytes) => (position == 1, position == 0),
             _ => (native.effects.any(Effects::READS), native.effects.any(Effects::WRITES)),
         };
         let moves_pointers =

@@ -1,0 +1,112 @@
+//! The native functions whose meaning passes rely on. A call is classified once, when it is made, and no pass reads a name.
+
+use crate::types::Ty;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Builtin {
+    /// Changes the number that its first operand points to.
+    Atomic(AtomicOp),
+    Min,
+    Max,
+    Math(MathFn),
+    /// `memmove` and `memset`.
+    MoveBytes,
+    FillBytes,
+    /// Waits for the whole block or grid.
+    Barrier(BarrierResult),
+    /// The number of a thread in its warp, block or grid.
+    ThreadRank,
+    /// A pointer into the block's shared memory.
+    SharedAddress,
+    /// Finds room in shared memory while the kernel runs.
+    SharedAllocate,
+    /// Where the threads of a forking kernel wait for its loops.
+    Serve,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum AtomicOp {
+    Add,
+    Increment,
+    Decrement,
+    Other,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum BarrierResult {
+    /// Nothing, or the same in every thread.
+    Uniform,
+    PerThread,
+}
+
+macro_rules! math_functions {
+    ($($variant:ident $name:literal,)*) => {
+        /// A function of C's library, for `float` or `double`.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        pub enum MathFn { $($variant,)* }
+
+        impl MathFn {
+            fn named(name: &str) -> Option<MathFn> {
+                match name {
+                    $($name | concat!($name, "f") => Some(MathFn::$variant),)*
+                    _ => None,
+                }
+            }
+
+            pub fn name(self, ty: Ty) -> &'static str {
+                match self { $(MathFn::$variant => if ty == Ty::F32 { concat!($name, "f") } else { $name },)* }
+            }
+        }
+    };
+}
+
+math_functions! {
+    Abs "fabs", Floor "floor", Ceiling "ceil", Truncate "trunc", Round "rint", CopySign "copysign",
+    Sqrt "sqrt", Fma "fma",
+    Sin "sin", Cos "cos", Tan "tan", Asin "asin", Acos "acos", Atan "atan", Atan2 "atan2",
+    Exp "exp", Log "log", Log2 "log2", Log10 "log10", Pow "pow",
+}
+
+impl Builtin {
+    /// What a C++ name means, if its operands are those that the support code or CUDA declares it with.
+    pub fn named(name: &str) -> Option<Builtin> {
+        let is_any = |prefixes: &[&str]| prefixes.iter().any(|prefix| name.starts_with(prefix));
+        Some(match name {
+            "hyb::interlocked_add" | "hyb::atomic_add" | "atomicAdd" => Builtin::Atomic(AtomicOp::Add),
+            "hyb::interlocked_increment" => Builtin::Atomic(AtomicOp::Increment),
+            "hyb::interlocked_decrement" => Builtin::Atomic(AtomicOp::Decrement),
+            _ if is_any(&["hyb::interlocked_", "hyb::atomic_", "atomic"]) => Builtin::Atomic(AtomicOp::Other),
+            "hyb::min" => Builtin::Min,
+            "hyb::max" => Builtin::Max,
+            "hyb::move_bytes" => Builtin::MoveBytes,
+            "hyb::fill_bytes" => Builtin::FillBytes,
+            _ if is_any(&["__syncthreads", "hyb::grid_sync", "hyb::block_reduce"]) => {
+                Builtin::Barrier(BarrierResult::Uniform)
+            }
+            _ if is_any(&["hyb::block_inclusive", "hyb::block_exclusive"]) => {
+                Builtin::Barrier(BarrierResult::PerThread)
+            }
+            "hyb::block_rank" | "hyb::grid_rank" | "hyb::lane_id" => Builtin::ThreadRank,
+            "hyb::shared" => Builtin::SharedAddress,
+            "hyb::shared_allocate" => Builtin::SharedAllocate,
+            "hyb::serve" => Builtin::Serve,
+            _ => Builtin::Math(MathFn::named(name)?),
+        })
+    }
+
+    /// Whether a binding with this signature has the meaning. C++ overloads names: there is an `atomicAdd` for `float2`.
+    pub fn fits(self, pointee: Option<Ty>, operands: &[Ty], result: Ty) -> bool {
+        let are_like_result = |operands: &[Ty]| operands.iter().all(|&operand| operand == result);
+        match self {
+            Builtin::Atomic(AtomicOp::Other) => true,
+            Builtin::Atomic(op) => {
+                let count = if op == AtomicOp::Add { 2 } else { 1 };
+                let is_number = result.is_integer() || result.is_float();
+                is_number && pointee == Some(result) && operands.len() == count && are_like_result(&operands[1..])
+            }
+            Builtin::Min | Builtin::Max => operands.len() == 2 && are_like_result(operands),
+            Builtin::Math(_) => result.is_float() && are_like_result(operands),
+            _ => true,
+        }
+    }
+}
