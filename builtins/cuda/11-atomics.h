@@ -9,10 +9,18 @@ using word_of = std::conditional_t<sizeof(T) == 8, unsigned long long,
 namespace hyb {
 // The hardware has no atomics on a thread's own stack, and needs none: there, changed(old) is simply stored.
 // nvcc folds the tests where it knows the space, and the round trips keep it from warning about the dead branches.
+// Their first halves are PTX, because nvcc takes __cvta_generic_to_shared(at) as proof that `at` is shared on every path.
 template <class W, class Atomic, class Change>
 static __forceinline__ __device__ W atomically(W* at, Atomic atomic, Change changed) {
-    if (__isGlobal(at)) return atomic((W*)__cvta_global_to_generic(__cvta_generic_to_global(at)));
-    if (__isShared(at)) return atomic((W*)__cvta_shared_to_generic(__cvta_generic_to_shared(at)));
+    size_t address;
+    if (__isGlobal(at)) {
+        asm("cvta.to.global.u64 %0, %1;" : "=l"(address) : "l"(at));
+        return atomic((W*)__cvta_global_to_generic(address));
+    }
+    if (__isShared(at)) {
+        asm("cvta.to.shared.u64 %0, %1;" : "=l"(address) : "l"(at));
+        return atomic((W*)__cvta_shared_to_generic(address));
+    }
     W old = *at;
     *at = changed(old);
     return old;

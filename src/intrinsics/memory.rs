@@ -32,7 +32,11 @@ pub fn expand(call: &mut Call, class: &str) -> Expansion {
         ("Threading.Volatile", "Read", &[address]) if types.is_scalar(result) => {
             b.ins(Op::Load(Access::Volatile), &[address], result)
         }
-        ("Threading.Interlocked", "Read", &[address]) => b.ins(Op::Load(Access::Volatile), &[address], result),
+        // A full fence: the volatile load holds back what follows it, but not the stores that came before.
+        ("Threading.Interlocked", "Read", &[address]) => {
+            b.native("__threadfence", Effects::MEMORY, &[], Ty::VOID);
+            b.ins(Op::Load(Access::Volatile), &[address], result)
+        }
         ("Threading.Volatile", "Write", &[address, value]) if types.is_scalar(b.ty(value)) => {
             b.ins(Op::Store(Access::Volatile), &[address, value], Ty::VOID)
         }
