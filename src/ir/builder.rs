@@ -243,7 +243,8 @@ impl<'a> Builder<'a> {
         self.exit(ExitKind::Return, Some(value).filter(|&value| self.ty(value) != Ty::VOID), &[]);
     }
 
-    /// `condition ? then() : otherwise()`.
+    /// `condition ? then() : otherwise()`. An arm that refuses becomes an `Unsupported` instruction, since folding may
+    /// yet remove it. Even if both refuse, the builder is left where they join, so a caller can go on from there.
     pub fn conditional(
         &mut self,
         condition: Value,
@@ -258,17 +259,21 @@ impl<'a> Builder<'a> {
         let [then_block, otherwise_block, join] = [(); 3].map(|()| self.func.add_block());
         self.exit(ExitKind::Branch, Some(condition), &[then_block, otherwise_block]);
         self.block = then_block;
-        let first = then(self)?;
-        let count = usize::from(self.ty(first) != Ty::VOID);
-        self.jump(join, &[first][..count]);
+        let first = (then(self), self.block);
         self.block = otherwise_block;
-        let second = otherwise(self)?;
-        self.jump(join, &[second][..count]);
+        let second = (otherwise(self), self.block);
+        let ty = first.0.clone().or(second.0.clone()).map(|value| self.ty(value));
+        for (outcome, end) in [first, second] {
+            self.block = end;
+            let value = outcome.unwrap_or_else(|problem| self.unsupported(problem, ty.clone().unwrap_or(Ty::VOID)));
+            self.jump(join, Some(value).filter(|&value| self.ty(value) != Ty::VOID).as_slice());
+        }
         self.block = join;
-        Ok(if count == 0 { first } else { self.func.add_param(join, self.ty(first), None) })
+        ty.map(|ty| if ty == Ty::VOID { self.nothing() } else { self.func.add_param(join, ty, None) })
     }
 
-    /// `for (i = from; i < to; i += step) body(i)`, where `to + step` must not overflow.
+    /// `for (i = from; i < to; i += step) body(i)`, where `to + step` must not overflow. The loop is completed even
+    /// if the body refuses.
     pub fn counted_loop(
         &mut self,
         from: Value,
@@ -284,10 +289,10 @@ impl<'a> Builder<'a> {
         let more = self.compare(Compare::Lt, counter, to);
         self.exit(ExitKind::Branch, Some(more), &[inside, after]);
         self.block = inside;
-        body(self, counter)?;
+        let outcome = body(self, counter);
         let next = self.binary(if self.ty(from).is_signed() { Binary::AddExact } else { Binary::Add }, counter, step);
         self.jump(header, &[next]);
         self.block = after;
-        Ok(())
+        outcome
     }
 }

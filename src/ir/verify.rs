@@ -1,9 +1,10 @@
 //! Checks that a function is well formed, which means:
 //! - each operand floats, or is defined earlier in its block or in one that dominates it;
 //! - each edge passes one value of the right type for each parameter, and none leads to the entry;
+//! - a block with no way out holds something that ends the thread, so that none was left half built;
 //! - operands have the types that their operation needs.
 
-use super::{Binary, Block, ExitKind, Function, Graph, Module, Op, Value};
+use super::{Binary, Block, Effects, ExitKind, Function, Graph, Module, Op, Value};
 use crate::types::{Field, Ty};
 
 /// Panics, naming the pass that came before, if the function is not well formed. Does nothing in release builds.
@@ -47,6 +48,10 @@ fn check(module: &Module, func: &Function) -> Result<(), String> {
             exit.edges.iter().all(|edge| edge.to != Block::ENTRY && types(&edge.args) == types(&func[edge.to].params));
         if !is_shaped || !edges_fit || !exit.operands().all(|value| is_available(&defined, value)) {
             return Err(format!("the exit of b{} is malformed", block.0));
+        }
+        let may_end_thread = |&inst: &Value| func[inst].op.own_effects().any(Effects::FAULTS);
+        if exit.kind == ExitKind::Unreachable && !func[block].insts.iter().any(may_end_thread) {
+            return Err(format!("control runs off the end of b{}", block.0));
         }
     }
     Ok(())
