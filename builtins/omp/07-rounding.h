@@ -10,6 +10,19 @@ template <class F> static inline F unfused(F x) {
 }
 }
 
+//: hyb::to_float [pure]
+namespace hyb {
+// Once g++ 12 has vectorised (double)(float)x, it takes the two casts to cancel. Adding zero keeps them apart and still
+// vectorises, and copysignf restores the one value that the addition changes, -0.
+static inline float to_float(double x) {
+#if defined(__GNUC__) && !defined(__clang__)
+    return __builtin_copysignf((float)x + 0.0f, (float)x);
+#else
+    return (float)x;
+#endif
+}
+}
+
 //: __fadd_rn __fsub_rn __fmul_rn __fdiv_rn [pure]
 static inline float __fadd_rn(float a, float b) { return hyb::unfused(a) + hyb::unfused(b); }
 static inline float __fsub_rn(float a, float b) { return hyb::unfused(a) - hyb::unfused(b); }

@@ -382,6 +382,9 @@ impl<'a> Translator<'a> {
             () if is_whole(from) && is_whole(to) => {
                 return if to.bits() <= from.bits() { self.loose(value) } else { (self.value(value), from) };
             }
+            () if types.flavor == Flavor::Omp && (from, to) == (Ty::F64, Ty::F32) => {
+                Expr::call("hyb::to_float", vec![self.value(value)])
+            }
             () if from.is_float() && to.is_integer() => {
                 Expr::call(&format!("hyb::saturate<{}>", self.unit.type_name(to)), vec![self.value(value)])
             }
