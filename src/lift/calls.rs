@@ -55,7 +55,9 @@ impl Lifter<'_, '_> {
         match instruction.il {
             Il::MethodAddress(_) => return Ok(self.b.ins(Op::MethodId(method, false), &[], Ty::I64)),
             Il::VirtualMethodAddress(_) => {
-                let object = self.pop().map(|object| coerce(self.b, object, method.owner))?;
+                // A struct's method is bound to a box.
+                let class = if self.types.is_reference(method.owner) { method.owner } else { self.types.object };
+                let object = self.pop().map(|object| coerce(self.b, object, class))?;
                 self.b.check_null(object)?;
                 let known = self.devirtualize(object, method)?;
                 return Ok(self.b.ins(Op::MethodId(known.unwrap_or(method), known.is_none()), &[], Ty::I64));
