@@ -22,6 +22,7 @@ struct kernel_info {
     unsigned traits;
     int max_threads;
     long long iterations;
+    int stack_margin = 0;  // what a recursive kernel may use after its last check of the stack
 };
 }
 

@@ -51,7 +51,8 @@ static int run(launch* l, kernel_info info, Need need, Arguments... arguments) {
     opt_in();
 #ifdef HYB_RECURSION
     if (info.traits & recurses)
-        if (int status = reserve_stack(l, limits.sms * limits.threads_per_sm, limits.kernel.localSizeBytes))
+        if (int status = reserve_stack(l, limits.sms * limits.threads_per_sm,
+                                       limits.kernel.localSizeBytes + info.stack_margin))
             return status;
 #endif
 

@@ -3,6 +3,7 @@
 mod collectives;
 mod host;
 mod manifest;
+mod stack;
 pub mod upstream;
 
 use crate::cxx::{Unit, comment};
@@ -25,6 +26,7 @@ pub struct Wrapper {
     geometry: &'static str,
     traits: Vec<&'static str>,
     max_threads: u32,
+    stack_margin: u64,
     shared_bytes: Option<HostFunction>,
     iterations: Option<HostFunction>,
     guard: Option<HostFunction>,
@@ -124,6 +126,7 @@ fn wrapper(module: &Module, unit: &mut Unit, kernel: &Kernel) -> Wrapper {
         },
         traits: traits.into_iter().filter_map(|(name, is_so)| is_so.then_some(name)).collect(),
         max_threads: kernel.entry.launch_bounds.0,
+        stack_margin: stack::margin(module, kernel.entry.kernel),
         shared_bytes,
         iterations,
         guard,

@@ -59,6 +59,11 @@ fn expand_member(call: &mut Call, array: Value) -> Expansion {
     }
     let (zero, count) = (b.int(0), b.element_count(array));
     let value = match (call.name, &call.args[1..]) {
+        ("get_Length", []) if rank > 1 => {
+            let is_huge = b.compare_with(Compare::Gt, count, i32::MAX as u64);
+            let text = "The array has {} elements, which is too many for Length; use LongLength.";
+            b.fault_if(is_huge, "OverflowException", text, &[count]).map(|()| count)?
+        }
         ("get_Length" | "get_LongLength" | "get_NativeLength", []) => count,
         ("get_Rank", []) => b.int(rank as i32),
         ("GetLength" | "GetLongLength", &[dimension]) => length(b, array, rank, dimension)?,
