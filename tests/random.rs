@@ -2,10 +2,12 @@
 //!
 //! | Variable | Meaning |
 //! | --- | --- |
+//! | `HYBRIDIZER_RANDOM_SUBJECT` | `language` or `nests` (default both) |
 //! | `HYBRIDIZER_RANDOM_SEED` | the first kernel's seed (default 1); each next kernel has the next seed |
-//! | `HYBRIDIZER_RANDOM_COUNT` | how many kernels (default 50) |
-//! | `HYBRIDIZER_RANDOM_SIZE` | how large they are, from 1 to 3 (default 3) |
-//! | `HYBRIDIZER_RANDOM_PREBUILD` | a folder in which to leave the programs and a `run` script, for another machine |
+//! | `HYBRIDIZER_RANDOM_COUNT` | how many kernels of each subject (default 50) |
+//! | `HYBRIDIZER_RANDOM_SIZE` | how large those of `language` are, from 1 to 3 (default 3) |
+//! | `HYBRIDIZER_RANDOM_FLAGS` | more flags for the compiler, such as `--checked` |
+//! | `HYBRIDIZER_RANDOM_PREBUILD` | a folder in which to leave the first subject's programs and a `run` script, for another machine |
 
 mod common;
 #[path = "random/mod.rs"]
@@ -17,7 +19,7 @@ use std::{env, fs, thread};
 
 use anyhow::{Context, Result, ensure};
 use common::*;
-use generator::Kernel;
+use generator::{Kernel, Subject};
 use hybridizer::toolchain::{Framework, Sdk};
 
 const KERNELS_PER_PROGRAM: usize = 50;
@@ -27,11 +29,18 @@ fn random_kernels_match_the_clr() -> Result<()> {
     let (first, count) = (number("HYBRIDIZER_RANDOM_SEED", 1)?, number("HYBRIDIZER_RANDOM_COUNT", 50)?);
     ensure!(count > 0, "HYBRIDIZER_RANDOM_COUNT is 0");
     let size = number("HYBRIDIZER_RANDOM_SIZE", 3)?.clamp(1, 3) as usize;
-    let kernels: Vec<_> = (first..first + count).map(|seed| generator::generate(seed, size)).collect();
+    let wanted = env::var("HYBRIDIZER_RANDOM_SUBJECT").ok();
+    let subjects: Vec<Vec<_>> = Subject::ALL
+        .into_iter()
+        .filter(|subject| wanted.as_ref().is_none_or(|wanted| wanted == subject.name()))
+        .map(|subject| (first..first + count).map(|seed| subject.generate(seed, size)).collect())
+        .collect();
+    ensure!(!subjects.is_empty(), "HYBRIDIZER_RANDOM_SUBJECT is neither 'language' nor 'nests'");
     if let Some(folder) = env::var_os("HYBRIDIZER_RANDOM_PREBUILD") {
-        return prebuild(&kernels, Path::new(&folder));
+        return prebuild(&subjects[0], Path::new(&folder));
     }
-    let jobs = kernels.chunks(KERNELS_PER_PROGRAM).flat_map(|batch| [(batch, Build::Debug), (batch, Build::Release)]);
+    let batches = subjects.iter().flat_map(|kernels| kernels.chunks(KERNELS_PER_PROGRAM));
+    let jobs = batches.flat_map(|batch| [(batch, Build::Debug), (batch, Build::Release)]);
     let failures = in_parallel(jobs, |(batch, build)| test(batch, build).err().map(|error| blame(batch, build, error)));
     ensure!(failures.is_empty(), "{}", failures.join("\n\n"));
     Ok(())
@@ -59,6 +68,7 @@ fn in_parallel<J>(jobs: impl Iterator<Item = J> + Send, run: impl Fn(J) -> Optio
 
 fn support() -> Result<Vec<PathBuf>> {
     let mut files = entries(&repository().join("fixtures/support"))?;
+    files.extend(entries(&repository().join("tests/random"))?);
     files.retain(|file| has_extension(file, &["cs"]));
     Ok(files)
 }
@@ -66,7 +76,7 @@ fn support() -> Result<Vec<PathBuf>> {
 fn compile(batch: &[Kernel], build: Build, folder: &Path) -> Result<Assembly> {
     // Random code is full of unused variables and constant conditions.
     let compilation = Compilation::new(folder, "Case").build(build).flag("-warn:0").files(support()?);
-    compilation.text("Program.cs", generator::PROGRAM)?.text("Kernels.cs", &generator::batch_source(batch))?.compile()
+    compilation.text("Kernels.cs", &generator::batch_source(batch))?.compile()
 }
 
 /// The reference is the JIT without its optimiser, which gives 0 for `Math.Min(-0.0, x)` where `x` is 0.
@@ -75,12 +85,14 @@ fn run(assembly: &Assembly, flavor: Flavor, satellite: &Path) -> Result<()> {
 }
 
 fn test(batch: &[Kernel], build: Build) -> Result<()> {
+    let flags = env::var("HYBRIDIZER_RANDOM_FLAGS").unwrap_or_default();
+    let flags: Vec<_> = flags.split_whitespace().collect();
     in_scratch(|folder| {
         let assembly = compile(batch, build, folder)?;
-        let satellite = build_omp(&assembly.transcode(Flavor::Omp, &[])?, Cxx::Sanitized, &[])?;
+        let satellite = build_omp(&assembly.transcode(Flavor::Omp, &flags)?, Cxx::Sanitized, &[])?;
         run(&assembly, Flavor::Omp, &satellite)?;
         if has_gpu() {
-            run(&assembly, Flavor::Cuda, &build_cuda(&assembly.transcode(Flavor::Cuda, &[])?, &[])?)?;
+            run(&assembly, Flavor::Cuda, &build_cuda(&assembly.transcode(Flavor::Cuda, &flags)?, &[])?)?;
         }
         Ok(())
     })
@@ -108,7 +120,12 @@ fn blame(mut batch: &[Kernel], build: Build, mut error: anyhow::Error) -> String
     let source = if let [kernel] = batch { kernel.source.as_str() } else { "" };
     let others =
         if seeds.len() > 1 { format!("These seeds of its program differ: {seeds:?}\n") } else { String::new() };
-    let repeat = format!("HYBRIDIZER_RANDOM_SEED={} HYBRIDIZER_RANDOM_COUNT={}", batch[0].seed, batch.len());
+    let repeat = format!(
+        "HYBRIDIZER_RANDOM_SUBJECT={} HYBRIDIZER_RANDOM_SEED={} HYBRIDIZER_RANDOM_COUNT={}",
+        batch[0].subject.name(),
+        batch[0].seed,
+        batch.len()
+    );
     format!("{repeat} fails in {build:?}: {error:#}\n{others}{source}")
 }
 
@@ -118,7 +135,7 @@ fn prebuild(kernels: &[Kernel], folder: &Path) -> Result<()> {
     let (csc, framework) = (Sdk::find(&root, 10)?.csc(), Framework::find(&root, 10)?);
     let mut roslyn = entries(csc.parent().context("csc is in no folder")?)?;
     roslyn.retain(|file| file.is_file());
-    let shared = [support()?, vec![runtime(), repository().join("tests/random/program.cs")]].concat();
+    let shared = [support()?, vec![runtime()]].concat();
     for (name, files) in [("csc", roslyn), ("references", framework.references()), ("shared", shared)] {
         fs::create_dir_all(folder.join(name))?;
         for file in files {

@@ -3,9 +3,11 @@
 //! Every kernel ends, cannot fault, and computes only what .NET defines: loops are counted, calls form no cycle,
 //! indices are masked, divisors are guarded, and the bits of a NaN are never looked at.
 
+use super::Subject;
 use super::types::{Aggregate, INT, Kind, LONG, PRIMITIVES, Rng, Type};
 
 pub struct Kernel {
+    pub subject: Subject,
     pub seed: u64,
     /// Of the entry point. No kernel's name is a part of another's.
     pub name: String,
@@ -85,7 +87,7 @@ pub fn generate(seed: u64, size: usize) -> Kernel {
         generator.cases(&name);
         String::new()
     };
-    Kernel { seed, name, source: generator.text, checks }
+    Kernel { subject: Subject::Language, seed, name, source: generator.text, checks }
 }
 
 impl Generator {

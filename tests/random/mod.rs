@@ -2,17 +2,43 @@
 
 mod expression;
 mod kernel;
+mod nest;
 mod statement;
 mod types;
 
-pub use kernel::{Kernel, generate};
+pub use kernel::Kernel;
 
-/// The part of a program that is the same in every batch.
-pub const PROGRAM: &str = include_str!("program.cs");
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Subject {
+    /// Types, expressions, control flow and calls.
+    Language,
+    /// Plain loops inside `Parallel.For`.
+    Nests,
+}
 
-/// The other part.
+impl Subject {
+    pub const ALL: [Subject; 2] = [Subject::Language, Subject::Nests];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Subject::Language => "language",
+            Subject::Nests => "nests",
+        }
+    }
+
+    /// `size`, from 1 to 3, does not change a nest.
+    pub fn generate(self, seed: u64, size: usize) -> Kernel {
+        match self {
+            Subject::Language => kernel::generate(seed, size),
+            Subject::Nests => nest::generate(seed),
+        }
+    }
+}
+
+/// The part of a program that differs between batches. The `.cs` files in this folder are the rest.
 pub fn batch_source(kernels: &[Kernel]) -> String {
-    let usings = ["System", "System.Runtime.CompilerServices", "System.Threading.Tasks", "Fixtures"];
+    let usings =
+        ["System", "System.Runtime.CompilerServices", "System.Threading", "System.Threading.Tasks", "Fixtures"];
     let mut text: String = usings.iter().map(|name| format!("using {name};\n")).collect();
     text += "using Hybridizer.Runtime.CUDAImports;\n\npublic partial class Kernels {\n";
     text.extend(kernels.iter().map(|kernel| format!("{}\n", kernel.source)));

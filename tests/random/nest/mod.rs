@@ -1,0 +1,213 @@
+//! Random loop nests: `Parallel.For` around plain loops, as a safety net for the passes that reschedule those.
+//!
+//! A nest has no race, so .NET's answer is the only right one: an iteration of a parallel loop writes only the elements
+//! that it [owns](operand::Operand::owners). Its inner loops are another matter. In half of the nests one of them is
+//! independent as written. In the others they carry dependences, and in all the host may add some by overlapping arrays.
+
+mod loops;
+mod operand;
+mod statement;
+
+use super::types::Rng;
+use super::{Kernel, Subject};
+use operand::{Dimension, Element, Operand, SIZES, STRUCTS, choose_form};
+
+/// The index of each level.
+const INDICES: [&str; 5] = ["i", "j", "k", "l", "q"];
+
+#[derive(Clone, Copy)]
+struct Level {
+    /// An index into `SIZES`. The level's loops run over some of the numbers below that size.
+    size: usize,
+    is_parallel: bool,
+}
+
+/// How far a loop's index stays from each end of its size, and so what a subscript may subtract and add.
+#[derive(Clone, Copy, Default)]
+struct Slack {
+    below: i32,
+    above: i32,
+}
+
+/// A shorter way to spell some of an operand's elements, such as a row in a variable or a running offset.
+#[derive(Clone)]
+struct Shortcut {
+    operand: usize,
+    /// All of an element's subscripts, or all but the last for a row.
+    subscripts: Vec<String>,
+    text: String,
+}
+
+#[derive(Clone)]
+struct Local {
+    name: String,
+    /// How many loops are around its declaration.
+    depth: usize,
+}
+
+#[derive(Clone, Default)]
+struct Scope {
+    /// One for each open loop. Those are always the outermost levels.
+    loops: Vec<Slack>,
+    locals: Vec<Local>,
+    shortcuts: Vec<Shortcut>,
+    /// Whether the innermost loop is a statement of the current function, which `break` can leave.
+    can_break: bool,
+}
+
+struct Nest {
+    rng: Rng,
+    levels: Vec<Level>,
+    /// The plain loop whose iterations must not depend on each other, if there is one.
+    independent: Option<usize>,
+    /// The type that the arithmetic is in.
+    number: &'static str,
+    operands: Vec<Operand>,
+    scope: Scope,
+    /// The sizes that must not be 0 for the statement being written.
+    needed_sizes: Vec<usize>,
+    throws: bool,
+    names: usize,
+    text: String,
+    indent: usize,
+}
+
+pub fn generate(seed: u64) -> Kernel {
+    let mut rng = Rng(!seed);
+    let levels = choose_levels(&mut rng);
+    let inner: Vec<_> = (1..levels.len()).filter(|&level| !levels[level].is_parallel).collect();
+    let independent = rng.one_in(2).then(|| if rng.one_in(3) { rng.pick(&inner) } else { inner[0] });
+    let mut nest = Nest {
+        number: rng.pick(&["float", "float", "float", "int", "int", "double"]),
+        throws: rng.one_in(6),
+        rng,
+        levels,
+        independent,
+        operands: Vec::new(),
+        scope: Scope::default(),
+        needed_sizes: Vec::new(),
+        names: 0,
+        text: String::new(),
+        indent: 1,
+    };
+    nest.choose_operands();
+
+    let name = format!("Nest{seed}_");
+    let mut parameters = Vec::from(["n", "m", "p", "step", "stop"].map(|name| format!("int {name}")));
+    parameters.extend(nest.operands.iter().flat_map(Operand::parameters));
+    if let Some(level) = nest.independent {
+        nest.line(format!("// The loops over {} are independent, unless arrays overlap.", INDICES[level]));
+    }
+    nest.line("[EntryPoint]");
+    nest.braces(format!("public static void {name}({})", parameters.join(", ")), "", Nest::block);
+
+    let sizes: Vec<_> = nest.levels.iter().map(|level| level.size).collect();
+    let operands: Vec<_> = nest.operands.iter().map(Operand::description).collect();
+    let arguments: Vec<_> = (0..parameters.len()).map(|position| format!("a[{position}]")).collect();
+    let checks = format!(
+        "        Nests.Check(check, \"{name}\", {seed}, {sizes:?}, [{}], (k, a) => k.{name}({}));\n",
+        operands.join(", "),
+        arguments.join(", ")
+    );
+    Kernel { subject: Subject::Nests, seed, name, source: nest.text, checks }
+}
+
+/// One to three parallel loops, and one to three plain ones inside. Now and then a plain one comes between or before.
+fn choose_levels(rng: &mut Rng) -> Vec<Level> {
+    // Outermost first: P for Parallel.For, and f for a plain loop.
+    const KINDS: [&str; 20] = [
+        "Pf", "Pf", "Pf", "Pf", "Pf", "Pff", "Pff", "Pff", "Pff", "Pff", "Pff", "Pfff", "Pfff", "PPf", "PPf", "PPff",
+        "PPPf", "PfPf", "fPf", "fPff",
+    ];
+    let kinds = rng.pick(&KINDS);
+    let level = |(depth, kind)| {
+        let size = if depth >= SIZES.len() || rng.one_in(5) { rng.below(SIZES.len()) } else { depth };
+        Level { size, is_parallel: kind == 'P' }
+    };
+    kinds.chars().enumerate().map(level).collect()
+}
+
+impl Nest {
+    fn choose_operands(&mut self) {
+        let (parallel, plain): (Vec<_>, Vec<_>) =
+            (0..self.levels.len()).partition(|&level| self.levels[level].is_parallel);
+        let first = self.independent.unwrap_or(self.rng.pick(&plain));
+        if parallel.len() == SIZES.len() {
+            self.independent = None;
+        }
+        let mut levels = [&parallel[..], &[first]].concat();
+        levels.extend(plain.iter().filter(|&&level| level != first && self.rng.one_in(3)));
+        levels.truncate(SIZES.len());
+        self.add_operand(&levels, &parallel, true);
+        // A second output is like the first, or has one element for each iteration of some of the parallel loops.
+        match self.rng.below(4) {
+            0 => self.add_operand(&levels, &parallel, true),
+            1 => self.add_operand(&parallel, &parallel, true),
+            2 => self.add_operand(&parallel[..1], &parallel[..1], true),
+            _ => {}
+        }
+        for _ in 0..1 + self.rng.below(3) {
+            // Only an input that is shaped like an output can be the same array.
+            if self.rng.one_in(3) {
+                let owners = if self.rng.one_in(4) { Vec::new() } else { parallel.clone() };
+                let twin =
+                    Operand { name: self.operand_name(false), owners, is_output: false, ..self.operands[0].clone() };
+                self.operands.push(twin);
+                continue;
+            }
+            let mut levels: Vec<_> = (0..self.levels.len()).collect();
+            let rank = self.rng.pick(&[1, 2, 2, 2, 3]);
+            while levels.len() > rank {
+                levels.remove(self.rng.below(levels.len()));
+            }
+            let is_owned = parallel.iter().all(|level| levels.contains(level)) && self.rng.one_in(2);
+            self.add_operand(&levels, if is_owned { &parallel } else { &[] }, false);
+        }
+    }
+
+    fn add_operand(&mut self, levels: &[usize], owners: &[usize], is_output: bool) {
+        let mut dimensions: Vec<_> =
+            levels.iter().map(|&level| Dimension { level, size: self.levels[level].size }).collect();
+        dimensions.sort_by_key(|dimension| dimension.level);
+        if self.rng.one_in(6) {
+            dimensions.reverse();
+        }
+        let element = match self.rng.below(10) {
+            0 => self.rng.pick(&STRUCTS),
+            1 => Element::Number("byte"),
+            2 => Element::Number(self.rng.pick(&["byte", "int", "float", "double"])),
+            _ => Element::Number(self.number),
+        };
+        let ((layout, spelling), name) = (choose_form(&mut self.rng, levels.len()), self.operand_name(is_output));
+        self.operands.push(Operand { name, element, layout, spelling, dimensions, owners: owners.to_vec(), is_output });
+    }
+
+    fn operand_name(&self, is_output: bool) -> String {
+        let count = self.operands.iter().filter(|operand| operand.is_output == is_output).count();
+        if is_output { ["x", "y"][count] } else { ["a", "b", "c"][count] }.into()
+    }
+
+    fn depth(&self) -> usize {
+        self.scope.loops.len()
+    }
+
+    fn line(&mut self, line: impl AsRef<str>) {
+        self.text += &format!("{}{}\n", "    ".repeat(self.indent), line.as_ref());
+    }
+
+    /// Writes `head { ... }tail` in a scope of its own.
+    fn braces(&mut self, head: impl AsRef<str>, tail: &str, inside: impl FnOnce(&mut Self)) {
+        let outer = self.scope.clone();
+        self.line(format!("{} {{", head.as_ref()).trim_start());
+        self.indent += 1;
+        inside(self);
+        self.indent -= 1;
+        self.line(format!("}}{tail}"));
+        self.scope = outer;
+    }
+
+    fn fresh(&mut self, prefix: &str) -> String {
+        self.names += 1;
+        format!("{prefix}{}", self.names)
+    }
+}
