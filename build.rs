@@ -14,7 +14,7 @@ fn main() {
 
 fn embed(code: &mut String, name: &str, folder: &str, extensions: &[&str]) {
     println!("cargo::rerun-if-changed={folder}");
-    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join(folder);
+    let root = PathBuf::from(env::var_os("CARGO_MANIFEST_DIR").expect("cargo sets CARGO_MANIFEST_DIR")).join(folder);
     let mut files = Vec::new();
     collect(&root, extensions, &mut files);
     files.sort();
