@@ -5,7 +5,7 @@ mod headers;
 
 use crate::abi::Exports;
 use crate::cxx::{Unit, escape};
-use crate::intrinsics::{Support, identifiers};
+use crate::intrinsics::Support;
 use crate::program::FloatMode;
 use crate::types::Flavor;
 pub use files::{remove_output, write_output};
@@ -57,8 +57,8 @@ pub fn render(flavor: Flavor, float_mode: FloatMode, support: &Support, unit: &U
     });
     let includes =
         unit.includes.iter().map(|file| if file.starts_with('<') { file.clone() } else { format!("\"{file}\"") });
-    let used = identifiers(&program).chain(identifiers(&upstream_exports));
-    context.insert("support", &support.assemble(used.chain(unit.includes.iter().map(|_| "DLL_PUBLIC"))));
+    let for_headers = if unit.includes.is_empty() { "" } else { "DLL_PUBLIC" };
+    context.insert("support", &support.assemble(&[&program, &upstream_exports, for_headers]));
     context.insert("upstream_exports", upstream_exports.trim());
     context.insert("program", program.trim());
     context.insert("manifest", &pieces.collect::<Vec<_>>());

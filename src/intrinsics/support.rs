@@ -5,96 +5,167 @@ use crate::ir::Effects;
 use crate::types::Flavor;
 use rustc_hash::FxHashMap;
 
+/// The name of the sections that every output starts with.
+const ALWAYS: &str = "*";
+
 struct Section {
-    code: String,
+    names: Vec<&'static str>,
+    needs: Vec<Need>,
+    side: Side,
     effects: Effects,
+    code: String,
+}
+
+struct Need {
+    name: &'static str,
+    /// It does not bring the other section in, but only comes after it.
+    is_optional: bool,
+}
+
+/// Which code uses a section. An output has them in this order, as far as their needs allow.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Side {
+    Both,
+    Device,
+    Host,
 }
 
 pub struct Support {
     sections: Vec<Section>,
-    /// Names are kept without their `hyb::`.
     by_name: FxHashMap<&'static str, Vec<usize>>,
-    spelled: rustc_hash::FxHashSet<&'static str>,
 }
 
 /// The identifiers in C++ code, outside its line comments.
 pub fn identifiers(code: &str) -> impl Iterator<Item = &str> {
+    paths(code).flat_map(|path| path.split(':')).filter(|word| !word.is_empty())
+}
+
+/// Likewise, but `a::b` stays in one piece.
+fn paths(code: &str) -> impl Iterator<Item = &str> {
     let lines = code.lines().map(|line| line.split_once("// ").map_or(line, |(code, _)| code));
-    lines.flat_map(|line| line.split(|c: char| !c.is_ascii_alphanumeric() && c != '_')).filter(|word| !word.is_empty())
+    lines.flat_map(|line| line.split(|c: char| !c.is_ascii_alphanumeric() && c != '_' && c != ':'))
 }
 
-/// The function or variable that a native name starts with: `hyb::f` for `::hyb::f<int>`.
+/// What a section would call the start of a native name: `hyb::f` for `::hyb::f<int>` and for `hyb::f::g`.
 fn stem(name: &str) -> &str {
-    let name = name.trim_start_matches("::");
-    name.split(|c: char| !c.is_ascii_alphanumeric() && c != '_' && c != ':').next().unwrap_or(name)
+    let path = paths(name.trim_start_matches(':')).next().unwrap_or(name);
+    let inside = path.strip_prefix("hyb::").and_then(|rest| rest.find(':'));
+    inside.map_or(path, |end| &path[.."hyb::".len() + end])
 }
 
-fn parse_traits(traits: &str) -> Effects {
-    let has = |wanted: &[&str]| traits.split([' ', ']']).any(|name| wanted.contains(&name));
-    Effects::READS.when(!has(&["pure"]))
-        | Effects::WRITES.when(!has(&["pure", "reads"]))
-        | Effects::LANE.when(has(&["lane", "sync", "grid"]))
-        | Effects::SYNCS.when(has(&["sync", "grid"]))
-        | Effects::SYNCS_GRID.when(has(&["grid"]))
-        | Effects::CONTEXT.when(has(&["context"]))
+impl Section {
+    /// From the text after `//:`, such as `hyb::max hyb::min [device pure]`.
+    fn open(header: &'static str) -> Section {
+        let parts = header.trim_end().strip_suffix(']').and_then(|header| header.split_once('['));
+        let (names, traits) = parts.unwrap_or_else(|| panic!("the section '{header}' has no [traits]"));
+        let (mut host, mut device, mut effects) = (false, false, Effects::NONE);
+        let mut memory = Effects::READS | Effects::WRITES;
+        for name in traits.split_whitespace() {
+            match name {
+                "host" => host = true,
+                "device" => device = true,
+                "pure" => memory = Effects::NONE,
+                "reads" => memory = Effects::READS,
+                "lane" => effects = effects | Effects::LANE,
+                "sync" => effects = effects | Effects::LANE | Effects::SYNCS,
+                "grid" => effects = effects | Effects::LANE | Effects::SYNCS | Effects::SYNCS_GRID,
+                "context" => effects = effects | Effects::CONTEXT,
+                _ => panic!("the section '{names}' has the unknown trait '{name}'"),
+            }
+        }
+        let side = match (host, device) {
+            (true, true) => Side::Both,
+            (true, false) => Side::Host,
+            (false, true) => Side::Device,
+            (false, false) => panic!("the section '{names}' says neither 'host' nor 'device'"),
+        };
+        let names = names.split_whitespace().collect();
+        Section { names, needs: Vec::new(), side, effects: effects | memory, code: String::new() }
+    }
+}
+
+fn parse_file(text: &'static str) -> Vec<Section> {
+    let mut sections = Vec::<Section>::new();
+    for line in text.lines() {
+        if let Some(names) = line.strip_prefix("//: needs:") {
+            let needs = names
+                .split_whitespace()
+                .map(|name| Need { name: name.trim_end_matches('?'), is_optional: name.ends_with('?') });
+            sections.last_mut().expect("'needs:' follows a section's header").needs.extend(needs);
+        } else if let Some(header) = line.strip_prefix("//:") {
+            sections.push(Section::open(header));
+        } else if let Some(section) = sections.last_mut() {
+            section.code.extend([line, "\n"]);
+        }
+    }
+    sections
 }
 
 impl Support {
     pub fn new(flavor: Flavor) -> Support {
-        let own = flavor.name().to_lowercase();
-        let files = SUPPORT_FILES.iter().filter_map(|(path, text)| Some((path.split_once('/')?, *text)));
-        let mut files: Vec<_> = files.filter(|((folder, _), _)| *folder == "common" || *folder == own).collect();
-        files.sort_by_key(|&((folder, name), _)| (name, folder));
-        let mut support = Support { sections: Vec::new(), by_name: FxHashMap::default(), spelled: Default::default() };
-        for (_, text) in files {
-            let first = support.sections.len();
-            for line in text.lines() {
-                if let Some(header) = line.strip_prefix("//:") {
-                    let (names, traits) = header.split_once('[').unwrap_or((header, ""));
-                    for name in names.split_whitespace() {
-                        support.spelled.insert(name);
-                        support
-                            .by_name
-                            .entry(name.trim_start_matches("hyb::"))
-                            .or_default()
-                            .push(support.sections.len());
-                    }
-                    support.sections.push(Section { code: String::new(), effects: parse_traits(traits) });
-                } else if let Some(section) = support.sections[first..].last_mut() {
-                    section.code.extend([line, "\n"]);
-                }
-            }
+        // The flavor's own base comes first, since its pragmas must precede every header.
+        let folders = [format!("{}/", flavor.name().to_lowercase()), "common/".into()];
+        let files =
+            folders.iter().flat_map(|folder| SUPPORT_FILES.iter().filter(move |(path, _)| path.starts_with(folder)));
+        let sections: Vec<_> = files.flat_map(|(_, text)| parse_file(text)).collect();
+        let mut by_name = FxHashMap::<_, Vec<_>>::default();
+        for (index, section) in sections.iter().enumerate() {
+            section.names.iter().for_each(|&name| by_name.entry(name).or_default().push(index));
         }
-        support
+        Support { sections, by_name }
     }
 
     pub fn knows(&self, name: &str) -> bool {
-        self.spelled.contains(stem(name))
+        self.by_name.contains_key(stem(name))
     }
 
     /// Whether generated code must not declare this identifier.
     pub fn defines(&self, identifier: &str) -> bool {
-        self.spelled.contains(identifier)
+        self.by_name.contains_key(identifier)
     }
 
     pub fn effects(&self, name: &str) -> Option<Effects> {
-        let sections = self.by_name.get(stem(name).trim_start_matches("hyb::")).filter(|_| self.knows(name))?;
-        Some(sections.iter().fold(Effects::NONE, |effects, &section| effects | self.sections[section].effects))
+        self.named(stem(name)).map(|section| self.sections[section].effects).reduce(|all, effects| all | effects)
     }
 
-    /// The sections that code with these identifiers needs.
-    pub fn assemble<'a>(&'a self, used: impl Iterator<Item = &'a str>) -> String {
-        let mut is_held = vec![false; self.sections.len()];
-        let mut work: Vec<&str> = used.chain(["*"]).collect();
-        while let Some(name) = work.pop() {
-            for &section in self.by_name.get(name).into_iter().flatten() {
-                if !std::mem::replace(&mut is_held[section], true) {
-                    work.extend(identifiers(&self.sections[section].code));
-                }
+    /// The sections that these pieces of generated code use, each after those that it needs.
+    pub fn assemble(&self, generated: &[&str]) -> String {
+        let used = generated.iter().flat_map(|code| paths(code)).flat_map(|path| self.named(stem(path)));
+        let is_held = self.closure(used, |need| !need.is_optional);
+        let mut held: Vec<_> = (0..self.sections.len()).filter(|&section| is_held[section]).collect();
+        held.sort_by_key(|&section| self.sections[section].side);
+
+        let (mut order, mut is_placed) = (Vec::from_iter(self.named(ALWAYS)), vec![false; is_held.len()]);
+        held.into_iter().for_each(|section| self.place(section, &is_held, &mut is_placed, &mut order));
+        let code = order.into_iter().map(|section| self.sections[section].code.trim_matches('\n'));
+        code.filter(|code| !code.is_empty()).collect::<Vec<_>>().join("\n\n")
+    }
+
+    fn named(&self, name: &str) -> impl Iterator<Item = usize> {
+        self.by_name.get(name).into_iter().flatten().copied()
+    }
+
+    /// For each section, whether it is one of the roots, or is reached from those by the needs that count.
+    fn closure(&self, roots: impl Iterator<Item = usize>, counts: impl Fn(&Need) -> bool) -> Vec<bool> {
+        let (mut is_reached, mut work) = (vec![false; self.sections.len()], Vec::from_iter(roots));
+        while let Some(section) = work.pop() {
+            if !std::mem::replace(&mut is_reached[section], true) {
+                let needs = self.sections[section].needs.iter().filter(|need| counts(need));
+                work.extend(needs.flat_map(|need| self.named(need.name)));
             }
         }
-        let held = self.sections.iter().zip(is_held).filter(|(_, is_held)| *is_held);
-        let code = held.map(|(section, _)| section.code.trim_matches('\n')).filter(|code| !code.is_empty());
-        code.collect::<Vec<_>>().join("\n\n")
+        is_reached
+    }
+
+    fn place(&self, section: usize, is_held: &[bool], is_placed: &mut [bool], order: &mut Vec<usize>) {
+        if is_held[section] && !std::mem::replace(&mut is_placed[section], true) {
+            for needed in self.sections[section].needs.iter().flat_map(|need| self.named(need.name)) {
+                self.place(needed, is_held, is_placed, order);
+            }
+            order.push(section);
+        }
     }
 }
+
+#[cfg(test)]
+mod tests;

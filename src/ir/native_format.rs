@@ -1,4 +1,4 @@
-//! Messages as the support code formats them, for a host that cannot. `builtins/common/97-upstream-text.h` reads these.
+//! Messages as the support code formats them, for a host that cannot. `builtins/common/upstream-text.h` reads these.
 
 use super::{Message, Part};
 use crate::diag::Result;

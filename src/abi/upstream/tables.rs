@@ -1,4 +1,4 @@
-//! The tables by which a satellite turns upstream's layouts into ours. `builtins/common/95-upstream-tables.h` has their rows.
+//! The tables by which a satellite turns upstream's layouts into ours. `builtins/common/upstream-tables.h` has their rows.
 
 use super::image::Images;
 use super::interop::{self, Form};

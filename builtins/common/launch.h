@@ -1,0 +1,91 @@
+//: hyb::launch hyb::kernel_info hyb::geometry [host device]
+namespace hyb {
+struct launch {
+    int grid[3], block[3], shared_bytes, stack_bytes;
+    unsigned flags;
+    int blocks_per_sm;
+    void* stream;
+    const char* error;
+    void *fault, *workspace;
+    long long workspace_bytes;
+    void* log;
+    long long log_bytes;
+};
+enum : unsigned { cooperative_flag = 1, query_flag = 2, spread_flag = 4 };
+
+enum class geometry { threads, any, loop, fork };
+enum : unsigned {
+    syncs = 1, syncs_grid = 2, recurses = 4, allocates = 8, prints = 16, unsized_shared = 32, two_dimensional = 64
+};
+struct kernel_info {
+    geometry kind;
+    unsigned traits;
+    int max_threads;
+    long long iterations;
+    int stack_margin = 0;  // what a recursive kernel may use after its last check of the stack
+};
+}
+
+//: hyb::refuse [host]
+//: needs: hyb::launch
+namespace hyb {
+template <class... Values> static int refuse(launch* l, const char* format, Values... values) {
+    static thread_local char text[400];
+    snprintf(text, sizeof text, format, values...);
+    l->error = text;
+    return 9;  // cudaErrorInvalidConfiguration
+}
+}
+
+//: hyb::choose_geometry hyb::extent hyb::volume hyb::limited [host]
+//: needs: hyb::launch hyb::refuse
+namespace hyb {
+static inline dim3 extent(const int* n) { return dim3(n[0], n[1], n[2]); }
+static inline long long volume(const int* n) { return 1LL * n[0] * n[1] * n[2]; }
+static inline long long limited(long long n, long long low, long long high) {
+    return n > high ? high : n < low ? low : n;
+}
+
+// Fills in the sizes that the caller left open, and checks the rest. blocks() is the default number of blocks.
+template <class Need, class Blocks>
+static int choose_geometry(launch* l, kernel_info info, int threads, int thread_limit, int byte_limit, Need need,
+                           Blocks blocks) {
+    int *g = l->grid, *b = l->block, asked = l->shared_bytes;
+    bool ours = info.kind == geometry::loop || info.kind == geometry::fork;
+    bool flat = ours || !(info.traits & two_dimensional);
+    bool open_grid = ours || !(g[0] | g[1] | g[2]), open_block = ours || !(b[0] | b[1] | b[2]);
+    auto spread = [=](int* n, long long count) {
+        for (n[1] = n[2] = 1; !flat && 4LL * n[1] * n[1] <= count;) n[1] *= 2;
+        n[0] = (int)(count / n[1]);
+    };
+    if (info.max_threads && info.max_threads < thread_limit) thread_limit = info.max_threads;
+    if (open_grid) spread(g, 1);
+    if (open_block) {
+        spread(b, threads = info.kind == geometry::any ? 1 : (int)limited(threads, 1, thread_limit));
+        while (threads > 32 && need(extent(g), extent(b)) > byte_limit) spread(b, threads /= 2);
+    }
+    if (b[0] < 1 || b[1] < 1 || b[2] < 1 || b[2] > 64 || 1.0 * b[0] * b[1] * b[2] > thread_limit)
+        return refuse(
+            l, "this kernel needs blocks of 1 to %d threads, at most 64 along z, not %d x %d x %d: change SetDistrib",
+            thread_limit, b[0], b[1], b[2]);
+    if (g[0] < 1 || g[1] < 1 || g[2] < 1 || g[1] > 65535 || g[2] > 65535)
+        return refuse(
+            l,
+            "a grid needs 1 or more blocks along x and 1 to 65535 along y and z, not %d x %d x %d: change SetDistrib",
+            g[0], g[1], g[2]);
+    // The default grid can depend on the bytes per block, and those on the grid.
+    for (bool settled = !open_grid || info.kind == geometry::any;; settled = true) {
+        long long bytes = need(extent(g), extent(b));
+        if (info.traits & unsized_shared && asked <= bytes && bytes < byte_limit)
+            bytes = limited(bytes + 16384, 49152, byte_limit);
+        if (bytes >= 0 && asked > bytes) bytes = asked;
+        if (bytes < 0 || bytes > byte_limit)
+            return refuse(
+                l, "a block can have 0 to %d bytes of __shared__ memory, not %lld: ask for less, or use smaller blocks",
+                byte_limit, bytes);
+        l->shared_bytes = (int)bytes;
+        if (settled) return 0;
+        spread(g, limited(blocks(), 1, (1LL << 30) / volume(b)));
+    }
+}
+}

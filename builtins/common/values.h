@@ -1,0 +1,49 @@
+//: hyb::array [host device]
+namespace hyb {
+template <class T, int Rank = 1> struct array {
+    T* data;
+    std::conditional_t<Rank == 1, int, int[Rank]> length;
+    template <class I> __host__ __device__ T& operator[](I index) const { return data[index]; }
+};
+}
+
+//: hyb::object [host device]
+namespace hyb {
+struct object {
+    long long type;
+};
+}
+
+//: hyb::string [host device]
+namespace hyb {
+template <int Length> struct string {
+    long long type;
+    int length;
+    unsigned short units[Length + 1];
+};
+}
+
+//: hyb::delegate [host device]
+//: needs: hyb::object
+namespace hyb {
+struct delegate {
+    object* target;
+    long long method;
+};
+}
+
+//: hyb::bit_cast [host device pure]
+namespace hyb {
+template <class To, class From> static inline __host__ __device__ To bit_cast(From from) {
+    static_assert(sizeof(To) == sizeof(From), "the sizes differ");
+    To to;
+    memcpy((void*)&to, &from, sizeof to);
+    return to;
+}
+}
+
+//: hyb::same_as [host device]
+namespace hyb {
+// Keeps a parameter out of template deduction.
+template <class T> using same_as = typename std::enable_if<true, T>::type;
+}
