@@ -4,8 +4,8 @@
 //! a thread may still call helpers that never check, and enter one more recursive function. CUDA does not say how large
 //! those frames are, so they are estimated from the IR, erring on the large side.
 
+use crate::analysis::reachable;
 use crate::ir::{Effects, FuncId, Function, Module, Op, Value, reverse_postorder};
-use crate::program::reachable;
 use crate::types::Types;
 use rustc_hash::{FxHashMap, FxHashSet};
 
