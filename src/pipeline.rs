@@ -99,14 +99,10 @@ fn check_inputs(loader: &Loader, settings: &Settings, diagnostics: &mut Diagnost
     for assembly in loader.inputs().iter().map(|&id| loader.get(id)).filter(|assembly| assembly.name() != RUNTIME) {
         let file = Span::file(&assembly.path);
         if let Some(problem) = &assembly.pdb_problem {
-            diagnostics.push(
-                problem!(
-                    BadPdb,
-                    "its PDB is not used, because {}; rebuild to get line numbers and names",
-                    problem.message
-                )
-                .at(file.clone()),
-            );
+            let (reason, remedy) = (&problem.message.reason, problem.message.advice.as_deref().unwrap_or("rebuild"));
+            let problem =
+                problem!(BadPdb, "its PDB is not used, because {reason}"; "{remedy} to get line numbers and names");
+            diagnostics.push(problem.at(file.clone()));
         }
         if assembly.is_debug_build() && settings.checked.is_none() {
             diagnostics.push(problem!(DebugBuild, "built as Debug, so kernels check every access and run slower; build as Release, or pass --checked or --unchecked").at(file));

@@ -17,7 +17,7 @@ use crate::intrinsics::Support;
 use crate::ir::{Effects, FuncId, Function, GlobalId, Loc, Module, Op, Role};
 use crate::lower::{Kernel, Lowered};
 use crate::program::{ClosedWorld, FloatMode};
-use crate::types::{Field, Memo, Ty, TyKind};
+use crate::types::{Field, Memo, SourceName, Ty, TyKind};
 pub use data::braces;
 use indexmap::{IndexMap, IndexSet};
 use namer::Namer;
@@ -161,12 +161,12 @@ impl<'a> Unit<'a> {
     }
 
     fn wanted_method_name(&self, method: crate::types::Method) -> String {
-        let shown = self.module.types.display_method(method);
-        match (shown.strip_prefix("a lambda in "), shown.strip_prefix("new ")) {
-            (Some(within), _) => format!("{within}_lambda"),
-            (_, Some(class)) => format!("{class}_new"),
-            _ if self.module.types.method_name(method).starts_with("set_") => format!("{shown}_set"),
-            _ => shown,
+        let types = self.module.types;
+        match types.source_name(method) {
+            SourceName::Lambda { within } => format!("{within}_lambda"),
+            SourceName::Constructor { class } => format!("{class}_new"),
+            SourceName::Member(name) if types.method_name(method).starts_with("set_") => format!("{name}_set"),
+            SourceName::Member(name) => name,
         }
     }
 

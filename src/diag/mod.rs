@@ -11,16 +11,36 @@ use std::rc::Rc;
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Problem {
     pub code: Code,
-    pub message: Rc<str>,
+    pub message: Rc<Wording>,
+}
+
+/// Displays as one sentence. The parts are apart so that one problem can be quoted inside another.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Wording {
+    pub reason: String,
+    /// What the user can do about it.
+    pub advice: Option<String>,
+}
+
+impl std::fmt::Display for Wording {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match &self.advice {
+            Some(advice) => write!(f, "{}; {advice}", self.reason),
+            None => f.write_str(&self.reason),
+        }
+    }
 }
 
 pub type Result<T> = std::result::Result<T, Problem>;
 
-/// Makes a [`Problem`] from a code's name and a format string.
+/// Makes a [`Problem`] from a code's name and a format string, and after a `;` another for the advice.
 #[macro_export]
 macro_rules! problem {
-    ($code:ident, $($format:tt)*) => {
-        $crate::diag::Problem::new($crate::diag::Code::$code, format!($($format)*))
+    ($code:ident, $reason:literal $(, $argument:expr)*; $($advice:tt)+) => {
+        $crate::diag::Problem::new($crate::diag::Code::$code, format!($reason $(, $argument)*), Some(format!($($advice)+)))
+    };
+    ($code:ident, $($reason:tt)+) => {
+        $crate::diag::Problem::new($crate::diag::Code::$code, format!($($reason)+), None)
     };
 }
 
@@ -74,16 +94,8 @@ impl Diagnostic {
 }
 
 impl Problem {
-    /// The two codes about upstream's runtime are given what that runtime does, and get their subject and a way out.
-    pub fn new(code: Code, message: String) -> Problem {
-        let advice = if message.contains(';') { ", or" } else { ";" };
-        let message = match code {
-            Code::UpstreamLimit | Code::UpstreamDefect => {
-                format!("Hybridizer's runtime {message}{advice} use the OpenHybridizer runtime")
-            }
-            _ => message,
-        };
-        Problem { code, message: message.into() }
+    pub fn new(code: Code, reason: String, advice: Option<String>) -> Problem {
+        Problem { code, message: Rc::new(Wording { reason, advice }) }
     }
 
     pub fn at(self, span: Span) -> Diagnostic {

@@ -8,7 +8,8 @@ pub fn render_msbuild(diagnostic: &Diagnostic) -> String {
     let origin = diagnostic.span.as_ref().map_or("hybridizer ".to_owned(), Span::to_string);
     let severity = if diagnostic.is_error() { "error" } else { "warning" };
     let code = diagnostic.problem.code;
-    let mut text = one_line(&format!("{origin}: {severity} {code}: {}", fix_articles(&diagnostic.problem.message)));
+    let message = fix_articles(&diagnostic.problem.message.to_string());
+    let mut text = one_line(&format!("{origin}: {severity} {code}: {message}"));
     for note in &diagnostic.notes {
         text += &one_line(&format!("{origin}: message {code}: {note}"));
     }

@@ -96,8 +96,8 @@ fn expand_resident(call: &mut Call) -> Expansion {
         }
         _ => refuse!(
             HostOnly,
-            "'{}' is for the host; a kernel can use a resident array's indexer, Count and Length",
-            call.display()
+            "'{}' is for the host", call.display();
+            "a kernel can use a resident array's indexer, Count and Length"
         ),
     }))
 }

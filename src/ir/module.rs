@@ -94,6 +94,8 @@ pub struct HostTraits {
     pub inherits_entry_points: bool,
     /// Whether `AtomicExpr.apply` gives the new value, and not the old.
     pub atomic_apply_gives_new: bool,
+    /// Completes a problem whose reason says what the library cannot do, with its name and a way round it.
+    pub blame: fn(Problem) -> Problem,
 }
 
 #[derive(Clone, Default)]
@@ -288,11 +290,13 @@ impl<'a> Module<'a> {
             0 => {}
             // Advice on how to rewrite .NET's own code is of no use.
             _ if matches!(problem.code, Code::HostOnly | Code::StaticState) => {
-                let reason = problem.message.split(';').next().unwrap_or_default();
-                notes.push(format!("inside {}: {reason}", name(&places[0])));
+                notes.push(format!("inside {}: {}", name(&places[0]), problem.message.reason));
                 let called = name(&places[own - 1]);
-                problem =
-                    problem!(HostOnly, "'{called}' cannot run on the device; do this on the host and pass the result");
+                problem = problem!(
+                    HostOnly,
+                    "'{called}' cannot run on the device";
+                    "do this on the host and pass the result"
+                );
             }
             1 => notes.push(format!("inside {}, which this line calls", name(&places[0]))),
             _ => notes.push(format!(

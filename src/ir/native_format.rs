@@ -28,7 +28,7 @@ fn hole(types: &Types, ty: Ty, spec: &str) -> Result<String> {
         Some(_) if ty.is_float() => ('f', Some("EFGNR")),
         Some(_) => (if ty.is_signed() { 'i' } else { 'u' }, Some("DEFGNX")),
         None if ty == types.string => ('s', None),
-        None => refuse!(UpstreamLimit, "cannot format a '{}' for a kernel; cast it to a number", types.display(ty)),
+        None => refuse!(UpstreamLimit, "cannot format a '{}' for a kernel", types.display(ty); "cast it to a number"),
     };
     let (alignment, format) = spec.split_once(':').unwrap_or((spec, ""));
     let number = |text: &str, otherwise| if text.is_empty() { Some(otherwise) } else { text.parse::<i32>().ok() };
@@ -41,7 +41,8 @@ fn hole(types: &Types, ty: Ty, spec: &str) -> Result<String> {
     else {
         refuse!(
             UpstreamLimit,
-            "cannot apply the format '{spec}' for a kernel; use D, E, F, G, N or X, with a precision"
+            "cannot apply the format '{spec}' for a kernel";
+            "use D, E, F, G, N or X, with a precision"
         );
     };
     Ok(format!("{{{kind}{}{letter}{precision},{alignment}}}", ty.bits() / 8))

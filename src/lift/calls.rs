@@ -14,7 +14,8 @@ pub fn no_body(types: &Types, method: Method) -> Problem {
     match types.is_library(method.owner) {
         true => problem!(
             HostOnly,
-            "'{name}' is part of the .NET runtime itself and cannot run on the device; do this on the host and pass the result"
+            "'{name}' is part of the .NET runtime itself and cannot run on the device";
+            "do this on the host and pass the result"
         ),
         false => problem!(
             NoBody,
@@ -205,7 +206,7 @@ impl Lifter<'_, '_> {
             );
         }
         if types.class_of(ty) != Some(class) {
-            refuse!(HostOnly, "a '{}' can only be made on the host; pass it to the kernel", types.display(class));
+            refuse!(HostOnly, "a '{}' can only be made on the host", types.display(class); "pass it to the kernel");
         }
         types.layout(types.image(class))?;
         let object = self.b.new_object(class);

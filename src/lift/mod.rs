@@ -98,8 +98,8 @@ fn lift_method(b: &mut Builder, intrinsics: &Intrinsics, method: Method, only: O
     if row.is_synchronized() {
         refuse!(
             HostOnly,
-            "'{}' takes a lock, which the device does not have; use Interlocked",
-            types.display_method(method)
+            "'{}' takes a lock, which the device does not have", types.display_method(method);
+            "use Interlocked"
         );
     }
     let mut body = assembly.body(method.def.row()).map_err(|problem| {
@@ -245,7 +245,7 @@ impl Lifter<'_, '_> {
                 self.b.ins(Op::FieldHandle(field), &[], Ty::I64)
             }
             Il::LoadToken(_) => {
-                refuse!(HostOnly, "expression trees and reflection cannot run on the device; use a lambda")
+                refuse!(HostOnly, "expression trees and reflection cannot run on the device"; "use a lambda")
             }
             Il::Unsupported(construct) => refuse!(UnsupportedOperation, "'{construct}' has no meaning on the device"),
             // Generic code casts through `object` all the time.

@@ -147,6 +147,10 @@ impl Loader {
         self.assemblies.borrow().clone()
     }
 
+    pub fn loaded_ids(&self) -> impl Iterator<Item = AssemblyId> + use<> {
+        (0..self.assemblies.borrow().len() as u32).map(AssemblyId)
+    }
+
     pub fn get(&self, id: AssemblyId) -> Rc<Assembly> {
         self.assemblies.borrow()[id.0 as usize].clone()
     }
@@ -197,9 +201,8 @@ impl Loader {
                 "the assembly '{name}' was not found; add it to --dll-fullpaths, or copy it beside one of them"
             );
         };
-        let named = |problem: Problem| Problem {
-            message: format!("{}: {}", path.display(), problem.message).into(),
-            ..problem
+        let named = |Problem { code, message }| {
+            Problem::new(code, format!("{}: {}", path.display(), message.reason), message.advice.clone())
         };
         Ok(self.add(read(&path, is_framework || name == "FSharp.Core").map_err(named)?))
     }

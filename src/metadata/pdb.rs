@@ -40,7 +40,7 @@ impl Pdb {
             },
         };
         if bytes.starts_with(b"Microsoft C/C++") {
-            refuse!(Damaged, "it is a Windows PDB; set <DebugType>portable</DebugType>");
+            refuse!(Damaged, "it is a Windows PDB"; "set <DebugType>portable</DebugType>");
         }
         if !bytes.starts_with(b"BSJB") {
             refuse!(Damaged, "it is not a portable PDB");

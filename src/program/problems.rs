@@ -5,8 +5,8 @@ use crate::analysis::reachable;
 use crate::diag::{Code, Diagnostics, Problem, Result};
 use crate::ir::{Builder, Fault, FuncId, Function, Loc, Message, Module, Op, Part, Role, Value};
 use crate::opt::{self, World};
-use crate::refuse;
 use crate::types::{Category, Ty, Types};
+use crate::{problem, refuse};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::VecDeque;
 use std::rc::Rc;
@@ -82,7 +82,7 @@ fn check(module: &Module, func: &Function, inst: Value) -> Result<()> {
                 );
             }
             if !module.options.host.formats_text {
-                message.native_format(types, false)?;
+                message.native_format(types, false).map_err(module.options.host.blame)?;
             }
         }
         _ => {}
@@ -101,26 +101,26 @@ fn check_value(module: &Module, func: &Function, value: Value) -> Result<()> {
         Op::Static(field) if types.attribute(field.def, "ThreadStatic").is_some() => {
             refuse!(
                 StaticState,
-                "'{}' is [ThreadStatic], which has no meaning on the device; use a local variable",
-                types.display_field(field)
+                "'{}' is [ThreadStatic], which has no meaning on the device", types.display_field(field);
+                "use a local variable"
             )
         }
         // `HashCode`'s seed is only a number, so it can be sent, and hashes then agree with the host's.
         Op::Static(field) if types.is_library(field.owner) && !types.is(field.owner, "System.HashCode") => {
             refuse!(
                 StaticState,
-                "this needs '{}', which is state of the .NET runtime; do it on the host and pass the result",
-                types.display_field(field)
+                "this needs '{}', which is state of the .NET runtime", types.display_field(field);
+                "do it on the host and pass the result"
             )
         }
         Op::Static(field)
             if !module.options.host.sends_statics && types.attribute(field.def, "HybridConstant").is_none() =>
         {
-            refuse!(
+            Err((module.options.host.blame)(problem!(
                 UpstreamLimit,
-                "never sends static fields, and '{}' is not known to be constant; pass it as a parameter, mark it [HybridConstant]",
-                types.display_field(field)
-            )
+                "never sends static fields, and '{}' is not known to be constant", types.display_field(field);
+                "pass it as a parameter, mark it [HybridConstant]"
+            )))
         }
         Op::Static(field) => crossing::check(
             types,

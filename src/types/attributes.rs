@@ -1,6 +1,6 @@
 //! The attributes that steer the compiler. A class is known by its name, or by the `[Guid]` that Hybridizer gives it.
 
-use super::{Def, Method, Types, upstream};
+use super::{Def, Method, Types};
 use crate::metadata::{Assembly, Attribute, Token, TypeScope};
 
 const GUIDS: [(&str, &str); 12] = [
@@ -58,21 +58,16 @@ impl Types<'_> {
     }
 
     pub fn is_never_inlined(&self, method: Method) -> bool {
-        // Inlined, the matrix arithmetic that seeds MRG32k3a takes nvcc most of a minute.
-        self.attribute(method.def, "HybNoInline").is_some()
-            || self.is_upstream(method.def) && matches!(&*self.method_name(method), "MatVecModM" | "MatMatModM")
+        self.attribute(method.def, "HybNoInline").is_some() || self.is_slow_to_inline(method)
     }
 
     /// The headers that a definition's attributes ask for on this flavor.
     pub fn includes(&self, def: Def) -> Vec<String> {
-        if self.is_upstream(def) {
-            return Vec::new();
-        }
         let own = format!("IntrinsicInclude{}", self.flavor.name());
         let attributes = ["IntrinsicInclude", &own].map(|class| self.attributes(def, class)).concat();
         let here = attributes.iter().filter(|found| [0, self.flavor as u64 + 1].contains(&flavor_of(found)));
         let files = here.filter_map(|attribute| attribute.text("FileName", 0));
-        files.filter(|file| !upstream::is_own_header(file)).map(str::to_owned).collect()
+        files.filter(|file| self.can_include(def, file)).map(str::to_owned).collect()
     }
 }
 

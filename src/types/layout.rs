@@ -3,7 +3,7 @@
 //! A struct without references is laid out as CoreCLR does it on 64-bit machines, so that arrays cross as they are and
 //! `sizeof` agrees. A class is a header, then its base's fields, then its own in order.
 
-use super::{Def, FieldRef, Flavor, Ty, TyKind, Types, is_upstream_native};
+use super::{Def, FieldRef, Flavor, Ty, TyKind, Types};
 use crate::diag::Result;
 use crate::metadata::Token;
 use crate::{problem, refuse};
@@ -307,7 +307,7 @@ impl Types<'_> {
         debug_assert_eq!(def.token.table(), Token::TYPE_DEF);
         let name = self.flavored_attribute(def, "IntrinsicType")?.text("Name", 0)?.to_owned();
         let from_header = !self.info(def).is_library && !self.includes(def).is_empty();
-        if self.is_upstream(def) && !self.is_upstream_vector(ty) || is_upstream_native(&name) && !from_header {
+        if self.lacks_native_type(ty, &name, from_header) {
             return None;
         }
         (self.flavor == Flavor::Cuda || from_header || (self.knows_native)(&name)).then_some(name)

@@ -21,6 +21,13 @@ const NAMES: [(&str, &str); 15] = [
     ("UIntPtr", "nuint"),
 ];
 
+/// How the source refers to a method. Each name includes the class.
+pub enum SourceName {
+    Member(String),
+    Lambda { within: String },
+    Constructor { class: String },
+}
+
 pub(super) fn system_name(primitive: Primitive) -> &'static str {
     NAMES[primitive as usize].0
 }
@@ -61,6 +68,17 @@ impl Types<'_> {
         }
     }
 
+    /// Names, with its article, what IL holds as a reference and we hold as `repr`. That no longer tells the declared
+    /// type: a `Type` is a `long`, and a `char[]` is a `ushort[]`.
+    pub fn display_reference(&self, repr: Ty) -> String {
+        match self.kind(repr) {
+            TyKind::Array(..) => "an array".into(),
+            TyKind::Delegate => "a delegate".into(),
+            _ if repr == Ty::I64 => "a 'Type'".into(),
+            _ => format!("a '{}'", self.display(repr)),
+        }
+    }
+
     fn display_arguments(&self, arguments: &[Ty]) -> String {
         let names: Vec<_> = arguments.iter().map(|&ty| self.display(ty)).collect();
         if names.is_empty() { String::new() } else { format!("<{}>", names.join(", ")) }
@@ -70,24 +88,32 @@ impl Types<'_> {
         self.assembly(method.def).method(method.def.row()).name.to_owned()
     }
 
-    /// Names what the author wrote, also where the C# compiler made the method.
     pub fn display_method(&self, method: Method) -> String {
+        match self.source_name(method) {
+            SourceName::Member(name) => name,
+            SourceName::Lambda { within } => format!("a lambda in {within}"),
+            SourceName::Constructor { class } => format!("new {class}"),
+        }
+    }
+
+    /// Names what the author wrote, also where the C# compiler made the method.
+    pub fn source_name(&self, method: Method) -> SourceName {
         let name = self.method_name(method);
         let owner = self.display(method.owner);
         let (outer, generated) = owner.split_once(".<").unwrap_or((&owner, ""));
         if let Some((within, rest)) = name.strip_prefix('<').and_then(|rest| rest.rsplit_once('>')) {
             return match rest.strip_prefix("g__") {
-                Some(local) => format!("{outer}.{}", local.split('|').next().unwrap_or(local)),
-                None if rest.starts_with("b__") => format!("a lambda in {outer}.{within}"),
-                None => format!("{outer}.{within}"),
+                Some(local) => SourceName::Member(format!("{outer}.{}", local.split('|').next().unwrap_or(local))),
+                None if rest.starts_with("b__") => SourceName::Lambda { within: format!("{outer}.{within}") },
+                None => SourceName::Member(format!("{outer}.{within}")),
             };
         }
         match (name.as_str(), generated.split_once(">d__")) {
-            (_, Some((iterator, _))) => format!("{outer}.{iterator}"),
-            (".ctor", _) => format!("new {owner}"),
+            (_, Some((iterator, _))) => SourceName::Member(format!("{outer}.{iterator}")),
+            (".ctor", _) => SourceName::Constructor { class: owner.clone() },
             _ => {
                 let name = name.strip_prefix("get_").or(name.strip_prefix("set_")).unwrap_or(&name);
-                format!("{owner}.{name}{}", self.display_arguments(&self.items(method.arguments)))
+                SourceName::Member(format!("{owner}.{name}{}", self.display_arguments(&self.items(method.arguments))))
             }
         }
     }

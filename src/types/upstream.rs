@@ -1,7 +1,7 @@
 //! The types of Hybridizer's own runtime library. Their attributes name C++ that only its compiler has, so each is
 //! compiled from its C# fields, except for those listed here.
 
-use super::{Category, Def, Flavor, RUNTIME, Ty, Types};
+use super::{Category, Def, Flavor, Method, RUNTIME, Ty, Types};
 
 /// CUDA has these with the same fields.
 const VECTORS: [&str; 12] = [
@@ -27,7 +27,7 @@ const TWINS: [(&str, &str, Option<&str>); 14] = [
 ];
 
 /// Whether a header is one that comes with Hybridizer's compiler.
-pub(super) fn is_own_header(file: &str) -> bool {
+fn is_own_header(file: &str) -> bool {
     let stem = file.trim_matches(['<', '>']).trim_end_matches(".cuh").trim_end_matches(".h");
     matches!(stem.strip_prefix("hybridizer."), Some("math" | "cuda" | "omp")) || stem == "curand_kernel_omp"
 }
@@ -57,8 +57,24 @@ impl Types<'_> {
         Some(info.full_name.strip_prefix(RUNTIME)?.strip_prefix('.')?.to_owned())
     }
 
-    pub(super) fn is_upstream_vector(&self, ty: Ty) -> bool {
+    fn is_upstream_vector(&self, ty: Ty) -> bool {
         self.upstream_name(ty).is_some_and(|name| VECTORS.contains(&&*name))
+    }
+
+    /// Inlined, the matrix arithmetic that seeds MRG32k3a takes nvcc most of a minute.
+    pub(super) fn is_slow_to_inline(&self, method: Method) -> bool {
+        self.is_upstream(method.def) && matches!(&*self.method_name(method), "MatVecModM" | "MatMatModM")
+    }
+
+    /// Whether a header that a definition's attribute names exists without Hybridizer's compiler.
+    pub(super) fn can_include(&self, def: Def, file: &str) -> bool {
+        !self.is_upstream(def) && !is_own_header(file)
+    }
+
+    /// Whether the C++ type `name`, which a struct's attribute gives, exists only with Hybridizer's compiler.
+    pub(super) fn lacks_native_type(&self, ty: Ty, name: &str, has_header: bool) -> bool {
+        self.def(ty).is_some_and(|def| self.is_upstream(def)) && !self.is_upstream_vector(ty)
+            || is_upstream_native(name) && !has_header
     }
 
     /// The fields that the device gives a struct whose C# definition cannot hold its value.

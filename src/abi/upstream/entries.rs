@@ -10,8 +10,8 @@ use crate::ir::{Effects, Module, Usage};
 use crate::lower::{Geometry, Kernel};
 use crate::metadata::ParamRow;
 use crate::program::{Program, entry_attribute};
+use crate::refuse;
 use crate::types::{Category, FieldRef, Flavor, Method, Ty, TyKind};
-use crate::{problem, refuse};
 use indexmap::IndexMap;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
@@ -67,7 +67,7 @@ impl Entries<'_> {
         let (func, start) = (module.function(kernel.entry.kernel), module.start_of(method));
         self.tables.loc = start;
         if !types.items(method.arguments).is_empty() {
-            self.tables.warn(format!("cannot call the generic method '{}', so it is not exported", wrapper.title));
+            self.tables.warn(defect!("cannot call the generic method '{}', so it is not exported", wrapper.title));
             return None;
         }
         let mut symbols = symbols_of(module, method);
@@ -95,7 +95,10 @@ impl Entries<'_> {
                 symbols::describe(self.program, found, kernel.usages[position], index).map(|symbol| {
                     if !self.program.is_symbol(found.field) {
                         let name = types.display_field(found.field);
-                        self.tables.warn(format!("never sends static fields, so kernels see only the initial elements of '{name}'; if the host changes them, call Marshaller.CopyToSymbol"));
+                        self.tables.warn(defect!(
+                            "never sends static fields, so kernels see only the initial elements of '{name}'";
+                            "if the host changes them, call Marshaller.CopyToSymbol"
+                        ));
                     }
                     self.symbols.insert(found.field, symbol);
                     vec![Part::new("symbol", index as i64, 0)]
@@ -153,11 +156,10 @@ impl Entries<'_> {
             .iter()
             .any(|&other| other != method && symbols_of(self.program.module, other)[0] == symbol)
         {
-            refuse!(
-                UpstreamLimit,
-                "calls '{}' and another entry point by the same symbol, '{symbol}'; give each its own, as in [EntryPoint(\"name\")]",
-                types.display_method(method)
-            );
+            return Err(limit!(
+                "calls '{}' and another entry point by the same symbol, '{symbol}'", types.display_method(method);
+                "give each its own, as in [EntryPoint(\"name\")]"
+            ));
         }
         Ok(())
     }
@@ -168,7 +170,7 @@ impl Entries<'_> {
         let (name, is_in, is_out) = row.map_or(("this", false, false), |row| (row.name, row.is_in, row.is_out));
         if matches!(types.kind(declared), TyKind::ByRef(_)) || types.nullable_of(declared).is_some() {
             let shown = types.display(declared);
-            refuse!(UpstreamLimit, "cannot pass '{name}', which is a '{shown}'; use an array of one element");
+            return Err(limit!("cannot pass '{name}', which is a '{shown}'"; "use an array of one element"));
         }
         if !types.is_reference(declared) {
             let placed = interop::place(types, declared, Form::Marshalled)?;
@@ -196,7 +198,10 @@ impl Entries<'_> {
         let is_resident = types.resident_element(declared).is_some();
         let has_image = types.as_array(declared).is_none_or(|(element, _)| types.holds_references(element) == Ok(true));
         if types.flavor == Flavor::Cuda && is_out && !is_in && has_image {
-            self.tables.warn(format!("does not upload the pointers inside '{name}', which is marked [Out], so the launch fails; remove the attribute"));
+            self.tables.warn(defect!(
+                "does not upload the pointers inside '{name}', which is marked [Out], so the launch fails";
+                "remove the attribute"
+            ));
             part = part.without_default_class();
         } else if types.flavor == Flavor::Cuda
             && self.hybrid_arrays
@@ -204,15 +209,14 @@ impl Entries<'_> {
             && types.arguments(declared).is_empty()
             && (is_out || !is_in)
         {
-            self.tables.warn(format!(
-                "throws when it copies '{name}' back in a program with hybrid arrays; use a ResidentArrayGeneric<T>"
+            self.tables.warn(defect!(
+                "throws when it copies '{name}' back in a program with hybrid arrays";
+                "use a ResidentArrayGeneric<T>"
             ));
         }
         self.tables.reads_back |= has_image && (is_out || !is_in);
         if usage.links && has_image && !is_resident {
-            let problem =
-                problem!(UpstreamDefect, "does not copy back the references that this kernel may store into '{name}'");
-            self.tables.problems.push((problem, self.tables.loc));
+            self.tables.warn(defect!("does not copy back the references that this kernel may store into '{name}'"));
         }
         Ok((ty, vec![part]))
     }

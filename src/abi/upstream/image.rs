@@ -8,7 +8,6 @@ use super::{Leaf, Survey, interop};
 use crate::diag::Result;
 use crate::metadata::{Primitive, Sig};
 use crate::types::{Category, Def, FieldRef, Flavor, RUNTIME, Ty, TyKind, Types, authors_name};
-use crate::{problem, refuse};
 use indexmap::IndexMap;
 use std::cell::RefCell;
 
@@ -178,10 +177,10 @@ impl<'a> Images<'a> {
         let custom = format!("{RUNTIME}.ICustomMarshalled");
         if types.all_interfaces(ty)?.iter().any(|&interface| types.is(interface, &custom)) {
             let name = types.display(ty);
-            refuse!(
-                UpstreamLimit,
-                "lets a '{name}' write its own bytes, which we cannot follow; drop ICustomMarshalled"
-            );
+            return Err(limit!(
+                "lets a '{name}' write its own bytes, which we cannot follow";
+                "drop ICustomMarshalled"
+            ));
         }
         Ok(())
     }
@@ -219,23 +218,20 @@ impl<'a> Images<'a> {
     fn left_out(&self, ty: Ty) -> crate::diag::Problem {
         let name = self.types.display(ty);
         let advice = if self.is_struct(ty) { "make it a class" } else { "remove its explicit layout" };
-        problem!(
-            UpstreamLimit,
-            "leaves out a '{name}', which P/Invoke cannot lay out and which is not generic; {advice}"
-        )
+        limit!("leaves out a '{name}', which P/Invoke cannot lay out and which is not generic"; "{advice}")
     }
 
     fn irregular(&self, declared: Ty) -> crate::diag::Problem {
         let name = self.types.display(declared);
-        problem!(
-            UpstreamLimit,
-            "pads a '{name}' in a way that we do not know, so it and the fields after it cannot be found; pass it as a parameter"
+        limit!(
+            "pads a '{name}' in a way that we do not know, so it and the fields after it cannot be found";
+            "pass it as a parameter"
         )
     }
 
     fn ignored(&self, field: FieldRef) -> crate::diag::Problem {
         let name = self.types.display_field(field);
-        problem!(UpstreamLimit, "does not send '{name}', which is marked [HybridizerIgnore]; remove the attribute")
+        limit!("does not send '{name}', which is marked [HybridizerIgnore]"; "remove the attribute")
     }
 
     fn class_items(&self, class: Ty) -> Result<Vec<Item>> {

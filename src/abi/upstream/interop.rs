@@ -3,7 +3,6 @@
 use super::Leaf;
 use crate::diag::Result;
 use crate::metadata::Primitive;
-use crate::refuse;
 use crate::types::{Category, FieldRef, Storage, Ty, Types};
 
 const SEQUENTIAL_LAYOUT: u32 = 0x08;
@@ -63,7 +62,7 @@ pub fn has_offsets(types: &Types, ty: Ty, fields: &[(FieldRef, Ty)]) -> bool {
 fn place_value(types: &Types, declared: Ty, form: Form, native: Option<u8>, is_wide: bool) -> Result<Placed> {
     let ours = types.layout(types.repr(declared))?;
     if form == Form::Marshalled && types.is(declared, "System.DateTime") {
-        refuse!(UpstreamLimit, "passes a 'DateTime' as a rounded number of days; pass its Ticks");
+        return Err(limit!("passes a 'DateTime' as a rounded number of days"; "pass its Ticks"));
     }
     if types.category(declared) == Some(Category::Struct) {
         return place_struct(types, declared, form);
@@ -76,7 +75,7 @@ fn place_value(types: &Types, declared: Ty, form: Form, native: Option<u8>, is_w
         _ if declared == types.string && native.is_none() && !is_wide => 8,
         _ if types.is_reference(declared) => {
             let name = types.display(declared);
-            refuse!(UpstreamLimit, "cannot pass a struct that holds a '{name}' by value; make the struct a class")
+            return Err(limit!("cannot pass a struct that holds a '{name}' by value"; "make the struct a class"));
         }
         _ => ours.size,
     };
@@ -90,7 +89,7 @@ fn place_struct(types: &Types, ty: Ty, form: Form) -> Result<Placed> {
     let (flags, (pack, least_size)) = (assembly.type_def(def.row()).flags, assembly.class_layout(def.row()));
     if form == Form::Marshalled && !has_layout(types, ty) {
         let name = types.display(ty);
-        refuse!(UpstreamLimit, "cannot pass a '{name}' by value, because .NET chooses its layout; pass its fields");
+        return Err(limit!("cannot pass a '{name}' by value, because .NET chooses its layout"; "pass its fields"));
     }
     let mut members = Vec::new();
     for field in &ours.fields {

@@ -3,6 +3,16 @@
 //! Kernels are the same for both runtimes. Each export here rewrites that runtime's arguments and objects into our
 //! layouts, following tables, and then calls the kernel's ordinary wrapper.
 
+/// An error about Hybridizer's runtime, worded as for `problem!` but starting with a verb.
+macro_rules! limit {
+    ($($wording:tt)+) => { $crate::abi::host::blame_upstream($crate::problem!(UpstreamLimit, $($wording)+)) };
+}
+
+/// Likewise, a warning.
+macro_rules! defect {
+    ($($wording:tt)+) => { $crate::abi::host::blame_upstream($crate::problem!(UpstreamDefect, $($wording)+)) };
+}
+
 mod entries;
 mod image;
 mod interop;
@@ -99,8 +109,9 @@ pub fn exports(sources: &Sources, unit: &mut Unit, hybrid_arrays: bool, diagnost
     for (ty, loc) in hidden.into_iter().filter(|_| types.flavor == Flavor::Cuda) {
         let name = types.display(ty);
         builder.tables.loc = loc;
-        builder.tables.warn(format!(
-            "hides the length of a '{name}' inside another array if its marshaller aggregates; leave aggregation off"
+        builder.tables.warn(defect!(
+            "hides the length of a '{name}' inside another array if its marshaller aggregates";
+            "leave aggregation off"
         ));
     }
     entries.iter_mut().for_each(|(kernel, entry)| builder.mark_measuring(kernel, entry));

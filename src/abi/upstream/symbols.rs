@@ -6,7 +6,6 @@ use crate::diag::Result;
 use crate::ir::{Op, Usage};
 use crate::lower::Static;
 use crate::program::Program;
-use crate::refuse;
 
 pub struct Symbol {
     /// The definition of its bytes.
@@ -21,16 +20,16 @@ pub fn describe(program: &Program, found: Static, usage: Usage, index: usize) ->
     let (element, rank) = types.as_array(declared).unwrap_or((declared, 0));
     let initial = program.initial_value(field).map(|id| module.global(id));
     if !program.is_symbol(field) && (initial.is_none() || rank == 0 || program.is_assigned(field)) {
-        refuse!(
-            UpstreamLimit,
-            "never sends static fields, and '{name}' may change; set it with Marshaller.CopyToSymbol"
-        );
+        return Err(limit!(
+            "never sends static fields, and '{name}' may change";
+            "set it with Marshaller.CopyToSymbol"
+        ));
     }
     if found.by_ref || usage.writes || rank > 1 || types.holds_references(element)? {
-        refuse!(
-            UpstreamLimit,
-            "can set only numbers, plain structs and rows of them that kernels do not assign, unlike '{name}'; pass it as a parameter"
-        );
+        return Err(limit!(
+            "can set only numbers, plain structs and rows of them that kernels do not assign, unlike '{name}'";
+            "pass it as a parameter"
+        ));
     }
     let attribute = types.attribute(field.def, "HybridConstant").unwrap_or_default();
     let stride = types.size(types.repr(element)) as usize;
@@ -44,7 +43,7 @@ pub fn describe(program: &Program, found: Static, usage: Usage, index: usize) ->
         });
         elements = length.max(attribute.number("MaxSize", usize::MAX).unwrap_or(0) as i32 as u64) as i64;
         if !(1..=1 << 24).contains(&elements) {
-            refuse!(UpstreamLimit, "does not tell the length of '{name}'; give it an initial value, or a MaxSize");
+            return Err(limit!("does not tell the length of '{name}'"; "give it an initial value, or a MaxSize"));
         }
     }
     let (size, is_set) = (stride * elements.max(1) as usize, bytes.is_some());

@@ -7,9 +7,9 @@ use crate::cxx::{Unit, comment, escape};
 use crate::diag::{Problem, Result};
 use crate::ir::{Loc, Op};
 use crate::metadata::Primitive;
+use crate::problem;
 use crate::program::{ClosedWorld, Program};
 use crate::types::{Field, FieldRef, Flavor, Ty, Types};
-use crate::{problem, refuse};
 use indexmap::{IndexMap, IndexSet};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -119,8 +119,8 @@ impl<'a> Tables<'a> {
         }
     }
 
-    pub fn warn(&mut self, what: String) {
-        self.problems.push((problem!(UpstreamDefect, "{what}"), self.loc));
+    pub fn warn(&mut self, defect: Problem) {
+        self.problems.push((defect, self.loc));
     }
 
     /// Adds parts to the table, and gives the `shape` that lists them.
@@ -152,16 +152,16 @@ impl<'a> Tables<'a> {
             (_, Position::Marshalled) => ("host_text", 0),
             _ if declared == types.string => ("text", 0),
             (_, Position::Element) if types.repr(declared) == Ty::DELEGATE => {
-                refuse!(UpstreamLimit, "cannot send an array of delegates; wrap each in a class")
+                return Err(limit!("cannot send an array of delegates"; "wrap each in a class"));
             }
             _ if types.repr(declared) == Ty::DELEGATE => ("callback", (position == Position::Field).into()),
             _ if types.resident_element(declared).is_some() => ("resident", 0),
             (Some((_, 2..)), Position::Element) => {
                 let name = types.display(declared);
-                refuse!(
-                    UpstreamLimit,
-                    "sends no lengths with a '{name}' that is an array's element; wrap it in a class"
-                )
+                return Err(limit!(
+                    "sends no lengths with a '{name}' that is an array's element";
+                    "wrap it in a class"
+                ));
             }
             (Some(_), Position::Parameter) if self.hybrid_arrays => ("boxed_items", self.array(declared)?),
             (Some(_), Position::Field) if self.hybrid_arrays => ("sized_items", self.array(declared)?),
@@ -214,24 +214,27 @@ impl<'a> Tables<'a> {
             self.shape(parts, stride, [icu.1, ordinal.1])
         } else {
             if !interop::place(types, element, Form::Managed)?.is_ours {
-                refuse!(
-                    UpstreamLimit,
-                    "sends a '{name}' as .NET lays it out, where a vector field lacks the alignment that CUDA needs; put such fields first, and pad the struct to a multiple of their size"
-                );
+                return Err(limit!(
+                    "sends a '{name}' as .NET lays it out, where a vector field lacks the alignment that CUDA needs";
+                    "put such fields first, and pad the struct to a multiple of their size"
+                ));
             }
             let is_left_out = self.images[0].is_left_out(element)?;
             if is_left_out {
-                self.warn(format!("sends a '{name}' as null, because P/Invoke cannot lay out its elements; use neither tuples nor LayoutKind.Auto in them"));
+                self.warn(defect!(
+                    "sends a '{name}' as null, because P/Invoke cannot lay out its elements";
+                    "use neither tuples nor LayoutKind.Auto in them"
+                ));
             }
             let copied = if is_left_out { Some(stride) } else { self.images[0].size(element).ok() };
             self.missized.extend((copied != Some(stride)).then_some(declared));
             match copied {
                 _ if types.flavor != Flavor::Cuda || copied == Some(stride) => {}
-                Some(bytes) => self.warn(format!(
+                Some(bytes) => self.warn(defect!(
                     "takes the size of each element of a '{name}' for {bytes}, not {stride}, and so corrupts memory"
                 )),
                 None => {
-                    self.warn(format!("may get the size of each element of a '{name}' wrong, and so corrupt memory"))
+                    self.warn(defect!("may get the size of each element of a '{name}' wrong, and so corrupt memory"))
                 }
             }
             self.shape(Vec::new(), stride, [stride; 2])
@@ -247,7 +250,11 @@ impl<'a> Tables<'a> {
             let ty = self.classes[index].ty;
             let rest = self.class_shape(ty).map(|shape| format!("nullptr, {shape}")).unwrap_or_else(|problem| {
                 refused.push((ty, problem.clone(), self.loc));
-                format!(r#""a {} cannot be used: {}", {{}}"#, escape(&types.display(ty)), escape(&problem.message))
+                format!(
+                    r#""a {} cannot be used: {}", {{}}"#,
+                    escape(&types.display(ty)),
+                    escape(&problem.message.to_string())
+                )
             });
             let Class { name, id, .. } = &self.classes[index];
             rows.push(format!(r#"{{"{}", {id}, {}, {rest}}},"#, escape(name), unit.id_number(&Op::TypeId(ty))));
@@ -291,13 +298,17 @@ impl<'a> Tables<'a> {
         };
         if let Some(leaf) = icu.fields.values().flatten().flatten().find(is_unsendable) {
             let (class, field) = (types.display(class), types.display(leaf.declared));
-            self.warn(format!(
-                "throws when it sends a '{class}', which has a field that is a '{field}'; make that an int"
+            self.warn(defect!(
+                "throws when it sends a '{class}', which has a field that is a '{field}'";
+                "make that an int"
             ));
         }
         if icu.is_misread && self.reads_back {
             let class = types.display(class);
-            self.warn(format!("cannot read a '{class}' back, because of a field whose size is no multiple of 8; mark the parameter [In]"));
+            self.warn(defect!(
+                "cannot read a '{class}' back, because of a field whose size is no multiple of 8";
+                "mark the parameter [In]"
+            ));
         }
         for (number, &field) in used {
             let layout = types.field(field);

@@ -42,12 +42,12 @@ pub fn expand(call: &mut Call, class: &str) -> Expansion {
         ("HybMath", "InvErfC") => names::math(call, "erfcinv"),
         ("IntPtrExtension", "ToInt64") => Ok(call.args.first().copied()),
         ("ForgedFunc" | "ForgedAction", _) => {
-            refuse!(HostOnly, "'{}' needs a raw function pointer; pass a Func or an Action", call.display())
+            refuse!(HostOnly, "'{}' needs a raw function pointer", call.display(); "pass a Func or an Action")
         }
         _ if is_class && !COMPILED.contains(&class) => refuse!(
             HostOnly,
-            "'{}' cannot run on the device; call it on the host, before or after the kernel",
-            call.display()
+            "'{}' cannot run on the device", call.display();
+            "call it on the host, before or after the kernel"
         ),
         _ => vectors::expand(call, class),
     }
@@ -75,7 +75,7 @@ pub fn check_attributes(call: &Call) -> Result<()> {
 fn storage(call: &mut Call) -> Expansion {
     let (result, b) = (call.result(), &mut *call.b);
     let ("get_Item" | "set_Item", &[this, index, ref stored @ ..]) = (call.name, call.args) else {
-        refuse!(HostOnly, "'{}' is for the host; a kernel can use an aligned storage's indexer", call.display())
+        refuse!(HostOnly, "'{}' is for the host", call.display(); "a kernel can use an aligned storage's indexer")
     };
     let (this, element) = (b.load(this), stored.first().map_or(result, |&value| b.ty(value)));
     let (data, index) = (b.extract(this, 0), vectors::lanes(b, index).pop().unwrap_or(index));
