@@ -64,6 +64,16 @@ fn kernels_that_cannot_be_launched() -> Result<()> {
 }
 
 #[test]
+fn one_error_hides_no_other() -> Result<()> {
+    check("independent", 1)
+}
+
+#[test]
+fn errors_name_what_the_source_has_at_its_line() -> Result<()> {
+    check("naming", 1)
+}
+
+#[test]
 fn limits_end_endless_programs() -> Result<()> {
     check("limits", 1)
 }

@@ -108,12 +108,10 @@ impl<'a> Intrinsics<'a> {
         let Some(class) = info.full_name.strip_prefix("System.") else {
             return refusals::expand(call, &info.full_name);
         };
-        for subject in [memory::expand, arrays::expand, numeric::expand, text::expand, objects::expand, device::expand]
-        {
-            if let Some(value) = subject(call, class)? {
-                return Ok(Some(value));
-            }
-        }
-        refusals::expand(call, &info.full_name)
+        let subjects = [memory::expand, arrays::expand, numeric::expand, text::expand, objects::expand, device::expand];
+        let expansion = subjects.iter().map(|subject| subject(call, class)).find(|found| !matches!(found, Ok(None)));
+        expansion
+            .unwrap_or_else(|| refusals::expand(call, &info.full_name))
+            .inspect_err(|problem| refusals::reach_callbacks(call, class, problem))
     }
 }

@@ -108,8 +108,8 @@ fn expand_type(call: &mut Call) -> Expansion {
         }
         _ => refuse!(
             HostOnly,
-            "'{}' is reflection, which cannot run on the device; only 'typeof' and '==' on types can",
-            call.display()
+            "'{}' is reflection, which cannot run on the device", call.display();
+            "only 'typeof' and '==' on types can"
         ),
     }))
 }
@@ -117,7 +117,10 @@ fn expand_type(call: &mut Call) -> Expansion {
 /// The methods that structs and enums inherit, where the box is in sight.
 fn expand_boxed(call: &mut Call) -> Expansion {
     let (display, b) = (call.display(), &mut *call.b);
-    let Some(ty) = call.args.first().filter(|_| call.signature.has_this).and_then(|&this| b.exact_type(this)) else {
+    if !call.signature.has_this {
+        refuse!(UnsupportedOperation, "'{display}' needs reflection"; "do this on the host and pass the result");
+    }
+    let Some(ty) = call.args.first().and_then(|&this| b.exact_type(this)) else {
         refuse!(
             UnsupportedOperation,
             "'{display}' needs reflection here; for a struct, implement IEquatable<T> or make it a record struct"

@@ -2,7 +2,10 @@
 //! following their IL would end at some private method.
 
 use super::{Call, Expansion};
+use crate::diag::Problem;
+use crate::ir::Op;
 use crate::refuse;
+use crate::types::Ty;
 
 const ON_THE_HOST: &str = "do this on the host and pass the result";
 
@@ -23,6 +26,8 @@ const RULES: &[(&str, Option<&str>)] = &[
     ("System.Threading.Interlocked::", None),
     ("System.Threading.Monitor::", Some("replace the lock by Interlocked or an atomic")),
     ("System.Threading.Lock", Some("replace the lock by Interlocked or an atomic")),
+    ("System.Threading.CancellationToken", Some("test the token on the host, between launches")),
+    ("System.Threading.Tasks.ParallelLoopState::", Some("set a flag with Volatile.Write, and return from the body")),
     ("System.Threading.", Some("use Parallel.For or the thread indices for parallel work")),
     ("System.Diagnostics.", Some(ON_THE_HOST)),
     ("System.Environment::", Some(ON_THE_HOST)),
@@ -45,7 +50,36 @@ const RULES: &[(&str, Option<&str>)] = &[
 pub fn expand(call: &mut Call, full_name: &str) -> Expansion {
     let member = format!("{full_name}::{}", call.name);
     match RULES.iter().find(|(prefix, _)| member.starts_with(prefix)) {
-        Some((_, Some(advice))) => refuse!(HostOnly, "'{}' cannot run on the device; {advice}", call.display()),
+        Some((_, Some(advice))) => refuse!(HostOnly, "'{}' cannot run on the device", call.display(); "{advice}"),
         _ => Ok(None),
+    }
+}
+
+/// The lambdas of a refused loop, query or task will still be in the kernel once it is rewritten. Calling them here lets
+/// this run report their errors too. `class` is a name below `System`.
+pub fn reach_callbacks(call: &mut Call, class: &str, problem: &Problem) {
+    if !class.starts_with("Threading.") && !class.starts_with("Linq.") {
+        return;
+    }
+    let (types, b) = (call.types(), &mut *call.b);
+    for (&arg, declared) in call.args.iter().zip(types.parameters(call.method).unwrap_or_default()) {
+        if b.ty(arg) != types.repr(declared) {
+            continue;
+        }
+        let element = types.as_array(declared).map(|(element, _)| element);
+        let declared = element.unwrap_or(declared);
+        let invoke = (types.repr(declared) == Ty::DELEGATE).then(|| types.methods_named(declared, "Invoke").pop());
+        let Some(Ok(signature)) = invoke.flatten().map(|invoke| types.signature(invoke)) else { continue };
+        // `Parallel.Invoke` takes an array, and any of its items is called.
+        let delegate = if element.is_some() {
+            let index = b.unsupported(problem.clone(), Ty::I32);
+            let Ok(address) = b.element_address(arg, &[index]) else { continue };
+            b.load(address)
+        } else {
+            arg
+        };
+        let unknown = signature.parameters.iter().map(|&ty| b.unsupported(problem.clone(), types.repr(ty)));
+        let args: Vec<_> = [delegate].into_iter().chain(unknown).collect();
+        b.ins(Op::CallDelegate, &args, types.repr(signature.result));
     }
 }

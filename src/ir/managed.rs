@@ -36,9 +36,9 @@ impl Builder<'_> {
             if ty != self.ty(arg) && !(types.is_scalar(ty) && types.is_scalar(self.ty(arg))) {
                 crate::refuse!(
                     UnsupportedOperation,
-                    "'{}' cannot take a '{}' on the device",
+                    "'{}' cannot take {} on the device",
                     types.display_method(method),
-                    types.display(self.ty(arg))
+                    types.display_reference(self.ty(arg))
                 );
             }
             fitted.push(self.convert(arg, ty));

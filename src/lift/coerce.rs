@@ -45,7 +45,11 @@ pub fn coerce(b: &mut Builder, value: Value, declared: Ty) -> Value {
         _ => box_array(b, value, declared).unwrap_or_else(|| {
             let (from_name, to_name) = (types.display(from), types.display(declared));
             let problem = match is_misfit(b, value, declared) {
-                true => problem!(UnsupportedType, "a '{from_name}' is not an object on the device, so it cannot become a '{to_name}'; keep its own type, or use a generic parameter"),
+                true => problem!(
+                    UnsupportedType,
+                    "{} is not an object on the device, so it cannot become a '{to_name}'", types.display_reference(from);
+                    "keep its own type, or use a generic parameter"
+                ),
                 false => problem!(InvalidIl, "a '{from_name}' is used as a '{to_name}'"),
             };
             b.ins(Op::Unrepresentable(problem), &[], to)

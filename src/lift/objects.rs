@@ -24,12 +24,18 @@ impl Lifter<'_, '_> {
         match il {
             Il::Box(_) => self.box_value(value, declared),
             Il::IsInstance(_) => {
-                self.cast_reference(value, self.types.nullable_of(declared).unwrap_or(declared), false)
+                Ok(self.cast_or_refuse(value, self.types.nullable_of(declared).unwrap_or(declared), false))
             }
             Il::Unbox(_) => self.unbox(value, declared),
             Il::UnboxAny(_) if is_value_type => self.unbox(value, declared).map(|address| self.b.load(address)),
-            _ => self.cast_reference(value, declared, true),
+            _ => Ok(self.cast_or_refuse(value, declared, true)),
         }
+    }
+
+    /// Going on after a cast that we refuse lets one run report the errors that follow it too.
+    fn cast_or_refuse(&mut self, value: Value, to: Ty, must_fit: bool) -> Value {
+        let ty = if self.types.is_reference(to) { self.types.repr(to) } else { self.types.object_pointer() };
+        self.cast_reference(value, to, must_fit).unwrap_or_else(|problem| self.b.unsupported(problem, ty))
     }
 
     pub(super) fn box_value(&mut self, value: Value, declared: Ty) -> Result<Value> {
@@ -81,8 +87,8 @@ impl Lifter<'_, '_> {
                 (false, true) => Ok(self.b.zero(ty)),
                 (false, false) => refuse!(
                     UnsupportedOperation,
-                    "a '{}' does not know its type on the device, so 'is' and 'as' cannot test it",
-                    types.display(from)
+                    "{} does not know its type on the device, so 'is' and 'as' cannot test it",
+                    types.display_reference(from)
                 ),
             };
         }

@@ -1,13 +1,13 @@
 //! Finds the `[EntryPoint]` methods.
 
 use super::{Execution, Program};
-use crate::diag::{Diagnostics, Result};
+use crate::diag::{Diagnostics, Problem, Result};
 use crate::intrinsics::is_ignored;
-use crate::ir::{FuncId, Function, Module, Role};
+use crate::ir::{ExitKind, FuncId, Function, Module, Role};
 use crate::metadata::{Attribute, Token};
 use crate::opt::World;
+use crate::problem;
 use crate::types::{Def, Method, Ty, TyList};
-use crate::{problem, refuse};
 
 /// How freely floating-point code may be rewritten. Each mode allows what the ones before it do.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -56,9 +56,9 @@ pub fn find_entry_points(program: &Program, diagnostics: &mut Diagnostics) -> Ve
                     "the generic entry point '{}' is never given type arguments, so no kernel is made; name them in the host code",
                     types.display_method(open)
                 )),
-                Ok(instances) => found.extend(
-                    instances.into_iter().filter_map(|method| describe(program, method).map_err(&mut report).ok()),
-                ),
+                Ok(instances) => {
+                    found.extend(instances.into_iter().filter_map(|method| describe(program, method, &mut report)))
+                }
                 Err(problem) => report(problem),
             }
         }
@@ -98,19 +98,23 @@ fn instances(program: &Program, open: Method) -> Result<Vec<Method>> {
     Ok(program.host().methods.iter().copied().filter(|method| method.def == open.def).collect())
 }
 
-fn describe(program: &Program, method: Method) -> Result<EntryPoint> {
+/// A bad declaration is reported and then mended, so that this run finds the errors in the body too.
+fn describe(program: &Program, method: Method, mut report: impl FnMut(Problem)) -> Option<EntryPoint> {
     let (module, types) = (program.module, program.module.types);
-    let result = types.signature(method)?.result;
-    if result != Ty::VOID {
-        let (name, result) = (types.display_method(method), types.display(result));
-        refuse!(
-            BadEntryPoint,
-            "the entry point '{name}' returns '{result}'; make it void, and write the result to an array or an 'out' parameter"
-        );
-    }
+    let result = types.signature(method).map_err(&mut report).ok()?.result;
     let body = program.body(module.declare(method)).expect("nothing else is being compiled");
     let mut kernel = Function::clone(&body);
     kernel.role = Role::Kernel;
+    if result != Ty::VOID {
+        report(problem!(
+            BadEntryPoint,
+            "the entry point '{}' returns '{}'", types.display_method(method), types.display(result);
+            "make it void, and write the result to an array or an 'out' parameter"
+        ));
+        kernel.result = Ty::VOID;
+        let exits = kernel.blocks.iter_mut().map(|block| &mut block.exit);
+        exits.filter(|exit| exit.kind == ExitKind::Return).for_each(|exit| exit.value = None);
+    }
     let kernel = module.add(kernel);
     let float_mode = types.attribute(method.def, "FloatMode").map(|attribute| match attribute.number("Mode", 0) {
         Some(1) => FloatMode::Fma,
@@ -121,10 +125,10 @@ fn describe(program: &Program, method: Method) -> Result<EntryPoint> {
     let bound = |name, position| bounds.number(name, position).unwrap_or(0) as u32;
     let launch_bounds = (bound("MaxThreadsPerBlock", 0), bound("MinBlocksPerMultiprocessor", 1));
     if launch_bounds.0 > 1024 || launch_bounds.1 > 32 {
-        refuse!(
+        report(problem!(
             BadEntryPoint,
             "[LaunchBounds] allows up to 1024 threads per block, and up to 32 blocks per multiprocessor"
-        );
+        ));
     }
-    Ok(EntryPoint { method, kernel, float_mode, launch_bounds, execution: None })
+    Some(EntryPoint { method, kernel, float_mode, launch_bounds, execution: None })
 }
