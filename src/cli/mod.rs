@@ -4,7 +4,7 @@ mod arguments;
 mod upstream;
 
 use crate::diag::{Code, Diagnostic, Diagnostics, render_excerpt, render_msbuild};
-use crate::intrinsics::Builtins;
+use crate::intrinsics::{Builtins, report_unmatched};
 use crate::metadata::Loader;
 use crate::types::Flavor;
 use crate::{emit, pipeline, problem, toolchain};
@@ -127,6 +127,7 @@ fn transcode(arguments: &Transcode) -> Diagnostics {
         flavors.iter().for_each(|&flavor| emit::remove_output(&arguments.output(flavor)));
         return Diagnostics::default();
     }
+    report_unmatched(&builtins, &loader, &mut diagnostics);
     if !diagnostics.has_errors() {
         files.iter().for_each(|(flavor, text)| write_files(arguments, *flavor, text, &mut diagnostics));
     }

@@ -48,6 +48,7 @@ codes! {
     UpstreamDefect = 908,
     FieldOrder = 909,
     MissingHeader = 910,
+    UnmatchedMapping = 914,
 }
 
 impl Code {

@@ -4,6 +4,8 @@ use crate::diag::{Diagnostic, Span};
 use crate::embedded::SUPPORT_FILES;
 use crate::problem;
 use crate::types::Flavor;
+use encoding_rs::{UTF_8, WINDOWS_1252};
+use quick_xml::encoding::detect_encoding;
 use quick_xml::events::{BytesStart, Event};
 use quick_xml::{Reader, XmlVersion};
 use rustc_hash::FxHashMap;
@@ -24,6 +26,7 @@ pub struct Builtins {
     functions: FxHashMap<Key, String>,
     /// Those of Hybridizer's own standard files, which only fill gaps.
     fallbacks: FxHashMap<Key, String>,
+    written: Vec<(Key, Span)>,
 }
 
 fn standard_name(flavor: Flavor) -> &'static str {
@@ -36,9 +39,8 @@ fn standard_name(flavor: Flavor) -> &'static str {
 impl Builtins {
     pub fn standard(flavor: Flavor) -> Builtins {
         let (_, text) = SUPPORT_FILES.iter().find(|(path, _)| *path == standard_name(flavor)).expect("it is embedded");
-        let mut builtins = Builtins::default();
-        builtins.parse(text).expect("the standard mappings are valid");
-        builtins
+        let mappings = parse(text).expect("the standard mappings are valid").into_iter();
+        Builtins { functions: mappings.map(|mapping| (mapping.key, mapping.native)).collect(), ..Builtins::default() }
     }
 
     /// Adds a file's mappings. A standard name that is no file stands for the embedded copy, which is always in use.
@@ -51,13 +53,28 @@ impl Builtins {
         }
         let bytes = std::fs::read(path)
             .map_err(|error| problem!(Unreadable, "cannot read this .builtins file: {error}").at(Span::file(path)))?;
-        let (text, mut file) = (decode(&bytes), Builtins::default());
-        file.parse(&text).map_err(|(position, message)| {
-            let line = text.bytes().take(position).filter(|&byte| byte == b'\n').count() as u32 + 1;
-            problem!(BadBuiltins, "{message}").at(Span::line(&path.to_string_lossy(), line))
-        })?;
-        if is_standard { &mut self.fallbacks } else { &mut self.functions }.extend(file.functions);
+        let (text, _, is_malformed) = detect_encoding(&bytes).map_or(UTF_8, |found| found.encoding()).decode(&bytes);
+        // An editor that saves "ANSI" leaves the XML declaration as it was.
+        let text = if is_malformed { WINDOWS_1252.decode(&bytes).0 } else { text };
+        let span = |offset: usize| {
+            let line = memchr::memchr_iter(b'\n', &text.as_bytes()[..offset.min(text.len())]).count();
+            Span::line(&path.to_string_lossy(), line as u32 + 1)
+        };
+        let mappings = parse(&text).map_err(|(offset, message)| problem!(BadBuiltins, "{message}").at(span(offset)))?;
+        for Mapping { key, native, offset } in mappings {
+            if is_standard {
+                self.fallbacks.insert(key, native);
+            } else {
+                self.written.push((key.clone(), span(offset)));
+                self.functions.insert(key, native);
+            }
+        }
         Ok(())
+    }
+
+    /// The mappings of the user's own files, and where each is.
+    pub fn written(&self) -> &[(Key, Span)] {
+        &self.written
     }
 
     pub fn get(&self, key: &Key) -> Option<&str> {
@@ -71,37 +88,34 @@ impl Builtins {
     pub fn maps_type(&self, full_name: &str) -> bool {
         self.functions.keys().chain(self.fallbacks.keys()).any(|key| key.declaring_type == full_name)
     }
-
-    /// An error comes with its offset in the text.
-    fn parse(&mut self, text: &str) -> Result<(), (usize, String)> {
-        let mut reader = Reader::from_str(text);
-        reader.config_mut().expand_empty_elements = true;
-        let mut parser = Parser::default();
-        loop {
-            let step = match reader.read_event() {
-                Ok(Event::Eof) if parser.saw_root && parser.path.is_empty() => return Ok(()),
-                Ok(Event::Eof) => {
-                    Err(format!("the file ends before </{}>", parser.path.last().map_or(ROOT, String::as_str)))
-                }
-                Ok(event) => parser.accept(event, self),
-                Err(error) => Err(format!("this is not well-formed XML: {}", error.source().unwrap_or(&error))),
-            };
-            step.map_err(|message| (reader.buffer_position() as usize, message))?;
-        }
-    }
 }
 
-/// UTF-8, or UTF-16 of either byte order, with or without a mark; failing those, Latin-1.
-fn decode(bytes: &[u8]) -> String {
-    let wide = |unit: fn([u8; 2]) -> u16| {
-        String::from_utf16_lossy(&bytes.as_chunks().0.iter().map(|&pair| unit(pair)).collect::<Vec<_>>())
-    };
-    let text = match bytes {
-        [0xFF, 0xFE, ..] | [_, 0, ..] => wide(u16::from_le_bytes),
-        [0xFE, 0xFF, ..] | [0, _, ..] => wide(u16::from_be_bytes),
-        _ => String::from_utf8(bytes.to_vec()).unwrap_or_else(|_| bytes.iter().map(|&byte| char::from(byte)).collect()),
-    };
-    text.trim_start_matches('\u{feff}').to_owned()
+#[derive(Default)]
+struct Mapping {
+    key: Key,
+    native: String,
+    /// Where its element starts in the text.
+    offset: usize,
+}
+
+/// An error comes with its offset in the text.
+fn parse(text: &str) -> Result<Vec<Mapping>, (usize, String)> {
+    let mut reader = Reader::from_str(text);
+    reader.config_mut().expand_empty_elements = true;
+    let mut parser = Parser::default();
+    loop {
+        let offset = reader.buffer_position() as usize;
+        let step = match reader.read_event() {
+            Ok(Event::Eof) => match parser.path.last() {
+                Some(open) => Err(format!("the file ends before </{open}>")),
+                None if parser.saw_root => return Ok(parser.mappings),
+                None => Err(format!("the file holds no XML element, and must hold <{ROOT}>")),
+            },
+            Ok(event) => parser.accept(event, offset),
+            Err(error) => Err(format!("this is not well-formed XML: {}", error.source().unwrap_or(&error))),
+        };
+        step.map_err(|message| (reader.buffer_position() as usize, message))?;
+    }
 }
 
 #[derive(Default)]
@@ -109,15 +123,15 @@ struct Parser {
     path: Vec<String>,
     saw_root: bool,
     text: String,
-    key: Key,
-    native: Option<String>,
+    current: Mapping,
+    mappings: Vec<Mapping>,
 }
 
 impl Parser {
-    fn accept(&mut self, event: Event, builtins: &mut Builtins) -> Result<(), String> {
+    fn accept(&mut self, event: Event, offset: usize) -> Result<(), String> {
         match event {
-            Event::Start(element) => return self.open(&element),
-            Event::End(_) => return self.close(builtins),
+            Event::Start(element) => return self.open(&element, offset),
+            Event::End(_) => return self.close(),
             Event::Text(text) => self.text += &text.xml10_content(),
             Event::CData(text) => self.text += &text.xml10_content(),
             Event::GeneralRef(entity) => {
@@ -129,7 +143,7 @@ impl Parser {
         Ok(())
     }
 
-    fn open(&mut self, element: &BytesStart) -> Result<(), String> {
+    fn open(&mut self, element: &BytesStart, offset: usize) -> Result<(), String> {
         let name = element.local_name().as_ref().to_owned();
         let path: Vec<&str> = self.path.iter().map(String::as_str).collect();
         match (&path[..], name.as_str()) {
@@ -144,11 +158,12 @@ impl Parser {
                         .map(|value| value.trim().to_owned())
                         .map_err(|error| error.to_string())
                 };
-                self.key = Key {
+                let key = Key {
                     declaring_type: attribute("DeclaringType")?,
                     method: attribute("MethodName")?,
                     parameters: Vec::new(),
                 };
+                self.current = Mapping { key, native: String::new(), offset };
             }
             // A misspelt element here would silently drop a mapping.
             ([_, "Functions"], _) => return Err(format!("<Functions> holds <BuiltInFunction> elements, not <{name}>")),
@@ -171,19 +186,16 @@ impl Parser {
         Ok(())
     }
 
-    fn close(&mut self, builtins: &mut Builtins) -> Result<(), String> {
+    fn close(&mut self) -> Result<(), String> {
         let path: Vec<&str> = self.path.iter().map(String::as_str).collect();
         let text = self.text.trim().to_owned();
         match path[..] {
-            [_, "Functions", _, "MethodParameters", _] => self.key.parameters.push(text),
-            [_, "Functions", _, "IntrinsicFunction", "Name"] if !text.is_empty() => self.native = Some(text),
-            [_, "Functions", _] => {
-                let native = self
-                    .native
-                    .take()
-                    .ok_or_else(|| format!("the mapping of '{}' needs <IntrinsicFunction><Name>", self.key.method))?;
-                builtins.functions.insert(std::mem::take(&mut self.key), native);
+            [_, "Functions", _, "MethodParameters", _] => self.current.key.parameters.push(text),
+            [_, "Functions", _, "IntrinsicFunction", "Name"] if !text.is_empty() => self.current.native = text,
+            [_, "Functions", _] if self.current.native.is_empty() => {
+                return Err(format!("the mapping of '{}' needs <IntrinsicFunction><Name>", self.current.key.method));
             }
+            [_, "Functions", _] => self.mappings.push(std::mem::take(&mut self.current)),
             _ => {}
         }
         self.path.pop();

@@ -12,6 +12,7 @@ mod objects;
 mod refusals;
 mod support;
 mod text;
+mod unmatched;
 mod upstream;
 mod versions;
 
@@ -26,6 +27,7 @@ pub use objects::{call_override, is_enum_operation};
 use std::rc::Rc;
 pub use support::{Support, identifiers};
 pub use text::new_exception;
+pub use unmatched::report_unmatched;
 
 pub struct Intrinsics<'a> {
     pub support: &'a Support,

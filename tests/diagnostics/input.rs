@@ -7,7 +7,7 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use hybridizer::toolchain::Framework;
 
-use crate::common::{Build, Compilation, Flavor, TOOLS, hybridizer, in_scratch, write};
+use crate::common::{Build, Compilation, Flavor, TOOLS, hybridizer, in_scratch, repository, write};
 use crate::{library, messages, patch};
 
 const MAPPINGS: &str = r#"<?xml version="1.0" encoding="utf-8"?>
@@ -151,16 +151,56 @@ fn malformed_builtins() -> Result<()> {
 }
 
 #[test]
-fn builtins_in_any_encoding() -> Result<()> {
+fn mappings_that_match_nothing() -> Result<()> {
     in_scratch(|folder| {
         library(folder, "sound").compile()?;
-        let marked = format!("\u{feff}{}", MAPPINGS.replace('\n', "\r\n"));
+        let mut text = "<BuiltInConfiguration><Functions>\n".to_owned();
+        for (owner, method, parameters) in [
+            ("Kernels", "Magnitude", "float"),
+            ("Kernels", "Magnitude", ""),
+            ("Kernels", "magnitude", "System.Single"),
+            ("kernels", "Magnitude", "System.Single"),
+            ("Math", "Abs", "System.Double"),
+            ("System.Math", "Abs", "double"),
+            ("System.String", "Length", ""),
+            ("Gone.Type", "Method", ""),
+            // These match, though no kernel may call them.
+            ("System.Math", "Cbrt", "System.Double"),
+            ("Kernels", "With", "System.Int64 System.Int32"),
+            ("Pair`1", ".ctor", "System.Byte System.Int64"),
+            ("System.Numerics.Complex", "Abs", "System.Numerics.Complex"),
+        ] {
+            let list: String = parameters.split_whitespace().map(|name| format!("<string>{name}</string>")).collect();
+            text += &format!(
+                "<BuiltInFunction DeclaringType='{owner}' MethodName='{method}'><MethodParameters>{list}</MethodParameters>\
+                 <IntrinsicFunction><Name>native</Name></IntrinsicFunction></BuiltInFunction>\n"
+            );
+        }
+        write(folder.join("mine.builtins"), &(text + "</Functions></BuiltInConfiguration>"))?;
+        let mut command = transcoder(folder, "Case.dll");
+        insta::assert_snapshot!("unmatched", messages(command.args(["--builtins", "mine.builtins"]), 0, folder)?);
+        Ok(())
+    })
+}
+
+#[test]
+fn builtins_in_any_encoding() -> Result<()> {
+    in_scratch(|folder| {
+        let source = fs::read_to_string(repository().join("fixtures/errors/sound.cs"))?.replace("Magnitude", "Größe");
+        Compilation::new(folder, "Case").library().text("Case.cs", &source)?.compile()?;
+        let plain = MAPPINGS.replace("Magnitude", "Größe");
+        let marked = format!("\u{feff}{}", plain.replace('\n', "\r\n"));
         let wide = |text: &str, bytes: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(bytes).collect::<Vec<_>>();
-        let latin = MAPPINGS.chars().map(|c| c as u8).collect();
+        let latin = plain.chars().map(|c| c as u8).collect();
         let (little, big) = (u16::to_le_bytes, u16::to_be_bytes);
-        for bytes in
-            [MAPPINGS.into(), wide(&marked, little), wide(&marked, big), wide(MAPPINGS, little), marked.into(), latin]
-        {
+        for bytes in [
+            plain.clone().into(),
+            wide(&marked, little),
+            wide(&marked, big),
+            wide(&plain, little),
+            marked.into(),
+            latin,
+        ] {
             fs::write(folder.join("mine.builtins"), bytes)?;
             let list = "hybridizer.cuda.builtins;mine.builtins;";
             ensure!(messages(transcoder(folder, "Case.dll").args(["--builtins", list]), 0, folder)?.is_empty());
