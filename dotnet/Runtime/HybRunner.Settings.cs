@@ -10,21 +10,38 @@ internal struct Settings
     public IntPtr Stream;
     public bool GridSync;
     public int? Device;
+
+    public readonly bool SameAs(in Settings other) =>
+        (Grid.x, Grid.y, Grid.z, Block.x, Block.y, Block.z)
+            == (other.Grid.x, other.Grid.y, other.Grid.z, other.Block.x, other.Block.y, other.Block.z)
+        && (SharedBytes, Stream, GridSync, Device) == (other.SharedBytes, other.Stream, other.GridSync, other.Device);
 }
 
 // A setting lasts until it is changed. So that `wrapped.SetDistrib(...).Run(...)` is safe on a shared runner, a thread
-// also keeps a copy of what it has set, for its own next launch.
+// also keeps a copy of what it has set, for its own next launch. That copy flows with the execution context: code that
+// comes after it, past an `await` or in a task that it starts, cancels it by setting something newer.
 public sealed partial class HybRunner
 {
     delegate void Change<T>(ref Settings settings, T value);
 
-    sealed class Pending
+    sealed class Pending(object owner, Settings settings, int repeats)
     {
-        public object? Owner;
-        public Settings Settings;
+        // A new copy allocates, so a loop that keeps setting the same values goes on with one. Tasks that it started
+        // earlier hold that copy too, and so other threads can no longer cancel it.
+        const int RepeatsOfALoop = 16;
+
+        public readonly object Owner = owner;
+        public readonly Settings Settings = settings;
+        public readonly int Repeats = repeats;
+        public volatile bool Holds = true;
+        readonly int thread = Environment.CurrentManagedThreadId;
+
+        public bool IsReused => Repeats == RepeatsOfALoop;
+
+        public bool IsThisThreads => thread == Environment.CurrentManagedThreadId;
     }
 
-    [ThreadStatic] static Pending? pending;
+    static readonly AsyncLocal<Pending?> pending = new();
 
     readonly object gate = new();
     Settings shared;
@@ -107,28 +124,43 @@ public sealed partial class HybRunner
 
     HybRunner Apply<T>(T value, Change<T> change)
     {
-        Pending own = pending ??= new Pending();
+        Pending? last = pending.Value, own = Own(last);
+        Settings settings;
         lock (gate)
         {
             change(ref shared, value);
-            if (own.Owner == gate) change(ref own.Settings, value);
-            else (own.Owner, own.Settings) = (gate, shared);
+            settings = shared;
+        }
+        if (own is { Holds: true })
+        {
+            settings = own.Settings;
+            change(ref settings, value);
+        }
+
+        bool repeats = own != null && own.Settings.SameAs(settings);
+        if (repeats && own!.IsReused) own.Holds = true;
+        else
+        {
+            if (last != null && (last.IsThisThreads || !last.IsReused)) last.Holds = false;
+            pending.Value = new Pending(gate, settings, repeats ? own!.Repeats + 1 : 0);
         }
         return this;
     }
 
+    Pending? Own(Pending? last) => last != null && last.Owner == gate && last.IsThisThreads ? last : null;
+
     internal Settings PeekSettings()
     {
-        if (pending is { } own && own.Owner == gate) return own.Settings;
+        if (Own(pending.Value) is { Holds: true } own) return own.Settings;
         lock (gate) return shared;
     }
 
     [MethodImpl(Call.Hot)]
     internal Settings TakeSettings()
     {
-        if (pending is { } own && own.Owner == gate)
+        if (pending.Value is { Holds: true } last && Own(last) is { } own)
         {
-            own.Owner = null;
+            own.Holds = false;
             return own.Settings;
         }
         lock (gate) return shared;

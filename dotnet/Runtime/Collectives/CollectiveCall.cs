@@ -143,15 +143,24 @@ internal unsafe ref struct CollectiveCall
         if (stream != 0) CheckCapture(stream, capture, !returned.IsEmpty);
         bool waits = stream == 0 || !returned.IsEmpty;
 
+        using Turn turn = Turn.Rent();
+        void Claim(ResidentArray? array, bool writes) => turn.Wanted.Add(array, writes || array?.MustMoveTo(gpu) == true);
+        Claim(items, inPlace);
+        Claim(values, inPlace);
+        Claim(results, writes: true);
+        Claim(resultValues, writes: true);
+        Claim(count.Source, writes: false);
+        turn.Start();
+
         IntPtr Address(ResidentArray? array) => array == null ? 0
-            : gpu == null ? (IntPtr)Unsafe.AsPointer(ref Bytes.OfArray(array.HostForReading()))
-            : array.DeviceFor(gpu, stream != 0, upload: capture == null);
+            : gpu == null ? (IntPtr)Unsafe.AsPointer(ref Bytes.OfArray(array.UseHost(writes: false)))
+            : array.UseDevice(gpu, stream != 0, upload: capture == null);
         void Note(ResidentArray? array, IntPtr address, bool writes)
         {
             if (array == null) return;
             if (capture != null) capture.Use(array, address, writes);
             else if (gpu != null) array.NoteLaunch(writes, waits);
-            else if (writes) array.HostForWriting();
+            else if (writes) array.UseHost(writes: true);
         }
 
         Arguments sent = arguments;
@@ -211,7 +220,7 @@ internal unsafe ref struct CollectiveCall
     {
         if (code == 0) return;
         var error = (cudaError_t)code;
-        throw new CudaException(
-            error, $"Could not run {name}: {Marshal.PtrToStringUTF8(launch.Error)}.{CudaException.Advice(error)}");
+        string advice = CudaException.Advice(error, $"run {name}");
+        throw new CudaException(error, $"Could not run {name}: {Marshal.PtrToStringUTF8(launch.Error)}.{advice}");
     }
 }

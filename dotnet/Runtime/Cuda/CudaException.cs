@@ -9,9 +9,17 @@ public sealed class CudaException(cudaError_t error, string message) : InvalidOp
     public cudaError_t Error { get; } = error;
 
     internal static CudaException From(cudaError_t error, string action) =>
-        new(error, $"Could not {action}: {cuda.GetErrorString(error)} ({error}).{Advice(error)}");
+        new(error, $"Could not {action}: {cuda.GetErrorString(error)} ({error}).{Advice(error, action)}");
 
-    internal static string Advice(cudaError_t error) => error switch
+    /// <summary>What to say after a failure of <paramref name="action"/>, which may be the one that ends the context.</summary>
+    internal static string Advice(cudaError_t error, string action)
+    {
+        string advice = Advice(error);
+        ContextLoss.Note(error, action);
+        return advice;
+    }
+
+    internal static string Advice(cudaError_t error) => ContextLoss.Explanation ?? error switch
     {
         cudaError_t.cudaErrorInsufficientDriver when Driver.IsLoaded =>
             " Update the NVIDIA driver, or build the satellite with an older CUDA Toolkit.",
@@ -22,9 +30,7 @@ public sealed class CudaException(cudaError_t error, string message) : InvalidOp
             " Dispose of resident arrays that are no longer needed, or work on the data in parts.",
         cudaError_t.cudaErrorNoKernelImageForDevice or cudaError_t.cudaErrorUnsupportedPtxVersion =>
             " Rebuild the satellite with an nvcc -arch that matches this GPU.",
-        cudaError_t.cudaErrorIllegalAddress or cudaError_t.cudaErrorMisalignedAddress
-            or cudaError_t.cudaErrorLaunchFailure =>
-            " CUDA cannot be used again in this process. Compile with --checked to find the C# line.",
+        _ when ContextLoss.IsFatal(error) => ContextLoss.Advice(error),
         _ => "",
     };
 }

@@ -88,6 +88,7 @@ internal static unsafe class Driver
     [DllImport(Library)] public static extern cudaError_t cuMemGetInfo_v2(out size_t free, out size_t total);
     [DllImport(Library)]
     public static extern cudaError_t cuMemGetAddressRange_v2(IntPtr* start, long* bytes, IntPtr address);
+    [DllImport(Library)] public static extern cudaError_t cuPointerGetAttribute(void* value, int name, IntPtr address);
     [DllImport(Library)]
     public static extern cudaError_t cuMemPrefetchAsync(IntPtr address, size_t bytes, int device, IntPtr stream);
     [DllImport(Library)] public static extern cudaError_t cuMemcpy(IntPtr to, IntPtr from, size_t bytes);

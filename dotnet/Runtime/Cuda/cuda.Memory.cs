@@ -17,13 +17,15 @@ public static unsafe partial class cuda
         out IntPtr dev, size_t size, cudaMemAttach flags = cudaMemAttach.cudaMemAttachGlobal)
     {
         dev = 0;
-        return Enter() ? Note(cuMemAllocManaged(out dev, size, (uint)flags)) : lastError;
+        if (!Enter()) return lastError;
+        return size == 0 ? 0 : Note(cuMemAllocManaged(out dev, size, (uint)flags));
     }
 
     public static cudaError_t MallocPitch(out IntPtr devptr, out size_t pitch, size_t width, size_t height)
     {
         (devptr, pitch) = (0, 0);
-        return Enter() ? Note(cuMemAllocPitch_v2(out devptr, out pitch, width, height, 16)) : lastError;
+        if (!Enter()) return lastError;
+        return width == 0 || height == 0 ? 0 : Note(cuMemAllocPitch_v2(out devptr, out pitch, width, height, 16));
     }
 
     public static cudaError_t Free(IntPtr dev) => Enter() ? dev == 0 ? 0 : Note(cuMemFree_v2(dev)) : lastError;
@@ -33,7 +35,9 @@ public static unsafe partial class cuda
     public static cudaError_t HostAlloc(out IntPtr ptr, size_t size, cudaHostAllocFlags flags)
     {
         ptr = 0;
-        if (!Enter() || Note(cuMemHostAlloc(out ptr, size, (uint)flags)) != 0) return lastError;
+        if (!Enter()) return lastError;
+        if (size == 0) return 0;
+        if (Note(cuMemHostAlloc(out ptr, size, (uint)flags)) != 0) return lastError;
         PageLocked.Add(ptr, (long)size, currentDevice);
         return 0;
     }
@@ -80,12 +84,18 @@ public static unsafe partial class cuda
         IntPtr devptr, size_t count, int dstDevice, cudaStream_t stream = default) =>
         Enter() ? Note(cuMemPrefetchAsync(devptr, count, dstDevice, stream)) : lastError;
 
-    public static cudaError_t Memcpy(IntPtr dest, IntPtr src, size_t size, cudaMemcpyKind kind) =>
-        Enter() ? Waited(cuMemcpy(dest, src, size)) : lastError;
+    public static cudaError_t Memcpy(IntPtr dest, IntPtr src, size_t size, cudaMemcpyKind kind)
+    {
+        using var write = new PointerWrite(dest, 0);
+        return Begin(write) ? Waited(cuMemcpy(dest, src, size)) : lastError;
+    }
 
     public static cudaError_t MemcpyAsync(
-        IntPtr dest, IntPtr src, size_t size, cudaMemcpyKind kind, cudaStream_t stream) =>
-        Enter() ? Note(cuMemcpyAsync(dest, src, size, stream)) : lastError;
+        IntPtr dest, IntPtr src, size_t size, cudaMemcpyKind kind, cudaStream_t stream)
+    {
+        using var write = new PointerWrite(dest, stream);
+        return Begin(write) ? Note(cuMemcpyAsync(dest, src, size, stream)) : lastError;
+    }
 
     public static cudaError_t MemcpyPeer(IntPtr dest, int dstDevice, IntPtr src, int srcDevice, size_t count) =>
         Memcpy(dest, src, count, cudaMemcpyKind.cudaMemcpyDeviceToDevice);
@@ -98,7 +108,8 @@ public static unsafe partial class cuda
         IntPtr dest, size_t dpitch, IntPtr src, size_t spitch, size_t width, size_t height, cudaMemcpyKind kind)
     {
         var copy = new Copy2D(dest, dpitch, src, spitch, width, height);
-        return Enter() ? Waited(cuMemcpy2DUnaligned_v2(&copy)) : lastError;
+        using var write = new PointerWrite(dest, 0);
+        return Begin(write) ? Waited(cuMemcpy2DUnaligned_v2(&copy)) : lastError;
     }
 
     public static cudaError_t Memcpy2DAsync(
@@ -106,12 +117,21 @@ public static unsafe partial class cuda
         cudaStream_t stream)
     {
         var copy = new Copy2D(dest, dpitch, src, spitch, width, height);
-        return Enter() ? Note(cuMemcpy2DAsync_v2(&copy, stream)) : lastError;
+        using var write = new PointerWrite(dest, stream);
+        return Begin(write) ? Note(cuMemcpy2DAsync_v2(&copy, stream)) : lastError;
     }
 
-    public static cudaError_t Memset(IntPtr devPtr, int value, size_t count) =>
-        Enter() ? Note(cuMemsetD8_v2(devPtr, (byte)value, count)) : lastError;
+    public static cudaError_t Memset(IntPtr devPtr, int value, size_t count)
+    {
+        using var write = new PointerWrite(devPtr, 0);
+        return Begin(write) ? Note(cuMemsetD8_v2(devPtr, (byte)value, count)) : lastError;
+    }
 
-    public static cudaError_t MemsetAsync(IntPtr devPtr, int value, size_t count, cudaStream_t stream) =>
-        Enter() ? Note(cuMemsetD8Async(devPtr, (byte)value, count, stream)) : lastError;
+    public static cudaError_t MemsetAsync(IntPtr devPtr, int value, size_t count, cudaStream_t stream)
+    {
+        using var write = new PointerWrite(devPtr, stream);
+        return Begin(write) ? Note(cuMemsetD8Async(devPtr, (byte)value, count, stream)) : lastError;
+    }
+
+    static bool Begin(in PointerWrite write) => Enter() && Note(write.Prepare()) == 0;
 }

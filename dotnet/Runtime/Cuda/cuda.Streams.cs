@@ -112,11 +112,8 @@ public static partial class cuda
     public static cudaError_t GraphLaunch(cudaGraphExec_t graphExec, cudaStream_t stream)
     {
         if (!Enter()) return lastError;
-        Capture? capture = Capture.Of(graphExec.Handle);
-        capture?.BeforeReplay();
-        if (Note(cuGraphLaunch(graphExec.Handle, stream)) != 0) return lastError;
-        capture?.AfterReplay();
-        return 0;
+        IntPtr handle = graphExec.Handle;
+        return Note(Capture.Of(handle)?.Replay(handle, stream) ?? cuGraphLaunch(handle, stream));
     }
 
     public static cudaError_t GraphDestroy(cudaGraph_t graph)

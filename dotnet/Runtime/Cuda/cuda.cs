@@ -1,3 +1,4 @@
+using System.Runtime.CompilerServices;
 using System.Runtime.InteropServices;
 using Hybridizer.Runtime.CUDAImports.Host;
 using static Hybridizer.Runtime.CUDAImports.Host.Driver;
@@ -26,7 +27,8 @@ public static unsafe partial class cuda
     public static void ERROR_CHECK(cudaError_t err, bool abort = true)
     {
         if (err == 0) return;
-        var exception = CudaException.From(err, "complete a CUDA call");
+        var exception = new CudaException(
+            err, $"Could not complete a CUDA call: {GetErrorString(err)} ({err}).{CudaException.Advice(err)}");
         if (abort) throw exception;
         Console.Error.WriteLine(exception.Message);
     }
@@ -136,10 +138,11 @@ public static unsafe partial class cuda
     /// <summary>Destroys everything on the GPU. Resident arrays keep only their host copies.</summary>
     public static cudaError_t DeviceReset() => Exists(currentDevice) ? Note(Gpu.Reset(currentDevice)) : lastError;
 
-    static cudaError_t Note(cudaError_t error)
+    static cudaError_t Note(cudaError_t error, [CallerMemberName] string member = "")
     {
-        if (error != 0 && error != cudaError_t.cudaErrorNotReady) lastError = error;
-        return error;
+        if (error is 0 or cudaError_t.cudaErrorNotReady) return error;
+        ContextLoss.Note(error, $"call cuda.{member}");
+        return lastError = error;
     }
 
     static bool Exists(int device) => Note(Gpu.Validate(device)) == 0;
@@ -148,9 +151,9 @@ public static unsafe partial class cuda
     static bool Enter() =>
         Note(Gpu.TryGet(currentDevice, out Gpu? gpu)) == 0 && Note(cuCtxSetCurrent(gpu!.Context)) == 0;
 
-    static cudaError_t Waited(cudaError_t error)
+    static cudaError_t Waited(cudaError_t error, [CallerMemberName] string member = "")
     {
-        if (Note(error) == 0) Gpu.Get(currentDevice).ThrowQueuedFault();
+        if (Note(error, member) == 0) Gpu.Get(currentDevice).ThrowQueuedFault();
         return error;
     }
 }

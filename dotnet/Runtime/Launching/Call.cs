@@ -16,6 +16,7 @@ internal sealed unsafe class Call
     [ThreadStatic] static Call? idle;
 
     readonly Marshaller marshaller = new();
+    readonly Turn turn = new();
     byte[] blockStorage = [];
     // Whether the stream has work that uses this call's memory.
     bool inFlight;
@@ -41,7 +42,8 @@ internal sealed unsafe class Call
         {
             if (call.inFlight) Driver.cuStreamSynchronize(settings.Stream);
             call.inFlight = false;
-            call.marshaller.Reset();
+            call.turn.End();
+            call.marshaller.End();
             slot = call;
         }
     }
@@ -55,9 +57,9 @@ internal sealed unsafe class Call
         IntPtr stream = gpu == null ? 0 : settings.Stream;
         Capture? capture = stream == 0 ? null : Capture.On(stream);
 
-        byte* block = ZeroedBlock(entry.Size);
         marshaller.Begin(kernel, gpu, stream != 0, capture);
-        marshaller.Send(isRawPointer, values, block);
+        byte* block = TakeTurn(entry, isRawPointer, values);
+        marshaller.Load();
 
         bool waits = stream == 0 || marshaller.HasResults || entry.Prints;
         Launch launch = Describe(runner, settings, entry, stream);
@@ -71,6 +73,7 @@ internal sealed unsafe class Call
             capture?.Adopt(pack.Blocks);
             pack.QueueUpload(stream);
         }
+        if (gpu == null) pack.KeepOriginals();
         if (waits) runner.LastKernelDuration.Restart();
         else runner.LastKernelDuration.Reset();
         int code = kernel.Wrapper(&launch, block);
@@ -80,6 +83,7 @@ internal sealed unsafe class Call
 
         if (code != 0)
         {
+            turn.End();
             // On the CPU, a fault can be what made the rest of the kernel fail.
             bool faulted = gpu == null && launch.Fault != null && launch.Fault->Claimed != 0;
             throw faulted ? launch.Fault->ToException(kernel.Satellite) : launch.Failure(kernel, code);
@@ -88,11 +92,42 @@ internal sealed unsafe class Call
         {
             if (inFlight) gpu!.ReturnLater(pack.Blocks, stream);
             inFlight = false;
+            ContextLoss.LastQueued = kernel;
             return;
         }
-        if (entry.Prints) Log.Print(kernel, gpu, launch.Log, launch.LogBytes);
-        if (entry.Faults && launch.Fault->Claimed != 0) throw launch.Fault->ToException(kernel.Satellite);
-        marshaller.Receive();
+        Finish(kernel, gpu, launch);
+    }
+
+    /// <summary>Sends the arguments as they are once no other call is writing them. Gives the argument block.</summary>
+    [MethodImpl(Hot)]
+    byte* TakeTurn(KernelEntry entry, bool[] isRawPointer, byte** values)
+    {
+        turn.BeginReading();
+        while (true)
+        {
+            byte* block = ZeroedBlock(entry.Size);
+            marshaller.Send(isRawPointer, values, block);
+            marshaller.Claim(turn.Wanted, values);
+            if (turn.TryStart()) return block;
+            marshaller.Reset();
+        }
+    }
+
+    [MethodImpl(Hot)]
+    void Finish(CompiledKernel kernel, Gpu? gpu, in Launch launch)
+    {
+        bool faulted = kernel.Entry.Faults && launch.Fault->Claimed != 0;
+        try
+        {
+            if (!faulted) marshaller.Receive();
+        }
+        finally
+        {
+            // The console's writer and the exception's constructor are the application's code, and may use the data.
+            turn.End();
+            if (kernel.Entry.Prints) Log.Print(kernel, gpu, launch.Log, launch.LogBytes);
+        }
+        if (faulted) throw launch.Fault->ToException(kernel.Satellite);
     }
 
     [MethodImpl(Hot)]
@@ -124,6 +159,8 @@ internal sealed unsafe class Call
     [MethodImpl(Hot)]
     void Wait(CompiledKernel kernel, IntPtr stream)
     {
+        // The GPU is busy meanwhile, so this copy costs no time.
+        marshaller.Pack.KeepOriginals();
         marshaller.Pack.QueueDownload(stream);
         inFlight = false;
         cudaError_t error = Driver.cuStreamSynchronize(stream);

@@ -92,31 +92,28 @@ internal sealed unsafe class Capture(Gpu gpu, ulong id)
         rented.Clear();
     }
 
-    /// <summary>
-    /// Notes a resident array. With no address, the kernel got it as a raw pointer, and it is not refreshed.
-    /// </summary>
+    /// <summary>Notes a resident array, and the address of its device copy.</summary>
     public void Use(ResidentArray resident, IntPtr address, bool writes)
     {
-        lock (residents)
-        {
-            var known = residents.GetValueOrDefault(resident);
-            residents[resident] = (address == 0 ? known.Address : address, writes || known.Writes);
-        }
+        lock (residents) residents[resident] = (address, writes || residents.GetValueOrDefault(resident).Writes);
     }
 
-    public void BeforeReplay()
+    /// <summary>Queues the graph, and keeps its resident arrays in step as a launch does.</summary>
+    public cudaError_t Replay(IntPtr executable, IntPtr stream)
     {
         using var scope = gpu.Enter();
         gpu.ThrowQueuedFault();
+        using Turn turn = Turn.Rent();
+        foreach (var (resident, use) in residents) turn.Wanted.Add(resident, use.Writes);
+        turn.Start();
         foreach (var (resident, use) in residents)
-            if (use.Address != 0 && resident.DeviceFor(gpu, onStream: true) != use.Address)
+            if (resident.UseDevice(resident.Home ?? gpu, onStream: true) != use.Address)
                 throw new InvalidOperationException(
                     "A resident array has been on another GPU since the capture. Capture the graph again.");
-    }
-
-    public void AfterReplay()
-    {
-        foreach (var (resident, use) in residents) resident.NoteLaunch(use.Writes, waited: false);
+        cudaError_t error = Driver.cuGraphLaunch(executable, stream);
+        if (error == 0)
+            foreach (var (resident, use) in residents) resident.NoteLaunch(use.Writes, waited: false);
+        return error;
     }
 
     void ReturnBlocks()

@@ -11,6 +11,11 @@ internal sealed record Member(string Name, Layout Layout, int Managed, int Offse
 {
     /// <summary>For a class's field: whether the kernel may store to it, and to the arrays that it holds.</summary>
     public bool Assigns, Writes;
+    /// <summary>See <see cref="Access.Follows"/>.</summary>
+    public bool IsFollowed;
+
+    /// <summary>The field's access, given that of the value that holds it.</summary>
+    public Access AccessWithin(Access outer) => outer & ~Access.Follows | (IsFollowed ? Access.Follows : 0);
 }
 
 /// <summary>A type as .NET lays it out, beside the same type as the manifest does.</summary>
@@ -21,7 +26,20 @@ internal sealed class Layout
     public readonly int Size, Align, ManagedSize, Rank;
     /// <summary>Whether the two layouts are the same bytes.</summary>
     public readonly bool IsPlain;
+    public readonly bool HoldsReferences;
     public readonly Member[] Members = [];
+    /// <summary>For a plain layout, its pieces in order (see <see cref="Changes.FieldSizesOf"/>).</summary>
+    public readonly byte[] FieldSizes = [];
+    /// <summary>The size of every piece, or 0 if they differ.</summary>
+    public readonly int CommonFieldSize;
+    /// <summary>Whether a field, at any depth, is one that kernels use as an address.</summary>
+    public readonly bool HasFollowedField;
+    /// <summary>Whether it has such a field, or is or holds a pointer.</summary>
+    public readonly bool HoldsAddresses;
+    /// <summary>For a pointer: whether it leads to more addresses.</summary>
+    public readonly bool PointsToAddresses;
+    /// <summary>For a pointer to a primitive, that type's size. Otherwise 1.</summary>
+    public readonly int PointeeAlign = 1;
 
     readonly Satellite satellite;
     readonly int elementIndex;
@@ -32,20 +50,30 @@ internal sealed class Layout
         (this.satellite, elementIndex) = (satellite, entry.Element);
         (Kind, Type, Size, Align, Rank) = (entry.Kind, type, entry.Size, entry.Align, entry.Rank);
         ManagedSize = SizeOf(type);
-        bool hasReferences = HasReferences(type);
+        HoldsReferences = HasReferences(type);
         if (Kind == TypeKind.Struct && type.IsValueType)
         {
             Members = [.. entry.Fields.SelectMany(MembersOf)];
-            IsPlain = !hasReferences && Size == ManagedSize
+            IsPlain = !HoldsReferences && Size == ManagedSize
                 && Members.All(m => m.Layout.IsPlain && m.Managed == m.Offset);
-            return;
         }
-        IsPlain = Kind is TypeKind.Primitive or TypeKind.Pointer;
-        bool isReference = hasReferences && !type.IsValueType;
-        bool agrees = IsPlain ? !hasReferences && Size == ManagedSize : isReference && Kind != TypeKind.Struct;
-        if (!agrees)
-            throw new NotSupportedException(
-                $"{type} cannot be passed to a kernel, which takes it as a {Kind} of {Size} bytes.");
+        else
+        {
+            IsPlain = Kind is TypeKind.Primitive or TypeKind.Pointer;
+            bool isReference = HoldsReferences && !type.IsValueType;
+            if (IsPlain ? HoldsReferences || Size != ManagedSize : !isReference || Kind == TypeKind.Struct)
+                throw new NotSupportedException(
+                    $"{type} cannot be passed to a kernel, which takes it as a {Kind} of {Size} bytes.");
+        }
+        if (IsPlain)
+        {
+            FieldSizes = Kind == TypeKind.Struct || Size > 8 ? Changes.FieldSizesOf(Size, Members) : [(byte)Size];
+            CommonFieldSize = FieldSizes.AsSpan().ContainsAnyExcept(FieldSizes[0]) ? 0 : FieldSizes[0];
+        }
+        HasFollowedField = Members.Any(m => m.IsFollowed || m.Layout.HasFollowedField);
+        HoldsAddresses = Kind == TypeKind.Pointer || Members.Any(m => m.IsFollowed || m.Layout.HoldsAddresses);
+        if (type.IsPointer && type.GetElementType() is { } pointee)
+            (PointsToAddresses, PointeeAlign) = (MayHoldAddresses(pointee), pointee.IsPrimitive ? SizeOf(pointee) : 1);
     }
 
     // Found late, because a struct can hold an array of itself.
@@ -82,7 +110,10 @@ internal sealed class Layout
         int managed = ManagedOffset(field, null);
         for (int i = 0; i < entry.Count; i++)
             yield return new Member(
-                SourceName(field), layout, managed + i * layout.ManagedSize, entry.Offset + i * layout.Size);
+                SourceName(field), layout, managed + i * layout.ManagedSize, entry.Offset + i * layout.Size)
+            {
+                IsFollowed = entry.Follows,
+            };
     }
 
     public static FieldInfo FieldOf(Type owner, string name) =>
@@ -106,6 +137,10 @@ internal sealed class Layout
             || (bool)typeof(RuntimeHelpers).GetMethod(nameof(RuntimeHelpers.IsReferenceOrContainsReferences))!
                 .MakeGenericMethod(type).Invoke(null, null)!);
 
+    static bool MayHoldAddresses(Type type) =>
+        type.IsPointer || type == typeof(IntPtr) || type == typeof(UIntPtr) || type.IsValueType && !type.IsPrimitive
+            && type.GetFields(Satellite.Declared).Any(field => !field.IsStatic && MayHoldAddresses(field.FieldType));
+
     delegate int Measure(object? instance, ref byte origin);
 
     /// <summary>A field's offset in a struct, or in <paramref name="instance"/>. Only the JIT can say.</summary>
@@ -122,47 +157,5 @@ internal sealed class Layout
         byte origin = 0;
         return method.CreateDelegate<Measure>()(
             instance, ref instance == null ? ref origin : ref Bytes.OfObject(instance));
-    }
-}
-
-/// <summary>The image of a class, with only the fields that one kernel uses.</summary>
-internal sealed class ClassLayout
-{
-    public const int StringLengthOffset = 8, StringUnitsOffset = 12;
-
-    public readonly ClassEntry Entry;
-    public readonly Member[] Members;
-    public readonly bool IsAssigned;
-
-    public ClassLayout(CompiledKernel kernel, ClassEntry entry, object instance)
-    {
-        Entry = entry;
-        Satellite satellite = kernel.Satellite;
-        var members = new List<Member>();
-        if (entry.Boxed is { } boxed)
-        {
-            // The manifest does not say whether a method changes a box in place.
-            Layout value = satellite.LayoutOf(boxed.Type, instance.GetType());
-            bool mutable = value.Members.Length > 0
-                && value.Type.GetFields(Satellite.Declared).Any(f => !f.IsStatic && !f.IsInitOnly);
-            members.Add(new Member("", value, 0, boxed.Offset) { Assigns = mutable, Writes = true });
-        }
-        else if (!entry.IsString)
-        {
-            var uses = kernel.Entry.Fields.ToLookup(use => use.Id);
-            foreach (FieldEntry item in entry.Fields.Where(item => uses.Contains(item.Id)))
-            {
-                FieldInfo field = Layout.FieldOf(satellite.TypeNamed(item.Owner), item.Name);
-                Layout layout = satellite.LayoutOf(item.Type, field.FieldType);
-                int managed = Layout.ManagedOffset(field, instance);
-                members.Add(new Member(Layout.SourceName(field), layout, managed, item.Offset)
-                {
-                    Assigns = uses[item.Id].Any(use => use.Assigns),
-                    Writes = uses[item.Id].Any(use => use.Writes),
-                });
-            }
-        }
-        Members = [.. members];
-        IsAssigned = members.Exists(member => member.Assigns);
     }
 }

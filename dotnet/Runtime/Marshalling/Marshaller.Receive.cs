@@ -2,32 +2,55 @@ using System.Runtime.CompilerServices;
 
 namespace Hybridizer.Runtime.CUDAImports.Host;
 
+// The results. Only what differs from the image that was sent is stored, and either all of it or none.
 internal sealed unsafe partial class Marshaller
 {
+    /// <summary>Whether the kernel may have stored references, which are the only results that can be refused.</summary>
+    bool hasReferenceResults;
+    /// <summary>False during the pass that only looks for such a reference.</summary>
+    bool isStoring;
+    /// <summary>From the image that is being read to its copy from before the launch.</summary>
+    nint toOriginal;
+
     [MethodImpl(Call.Hot)]
     static bool IsCopiedBack(in Node node) => node.Kind switch
     {
         NodeKind.Object => node.Class!.IsAssigned && (node.Access & Access.Returns) != 0,
-        NodeKind.PackedArray or NodeKind.LargeArray =>
-            (node.Access & Access.CopyBack) == Access.CopyBack && node.Bytes > 0,
+        NodeKind.PackedArray or NodeKind.LargeArray => MayChange(node) && node.Bytes > 0,
+        NodeKind.Resident => MayChange(node) && (node.Routes & Routes.HostCopy) != 0,
         _ => false,
     };
+
+    static bool MayChange(in Node node) => (node.Access & Access.CopyBack) == Access.CopyBack;
 
     /// <summary>Stores the results, once the kernel has ended and the pack is downloaded.</summary>
     [MethodImpl(Call.Hot)]
     public void Receive()
     {
         if (!HasResults) return;
+        if (hasReferenceResults) ReadImages(stores: false);
+        foreach (ref Node node in nodes.All)
+        {
+            if (node.Place.Image != null || !IsCopiedBack(node)) continue;
+            Array array = node.Value as Array ?? ((ResidentArray)node.Value).HostCopy;
+            gpu!.Stager.Download(ref Bytes.OfArray(array), node.Place.Address, node.Bytes);
+        }
+        ReadImages(stores: true);
+    }
+
+    [MethodImpl(Call.Hot)]
+    void ReadImages(bool stores)
+    {
+        isStoring = stores;
         for (parent = 0; parent < nodes.Count; parent++)
         {
             ref Node node = ref nodes[parent];
-            if (!IsCopiedBack(node)) continue;
-            field = "";
+            if (node.Place.Image == null || !IsCopiedBack(node)) continue;
+            (field, toOriginal) = ("", Pack.ToOriginal(node.Place));
             if (node.Kind == NodeKind.Object) ReadObject(node);
-            else if (node.Kind == NodeKind.PackedArray) ReadElements(node);
-            else gpu!.Stager.Download(ref Bytes.OfArray((Array)node.Value), node.Place.Address, node.Bytes);
+            else ReadElements(node);
         }
-        ReceiveReferences();
+        if (references.Count > 0) ReadReferences();
     }
 
     void ReadObject(in Node node)
@@ -36,6 +59,7 @@ internal sealed unsafe partial class Marshaller
             if (member.Assigns) Read(member, ref Bytes.OfObject(node.Value), node.Place.Image);
     }
 
+    [MethodImpl(Call.Hot)]
     void ReadElements(in Node node)
     {
         var array = (Array)node.Value;
@@ -43,7 +67,8 @@ internal sealed unsafe partial class Marshaller
         ref byte first = ref Bytes.OfArray(array);
         if (element.IsPlain)
         {
-            Bytes.Copy(ref first, ref *node.Place.Image, node.Bytes);
+            byte* image = node.Place.Image;
+            if (isStoring) Changes.Store(element, array.LongLength, ref first, image, image + toOriginal);
             return;
         }
         // The array may be of a more derived type than the kernel declares.
@@ -63,25 +88,25 @@ internal sealed unsafe partial class Marshaller
 
     void Read(Layout layout, Type type, ref byte value, byte* from)
     {
-        if (layout.IsPlain) Bytes.Copy(ref value, ref *from, layout.Size);
+        if (layout.IsPlain)
+        {
+            if (isStoring) Changes.Store(layout, 1, ref value, from, from + toOriginal);
+        }
         else if (layout.Kind == TypeKind.Struct)
             foreach (Member member in layout.Members) Read(member, ref value, from);
-        else
+        else if (HasChanged(from) || layout.Kind == TypeKind.Delegate && HasChanged(from + 8))
         {
-            ref object? slot = ref Bytes.AsReference(ref value);
-            object? stored = layout.Kind == TypeKind.Delegate
-                ? ReadDelegate(type, (Delegate?)slot, from)
-                : Resolve(type, slot, *(IntPtr*)from);
-            if (stored != slot) slot = stored;
+            object? stored = layout.Kind == TypeKind.Delegate ? ReadDelegate(type, from) : Resolve(type, *(IntPtr*)from);
+            if (isStoring) Bytes.AsReference(ref value) = stored;
         }
     }
 
-    /// <summary>The host's object at one of the kernel's addresses, which is usually the one that was there.</summary>
-    object? Resolve(Type type, object? current, IntPtr address)
+    bool HasChanged(byte* word) => *(long*)word != *(long*)(word + toOriginal);
+
+    /// <summary>The host's object at one of the kernel's addresses.</summary>
+    object? Resolve(Type type, IntPtr address)
     {
         if (address == 0) return null;
-        if (current != null && nodes.Find(current) is >= 0 and var same && nodes[same].Place.Address == address)
-            return current;
         int index = nodes.FindAddress(address);
         if (index < 0)
             throw CannotReceive(
@@ -90,17 +115,17 @@ internal sealed unsafe partial class Marshaller
         ref Node node = ref nodes[index];
         if (type.IsInstanceOfType(node.Value)) return node.Value;
         if (type.IsInstanceOfType(node.Resident)) return node.Resident;
+        if ((node.Routes & Routes.HostCopy) != 0 && ((ResidentArray)node.Value).HostCopy is var host
+            && type.IsInstanceOfType(host))
+            return host;
         throw CannotReceive($"it stored a {node.Value.GetType()}, which is not a {type}");
     }
 
-    Delegate? ReadDelegate(Type type, Delegate? current, byte* from)
+    Delegate? ReadDelegate(Type type, byte* from)
     {
         var (address, id) = (*(IntPtr*)from, *(long*)(from + 8));
         if (address == 0 && id == 0) return null;
-        object? target = Resolve(typeof(object), current?.Target, address);
-        if (current != null && current.Target == target
-            && kernel.Satellite.TryGetMethodId(current.Method, out long was) && was == id)
-            return current;
+        object? target = Resolve(typeof(object), address);
         var method = kernel.Satellite.MethodWithId(id)
             ?? throw CannotReceive("it stored a delegate that exists only in the kernel");
         return target == null ? method.CreateDelegate(type) : method.CreateDelegate(type, target);

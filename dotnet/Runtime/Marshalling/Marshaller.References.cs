@@ -11,38 +11,77 @@ internal sealed unsafe partial class Marshaller
         public int Argument;
         public byte* Value;
         public Place Place;
-        /// <summary>The image before the launch, or null if the value is not written back.</summary>
-        public byte* Before;
     }
 
+    /// <summary>Those that have an image.</summary>
     readonly List<Reference> references = [];
 
-    IntPtr SendReference(int index, byte* value)
+    void SendReferences(byte** values, byte* block)
+    {
+        // One reference can point into what only another reaches, so everything is reached before any is placed.
+        foreach (int i in kernel.References)
+        {
+            Argument argument = kernel.Arguments[i];
+            if (!argument.Layout.HoldsReferences) continue;
+            (parent, field) = (~i, "");
+            Write(argument.Layout, ref *values[i], NewPlace(argument.Layout).Image, argument.Access);
+            WriteImages();
+        }
+        foreach (int i in kernel.References)
+        {
+            RefuseReferenceToCopy(i, values);
+            SendReference(i, values[i], block + kernel.Arguments[i].Entry.Offset);
+        }
+    }
+
+    void SendReference(int index, byte* value, byte* to)
     {
         Argument argument = kernel.Arguments[index];
         Layout layout = argument.Layout;
         (parent, field) = (~index, "");
-        if (FindContainer(argument, value) is not { } place)
-        {
-            if (gpu == null && layout.IsPlain && (long)value % layout.Align == 0) return (IntPtr)value;
-            place = Pack.Allocate(layout.Size, layout.Align);
-            NativeMemory.Clear(place.Image, (nuint)layout.Size);
-        }
-        if (place.Image == null) return place.Address;
+        if (layout.IsPlain && SendReferenceToResident(argument, value, to)) return;
 
+        bool isInPlace = gpu == null && layout.IsPlain && (long)value % layout.Align == 0;
+        Place place = FindContainer(argument, value)
+            ?? (isInPlace ? new Place((IntPtr)value, null, 0) : argument.Entry.Spans ? throw CannotSpan() : NewPlace(layout));
+        *(IntPtr*)to = place.Address;
+        if (place.Image == null)
+        {
+            SendAddresses(layout, value, argument.Access);
+            return;
+        }
         Write(layout, ref *value, place.Image, argument.Access);
         WriteImages();
-        byte* before = null;
         if (argument.WritesBack)
         {
-            before = Pack.Allocate(layout.Size, 1).Image;
-            NativeMemory.Copy(place.Image, before, (nuint)layout.Size);
             Pack.MarkForDownload(place, layout.Size);
             HasResults = true;
+            hasReferenceResults |= layout.HoldsReferences;
         }
-        references.Add(new Reference { Argument = index, Value = value, Place = place, Before = before });
-        return place.Address;
+        references.Add(new Reference { Argument = index, Value = value, Place = place });
     }
+
+    /// <summary>Whether the reference points into the host copy of a resident array, and goes to its device copy.</summary>
+    bool SendReferenceToResident(Argument argument, byte* value, byte* to)
+    {
+        if (capture != null || ResidentMemory.Find((IntPtr)value) is not { Gpu: null } at) return false;
+        if (gpu == null) UseResident(at.Array, ContainerAccess(argument));
+        if (gpu == null || !argument.Entry.Spans && nodes.Find(at.Array) < 0) return false;
+        PointAtResident(to, null, at.Array, at.Offset, ContainerAccess(argument), Routes.HostCopy);
+        return true;
+    }
+
+    static Access ContainerAccess(Argument argument) => Access.Upload | (argument.WritesBack ? Access.CopyBack : 0);
+
+    Place NewPlace(Layout layout)
+    {
+        Place place = Pack.Allocate(layout.Size, layout.Align);
+        NativeMemory.Clear(place.Image, (nuint)layout.Size);
+        return place;
+    }
+
+    ArgumentException CannotSpan() => CannotSend(
+        "the kernel also uses the values that follow it, and a reference sends only one. Pass the whole array");
 
     // A static that the kernel only reads goes by value, so it would not see a write through a reference to it.
     void RefuseReferenceToCopy(int index, byte** values)
@@ -64,18 +103,22 @@ internal sealed unsafe partial class Marshaller
     Place? FindContainer(Argument argument, byte* value)
     {
         Layout part = argument.Layout;
-        foreach (Reference earlier in references)
-            if (kernel.Arguments[earlier.Argument].Layout.OffsetOf(part, value - earlier.Value) is >= 0 and var offset)
-                return earlier.Place.At(offset);
+        bool spans = argument.Entry.Spans;
+        if (!spans)
+            foreach (Reference earlier in references)
+                if (kernel.Arguments[earlier.Argument].Layout.OffsetOf(part, value - earlier.Value) is >= 0 and var at)
+                    return earlier.Place.At(at);
 
-        foreach (ref Node node in nodes.All)
+        for (int i = 0; i < nodes.Count; i++)
         {
-            long offset = OffsetIn(node, part, value);
-            if (offset < 0) continue;
-            // With no image to write back from, the value travels with its array.
-            if (node.Kind == NodeKind.LargeArray)
-                node.Access |= Access.Upload | (argument.WritesBack ? Access.CopyBack : 0);
-            return node.Place.At(offset);
+            long offset = OffsetIn(nodes[i], part, value);
+            // An object's image lacks the fields that the kernel does not name.
+            if (offset < 0 || spans && nodes[i].Kind == NodeKind.Object) continue;
+            if (!spans && nodes[i].Place.Image != null) return nodes[i].Place.At(offset);
+            // With no image to write back from, or more than the one value in use, the whole array travels.
+            if (nodes[i].Element!.IsPlain) nodes[i].Access |= ContainerAccess(argument);
+            else Grant(i, ContainerAccess(argument));
+            return nodes[i].Place.At(offset);
         }
         return null;
     }
@@ -94,15 +137,14 @@ internal sealed unsafe partial class Marshaller
         return inside < 0 ? -1 : managed / element.ManagedSize * element.Size + inside;
     }
 
-    void ReceiveReferences()
+    void ReadReferences()
     {
         foreach (Reference reference in references)
         {
-            // Storing an unchanged value could undo what another thread has stored since, above all in a static.
-            Layout layout = kernel.Arguments[reference.Argument].Layout;
-            if (reference.Before == null || Bytes.Equal(reference.Before, reference.Place.Image, layout.Size)) continue;
-            (parent, field) = (~reference.Argument, "");
-            Read(layout, layout.Type, ref *reference.Value, reference.Place.Image);
+            Argument argument = kernel.Arguments[reference.Argument];
+            if (!argument.WritesBack) continue;
+            (parent, field, toOriginal) = (~reference.Argument, "", Pack.ToOriginal(reference.Place));
+            Read(argument.Layout, argument.Layout.Type, ref *reference.Value, reference.Place.Image);
         }
     }
 }

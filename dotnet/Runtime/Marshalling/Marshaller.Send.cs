@@ -4,11 +4,9 @@ using System.Runtime.InteropServices;
 
 namespace Hybridizer.Runtime.CUDAImports.Host;
 
-/// <summary>
-/// Turns one call's arguments into what the kernel reads, and its results back. A node gets its address when it is
-/// first reached and its image later, from a work list, so depth and cycles cost no stack. If another path gives it
-/// more access, it is written again, which passes that access on to what it holds.
-/// </summary>
+// The walk over a call's arguments. A node gets its address when it is first reached and its image later, from a work
+// list, so depth and cycles cost no stack. If another path gives it more access, it is written again, which passes that
+// access on to what it holds.
 internal sealed unsafe partial class Marshaller
 {
     // Above this, the pipeline of a separate copy gains more than its extra wait costs.
@@ -24,38 +22,9 @@ internal sealed unsafe partial class Marshaller
     [UnsafeAccessor(UnsafeAccessorKind.Field, Name = "_invocationList")]
     static extern ref object? InvocationList(MulticastDelegate value);
 
-    public readonly Pack Pack = new();
-    readonly NodeTable nodes = new();
     readonly Stack<int> unwritten = new();
-    readonly List<ResidentArray> writtenByPointer = [];
 
-    CompiledKernel kernel = null!;
-    Gpu? gpu;
-    bool onStream;
-    Capture? capture;
-
-    // What is being converted, for messages. See Node.Parent.
-    int parent;
-    string field = "";
-
-    /// <summary>Whether the call has to wait for the kernel, to copy something back.</summary>
-    public bool HasResults { get; private set; }
-
-    [MethodImpl(Call.Hot)]
-    public void Begin(CompiledKernel target, Gpu? device, bool stream, Capture? recording) =>
-        (kernel, gpu, Pack.Gpu, onStream, capture, HasResults) = (target, device, device, stream, recording, false);
-
-    [MethodImpl(Call.Hot)]
-    public void Reset()
-    {
-        nodes.Reset();
-        unwritten.Clear();
-        writtenByPointer.Clear();
-        references.Clear();
-        Pack.Reset();
-        capture = null;
-    }
-
+    /// <summary>Finds all that the arguments reach, and writes the images of what holds references.</summary>
     /// <param name="isRawPointer">For each argument, whether an address stands in for an array.</param>
     /// <param name="values">Each argument's address, which does not move during the call.</param>
     /// <param name="block">The zeroed argument block.</param>
@@ -73,46 +42,9 @@ internal sealed unsafe partial class Marshaller
             else Write(argument.Layout, ref *values[i], to, argument.Access);
         }
         WriteImages();
-        foreach (int i in kernel.References)
-        {
-            RefuseReferenceToCopy(i, values);
-            *(IntPtr*)(block + arguments[i].Entry.Offset) = SendReference(i, values[i]);
-        }
-
-        // Only now is each node's access known.
-        foreach (ref Node node in nodes.All)
-        {
-            if (IsCopiedBack(node))
-            {
-                Pack.MarkForDownload(node.Place, node.Bytes);
-                HasResults = true;
-            }
-            if (node.Kind != NodeKind.LargeArray) continue;
-            if ((node.Access & Access.Upload) != 0)
-                gpu!.Stager.Upload(node.Place.Address, ref Bytes.OfArray((Array)node.Value), node.Bytes);
-            // What the kernel skips must not show an earlier call's data.
-            else if (IsCopiedBack(node)) gpu!.Stager.Clear(node.Place.Address, node.Bytes);
-        }
-    }
-
-    /// <summary>Tells the resident arrays that the kernel was queued, or recorded in a graph.</summary>
-    [MethodImpl(Call.Hot)]
-    public void NoteLaunch(bool waited)
-    {
-        foreach (ref Node node in nodes.All)
-        {
-            bool writes = (node.Access & Access.Writes) != 0;
-            if (node.Kind == NodeKind.Resident)
-                NoteLaunch(Unsafe.As<ResidentArray>(node.Value), node.Place.Address, writes, waited);
-            else if (writes) node.Resident?.HostForWriting();
-        }
-        foreach (ResidentArray resident in writtenByPointer) NoteLaunch(resident, 0, writes: true, waited);
-    }
-
-    void NoteLaunch(ResidentArray resident, IntPtr address, bool writes, bool waited)
-    {
-        if (capture == null) resident.NoteLaunch(writes, waited);
-        else capture.Use(resident, address, writes);
+        if (kernel.References.Length > 0) SendReferences(values, block);
+        if (hasArraysOfAddresses) SendArraysOfAddresses();
+        if (hasHiddenAddresses) UseExposedResidents();
     }
 
     [MethodImpl(Call.Hot)]
@@ -121,6 +53,7 @@ internal sealed unsafe partial class Marshaller
         if (layout.IsPlain)
         {
             Bytes.Copy(ref *to, ref value, layout.Size);
+            if (layout.HoldsAddresses || (access & Access.Follows) != 0) SendAddresses(layout, to, access);
             return;
         }
         if (layout.Kind == TypeKind.Struct)
@@ -128,7 +61,8 @@ internal sealed unsafe partial class Marshaller
             foreach (Member member in layout.Members)
             {
                 field = member.Name;
-                Write(member.Layout, ref Unsafe.Add(ref value, member.Managed), to + member.Offset, access);
+                ref byte part = ref Unsafe.Add(ref value, member.Managed);
+                Write(member.Layout, ref part, to + member.Offset, member.AccessWithin(access));
             }
             return;
         }
@@ -140,8 +74,9 @@ internal sealed unsafe partial class Marshaller
         else WriteArray(layout, (Array)reference, to, access);
     }
 
+    /// <summary>The array may be the host copy of a resident <paramref name="owner"/>, known or not.</summary>
     [MethodImpl(Call.Hot)]
-    int WriteArray(Layout layout, Array array, byte* to, Access access)
+    void WriteArray(Layout layout, Array array, byte* to, Access access, ResidentArray? owner = null)
     {
         for (int d = 0; d < layout.Rank; d++)
         {
@@ -150,23 +85,33 @@ internal sealed unsafe partial class Marshaller
         }
         Layout element = layout.Element;
         int index = nodes.Find(array);
+        owner ??= index >= 0 ? nodes[index].Resident : element.IsPlain ? ResidentArray.Owning(array) : null;
+        if (owner != null && gpu != null)
+        {
+            PointAtResident(to, layout, owner, 0, access, Routes.HostCopy);
+            return;
+        }
+        // This node comes first, so that the host copy is refreshed before it is packed.
+        if (owner != null) UseResident(owner, access);
+
         if (index < 0) index = AddArray(array, element);
         else if (nodes[index].Element!.Size != element.Size)
             throw CannotSend($"the same array is also passed as one of {nodes[index].Element!.Type}");
-        // The elements of a packed array were copied when it was added.
-        if (element.IsPlain) nodes[index].Access |= access;
+        if (owner != null) nodes[index].Resident = owner;
+        if (element.IsPlain)
+        {
+            nodes[index].Access |= access;
+            hasArraysOfAddresses |= HasFollowedAddresses(element, access);
+        }
         else Grant(index, access);
         *(IntPtr*)to = nodes[index].Place.Address;
-        return index;
     }
 
     [MethodImpl(Call.Hot)]
     int AddArray(Array array, Layout element)
     {
         long bytes = array.LongLength * element.Size;
-        if (capture != null && element.IsPlain && bytes > 0)
-            throw CannotSend(
-                "a graph would replay the elements that it has now. Use a resident array or a device pointer");
+        if (capture != null && element.IsPlain && bytes > 0) throw CannotCapture();
 
         int index = Add(array, NodeKind.PackedArray);
         ref Node node = ref nodes[index];
@@ -188,64 +133,12 @@ internal sealed unsafe partial class Marshaller
             return index;
         }
         node.Place = Pack.Allocate(bytes, element.Align);
-        if (element.IsPlain) Bytes.Copy(ref *node.Place.Image, ref Bytes.OfArray(array), bytes);
-        else
+        if (!element.IsPlain)
         {
             NativeMemory.Clear(node.Place.Image, (nuint)bytes);
             unwritten.Push(index);
         }
         return index;
-    }
-
-    [MethodImpl(Call.Hot)]
-    void WriteResident(Layout layout, ResidentArray resident, byte* to, Access access)
-    {
-        if (gpu == null)
-        {
-            int host = WriteArray(layout, resident.HostForReading(), to, access | Access.Returns);
-            nodes[host].Resident = resident;
-            return;
-        }
-        int index = nodes.Find(resident);
-        if (index < 0)
-        {
-            if (!layout.Element.IsPlain)
-                throw CannotSend(
-                    $"the kernel lays out {layout.Element.Type} differently from .NET. Use an ordinary array");
-            IntPtr address = resident.DeviceFor(gpu, onStream, upload: capture == null);
-            index = Add(resident, NodeKind.Resident);
-            nodes[index].Place = new Place(address, null, 0);
-        }
-        ref Node node = ref nodes[index];
-        node.Access |= access;
-        *(IntPtr*)to = node.Place.Address;
-        *(int*)(to + 8) = resident.Elements;
-    }
-
-    [MethodImpl(Call.Hot)]
-    void WriteRawArray(Argument argument, IntPtr address, byte* to)
-    {
-        if (address == 0) return;
-        ResidentArray? owner = ResidentArray.ExposedAt(address);
-        long bytes = owner?.Size ?? PageLocked.BytesFrom(address);
-        if (gpu == null && owner != null)
-        {
-            // With a GPU present, DevicePointer was not a host address.
-            if (owner.ElementType != argument.Layout.Element.Type)
-                throw CannotSend($"it points into a resident array of {owner.ElementType}");
-            WriteResident(argument.Layout, owner, to, argument.Access);
-            return;
-        }
-        if (bytes < 0 && gpu != null)
-        {
-            IntPtr start;
-            if (Driver.cuMemGetAddressRange_v2(&start, &bytes, address) != 0)
-                throw CannotSend($"0x{address:x} is not memory that the GPU can reach. Allocate it with cuda.Malloc");
-            bytes -= address - start;
-        }
-        if (owner != null && argument.Entry.Writes) writtenByPointer.Add(owner);
-        *(IntPtr*)to = address;
-        *(int*)(to + 8) = bytes < 0 ? int.MaxValue : (int)Math.Min(bytes / argument.Layout.Element.Size, int.MaxValue);
     }
 
     void WriteDelegate(Delegate value, byte* to, Access access)
@@ -339,28 +232,10 @@ internal sealed unsafe partial class Marshaller
             field = member.Name;
             Access access = node.Access | Access.Upload | (member.Writes ? Access.Writes : 0);
             ref byte value = ref Unsafe.Add(ref Bytes.OfObject(node.Value), member.Managed);
-            Write(member.Layout, ref value, image + member.Offset, access);
+            Write(member.Layout, ref value, image + member.Offset, member.AccessWithin(access));
         }
     }
 
-    ArgumentException CannotSend(string reason)
-    {
-        var (argument, path) = CurrentPath();
-        return new ArgumentException($"Cannot pass '{path}' to {kernel.Name}: {reason}.", argument.Label);
-    }
-
-    /// <summary>The way from an argument to what is being converted, such as <c>scene.Lights[].Falloff</c>.</summary>
-    (Argument, string) CurrentPath()
-    {
-        const int maxSteps = 12;
-        var steps = new List<string>();
-        var (at, name) = (parent, field);
-        while (true)
-        {
-            string step = (at >= 0 && nodes[at].Kind != NodeKind.Object ? "[]" : "") + (name == "" ? "" : "." + name);
-            if (steps.Count <= maxSteps) steps.Insert(0, steps.Count < maxSteps ? step : "..");
-            if (at < 0) return (kernel.Arguments[~at], kernel.Arguments[~at].Label + string.Concat(steps));
-            (at, name) = (nodes[at].Parent, nodes[at].Field);
-        }
-    }
+    ArgumentException CannotCapture() =>
+        CannotSend("a graph would replay the elements that it has now. Use a resident array or a device pointer");
 }

@@ -12,8 +12,19 @@ internal enum NodeKind : byte
     LargeArray,
     /// <summary>A plain array that the CPU flavor uses in place.</summary>
     PinnedArray,
-    /// <summary>A resident array on the GPU.</summary>
+    /// <summary>A resident array. On the CPU flavor, its host copy is another node.</summary>
     Resident,
+}
+
+/// <summary>The indirect ways in which a call on a GPU reaches a resident array.</summary>
+[Flags]
+internal enum Routes : byte
+{
+    None = 0,
+    /// <summary>By an address in its device copy, which must therefore stay where it is.</summary>
+    DevicePointer = 1,
+    /// <summary>By its host copy, which is then sent and copied back as an ordinary array is.</summary>
+    HostCopy = 2,
 }
 
 /// <summary>An object or array that a call sends.</summary>
@@ -21,6 +32,7 @@ internal struct Node
 {
     public object Value;
     public NodeKind Kind;
+    public Routes Routes;
     public Access Access;
     public Place Place;
     public long Bytes;

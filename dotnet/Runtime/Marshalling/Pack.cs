@@ -1,4 +1,5 @@
 using System.Runtime.CompilerServices;
+using System.Runtime.InteropServices;
 
 namespace Hybridizer.Runtime.CUDAImports.Host;
 
@@ -25,6 +26,7 @@ internal sealed unsafe class Pack
     {
         public Block Block;
         public long Used, BackFrom, BackTo;
+        public nint ToOriginal;
     }
 
     public readonly List<Block> Blocks = [];
@@ -73,6 +75,24 @@ internal sealed unsafe class Pack
         chunk.BackFrom = Math.Min(chunk.BackFrom, offset);
         chunk.BackTo = Math.Max(chunk.BackTo, offset + bytes);
     }
+
+    /// <summary>Copies the images that will be downloaded, so that what the kernel changes can be told.</summary>
+    [MethodImpl(Call.Hot)]
+    public void KeepOriginals()
+    {
+        foreach (ref Chunk chunk in chunks.AsSpan(0, count))
+        {
+            if (chunk.BackFrom >= chunk.BackTo) continue;
+            long bytes = chunk.BackTo - chunk.BackFrom;
+            byte* image = chunk.Block.Host + chunk.BackFrom;
+            byte* original = Keep(HostPool.Shared.Rent(bytes)).Host;
+            NativeMemory.Copy(image, original, (nuint)bytes);
+            chunk.ToOriginal = (nint)(original - image);
+        }
+    }
+
+    /// <summary>The distance from an image to what <see cref="KeepOriginals"/> kept of it.</summary>
+    public nint ToOriginal(Place place) => chunks[place.Chunk].ToOriginal;
 
     public void QueueUpload(IntPtr stream)
     {

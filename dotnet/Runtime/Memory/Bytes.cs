@@ -28,7 +28,4 @@ internal static unsafe class Bytes
             fixed (byte* target = &to, source = &from)
                 NativeMemory.Copy(source, target, (nuint)count);
     }
-
-    public static bool Equal(byte* left, byte* right, int count) =>
-        new ReadOnlySpan<byte>(left, count).SequenceEqual(new ReadOnlySpan<byte>(right, count));
 }

@@ -17,6 +17,8 @@ internal sealed unsafe class Gpu
     public readonly IntPtr Context;
     public readonly Pool Buffers, Mirrors;
     public readonly Stager Stager;
+    /// <summary>Whether kernels can use any host address, as on systems whose GPU shares the host's page tables.</summary>
+    public readonly bool ReachesAllHostMemory;
 
     // Blocks of calls that did not wait. Each is free once its event has passed.
     readonly Queue<(Block Block, IntPtr Event, bool LastOfEvent)> busy = new();
@@ -36,10 +38,14 @@ internal sealed unsafe class Gpu
         Buffers = new GpuPool(this, mirrored: false, Math.Min((long)total / 4, 4L << 30));
         Mirrors = new GpuPool(this, mirrored: true, 256L << 20);
         Stager = new Stager(this);
+        ReachesAllHostMemory =
+            cuDeviceGetAttribute(out int reaches, cudaDeviceAttr.cudaDevAttrPageableMemoryAccess, ordinal) == 0 && reaches != 0;
     }
 
     public static cudaError_t Validate(int ordinal) =>
         Status != 0 ? Status : (uint)ordinal < (uint)DeviceCount ? 0 : cudaError_t.cudaErrorInvalidDevice;
+
+    public static Gpu? AnyInUse => Array.Find(all, static gpu => gpu != null);
 
     static Gpu? InUse(int ordinal) => (uint)ordinal < (uint)all.Length ? all[ordinal] : null;
 
@@ -76,9 +82,15 @@ internal sealed unsafe class Gpu
                 gpu.Stager.Stop();
                 all[ordinal] = null;
                 PageLocked.RemoveAll(ordinal);
+                ResidentMemory.RemoveAll(gpu);
                 cuDevicePrimaryCtxRelease_v2(ordinal);
             }
-            return cuDevicePrimaryCtxReset_v2(ordinal);
+            cudaError_t error = cuDevicePrimaryCtxReset_v2(ordinal);
+            // Whether a reset mends a lost context is the driver's to say, by making a new one.
+            if (error == 0 && ContextLoss.Explanation != null && TryGet(ordinal, out Gpu? fresh) == 0)
+                using (fresh!.Enter())
+                    if (cuCtxSynchronize() == 0) ContextLoss.Forget();
+            return error;
         }
     }
 

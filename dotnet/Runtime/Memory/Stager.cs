@@ -46,7 +46,8 @@ internal sealed unsafe class Stager(Gpu gpu)
         using var mode = IgnoreCaptures();
         lock (lanes)
         {
-            AddLanes(1);
+            // The download that follows must not fail for want of lanes, with other results already stored.
+            AddLanes(LanesFor(count));
             cuMemsetD8Async(address, 0, count, lanes[0].Stream).Check("clear device memory");
             cuStreamSynchronize(lanes[0].Stream).Check("clear device memory");
         }
@@ -83,9 +84,11 @@ internal sealed unsafe class Stager(Gpu gpu)
         Note(cuStreamSynchronize(stream));
     }
 
+    static int LanesFor(long bytes) => (int)Math.Clamp(bytes / BytesPerLane, 1, MaxLanes);
+
     void CopyInPieces()
     {
-        int count = (int)Math.Clamp(bytes / BytesPerLane, 1, MaxLanes);
+        int count = LanesFor(bytes);
         AddLanes(count);
         pieceBytes = Math.Clamp(Bytes.Align(bytes / (4 * count), 4096), MinPieceBytes, MaxPieceBytes);
         working.Reset(count - 1);

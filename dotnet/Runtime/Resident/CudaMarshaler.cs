@@ -126,5 +126,7 @@ public sealed class CudaMarshaler : ICustomMarshaler
             (this.array, host) = (array, upload ? array : null);
 
         private protected override Array NewHostArray() => array;
+
+        private protected override bool OwnsHostCopy => false;
     }
 }

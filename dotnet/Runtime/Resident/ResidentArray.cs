@@ -1,4 +1,3 @@
-using System.Collections.Concurrent;
 using System.Runtime.CompilerServices;
 using Hybridizer.Runtime.CUDAImports.Host;
 
@@ -10,17 +9,21 @@ namespace Hybridizer.Runtime.CUDAImports;
 /// </summary>
 public abstract unsafe class ResidentArray : IDisposable
 {
-    // By the address that DevicePointer gave out, so that a launch on that pointer still finds the array.
-    static readonly ConcurrentDictionary<IntPtr, WeakReference<ResidentArray>> exposed = new();
-
+    // Whatever changes which copy is newer first takes a Turn, so it never meets a call that writes the array. The gate
+    // orders those that only read it, which can overlap.
     readonly object gate = new();
     volatile Gpu? gpu;
-    IntPtr device, exposedAddress;
+    IntPtr device;
+    // The device copy is listed once DevicePointer has given out its address.
+    ResidentMemory? listedHost, exposedDevice;
     volatile ResidentArrayStatus status;
     // Whether a kernel that nobody waited for may be using the device copy.
     volatile bool queued;
+    volatile bool isUploading;
     bool disposed;
 
+    /// <summary>Counts the uploads that have begun.</summary>
+    private protected volatile int uploads;
     private protected Array? host;
     internal readonly int Elements;
 
@@ -32,7 +35,7 @@ public abstract unsafe class ResidentArray : IDisposable
         Size = count * elementBytes;
     }
 
-    ~ResidentArray() => FreeDevice();
+    ~ResidentArray() => Free();
 
     /// <summary>The size in bytes.</summary>
     public long Size { get; }
@@ -45,7 +48,15 @@ public abstract unsafe class ResidentArray : IDisposable
     }
 
     /// <summary>The host copy, refreshed. The array assumes that you write to it.</summary>
-    public IntPtr HostPointer => (IntPtr)Unsafe.AsPointer(ref Bytes.OfArray(HostForWriting()));
+    public IntPtr HostPointer
+    {
+        get
+        {
+            Array array = HostForWriting();
+            lock (gate) ListHost(array);
+            return AddressOf(array);
+        }
+    }
 
     /// <summary>
     /// The device copy, refreshed, for other CUDA libraries. Call <see cref="RefreshHost"/> to see what they wrote.
@@ -55,28 +66,48 @@ public abstract unsafe class ResidentArray : IDisposable
     {
         get
         {
+            if (!cuda.IsCudaAvailable()) return HostPointer;
+            using Turn turn = Turn.For(this, writes: false);
             lock (gate)
             {
-                IntPtr address = cuda.IsCudaAvailable() ? Refresh(CurrentGpu, upload: true) : HostPointer;
-                if (exposedAddress != address)
-                    exposed[exposedAddress = address] = new WeakReference<ResidentArray>(this);
+                IntPtr address = Refresh(CurrentGpu, upload: true);
+                exposedDevice ??= ResidentMemory.Add(this, address, gpu);
                 return address;
             }
         }
     }
 
-    Gpu CurrentGpu => OnGpu ? gpu! : Gpu.Get(cuda.CurrentDevice);
+    /// <summary>The GPU that has the device copy, if there is one.</summary>
+    internal Gpu? Home => gpu is { IsLost: false } home ? home : null;
 
-    bool OnGpu => gpu is { IsLost: false };
+    Gpu CurrentGpu => Home ?? Gpu.Get(cuda.CurrentDevice);
+
+    /// <summary>The host copy as it is, for its address and identity.</summary>
+    internal Array HostCopy
+    {
+        get
+        {
+            if (host is { } array) return array;
+            lock (gate)
+            {
+                ObjectDisposedException.ThrowIf(disposed, this);
+                if (host != null) return host;
+                array = NewHostArray();
+                if (OwnsHostCopy) ListHost(array);
+                return host = array;
+            }
+        }
+    }
 
     /// <summary>Copies the device's data to the host, unless the host's is newer.</summary>
     public void RefreshHost()
     {
+        using Turn turn = Turn.For(this, writes: false);
         lock (gate)
         {
             ObjectDisposedException.ThrowIf(disposed, this);
             // Another library may have written through DevicePointer with no change of status.
-            if (status == ResidentArrayStatus.NoAction && exposedAddress != 0)
+            if (status == ResidentArrayStatus.NoAction && exposedDevice != null)
                 status = ResidentArrayStatus.HostNeedsRefresh;
             Download();
         }
@@ -87,6 +118,7 @@ public abstract unsafe class ResidentArray : IDisposable
     /// </summary>
     public void RefreshDevice()
     {
+        using Turn turn = Turn.For(this, writes: false);
         lock (gate)
         {
             ObjectDisposedException.ThrowIf(disposed, this);
@@ -97,46 +129,89 @@ public abstract unsafe class ResidentArray : IDisposable
         }
     }
 
-    /// <summary>Frees the device copy and lets go of the host copy.</summary>
+    /// <summary>Frees the device copy and lets go of the host copy. It waits for the calls that are using them.</summary>
     public void Dispose()
     {
-        lock (gate)
-        {
-            disposed = true;
-            FreeDevice();
-            host = null;
-        }
+        using (Turn.For(this, writes: true))
+            lock (gate)
+            {
+                disposed = true;
+                Free();
+                host = null;
+            }
         GC.SuppressFinalize(this);
     }
 
     private protected abstract Array NewHostArray();
 
+    /// <summary>Whether a call that is given the host copy is to take it for this array.</summary>
+    private protected virtual bool OwnsHostCopy => true;
+
     internal abstract Type ElementType { get; }
 
-    internal static ResidentArray? ExposedAt(IntPtr address) =>
-        exposed.TryGetValue(address, out var weak) && weak.TryGetTarget(out ResidentArray? array) ? array : null;
+    internal static IntPtr AddressOf(Array pinned) => (IntPtr)Unsafe.AsPointer(ref Bytes.OfArray(pinned));
+
+    /// <summary>The resident array whose host copy this is, if any.</summary>
+    [MethodImpl(Call.Hot)]
+    internal static ResidentArray? Owning(Array array) =>
+        ResidentMemory.Find(AddressOf(array)) is { Array: var owner } && owner.host == array ? owner : null;
+
+    /// <summary>Whether a call on that GPU has to make a device copy there, which no other call may be using then.</summary>
+    internal bool MustMoveTo(Gpu? target) => target != null && gpu != target;
 
     [MethodImpl(MethodImplOptions.AggressiveInlining)]
     internal Array HostForReading() =>
-        status != ResidentArrayStatus.HostNeedsRefresh && host is { } array ? array : Fetch();
+        status != ResidentArrayStatus.HostNeedsRefresh && host is { } array ? array : Fetch(writes: false);
 
+    // A store to the status each time would make parallel writers fight over the cache line.
     [MethodImpl(MethodImplOptions.AggressiveInlining)]
-    internal Array HostForWriting()
+    private protected Array HostForWriting() =>
+        status == ResidentArrayStatus.DeviceNeedsRefresh && host is { } array ? array : Fetch(writes: true);
+
+    Array Fetch(bool writes)
     {
-        Array array = HostForReading();
-        // A store each time would make parallel writers fight over the cache line.
-        if (status != ResidentArrayStatus.DeviceNeedsRefresh) status = ResidentArrayStatus.DeviceNeedsRefresh;
-        return array;
+        // A kernel that only reads the device copy is not disturbed by a write to the host's.
+        using Turn turn = Turn.For(this, writes: false);
+        return UseHost(writes);
     }
 
-    /// <summary>The device copy for a launch. A capture does not <paramref name="upload"/>: each replay does.</summary>
+    /// <summary>The host copy, refreshed, for a caller that has its turn.</summary>
+    internal Array UseHost(bool writes)
+    {
+        lock (gate)
+        {
+            Array array = HostCopy;
+            Download();
+            if (writes) status = ResidentArrayStatus.DeviceNeedsRefresh;
+            return array;
+        }
+    }
+
+    /// <summary>
+    /// The device copy, for a caller that has its turn. A capture does not <paramref name="upload"/>: each replay does.
+    /// </summary>
     [MethodImpl(Call.Hot)]
-    internal IntPtr DeviceFor(Gpu target, bool onStream, bool upload = true)
+    internal IntPtr UseDevice(Gpu target, bool onStream, bool upload = true)
     {
         // The default stream does not wait for a non-blocking one.
         if (queued && !onStream) Settle();
-        if (gpu == target && status != ResidentArrayStatus.DeviceNeedsRefresh) return device;
+        if (gpu == target && status != ResidentArrayStatus.DeviceNeedsRefresh && !isUploading) return device;
         lock (gate) return Refresh(target, upload);
+    }
+
+    /// <summary>
+    /// The same, for a call that was given the host copy. The application holds that and may write it at any time, so it
+    /// is always uploaded, and stays the newer one.
+    /// </summary>
+    internal IntPtr UseDeviceForHostCopy(Gpu target, bool onStream)
+    {
+        lock (gate)
+        {
+            UseHost(writes: true);
+            IntPtr address = UseDevice(target, onStream);
+            status = ResidentArrayStatus.DeviceNeedsRefresh;
+            return address;
+        }
     }
 
     internal void NoteLaunch(bool writes, bool waited)
@@ -145,24 +220,16 @@ public abstract unsafe class ResidentArray : IDisposable
         if (writes) status = ResidentArrayStatus.HostNeedsRefresh;
     }
 
-    Array Fetch()
-    {
-        lock (gate)
-        {
-            ObjectDisposedException.ThrowIf(disposed, this);
-            Download();
-            return host ??= NewHostArray();
-        }
-    }
+    void ListHost(Array array) => listedHost ??= ResidentMemory.Add(this, AddressOf(array), null);
 
     void Download()
     {
         if (status != ResidentArrayStatus.HostNeedsRefresh) return;
-        if (OnGpu)
+        if (Home is { } home)
         {
-            if (queued || exposedAddress != 0) Settle();
-            using var scope = gpu!.Enter();
-            gpu.Stager.Download(ref Bytes.OfArray(host ??= NewHostArray()), device, Size);
+            if (queued || exposedDevice != null) Settle();
+            using var scope = home.Enter();
+            home.Stager.Download(ref Bytes.OfArray(HostCopy), device, Size);
         }
         status = ResidentArrayStatus.NoAction;
     }
@@ -172,16 +239,30 @@ public abstract unsafe class ResidentArray : IDisposable
         ObjectDisposedException.ThrowIf(disposed, this);
         using var scope = target.Enter();
         if (gpu != target) MoveTo(target);
-        if (upload && status == ResidentArrayStatus.DeviceNeedsRefresh)
-        {
-            if (host != null)
-            {
-                if (queued || exposedAddress != 0) Settle();
-                target.Stager.Upload(device, ref Bytes.OfArray(host), Size);
-            }
-            status = ResidentArrayStatus.NoAction;
-        }
+        if (upload && status == ResidentArrayStatus.DeviceNeedsRefresh) Upload(target);
         return device;
+    }
+
+    // The status changes first, so that a host write that comes too late for this upload asks for another.
+    void Upload(Gpu target)
+    {
+        if (host != null && (queued || exposedDevice != null)) Settle();
+        isUploading = true;
+        status = ResidentArrayStatus.NoAction;
+        uploads++;
+        try
+        {
+            if (host != null) target.Stager.Upload(device, ref Bytes.OfArray(host), Size);
+        }
+        catch
+        {
+            status = ResidentArrayStatus.DeviceNeedsRefresh;
+            throw;
+        }
+        finally
+        {
+            isUploading = false;
+        }
     }
 
     void MoveTo(Gpu target)
@@ -208,14 +289,20 @@ public abstract unsafe class ResidentArray : IDisposable
     void Settle()
     {
         queued = false;
-        if (OnGpu) gpu!.Synchronize();
+        Home?.Synchronize();
     }
 
     void FreeDevice()
     {
-        if (exposedAddress != 0) exposed.TryRemove(exposedAddress, out _);
+        exposedDevice?.Remove();
         gpu?.Free(device);
-        (gpu, device, exposedAddress) = (null, 0, 0);
+        (gpu, device, exposedDevice) = (null, 0, null);
+    }
+
+    void Free()
+    {
+        listedHost?.Remove();
+        FreeDevice();
     }
 }
 
@@ -247,6 +334,17 @@ public abstract class ResidentArray<T> : ResidentArray where T : struct
     internal override Type ElementType => typeof(T);
 
     private protected T Read(long index) => Unsafe.As<T[]>(HostForReading())[index];
+
+    private protected void Write(long index, T value)
+    {
+        // Another thread's launch may have uploaded the array just before the element was stored.
+        int seen;
+        do
+        {
+            seen = uploads;
+            hostArray[index] = value;
+        } while (seen != uploads);
+    }
 
     private protected override Array NewHostArray() => GC.AllocateArray<T>(Elements, pinned: true);
 }

@@ -7,8 +7,8 @@ public class FloatResidentArray(long count) : ResidentArray<float>(count)
 {
     public long Count => Elements;
     public int Length => Elements;
-    public float this[int index] { get => Read(index); set => hostArray[index] = value; }
-    public float this[long index] { get => Read(index); set => hostArray[index] = value; }
+    public float this[int index] { get => Read(index); set => Write(index, value); }
+    public float this[long index] { get => Read(index); set => Write(index, value); }
 }
 
 /// <summary>A resident array of ints.</summary>
@@ -16,8 +16,8 @@ public class IntResidentArray(long count) : ResidentArray<int>(count)
 {
     public long Count => Elements;
     public int Length => Elements;
-    public int this[int index] { get => Read(index); set => hostArray[index] = value; }
-    public int this[long index] { get => Read(index); set => hostArray[index] = value; }
+    public int this[int index] { get => Read(index); set => Write(index, value); }
+    public int this[long index] { get => Read(index); set => Write(index, value); }
 }
 
 /// <summary>A resident array of doubles.</summary>
@@ -25,8 +25,8 @@ public class DoubleResidentArray(long count) : ResidentArray<double>(count)
 {
     public long Count => Elements;
     public int Length => Elements;
-    public double this[int index] { get => Read(index); set => hostArray[index] = value; }
-    public double this[long index] { get => Read(index); set => hostArray[index] = value; }
+    public double this[int index] { get => Read(index); set => Write(index, value); }
+    public double this[long index] { get => Read(index); set => Write(index, value); }
 }
 
 /// <summary>A resident array of any struct that holds no reference.</summary>
@@ -34,6 +34,6 @@ public class ResidentArrayGeneric<T>(long count) : ResidentArray<T>(count) where
 {
     public long Count => Elements;
     public int Length => Elements;
-    public T this[int index] { get => Read(index); set => hostArray[index] = value; }
-    public T this[long index] { get => Read(index); set => hostArray[index] = value; }
+    public T this[int index] { get => Read(index); set => Write(index, value); }
+    public T this[long index] { get => Read(index); set => Write(index, value); }
 }

@@ -4,37 +4,6 @@ using System.Runtime.CompilerServices;
 
 namespace Hybridizer.Runtime.CUDAImports.Host;
 
-/// <summary>What a kernel may do with a value. Each path to an array or object adds its own.</summary>
-[Flags]
-internal enum Access
-{
-    None = 0,
-    /// <summary>The kernel needs the host's content.</summary>
-    Upload = 1,
-    Writes = 2,
-    /// <summary>Not under <c>[In]</c>: changes go back to the host.</summary>
-    Returns = 4,
-    CopyBack = Writes | Returns,
-}
-
-internal sealed class Argument(ArgumentEntry entry, Layout layout, string label)
-{
-    public readonly ArgumentEntry Entry = entry;
-    public readonly Layout Layout = layout;
-    /// <summary>The name in messages.</summary>
-    public readonly string Label = label;
-    public FieldInfo? Static;
-
-    /// <summary>Whether the referenced value itself is written back.</summary>
-    public readonly bool WritesBack = entry.ByRef && entry.Writes && (entry.Out || !entry.In);
-
-    // C#'s `in` and `out` set the same flags as the attributes, but say nothing about what the value refers to.
-    public readonly Access Access =
-        (entry.Reads || entry.Writes && (entry.ByRef || entry.In || !entry.Out) ? Access.Upload : 0)
-        | (entry.Writes ? Access.Writes : 0)
-        | (entry.ByRef || entry.Out || !entry.In ? Access.Returns : 0);
-}
-
 /// <summary>An entry point of a satellite, with everything that a call needs worked out.</summary>
 internal sealed unsafe class CompiledKernel
 {

@@ -25,7 +25,8 @@ internal unsafe struct Launch
         static string Describe(dim3 extent) => extent.x == 0 ? "automatic" : extent.ToString();
 
         var error = (cudaError_t)code;
-        string advice = kernel.Satellite.Flavor == HybridizerFlavor.CUDA ? CudaException.Advice(error) : "";
+        bool isOnGpu = kernel.Satellite.Flavor == HybridizerFlavor.CUDA;
+        string advice = isOnGpu ? CudaException.Advice(error, $"run {kernel.Name}") : "";
         if (advice == "") advice = " Check the values given to SetDistrib and SetShared.";
         return new CudaException(error,
             $"Could not run {kernel.Name} (grid {Describe(Grid)}, block {Describe(Block)}, {SharedBytes} shared" +

@@ -51,6 +51,7 @@ internal sealed class FieldEntry(Json json)
     public readonly string Name = json.Text("name") ?? "", Owner = json.Text("owner") ?? "";
     public readonly int Id = json.Int("id"), Type = json.Int("type"), Offset = json.Int("offset");
     public readonly int Count = Math.Max(1, json.Int("count"));
+    public readonly bool HasId = json.Member("id") != null, Follows = json.Flag("follows");
 }
 
 internal sealed class ClassEntry(Json json)
@@ -114,6 +115,7 @@ internal sealed class ArgumentEntry(Json json)
     public readonly int Type = json.Int("type"), Offset = json.Int("offset");
     public readonly bool ByRef = json.Flag("byRef"), Reads = json.Flag("reads"), Writes = json.Flag("writes");
     public readonly bool In = json.Flag("in"), Out = json.Flag("out");
+    public readonly bool Follows = json.Flag("follows"), Spans = json.Flag("spans");
 }
 
 /// <summary>

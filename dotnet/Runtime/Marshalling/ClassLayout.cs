@@ -1,0 +1,57 @@
+namespace Hybridizer.Runtime.CUDAImports.Host;
+
+/// <summary>The image of a class, with only the fields that one kernel uses.</summary>
+internal sealed class ClassLayout
+{
+    public const int StringLengthOffset = 8, StringUnitsOffset = 12;
+
+    public readonly ClassEntry Entry;
+    public readonly Member[] Members;
+    public readonly bool IsAssigned, AssignsReferences;
+    /// <summary>The fields that the kernel uses and may assign, and where the last ends, in .NET's layout.</summary>
+    public readonly Parts Parts;
+    public readonly int ManagedEnd;
+
+    public ClassLayout(CompiledKernel kernel, ClassEntry entry, object instance)
+    {
+        Entry = entry;
+        Satellite satellite = kernel.Satellite;
+        var uses = kernel.Entry.Fields.ToLookup(use => use.Id);
+        var members = new List<Member>();
+        if (entry.Boxed is { } boxed)
+        {
+            // Without an id, the manifest does not say whether a method changes the box in place.
+            Layout value = satellite.LayoutOf(boxed.Type, instance.GetType());
+            members.Add(new Member("", value, 0, boxed.Offset)
+            {
+                Assigns = boxed.HasId ? uses[boxed.Id].Any(use => use.Assigns) : IsMutableStruct(value),
+                Writes = !boxed.HasId || uses[boxed.Id].Any(use => use.Writes),
+                IsFollowed = boxed.Follows,
+            });
+        }
+        else if (!entry.IsString)
+            foreach (FieldEntry item in entry.Fields.Where(item => uses.Contains(item.Id)))
+            {
+                var field = Layout.FieldOf(satellite.TypeNamed(item.Owner), item.Name);
+                Layout layout = satellite.LayoutOf(item.Type, field.FieldType);
+                members.Add(new Member(Layout.SourceName(field), layout, Layout.ManagedOffset(field, instance), item.Offset)
+                {
+                    Assigns = uses[item.Id].Any(use => use.Assigns),
+                    Writes = uses[item.Id].Any(use => use.Writes),
+                    IsFollowed = item.Follows,
+                });
+            }
+        Members = [.. members];
+        foreach (Member member in members)
+        {
+            IsAssigned |= member.Assigns;
+            AssignsReferences |= member.Assigns && member.Layout.HoldsReferences;
+            Parts |= Parts.Of(member.Managed, member.Layout.ManagedSize, member.Assigns);
+            ManagedEnd = Math.Max(ManagedEnd, member.Managed + member.Layout.ManagedSize);
+        }
+    }
+
+    // Even with only readonly fields, a method can assign `this`.
+    static bool IsMutableStruct(Layout value) =>
+        value.Members.Length > 0 && !value.Type.CustomAttributes.Any(a => a.AttributeType.Name == "IsReadOnlyAttribute");
+}

@@ -1,0 +1,90 @@
+using System.Runtime.CompilerServices;
+using System.Runtime.InteropServices;
+
+namespace Hybridizer.Runtime.CUDAImports.Host;
+
+// Resident arrays. Each is one node, whether the call reaches it directly, by its host copy or by a pointer.
+internal sealed unsafe partial class Marshaller
+{
+    /// <summary>
+    /// A place for the address of a device copy, which is known only once the call has its turn. A reference has the
+    /// <paramref name="Length"/> -1.
+    /// </summary>
+    readonly record struct ResidentSlot(IntPtr To, int Node, int Length, long Offset);
+
+    readonly List<ResidentSlot> residentSlots = [];
+
+    [MethodImpl(Call.Hot)]
+    void WriteResident(Layout layout, ResidentArray resident, byte* to, Access access)
+    {
+        // [In] saves a copy back, and there is none to save.
+        access |= Access.Returns;
+        if (gpu == null) WriteArray(layout, resident.HostCopy, to, access, resident);
+        else if (layout.Element.IsPlain) PointAtResident(to, layout, resident, 0, access, Routes.None);
+        else throw CannotSend($"the kernel lays out {layout.Element.Type} differently from .NET. Use an ordinary array");
+    }
+
+    /// <summary>Writes an <paramref name="array"/> that starts in a resident array, or with null, a reference.</summary>
+    [MethodImpl(Call.Hot)]
+    void PointAtResident(byte* to, Layout? array, ResidentArray resident, long offset, Access access, Routes route)
+    {
+        if (route == Routes.HostCopy && capture != null) throw CannotCapture();
+        Layout? element = array?.Element;
+        int length = element == null ? -1
+            : offset == 0 && route == Routes.None ? resident.Elements
+            : LengthOf(resident.Size - offset, element);
+        residentSlots.Add(new ResidentSlot((IntPtr)to, UseResident(resident, access, route), length, offset));
+        hasHiddenAddresses |= element != null && HasFollowedAddresses(element, access);
+    }
+
+    [MethodImpl(Call.Hot)]
+    int UseResident(ResidentArray resident, Access access, Routes route = Routes.None)
+    {
+        int index = nodes.Find(resident);
+        if (index < 0) index = Add(resident, NodeKind.Resident);
+        ref Node node = ref nodes[index];
+        node.Access |= access;
+        node.Routes |= route;
+        node.Bytes = resident.Size;
+        return index;
+    }
+
+    /// <summary>Where the call needs a resident array's device copy. Null on the CPU flavor.</summary>
+    Gpu? GpuFor(in Node node) =>
+        (node.Routes & Routes.DevicePointer) == 0 ? gpu : Unsafe.As<ResidentArray>(node.Value).Home ?? gpu;
+
+    [MethodImpl(Call.Hot)]
+    void LoadResident(ref Node node)
+    {
+        var resident = Unsafe.As<ResidentArray>(node.Value);
+        if (GpuFor(node) is not { } target) resident.UseHost(writes: (node.Access & Access.Writes) != 0);
+        else if ((node.Routes & Routes.HostCopy) != 0)
+            node.Place = new Place(resident.UseDeviceForHostCopy(target, onStream), null, 0);
+        else node.Place = new Place(resident.UseDevice(target, onStream, upload: capture == null), null, 0);
+    }
+
+    [MethodImpl(Call.Hot)]
+    void FillResidentSlots()
+    {
+        foreach (ref ResidentSlot slot in CollectionsMarshal.AsSpan(residentSlots))
+        {
+            *(IntPtr*)slot.To = nodes[slot.Node].Place.Address + (nint)slot.Offset;
+            if (slot.Length >= 0) *(int*)(slot.To + 8) = slot.Length;
+        }
+    }
+
+    /// <summary>Tells the resident arrays that the kernel was queued, or recorded in a graph.</summary>
+    [MethodImpl(Call.Hot)]
+    public void NoteLaunch(bool waited)
+    {
+        if (gpu == null) return;
+        foreach (ref Node node in nodes.All)
+        {
+            if (node.Kind != NodeKind.Resident) continue;
+            var resident = Unsafe.As<ResidentArray>(node.Value);
+            bool writes = (node.Access & Access.Writes) != 0 && (node.Routes & Routes.HostCopy) == 0;
+            if (capture == null) resident.NoteLaunch(writes, waited);
+            else capture.Use(resident, node.Place.Address, writes);
+        }
+    }
+}

@@ -1,0 +1,123 @@
+using System.Runtime.CompilerServices;
+
+namespace Hybridizer.Runtime.CUDAImports.Host;
+
+/// <summary>
+/// Turns one call's arguments into what the kernel reads, and its results back. <see cref="Send"/> and
+/// <see cref="Claim"/> change nothing outside it, so they can be repeated until the call has its <see cref="Turn"/>.
+/// <see cref="Load"/> then moves the bulk of the data, and <see cref="Receive"/> follows the launch.
+/// </summary>
+internal sealed unsafe partial class Marshaller
+{
+    public readonly Pack Pack = new();
+    readonly NodeTable nodes = new();
+
+    CompiledKernel kernel = null!;
+    Gpu? gpu;
+    bool onStream;
+    Capture? capture;
+
+    // What is being converted, for messages. See Node.Parent.
+    int parent;
+    string field = "";
+
+    /// <summary>Whether the call has to wait for the kernel, to copy something back.</summary>
+    public bool HasResults { get; private set; }
+
+    [MethodImpl(Call.Hot)]
+    public void Begin(CompiledKernel target, Gpu? device, bool stream, Capture? recording) =>
+        (kernel, gpu, Pack.Gpu, onStream, capture) = (target, device, device, stream, recording);
+
+    /// <summary>Forgets what was sent.</summary>
+    [MethodImpl(Call.Hot)]
+    public void Reset()
+    {
+        nodes.Reset();
+        unwritten.Clear();
+        residentSlots.Clear();
+        references.Clear();
+        Pack.Reset();
+        HasResults = hasReferenceResults = hasArraysOfAddresses = hasHiddenAddresses = false;
+    }
+
+    [MethodImpl(Call.Hot)]
+    public void End()
+    {
+        Reset();
+        capture = null;
+    }
+
+    /// <summary>Lists the host data that <see cref="Send"/> has found.</summary>
+    [MethodImpl(Call.Hot)]
+    public void Claim(Claims claims, byte** values)
+    {
+        foreach (ref Node node in nodes.All)
+        {
+            if (node.Kind == NodeKind.Resident)
+            {
+                var resident = Unsafe.As<ResidentArray>(node.Value);
+                claims.Add(resident, (node.Access & Access.Writes) != 0 || resident.MustMoveTo(GpuFor(node)));
+            }
+            else if (node.Class is not { } layout)
+            {
+                long extent = Unsafe.As<Array>(node.Value).LongLength * node.Element!.ManagedSize;
+                if (extent > 0) claims.Add(node.Value, extent, Parts.Whole(MayChange(node)));
+            }
+            else if (layout.Members.Length > 0)
+                claims.Add(node.Value, layout.ManagedEnd, IsCopiedBack(node) ? layout.Parts : layout.Parts with { Written = 0 });
+        }
+        Argument[] arguments = kernel.Arguments;
+        for (int i = 0; i < arguments.Length; i++)
+            if (arguments[i].Entry.ByRef || arguments[i].Static != null)
+                claims.AddVariable(values[i], arguments[i].Layout.ManagedSize, arguments[i].WritesBack);
+    }
+
+    /// <summary>Copies the plain arrays and refreshes the resident ones, now that each one's access is known.</summary>
+    [MethodImpl(Call.Hot)]
+    public void Load()
+    {
+        foreach (ref Node node in nodes.All)
+        {
+            if (node.Kind == NodeKind.Resident) LoadResident(ref node);
+            else if (node.Kind == NodeKind.LargeArray) LoadLargeArray(node);
+            else if (node.Kind == NodeKind.PackedArray && node.Element!.IsPlain)
+                Bytes.Copy(ref *node.Place.Image, ref Bytes.OfArray(Unsafe.As<Array>(node.Value)), node.Bytes);
+
+            if (!IsCopiedBack(node)) continue;
+            Pack.MarkForDownload(node.Place, node.Bytes);
+            HasResults = true;
+            hasReferenceResults |= node.Class?.AssignsReferences ?? node.Element?.HoldsReferences ?? false;
+        }
+        FillResidentSlots();
+    }
+
+    void LoadLargeArray(in Node node)
+    {
+        // [Out] gives up the elements that the kernel skips, but not the other fields of those that it sets.
+        if ((node.Access & Access.Upload) != 0 || IsCopiedBack(node) && node.Element!.FieldSizes.Length > 1)
+            gpu!.Stager.Upload(node.Place.Address, ref Bytes.OfArray((Array)node.Value), node.Bytes);
+        // What the kernel skips must not show an earlier call's data.
+        else if (IsCopiedBack(node)) gpu!.Stager.Clear(node.Place.Address, node.Bytes);
+    }
+
+    ArgumentException CannotSend(string reason)
+    {
+        var (argument, path) = CurrentPath();
+        return new ArgumentException($"Cannot pass '{path}' to {kernel.Name}: {reason}.", argument.Label);
+    }
+
+    /// <summary>The way from an argument to what is being converted, such as <c>scene.Lights[].Falloff</c>.</summary>
+    (Argument, string) CurrentPath()
+    {
+        const int maxSteps = 12;
+        var steps = new List<string>();
+        var (at, name) = (parent, field);
+        while (true)
+        {
+            string step = (at >= 0 && nodes[at].Kind != NodeKind.Object ? "[]" : "") + (name == "" ? "" : "." + name);
+            if (steps.Count <= maxSteps) steps.Insert(0, steps.Count < maxSteps ? step : "..");
+            if (at < 0) return (kernel.Arguments[~at], kernel.Arguments[~at].Label + string.Concat(steps));
+            (at, name) = (nodes[at].Parent, nodes[at].Field);
+        }
+    }
+}
