@@ -27,9 +27,11 @@ fn the_benchmark_kernels_give_the_right_results() -> Result<()> {
 #[test]
 fn the_baselines_compile() -> Result<()> {
     in_scratch(|folder| {
-        let source = folder.join("baselines.cu");
-        fs::copy(repository().join("bench/baselines.cu"), &source)?;
-        check_cuda(&source, &[])
+        for file in entries(&repository().join("bench/Baselines"))? {
+            fs::copy(&file, folder.join(file.file_name().unwrap()))?;
+        }
+        check_cuda(&folder.join("kernels.cu"), &[])?;
+        check_cuda(&folder.join("nests.cu"), &[])
     })
 }
 

@@ -1,5 +1,4 @@
 using System.Diagnostics;
-using System.Dynamic;
 using Hybridizer.Runtime.CUDAImports;
 
 namespace Bench;
@@ -10,7 +9,7 @@ sealed class Cpu : Report
     // The first runs share the cores with the thread pool that has just made or checked the data.
     const int Repeats = 21;
 
-    readonly List<double> ratios = [];
+    readonly List<(Kind Kind, double Ratio)> ratios = [];
 
     public override int Multiprocessors => Environment.ProcessorCount;
 
@@ -23,15 +22,19 @@ sealed class Cpu : Report
         foreach (Row row in workload.Rows())
         {
             bool timed = row.Geometry is null;
-            double omp = Attempt($"{row.Name}, OMP", () =>
-                Time(workload, row, Wrap(HybRunner.OMP("cpu/libBench_OMP.so"), row), timed ? Repeats : 1));
+            double omp = Generated(row, "cpu", folder =>
+                Time(workload, row, Wrap(HybRunner.OMP($"{folder}/libBench_OMP.so"), row), timed ? Repeats : 1));
             double managed = timed ? Attempt($"{row.Name}, .NET", () => Time(workload, row, new Managed(), Repeats)) : 0;
-            if (timed && row.Kind != Kind.Abstraction) ratios.Add(omp / managed);
+            if (timed && row.Kind != Kind.Abstraction) ratios.Add((row.Kind, omp / managed));
             Console.WriteLine(timed ? Line(row.Name, Ms(managed), Ms(omp), Ratio(omp / managed)) : Line(row.Name, "", Ms(omp)));
         }
     }
 
-    public override void Summarise() => Summarise("OMP / .NET", ratios);
+    public override void Summarise()
+    {
+        Summarise("OMP / .NET", ratios.Where(row => row.Kind != Kind.Nest).Select(row => row.Ratio));
+        Summarise("OMP / .NET, loop nests", ratios.Where(row => row.Kind == Kind.Nest).Select(row => row.Ratio));
+    }
 
     static double Time(Workload workload, Row row, object kernels, int count) => Median(count, i =>
     {
@@ -42,14 +45,4 @@ sealed class Cpu : Report
         if (i == 0) Verify(workload, exact: true);
         return ms;
     });
-
-    /// <summary>Answers a call as a wrapper does, but with the managed method.</summary>
-    sealed class Managed : DynamicObject
-    {
-        public override bool TryInvokeMember(InvokeMemberBinder binder, object?[]? args, out object? result)
-        {
-            result = typeof(Kernels).GetMethod(binder.Name)!.Invoke(null, args);
-            return true;
-        }
-    }
 }

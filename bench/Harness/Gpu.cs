@@ -1,10 +1,10 @@
-using System.Runtime.InteropServices;
+using System.Diagnostics;
 using Hybridizer.Runtime.CUDAImports;
 
 namespace Bench;
 
 /// <summary>Times generated, plain and tuned kernels on one stream.</summary>
-sealed unsafe class Gpu : Report
+sealed class Gpu : Report
 {
     readonly cudaStream_t stream;
     readonly cudaEvent_t[] events = new cudaEvent_t[22];
@@ -39,13 +39,9 @@ sealed unsafe class Gpu : Report
         double? first = null;
         foreach (Row row in workload.Rows())
         {
-            double Generated(string mode) => Attempt($"{row.Name}, {mode}", () =>
-            {
-                object kernels = Wrap(HybRunner.Cuda($"{mode}/Bench_CUDA.dll").SetStream(stream), row);
-                return Time(workload, exact: mode == "exact", () => row.Launch(kernels));
-            });
-            double plain = Time(workload, row.Plain), tuned = Time(workload, row.Tuned);
-            double exact = Generated("exact"), fma = Generated("fma"), withChecks = Generated("checked");
+            double In(string mode) => Generated(row, mode, folder => Time(workload, row, folder, exact: mode == "exact"));
+            double plain = Time(workload, row, row.Plain), tuned = Time(workload, row, row.Tuned);
+            double exact = In("exact"), fma = In("fma"), withChecks = In("checked");
             first ??= fma;
             results.Add(new(row, plain, tuned, exact, fma, withChecks, first.Value));
             Console.WriteLine(Line(row.Name, Ms(plain), Ms(tuned), Ms(exact), Ms(fma), Ms(withChecks),
@@ -65,23 +61,61 @@ sealed unsafe class Gpu : Report
         Summary("exact / plain, thread-index twins", Kind.Twin, r => r.Exact / r.Plain);
         Summary("abstraction / its workload's first row, fma", Kind.Abstraction, r => r.Fma / r.First);
         Summary("checked / fma", Kind.Core | Kind.Contended, r => r.Checked / r.Fma);
+        Summary("exact / plain, loop nests", Kind.Nest, r => r.Exact / r.Plain);
+        Summary("fma / plain, loop nests", Kind.Nest, r => r.Fma / r.Plain);
+        Summary("fma / tuned, loop nests", Kind.Nest, r => r.Fma / r.Tuned);
     }
 
-    double Time(Workload workload, Baseline baseline)
+    double Time(Workload workload, Row row, string folder, bool exact)
+    {
+        HybRunner runner = HybRunner.Cuda($"{folder}/Bench_CUDA.dll");
+        object kernels = Wrap(row.Timing == Timing.Events ? runner.SetStream(stream) : runner, row);
+        void Launch() => row.Launch(kernels);
+        CheckOnce(workload, exact, Launch);
+        return row.Timing switch
+        {
+            Timing.Events => BetweenEvents(Launch),
+            Timing.WholeCall => WholeCall(Launch),
+            _ => Median(7, _ =>
+            {
+                Launch();
+                return runner.LastKernelDuration.Elapsed.TotalMilliseconds;
+            }),
+        };
+    }
+
+    double Time(Workload workload, Row row, Baseline baseline)
     {
         if (baselines.TryGetValue(baseline, out double ms)) return ms;
-        return baselines[baseline] = Attempt(baseline.Kernel, () => Time(workload, exact: false, () => Launch(baseline)));
+        return baselines[baseline] = Attempt(baseline.Kernel, () =>
+        {
+            using var library = new BaselineLibrary(baseline.Suite);
+            void Launch() => Check(library.Launch(baseline, stream));
+            CheckOnce(workload, exact: false, Launch);
+            return row.Timing == Timing.WholeCall ? WholeCall(Launch) : BetweenEvents(Launch);
+        });
     }
 
-    /// <summary>Checks one launch, then returns the median time between events with the queue kept full.</summary>
-    double Time(Workload workload, bool exact, Action launch)
+    static void CheckOnce(Workload workload, bool exact, Action launch)
     {
         workload.Reset();
         Check(cuda.DeviceSynchronize());
         launch();
         Check(cuda.DeviceSynchronize());
         Verify(workload, exact);
+    }
 
+    static double WholeCall(Action launch) => Median(7, _ =>
+    {
+        long start = Stopwatch.GetTimestamp();
+        launch();
+        Check(cuda.DeviceSynchronize());
+        return Stopwatch.GetElapsedTime(start).TotalMilliseconds;
+    });
+
+    /// <summary>The median time between events, with the queue kept full.</summary>
+    double BetweenEvents(Action launch)
+    {
         // The first series warms the clocks up, and shows whether the kernel is too slow to repeat often.
         double estimate = Series(launch, 3);
         return estimate > 50 ? estimate : Series(launch, estimate > 5 ? 7 : events.Length - 1);
@@ -101,26 +135,4 @@ sealed unsafe class Gpu : Report
             return ms;
         });
     }
-
-    void Launch(Baseline baseline)
-    {
-        long* values = stackalloc long[baseline.Arguments.Length];
-        void** pointers = stackalloc void*[baseline.Arguments.Length];
-        for (int i = 0; i < baseline.Arguments.Length; i++)
-        {
-            values[i] = baseline.Arguments[i] switch
-            {
-                IBuffer buffer => buffer.DevicePointer,
-                float real => BitConverter.SingleToInt32Bits(real),
-                var integer => (int)integer,
-            };
-            pointers[i] = values + i;
-        }
-        Geometry g = baseline.Geometry;
-        Check(baseline_launch(baseline.Kernel, g.GridX, g.GridY, g.BlockX, g.BlockY, g.SharedBytes, pointers, stream));
-    }
-
-    [DllImport("baselines")]
-    static extern cudaError_t baseline_launch(
-        string name, int gridX, int gridY, int blockX, int blockY, int sharedBytes, void** arguments, cudaStream_t stream);
 }

@@ -1,7 +1,7 @@
 using Bench;
 using Hybridizer.Runtime.CUDAImports;
 
-(string Name, Func<Setting, Workload> Create)[] workloads =
+(string Name, Func<Setting, Workload> Create)[] kernels =
 [
     ("add", setting => new VectorAdd(setting)),
     ("particles", setting => new Particles(setting)),
@@ -15,47 +15,59 @@ using Hybridizer.Runtime.CUDAImports;
     ("n-body", setting => new NBody(setting)),
     ("spmv", setting => new Spmv(setting)),
 ];
+(Suite Suite, string Name, Func<Setting, Workload> Create)[] workloads =
+[
+    .. kernels.Select(kernel => (Suite.Kernels, kernel.Name, kernel.Create)),
+    .. Nests.All.Select(nest => (Suite.Nests, nest.Name, (Func<Setting, Workload>)(setting => new NestWorkload(nest, setting)))),
+];
 
-bool cpu = false, small = false, printFlavor = false;
+// A filter names a suite, a workload, or the workloads that have it before a colon.
+static bool Matches(string filter, Suite suite, string name) =>
+    filter == BaselineLibrary.NameOf(suite) || filter == name || name.StartsWith($"{filter}:");
+
+bool cpu = false, small = false, printNeeds = false;
 ulong seed = (ulong)Random.Shared.Next();
-var chosen = new HashSet<string>();
+var filters = new List<string>();
 foreach (string argument in args)
 {
     if (argument == "--cpu") cpu = true;
     else if (argument == "--small") small = true;
-    else if (argument == "--print-flavor") printFlavor = true;
+    else if (argument == "--print-needs") printNeeds = true;
     else if (argument.Split('=') is ["--seed", var digits] && ulong.TryParse(digits, out seed)) continue;
-    else if (workloads.Any(workload => workload.Name == argument)) chosen.Add(argument);
+    else if (workloads.Any(workload => Matches(argument, workload.Suite, workload.Name))) filters.Add(argument);
     else
     {
         Console.Error.WriteLine($"""
-            usage: ./dev bench [--cpu] [--small] [--seed=N] [WORKLOAD...]
+            usage: ./dev bench [--cpu] [--small] [--seed=N] [SUITE|WORKLOAD...]
 
               --cpu      time the CPU flavor against .NET, as on a machine with no GPU
               --small    use tiny inputs, to check the results quickly
+              SUITE      kernels nests
               WORKLOAD   {string.Join(' ', workloads.Select(workload => workload.Name))}
             """);
         return 2;
     }
 }
 
+var chosen = workloads.Where(w => filters.Count == 0 || filters.Any(filter => Matches(filter, w.Suite, w.Name))).ToList();
 bool onGpu = !cpu && cuda.IsCudaAvailable();
-if (printFlavor)
+if (printNeeds)
 {
-    Console.WriteLine(onGpu ? "CUDA" : "OMP");
+    Console.WriteLine(onGpu ? string.Join(' ', chosen.Select(w => BaselineLibrary.NameOf(w.Suite)).Distinct()) : "cpu");
     return 0;
 }
 if (!onGpu && !cpu) Console.WriteLine("There is no GPU, so only the CPU flavor is measured.");
 
 Report report = onGpu ? new Gpu() : new Cpu();
-var sizes = new Setting(onGpu, Shrink: small ? 10 : onGpu ? 0 : 4, report.Multiprocessors, seed);
+var sizes = new Setting(onGpu, Shrink: small ? Setting.Tiny : onGpu ? 0 : 4, report.Multiprocessors, seed);
 Console.WriteLine($"{report.Machine}, seed {seed}\n\n{report.Heading}");
-foreach (var (_, create) in workloads.Where(workload => chosen.Count == 0 || chosen.Contains(workload.Name)))
+foreach (var (_, _, create) in chosen)
 {
     using (Workload workload = create(sizes)) report.Measure(workload);
     GC.Collect();
 }
 Console.WriteLine();
+report.Compare();
 report.Summarise();
 Console.WriteLine(report.Failures == 0 ? "Every result is correct." : $"{report.Failures} measurements FAILED.");
 return report.Failures == 0 ? 0 : 1;

@@ -5,6 +5,11 @@ namespace Bench;
 /// <summary>A table of times. A measurement that fails is reported and becomes NaN, and the others still run.</summary>
 abstract class Report
 {
+    /// <summary>The folder of a second compiler's output, if there is one to compare with.</summary>
+    const string Other = "other";
+
+    readonly List<(Row Row, string Mode, double Ours, double Other)> compared = [];
+
     public int Failures { get; private set; }
 
     public abstract int Multiprocessors { get; }
@@ -16,6 +21,34 @@ abstract class Report
     public abstract void Measure(Workload workload);
 
     public abstract void Summarise();
+
+    /// <summary>Prints the second compiler's times, and ours over them.</summary>
+    public void Compare()
+    {
+        if (compared.Count == 0) return;
+        string[] modes = [.. compared.Select(time => time.Mode).Distinct()];
+        Console.WriteLine(Line("other compiler", [.. modes, .. modes.Select(_ => "ours/other")]));
+        foreach (var row in compared.GroupBy(time => time.Row))
+        {
+            Console.WriteLine(Line(row.Key.Name,
+                [.. row.Select(time => Ms(time.Other)), .. row.Select(time => Ratio(time.Ours / time.Other))]));
+        }
+        Console.WriteLine();
+        foreach (var group in compared.GroupBy(time => time.Row.Kind == Kind.Nest ? $"{time.Mode}, loop nests" : time.Mode))
+        {
+            Summarise($"ours / other, {group.Key}", group.Select(time => time.Ours / time.Other));
+        }
+        Console.WriteLine();
+    }
+
+    /// <summary>The time of the satellite in a mode's folder. The second compiler's is measured right after it.</summary>
+    protected double Generated(Row row, string mode, Func<string, double> measure)
+    {
+        double In(string folder) => Attempt($"{row.Name}, {folder}", () => measure(folder));
+        double ours = In(mode);
+        if (Directory.Exists(Other)) compared.Add((row, mode, ours, In($"{Other}/{mode}")));
+        return ours;
+    }
 
     protected double Attempt(string name, Func<double> measure)
     {

@@ -3,9 +3,13 @@ namespace Bench;
 /// <summary>A launch's grid and blocks. Only a baseline needs to be told its shared memory.</summary>
 readonly record struct Geometry(int GridX, int BlockX, int GridY = 1, int BlockY = 1, int SharedBytes = 0);
 
-/// <summary>A launch of a kernel in baselines.cu.</summary>
+/// <summary>A group of workloads, whose baselines are one source and one library.</summary>
+enum Suite { Kernels, Nests }
+
+/// <summary>A launch of a kernel, or a call of a launcher, in Baselines/.</summary>
 sealed class Baseline(string kernel, Geometry geometry, params object[] arguments)
 {
+    public Suite Suite { get; init; }
     public string Kernel => kernel;
     public Geometry Geometry => geometry;
     public object[] Arguments => arguments;
@@ -22,13 +26,43 @@ enum Kind
     Twin = 4,
     /// <summary>Another spelling of its workload's first row.</summary>
     Abstraction = 8,
+    /// <summary>A loop nest written for .NET's <c>Parallel.For</c>.</summary>
+    Nest = 16,
+}
+
+/// <summary>What a row's times on a GPU are.</summary>
+enum Timing
+{
+    /// <summary>Between events, on resident arrays.</summary>
+    Events,
+    /// <summary>The same, but the generated kernel's arguments cannot be resident: its time is <c>LastKernelDuration</c>.</summary>
+    KernelDuration,
+    /// <summary>The whole call, from ordinary memory and back.</summary>
+    WholeCall,
 }
 
 /// <summary>An entry point, and the baselines that it is measured against. With no geometry, the launch chooses.</summary>
-sealed record Row(string Name, Kind Kind, Action<dynamic> Launch, Baseline Plain, Baseline Tuned, Geometry? Geometry = null);
+sealed record Row(string Name, Kind Kind, Action<dynamic> Launch, Baseline Plain, Baseline Tuned, Geometry? Geometry = null)
+{
+    public Timing Timing { get; init; }
+}
 
-/// <summary>What decides the sizes: arrays are 2^Shrink times smaller than on a GPU.</summary>
-sealed record Setting(bool OnGpu, int Shrink, int Multiprocessors, ulong Seed);
+/// <summary>What decides the data and its sizes: arrays are 2^Shrink times smaller than on a GPU.</summary>
+sealed record Setting(bool OnGpu, int Shrink, int Multiprocessors, ulong Seed)
+{
+    public const int Tiny = 10;
+
+    /// <summary>Element <paramref name="i"/> of a random stream (SplitMix64), so that threads can fill arrays.</summary>
+    public ulong Bits(int stream, long i)
+    {
+        ulong z = Seed + (((ulong)stream << 40) + (ulong)i) * 0x9E3779B97F4A7C15;
+        z = (z ^ (z >> 30)) * 0xBF58476D1CE4E5B9;
+        z = (z ^ (z >> 27)) * 0x94D049BB133111EB;
+        return z ^ (z >> 31);
+    }
+
+    public float Uniform(int stream, long i, float low, float high) => low + (high - low) * (Bits(stream, i) >> 40) / (1 << 24);
+}
 
 /// <summary>Owns random inputs, and knows the right outputs for them.</summary>
 abstract class Workload(Setting setting) : IDisposable
@@ -57,9 +91,9 @@ abstract class Workload(Setting setting) : IDisposable
 
     protected int Side(int log2) => 1 << (log2 - setting.Shrink / 2);
 
-    protected Buffer<T> Output<T>(int count) where T : unmanaged
+    protected Buffer<T> Output<T>(int count, bool onHost = false) where T : unmanaged
     {
-        var buffer = new Buffer<T>(count, setting.OnGpu);
+        var buffer = new Buffer<T>(count, setting.OnGpu && !onHost);
         buffers.Add(buffer);
         return buffer;
     }
@@ -78,16 +112,9 @@ abstract class Workload(Setting setting) : IDisposable
 
     protected Buffer<float> Input(int count, int stream, float low, float high) => Input(count, i => Uniform(stream, i, low, high));
 
-    /// <summary>Element <paramref name="i"/> of a random stream (SplitMix64), so that threads can fill arrays.</summary>
-    protected ulong Bits(int stream, long i)
-    {
-        ulong z = setting.Seed + (((ulong)stream << 40) + (ulong)i) * 0x9E3779B97F4A7C15;
-        z = (z ^ (z >> 30)) * 0xBF58476D1CE4E5B9;
-        z = (z ^ (z >> 27)) * 0x94D049BB133111EB;
-        return z ^ (z >> 31);
-    }
+    protected ulong Bits(int stream, long i) => setting.Bits(stream, i);
 
-    protected float Uniform(int stream, long i, float low, float high) => low + (high - low) * (Bits(stream, i) >> 40) / (1 << 24);
+    protected float Uniform(int stream, long i, float low, float high) => setting.Uniform(stream, i, low, high);
 
     /// <summary>The sum of the terms from 0 to <paramref name="count"/>, on all cores.</summary>
     protected static long Total(int count, Func<int, long> term)

@@ -1,4 +1,4 @@
-// The hand-written CUDA that generated kernels are measured against.
+// The hand-written CUDA that the twelve kernels are measured against.
 //
 // A "plain" kernel is the literal twin of what a C# user writes: a grid-stride loop with no __restrict__. A "tuned" one
 // is a better kernel, or a library. Harness/ owns the data, chooses each launch's geometry and checks the results.
@@ -7,8 +7,8 @@
 #include <cub/device/device_reduce.cuh>
 
 #include <cstdint>
-#include <map>
-#include <string>
+
+#include "launch.cuh"
 
 #define GRID_STRIDE(i, n, axis)                                              \
     for (int i = threadIdx.axis + blockIdx.axis * blockDim.axis; i < (n);    \
@@ -255,46 +255,32 @@ __global__ void spmvTuned(float* __restrict__ y, const int* __restrict__ start, 
     }
 }
 
-template <class T> T argument(void** arguments, int i) { return *(T*)arguments[i]; }
-
-// CUB is asked for its scratch size, and given the memory, in the first call, which is never timed.
-template <class F> cudaError_t withScratch(F call) {
-    static void* scratch = nullptr;
+// CUB is asked for its scratch size in the first call, which is never timed.
+template <class F> void withScratch(F call) {
     static size_t bytes = 0;
-    if (!scratch) {
-        if (cudaError_t error = call(nullptr, bytes)) return error;
-        if (cudaError_t error = cudaMalloc(&scratch, bytes)) return error;
-    }
-    return call(scratch, bytes);
+    if (!bytes) call(nullptr, bytes);
+    call(scratch<char>(bytes), bytes);
 }
 
-cudaError_t sumCub(void** a, cudaStream_t stream) {
-    return withScratch([&](void* scratch, size_t& bytes) {
-        return cub::DeviceReduce::Sum(scratch, bytes, argument<int*>(a, 1), argument<int*>(a, 0), argument<int>(a, 2), stream);
-    });
+LAUNCHER(sumCub) {
+    int *result = a[0], *values = a[1], n = a[2];
+    withScratch([&](void* memory, size_t& bytes) { cub::DeviceReduce::Sum(memory, bytes, values, result, n, stream); });
 }
 
-cudaError_t histogramCub(void** a, cudaStream_t stream) {
-    return withScratch([&](void* scratch, size_t& bytes) {
-        return cub::DeviceHistogram::HistogramEven(scratch, bytes, argument<uint8_t*>(a, 1), argument<int*>(a, 0), 257, 0, 256,
-                                                   argument<int>(a, 2), stream);
+LAUNCHER(histogramCub) {
+    int *bins = a[0], n = a[2];
+    uint8_t* values = a[1];
+    withScratch([&](void* memory, size_t& bytes) {
+        cub::DeviceHistogram::HistogramEven(memory, bytes, values, bins, 257, 0, 256, n, stream);
     });
 }
 
 #define KERNEL(name) {#name, (const void*)name}
 
-extern "C" cudaError_t baseline_launch(const char* name, int gridX, int gridY, int blockX, int blockY, int sharedBytes,
-                                       void** arguments, cudaStream_t stream) {
-    static const std::map<std::string, const void*> kernels = {
-        KERNEL(addPlain), KERNEL(addTuned), KERNEL(particlesPlain), KERNEL(sobelPlain), KERNEL(sobelTuned),
-        KERNEL(sumPlain), KERNEL(countPlain), KERNEL(countTuned), KERNEL(histogramPlain),
-        KERNEL(matmul<0>), KERNEL(matmul<16>), KERNEL(optionsPlain<double>), KERNEL(optionsPlain<float>),
-        KERNEL(optionsTuned), KERNEL(mandelbrotPlain), KERNEL(mandelbrotTuned), KERNEL(nbody<0>), KERNEL(nbody<256>),
-        KERNEL(spmvPlain), KERNEL(spmvTuned),
-    };
-    if (name == std::string("sumCub")) return sumCub(arguments, stream);
-    if (name == std::string("histogramCub")) return histogramCub(arguments, stream);
-    auto kernel = kernels.find(name);
-    if (kernel == kernels.end()) return cudaErrorSymbolNotFound;
-    return cudaLaunchKernel(kernel->second, dim3(gridX, gridY), dim3(blockX, blockY), arguments, sharedBytes, stream);
-}
+static const auto& known = kernels = {
+    KERNEL(addPlain), KERNEL(addTuned), KERNEL(particlesPlain), KERNEL(sobelPlain), KERNEL(sobelTuned),
+    KERNEL(sumPlain), KERNEL(countPlain), KERNEL(countTuned), KERNEL(histogramPlain),
+    KERNEL(matmul<0>), KERNEL(matmul<16>), KERNEL(optionsPlain<double>), KERNEL(optionsPlain<float>),
+    KERNEL(optionsTuned), KERNEL(mandelbrotPlain), KERNEL(mandelbrotTuned), KERNEL(nbody<0>), KERNEL(nbody<256>),
+    KERNEL(spmvPlain), KERNEL(spmvTuned),
+};
