@@ -54,6 +54,11 @@ fn patch(file: &Path, old: &[u8], new: &[u8]) -> Result<()> {
 }
 
 #[test]
+fn host_data_that_a_kernel_cannot_see() -> Result<()> {
+    check("host_data", 0)
+}
+
+#[test]
 fn what_a_kernel_cannot_do() -> Result<()> {
     check("unsupported", 1)
 }

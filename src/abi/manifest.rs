@@ -1,11 +1,12 @@
 //! The manifest: every layout that the runtime must follow, and what each kernel needs.
 
+use crate::analysis::Addresses;
 use crate::cxx::Unit;
 use crate::ir::{Effects, Module, Op, Part, Usage};
 use crate::lower::{Geometry, Kernel, Lowered, Site};
 use crate::program::ClosedWorld;
 use crate::program::collectives::Collective;
-use crate::types::{Category, Field, Memo, Method, RUNTIME, Ty, TyKind, Types};
+use crate::types::{Category, Field, FieldLayout, Memo, Method, RUNTIME, Ty, TyKind, Types};
 use indexmap::IndexSet;
 use rustc_hash::FxHashSet;
 use serde_json::{Value as Json, json};
@@ -16,6 +17,7 @@ const VERSION: u32 = 1;
 struct Writer<'a> {
     module: &'a Module<'a>,
     types: &'a Types<'a>,
+    addresses: &'a Addresses,
     /// The names that several methods of a type have.
     overloaded: Memo<Ty, Rc<FxHashSet<String>>>,
     /// The declared types and the class fields that have been given an index.
@@ -32,8 +34,14 @@ pub fn write(
     collectives: &[(&Collective, &str)],
 ) -> Vec<String> {
     let types = module.types;
-    let mut writer =
-        Writer { module, types, listed: IndexSet::new(), fields: IndexSet::new(), overloaded: Memo::default() };
+    let mut writer = Writer {
+        module,
+        types,
+        addresses: &lowered.addresses,
+        listed: IndexSet::new(),
+        fields: IndexSet::new(),
+        overloaded: Memo::default(),
+    };
     let used: IndexSet<_> = lowered.kernels.iter().flat_map(|kernel| &kernel.fields).map(|found| found.field).collect();
     let classes = world
         .host_classes
@@ -141,12 +149,21 @@ impl Writer<'_> {
             _ if types.is_reference(declared) => json!({ "kind": "object" }),
             _ if types.category(declared) != Some(Category::Struct) => json!({ "kind": "primitive" }),
             _ => {
-                let own = layout.fields.iter().filter(|field| field.def.is_some());
-                let fields: Vec<_> = own.map(|field| json!({ "name": &*field.name, "type": self.index(field.declared), "offset": field.offset, "count": field.count })).collect();
+                let own = layout.fields.iter().zip(0..).filter(|(field, _)| field.def.is_some());
+                let describe = |(field, index): (&FieldLayout, u32)| {
+                    let place = self.field(Field { owner: types.repr(declared), index });
+                    with(json!({ "name": &*field.name, "count": field.count }), place)
+                };
+                let fields: Vec<_> = own.map(describe).collect();
                 json!({ "kind": "struct", "plain": !layout.holds_references, "fields": fields })
             }
         };
         with(json!({ "name": types.reflection_name(declared), "size": layout.size, "align": layout.align }), details)
+    }
+
+    fn field(&mut self, field: Field) -> Json {
+        let (layout, follows) = (self.types.field(field), self.addresses.has_field(self.types, field));
+        json!({ "type": self.index(layout.declared), "offset": layout.offset, "follows": follows })
     }
 
     fn class(&mut self, class: Ty, id: usize, used: &IndexSet<Field>) -> Json {
@@ -158,7 +175,9 @@ impl Writer<'_> {
             return with(head, json!({ "string": true }));
         }
         if !types.is_reference(class) {
-            return with(head, json!({ "boxed": { "type": self.index(class), "offset": layout.fields[0].offset } }));
+            let value = Field { owner: image, index: 0 };
+            let boxed = with(json!({ "id": self.fields.insert_full(value).0 }), self.field(value));
+            return with(head, json!({ "boxed": with(boxed, json!({ "type": self.index(class) })) }));
         }
         let mut fields = Vec::new();
         for owner in std::iter::successors(Some(image), |&image| types.shape(image).base)
@@ -173,7 +192,7 @@ impl Writer<'_> {
                     types.field(field),
                     types.imaged(owner).map(|class| types.reflection_name(class)),
                 );
-                fields.push(json!({ "id": id, "owner": owner, "name": &*layout.name, "type": self.index(layout.declared), "offset": layout.offset }));
+                fields.push(with(json!({ "id": id, "owner": owner, "name": &*layout.name }), self.field(field)));
             }
         }
         with(head, json!({ "fields": fields }))
@@ -246,6 +265,8 @@ impl Writer<'_> {
             .chain(statics)
             .zip(&kernel.usages)
             .map(|((declared, about), &usage)| with(about, self.argument(declared, usage, &mut size)))
+            .zip(&kernel.parameter_uses)
+            .map(|(argument, found)| with(argument, json!({ "follows": found.follows, "spans": found.spans })))
             .collect();
         let fields = kernel.fields.iter().filter_map(|found| Some(json!({ "id": self.fields.get_index_of(&found.field)?, "assigns": found.assigns, "writes": found.writes })));
         let needs = json!({

@@ -118,6 +118,13 @@ impl<'a> Users<'a> {
             .map(|user| if let User::Inst(inst, position) = *user { Some((inst, position as usize)) } else { None })
     }
 
+    /// The block parameters that a value is passed to.
+    pub fn passed_to(&self, value: Value) -> impl Iterator<Item = Value> {
+        self.users[value.index()]
+            .iter()
+            .filter_map(|user| if let User::Param(param) = *user { Some(param) } else { None })
+    }
+
     pub fn trace(&self, root: Value) -> Trace {
         let (mut trace, mut seen) = (Trace::default(), FxHashSet::default());
         let mut work = vec![(root, false)];

@@ -48,6 +48,8 @@ codes! {
     UpstreamDefect = 908,
     FieldOrder = 909,
     MissingHeader = 910,
+    PollsHost = 911,
+    ReferenceOverrun = 912,
     UnmatchedMapping = 914,
 }
 

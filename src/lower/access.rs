@@ -1,12 +1,12 @@
 //! What a kernel reads and writes of the host's data, so that the runtime copies no more than it must.
 
 use super::{Geometry, Kernel, Static};
-use crate::analysis::{Users, call_groups};
+use crate::analysis::{Addresses, Users, call_groups, find_overrun};
 use crate::diag::Diagnostics;
 use crate::ir::{FuncId, Function, Module, Op};
 use crate::problem;
 use crate::program::EntryPoint;
-use crate::types::{Field, TyKind};
+use crate::types::{Field, Ty, TyKind};
 use indexmap::{IndexMap, IndexSet};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use std::cell::LazyCell;
@@ -18,6 +18,15 @@ pub struct FieldUse {
     pub assigns: bool,
     /// Writes elements of the arrays that the field holds.
     pub writes: bool,
+}
+
+/// What the runtime must check of a parameter or a static before a launch.
+#[derive(Clone, Copy, Debug)]
+pub struct ParameterUse {
+    /// It is a pointer or an integer that the kernel uses as an address, or it leads to some through arrays.
+    pub follows: bool,
+    /// It is a reference, and the kernel uses more than the one value.
+    pub spans: bool,
 }
 
 /// The class fields that each function uses, itself or through its callees. Many kernels can share a large call tree,
@@ -48,6 +57,10 @@ impl FieldUses {
         self.0.get(&id).map_or(&[], |fields| fields)
     }
 
+    pub fn find(&self, id: FuncId, field: Field) -> Option<FieldUse> {
+        self.of(id).iter().copied().find(|found| found.field == field)
+    }
+
     pub fn assigned_by(&self, id: FuncId) -> impl Iterator<Item = Field> {
         self.of(id).iter().filter(|found| found.assigns).map(|found| found.field)
     }
@@ -68,6 +81,7 @@ fn own_uses<'a>(module: &'a Module<'a>, func: &'a Function) -> impl Iterator<Ite
 pub fn describe(
     module: &Module,
     uses: &FieldUses,
+    addresses: &Addresses,
     statics: Vec<Static>,
     entry: EntryPoint,
     diagnostics: &mut Diagnostics,
@@ -75,10 +89,12 @@ pub fn describe(
     warn_of_wrong_directions(module, &entry, diagnostics);
     let usages = module.summary(entry.kernel).map(|summary| summary.params.clone()).unwrap_or_default();
     let fields = uses.of(entry.kernel).to_vec();
+    let parameter_uses = parameter_uses(module, addresses, &statics, &entry, diagnostics);
     Kernel {
         entry,
         statics,
         usages,
+        parameter_uses,
         fields,
         geometry: Geometry::Threads,
         shared_bytes: None,
@@ -86,6 +102,40 @@ pub fn describe(
         has_unsized_shared: false,
         variant: None,
     }
+}
+
+fn parameter_uses(
+    module: &Module,
+    addresses: &Addresses,
+    statics: &[Static],
+    entry: &EntryPoint,
+    diagnostics: &mut Diagnostics,
+) -> Vec<ParameterUse> {
+    let (types, func) = (module.types, module.function(entry.kernel));
+    let mut declared = types.parameters(entry.method).unwrap_or_default();
+    declared.extend(statics.iter().map(|found| {
+        let ty = types.field_type(found.field).unwrap_or(Ty::VOID);
+        if found.by_ref { types.intern(TyKind::ByRef(ty)) } else { ty }
+    }));
+    let describe = |(declared, &param)| {
+        let is_reference = matches!(types.kind(declared), TyKind::ByRef(_));
+        let overrun = is_reference.then(|| find_overrun(module, entry.kernel, param)).flatten();
+        if let Some(locs) = &overrun {
+            let name = func[param].name.as_deref().unwrap_or("this");
+            let problem = problem!(
+                ReferenceOverrun,
+                "this goes beyond the one value that '{name}' refers to, so a launch on a GPU is refused unless it \
+                 also sends the array that holds it";
+                "pass the array and an index"
+            );
+            diagnostics.push(module.locate(problem, locs));
+        }
+        ParameterUse {
+            follows: addresses.has_parameter(types, (entry.kernel, param), declared),
+            spans: overrun.is_some(),
+        }
+    };
+    declared.into_iter().zip(func.params()).map(describe).collect()
 }
 
 fn warn_of_wrong_directions(module: &Module, entry: &EntryPoint, diagnostics: &mut Diagnostics) {

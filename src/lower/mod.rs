@@ -6,6 +6,7 @@ mod arena;
 mod barriers;
 mod interleave;
 mod parallel;
+mod polling;
 mod privatize;
 mod report;
 mod services;
@@ -17,13 +18,13 @@ mod statics;
 mod survivors;
 mod transpose;
 
-use crate::analysis::{reachable, summarize_all};
+use crate::analysis::{Addresses, reachable, summarize_all};
 use crate::diag::Diagnostics;
 use crate::ir::{FuncId, Function, Module, Usage, verify};
 use crate::opt;
 use crate::program::{EntryPoint, FloatMode, Program};
 use crate::types::FieldRef;
-pub use access::FieldUse;
+pub use access::{FieldUse, ParameterUse};
 use report::Report;
 use rustc_hash::FxHashMap;
 pub use services::Site;
@@ -63,6 +64,7 @@ pub struct Kernel {
     pub statics: Vec<Static>,
     /// For each parameter and static.
     pub usages: Vec<Usage>,
+    pub parameter_uses: Vec<ParameterUse>,
     pub fields: Vec<FieldUse>,
     pub geometry: Geometry,
     /// Host functions of the kernel's parameters and the geometry: the bytes of shared memory, and the trip count.
@@ -81,6 +83,7 @@ pub struct Lowered {
     pub functions: Vec<FuncId>,
     pub float_modes: FxHashMap<FuncId, FloatMode>,
     pub sites: Vec<Site>,
+    pub addresses: Addresses,
 }
 
 pub fn lower(
@@ -94,6 +97,7 @@ pub fn lower(
     let roots: Vec<_> = entries.iter().map(|entry| entry.kernel).collect();
     summarize_all(module, &roots);
     barriers::warn_of_divergence(module, &roots, diagnostics);
+    polling::warn_of_polling(module, &roots, diagnostics);
     let mut report = Report::default();
     for id in reachable(module, &roots).into_iter().filter(|&id| parallel::loops(&module.function(id)).next().is_some())
     {
@@ -102,10 +106,18 @@ pub fn lower(
     let mut statics = statics::pass_statics(module, &roots);
     summarize_all(module, &roots);
     let uses = access::FieldUses::new(module, &roots);
+    let addresses = Addresses::new(module, &reachable(module, &roots));
     let mut kernels: Vec<_> = entries
         .into_iter()
         .map(|entry| {
-            access::describe(module, &uses, statics.remove(&entry.kernel).unwrap_or_default(), entry, diagnostics)
+            access::describe(
+                module,
+                &uses,
+                &addresses,
+                statics.remove(&entry.kernel).unwrap_or_default(),
+                entry,
+                diagnostics,
+            )
         })
         .collect();
 
@@ -146,7 +158,7 @@ pub fn lower(
     let sites = services::call_support_code(module, &roots, &recursive);
     summarize_all(module, &roots);
     let variants = kernels.split_off(general);
-    Lowered { kernels, variants, report, functions: reachable(module, &roots), float_modes, sites }
+    Lowered { kernels, variants, report, functions: reachable(module, &roots), float_modes, sites, addresses }
 }
 
 /// The passes that only make code faster.

@@ -9,6 +9,9 @@ use crate::ir::{
 use crate::types::{Interner, Ty};
 use std::rc::Rc;
 
+/// An `OutOfMemoryException`. Of that class itself, .NET prints only "Out of memory." if nothing catches it.
+const NO_ROOM: &str = "InsufficientMemoryException";
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Site {
     /// `None` where it prints, or only stands for a call.
@@ -91,7 +94,7 @@ impl Services<'_> {
             Op::Allocate => {
                 let bytes = b.binary_with(Binary::Mul, data.args[0], types.size(b.pointee(inst)).into());
                 let text = "The kernel's arena has no room for {} more bytes; raise HybRunner.ArenaBytes, or keep fewer objects alive.";
-                let site = self.shortage(b, "OutOfMemoryException", text, Ty::I64);
+                let site = self.shortage(b, NO_ROOM, text, Ty::I64);
                 let memory = b.ins(
                     Op::Native(Rc::new(native("hyb::allocate", Effects::FAULTS))),
                     &[bytes, site],
@@ -102,7 +105,7 @@ impl Services<'_> {
             Op::Native(allocate) if allocate.builtin == Some(Builtin::SharedAllocate) => {
                 let site = self.shortage(
                     b,
-                    "OutOfMemoryException",
+                    NO_ROOM,
                     "The block's shared memory has no room for {} more bytes; ask for more with SetShared.",
                     Ty::I64,
                 );

@@ -144,7 +144,8 @@ internal unsafe ref struct CollectiveCall
         bool waits = stream == 0 || !returned.IsEmpty;
 
         using Turn turn = Turn.Rent();
-        void Claim(ResidentArray? array, bool writes) => turn.Wanted.Add(array, writes || array?.MustMoveTo(gpu) == true);
+        void Claim(ResidentArray? array, bool writes) =>
+            turn.Wanted.Add(array, writes || array?.MustMoveTo(gpu) == true);
         Claim(items, inPlace);
         Claim(values, inPlace);
         Claim(results, writes: true);

@@ -11,7 +11,9 @@ public sealed class CudaException(cudaError_t error, string message) : InvalidOp
     internal static CudaException From(cudaError_t error, string action) =>
         new(error, $"Could not {action}: {cuda.GetErrorString(error)} ({error}).{Advice(error, action)}");
 
-    /// <summary>What to say after a failure of <paramref name="action"/>, which may be the one that ends the context.</summary>
+    /// <summary>
+    /// What to say after a failure of <paramref name="action"/>, which may be the one that ends the context.
+    /// </summary>
     internal static string Advice(cudaError_t error, string action)
     {
         string advice = Advice(error);

@@ -88,12 +88,15 @@ internal sealed unsafe class Claims
     bool ConflictsWith(Variable variable)
     {
         foreach (var (start, bytes, writes) in variables)
-            if ((writes || variable.Writes) && start < variable.Start + variable.Bytes && variable.Start < start + bytes)
-                return true;
+        {
+            bool overlaps = start < variable.Start + variable.Bytes && variable.Start < start + bytes;
+            if (overlaps && (writes || variable.Writes)) return true;
+        }
         // Whatever contains the variable is pinned through it, so an object that moves cannot match.
         foreach (ref Claim claim in claims.AsSpan(0, count))
         {
-            ref byte first = ref claim.Value is Array array ? ref Bytes.OfArray(array) : ref Bytes.OfObject(claim.Value);
+            ref byte first =
+                ref claim.Value is Array array ? ref Bytes.OfArray(array) : ref Bytes.OfObject(claim.Value);
             long offset = Unsafe.ByteOffset(ref first, ref *(byte*)variable.Start);
             if ((ulong)offset < (ulong)claim.Extent
                 && claim.Parts.ConflictsWith(Parts.Of(offset, variable.Bytes, variable.Writes)))

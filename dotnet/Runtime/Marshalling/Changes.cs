@@ -78,6 +78,7 @@ internal static unsafe class Changes
     static void StoreOne<T>(nint at, ref byte to, byte* now, byte* before) where T : unmanaged, IEquatable<T>
     {
         T value = Unsafe.ReadUnaligned<T>(now + at);
-        if (!value.Equals(Unsafe.ReadUnaligned<T>(before + at))) Unsafe.WriteUnaligned(ref Unsafe.Add(ref to, at), value);
+        if (!value.Equals(Unsafe.ReadUnaligned<T>(before + at)))
+            Unsafe.WriteUnaligned(ref Unsafe.Add(ref to, at), value);
     }
 }

@@ -34,7 +34,8 @@ internal sealed class ClassLayout
             {
                 var field = Layout.FieldOf(satellite.TypeNamed(item.Owner), item.Name);
                 Layout layout = satellite.LayoutOf(item.Type, field.FieldType);
-                members.Add(new Member(Layout.SourceName(field), layout, Layout.ManagedOffset(field, instance), item.Offset)
+                int managed = Layout.ManagedOffset(field, instance);
+                members.Add(new Member(Layout.SourceName(field), layout, managed, item.Offset)
                 {
                     Assigns = uses[item.Id].Any(use => use.Assigns),
                     Writes = uses[item.Id].Any(use => use.Writes),
@@ -53,5 +54,6 @@ internal sealed class ClassLayout
 
     // Even with only readonly fields, a method can assign `this`.
     static bool IsMutableStruct(Layout value) =>
-        value.Members.Length > 0 && !value.Type.CustomAttributes.Any(a => a.AttributeType.Name == "IsReadOnlyAttribute");
+        value.Members.Length > 0
+        && !value.Type.CustomAttributes.Any(a => a.AttributeType.Name == "IsReadOnlyAttribute");
 }

@@ -76,6 +76,9 @@ internal sealed class Layout
             (PointsToAddresses, PointeeAlign) = (MayHoldAddresses(pointee), pointee.IsPrimitive ? SizeOf(pointee) : 1);
     }
 
+    /// <summary>How deep its structs go, which tells a struct from its only field.</summary>
+    public int Nesting => Members.Length == 0 ? 0 : 1 + Members.Max(member => member.Layout.Nesting);
+
     // Found late, because a struct can hold an array of itself.
     public Layout Element => element ??= satellite.LayoutOf(elementIndex, ElementTypeOf(Type)!);
 

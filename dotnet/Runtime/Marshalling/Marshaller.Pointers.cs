@@ -36,7 +36,8 @@ internal sealed unsafe partial class Marshaller
             *(IntPtr*)to = gpu != null && bytes < 0 ? throw CannotReach(address) : Reach(address);
             *(int*)(to + 8) = bytes < 0 ? int.MaxValue : LengthOf(bytes, element);
         }
-        else if (gpu != null && at.Gpu == null) PointAtResident(to, layout, at.Array, at.Offset, access, Routes.HostCopy);
+        else if (gpu != null && at.Gpu == null)
+            PointAtResident(to, layout, at.Array, at.Offset, access, Routes.HostCopy);
         else if (gpu == null && at.Array.ElementType == element.Type && at.Offset % element.ManagedSize == 0)
         {
             // The kernel may need a copy of the elements, with another alignment or layout.
@@ -91,7 +92,9 @@ internal sealed unsafe partial class Marshaller
 
     // A pointer just past the end has to move to the host copy with those that it is compared with.
     Position? EndOfDeviceCopy(IntPtr address) =>
-        gpu == null && ResidentMemory.Find(address - 1) is { Gpu: not null } at ? at with { Offset = at.Offset + 1 } : null;
+        gpu == null && ResidentMemory.Find(address - 1) is { Gpu: not null } at
+            ? at with { Offset = at.Offset + 1 }
+            : null;
 
     /// <summary>Whether the host never sees the current image again, so that another address can go in it.</summary>
     bool IsInPrivateImage =>
@@ -140,7 +143,8 @@ internal sealed unsafe partial class Marshaller
     void RequireAlignment(long address, int align)
     {
         if (gpu != null && address % align != 0)
-            throw CannotSend($"the GPU needs its address to be a multiple of {align}. An IntPtr counts bytes, not elements");
+            throw CannotSend(
+                $"the GPU needs its address to be a multiple of {align}. An IntPtr counts bytes, not elements");
     }
 
     ArgumentException CannotReach(IntPtr address) => CannotSend(

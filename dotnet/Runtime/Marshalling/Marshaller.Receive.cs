@@ -5,7 +5,9 @@ namespace Hybridizer.Runtime.CUDAImports.Host;
 // The results. Only what differs from the image that was sent is stored, and either all of it or none.
 internal sealed unsafe partial class Marshaller
 {
-    /// <summary>Whether the kernel may have stored references, which are the only results that can be refused.</summary>
+    /// <summary>
+    /// Whether the kernel may have stored references, which are the only results that can be refused.
+    /// </summary>
     bool hasReferenceResults;
     /// <summary>False during the pass that only looks for such a reference.</summary>
     bool isStoring;
@@ -96,7 +98,8 @@ internal sealed unsafe partial class Marshaller
             foreach (Member member in layout.Members) Read(member, ref value, from);
         else if (HasChanged(from) || layout.Kind == TypeKind.Delegate && HasChanged(from + 8))
         {
-            object? stored = layout.Kind == TypeKind.Delegate ? ReadDelegate(type, from) : Resolve(type, *(IntPtr*)from);
+            object? stored =
+                layout.Kind == TypeKind.Delegate ? ReadDelegate(type, from) : Resolve(type, *(IntPtr*)from);
             if (isStoring) Bytes.AsReference(ref value) = stored;
         }
     }

@@ -42,8 +42,11 @@ internal sealed unsafe partial class Marshaller
         if (layout.IsPlain && SendReferenceToResident(argument, value, to)) return;
 
         bool isInPlace = gpu == null && layout.IsPlain && (long)value % layout.Align == 0;
-        Place place = FindContainer(argument, value)
-            ?? (isInPlace ? new Place((IntPtr)value, null, 0) : argument.Entry.Spans ? throw CannotSpan() : NewPlace(layout));
+        if (FindContainer(argument, value) is not { } place)
+        {
+            if (argument.Entry.Spans && !isInPlace) throw CannotSpan();
+            place = isInPlace ? new Place((IntPtr)value, null, 0) : NewPlace(layout);
+        }
         *(IntPtr*)to = place.Address;
         if (place.Image == null)
         {
@@ -61,14 +64,15 @@ internal sealed unsafe partial class Marshaller
         references.Add(new Reference { Argument = index, Value = value, Place = place });
     }
 
-    /// <summary>Whether the reference points into the host copy of a resident array, and goes to its device copy.</summary>
+    /// <summary>
+    /// Whether the reference points into the host copy of a resident array, and goes to its device copy.
+    /// </summary>
     bool SendReferenceToResident(Argument argument, byte* value, byte* to)
     {
         if (capture != null || ResidentMemory.Find((IntPtr)value) is not { Gpu: null } at) return false;
         if (gpu == null) UseResident(at.Array, ContainerAccess(argument));
-        if (gpu == null || !argument.Entry.Spans && nodes.Find(at.Array) < 0) return false;
-        PointAtResident(to, null, at.Array, at.Offset, ContainerAccess(argument), Routes.HostCopy);
-        return true;
+        else PointAtResident(to, null, at.Array, at.Offset, ContainerAccess(argument), Routes.HostCopy);
+        return gpu != null;
     }
 
     static Access ContainerAccess(Argument argument) => Access.Upload | (argument.WritesBack ? Access.CopyBack : 0);

@@ -21,10 +21,13 @@ internal sealed unsafe partial class Marshaller
         access |= Access.Returns;
         if (gpu == null) WriteArray(layout, resident.HostCopy, to, access, resident);
         else if (layout.Element.IsPlain) PointAtResident(to, layout, resident, 0, access, Routes.None);
-        else throw CannotSend($"the kernel lays out {layout.Element.Type} differently from .NET. Use an ordinary array");
+        else
+            throw CannotSend($"the kernel lays out {layout.Element.Type} differently from .NET. Use an ordinary array");
     }
 
-    /// <summary>Writes an <paramref name="array"/> that starts in a resident array, or with null, a reference.</summary>
+    /// <summary>
+    /// Writes an <paramref name="array"/> that starts in a resident array, or with null, a reference.
+    /// </summary>
     [MethodImpl(Call.Hot)]
     void PointAtResident(byte* to, Layout? array, ResidentArray resident, long offset, Access access, Routes route)
     {

@@ -64,7 +64,10 @@ internal sealed unsafe partial class Marshaller
                 if (extent > 0) claims.Add(node.Value, extent, Parts.Whole(MayChange(node)));
             }
             else if (layout.Members.Length > 0)
-                claims.Add(node.Value, layout.ManagedEnd, IsCopiedBack(node) ? layout.Parts : layout.Parts with { Written = 0 });
+            {
+                Parts parts = IsCopiedBack(node) ? layout.Parts : layout.Parts with { Written = 0 };
+                claims.Add(node.Value, layout.ManagedEnd, parts);
+            }
         }
         Argument[] arguments = kernel.Arguments;
         for (int i = 0; i < arguments.Length; i++)

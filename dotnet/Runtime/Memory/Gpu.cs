@@ -17,7 +17,9 @@ internal sealed unsafe class Gpu
     public readonly IntPtr Context;
     public readonly Pool Buffers, Mirrors;
     public readonly Stager Stager;
-    /// <summary>Whether kernels can use any host address, as on systems whose GPU shares the host's page tables.</summary>
+    /// <summary>
+    /// Whether kernels can use any host address, as on systems whose GPU shares the host's page tables.
+    /// </summary>
     public readonly bool ReachesAllHostMemory;
 
     // Blocks of calls that did not wait. Each is free once its event has passed.
@@ -38,8 +40,8 @@ internal sealed unsafe class Gpu
         Buffers = new GpuPool(this, mirrored: false, Math.Min((long)total / 4, 4L << 30));
         Mirrors = new GpuPool(this, mirrored: true, 256L << 20);
         Stager = new Stager(this);
-        ReachesAllHostMemory =
-            cuDeviceGetAttribute(out int reaches, cudaDeviceAttr.cudaDevAttrPageableMemoryAccess, ordinal) == 0 && reaches != 0;
+        cuDeviceGetAttribute(out int reaches, cudaDeviceAttr.cudaDevAttrPageableMemoryAccess, ordinal);
+        ReachesAllHostMemory = reaches != 0;
     }
 
     public static cudaError_t Validate(int ordinal) =>

@@ -129,7 +129,9 @@ public abstract unsafe class ResidentArray : IDisposable
         }
     }
 
-    /// <summary>Frees the device copy and lets go of the host copy. It waits for the calls that are using them.</summary>
+    /// <summary>
+    /// Frees the device copy and lets go of the host copy. It waits for the calls that are using them.
+    /// </summary>
     public void Dispose()
     {
         using (Turn.For(this, writes: true))
@@ -156,7 +158,9 @@ public abstract unsafe class ResidentArray : IDisposable
     internal static ResidentArray? Owning(Array array) =>
         ResidentMemory.Find(AddressOf(array)) is { Array: var owner } && owner.host == array ? owner : null;
 
-    /// <summary>Whether a call on that GPU has to make a device copy there, which no other call may be using then.</summary>
+    /// <summary>
+    /// Whether a call on that GPU has to make a device copy there, which no other call may be using then.
+    /// </summary>
     internal bool MustMoveTo(Gpu? target) => target != null && gpu != target;
 
     [MethodImpl(MethodImplOptions.AggressiveInlining)]
@@ -200,8 +204,8 @@ public abstract unsafe class ResidentArray : IDisposable
     }
 
     /// <summary>
-    /// The same, for a call that was given the host copy. The application holds that and may write it at any time, so it
-    /// is always uploaded, and stays the newer one.
+    /// The same, for a call that was given the host copy. The application holds that and may write it at any time,
+    /// so it is always uploaded, and stays the newer one.
     /// </summary>
     internal IntPtr UseDeviceForHostCopy(Gpu target, bool onStream)
     {
@@ -335,6 +339,7 @@ public abstract class ResidentArray<T> : ResidentArray where T : struct
 
     private protected T Read(long index) => Unsafe.As<T[]>(HostForReading())[index];
 
+    [MethodImpl(MethodImplOptions.AggressiveInlining)]
     private protected void Write(long index, T value)
     {
         // Another thread's launch may have uploaded the array just before the element was stored.

@@ -50,7 +50,7 @@ internal sealed class ResidentMemory
         lock (all)
         {
             (probe.start, probe.end) = (address, address + 1);
-            return all.TryGetValue(probe, out ResidentMemory? found) && found.owner.TryGetTarget(out ResidentArray? array)
+            return all.TryGetValue(probe, out ResidentMemory? found) && found.owner.TryGetTarget(out var array)
                 ? new Position(array, address - found.start, found.gpu)
                 : null;
         }

@@ -32,7 +32,8 @@ internal sealed unsafe class CompiledKernel
             _ => DescribeStatic(argument),
         });
         References = [.. Enumerable.Range(0, Arguments.Length)
-            .Where(i => Arguments[i].Entry.ByRef).OrderByDescending(i => Arguments[i].Layout.ManagedSize)];
+            .Where(i => Arguments[i].Entry.ByRef)
+            .OrderByDescending(i => (Arguments[i].Layout.ManagedSize, Arguments[i].Layout.Nesting))];
     }
 
     public string Name => $"{Method.DeclaringType!.Name}.{Method.Name}";
