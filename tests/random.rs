@@ -2,12 +2,21 @@
 //!
 //! | Variable | Meaning |
 //! | --- | --- |
-//! | `HYBRIDIZER_RANDOM_SUBJECT` | `language` or `nests` (default both) |
+//! | `HYBRIDIZER_RANDOM_SUBJECT` | `language`, `nests` or `atomics` (default all three) |
 //! | `HYBRIDIZER_RANDOM_SEED` | the first kernel's seed (default 1); each next kernel has the next seed |
 //! | `HYBRIDIZER_RANDOM_COUNT` | how many kernels of each subject (default 50) |
 //! | `HYBRIDIZER_RANDOM_SIZE` | how large those of `language` are, from 1 to 3 (default 3) |
 //! | `HYBRIDIZER_RANDOM_FLAGS` | more flags for the compiler, such as `--checked` |
-//! | `HYBRIDIZER_RANDOM_PREBUILD` | a folder in which to leave the first subject's programs and a `run` script, for another machine |
+//! | `HYBRIDIZER_RANDOM_PREBUILD` | a folder in which to leave the programs and a `run` script, for another machine |
+//!
+//! To run 2,000 nests here, and 500 on a machine that has a GPU, nvcc and .NET's runtime:
+//!
+//! ```sh
+//! export HYBRIDIZER_RANDOM_SUBJECT=nests
+//! HYBRIDIZER_RANDOM_COUNT=2000 ./dev exec cargo test --test random
+//! HYBRIDIZER_RANDOM_COUNT=500 HYBRIDIZER_RANDOM_PREBUILD=DIR ./dev exec cargo test --test random
+//! DIR/run PATH/TO/hybridizer 0 500   # there, with DIR and the compiler copied over
+//! ```
 
 mod common;
 #[path = "random/mod.rs"]
@@ -35,9 +44,9 @@ fn random_kernels_match_the_clr() -> Result<()> {
         .filter(|subject| wanted.as_ref().is_none_or(|wanted| wanted == subject.name()))
         .map(|subject| (first..first + count).map(|seed| subject.generate(seed, size)).collect())
         .collect();
-    ensure!(!subjects.is_empty(), "HYBRIDIZER_RANDOM_SUBJECT is neither 'language' nor 'nests'");
+    ensure!(!subjects.is_empty(), "HYBRIDIZER_RANDOM_SUBJECT is not 'language', 'nests' or 'atomics'");
     if let Some(folder) = env::var_os("HYBRIDIZER_RANDOM_PREBUILD") {
-        return prebuild(&subjects[0], Path::new(&folder));
+        return prebuild(&subjects, Path::new(&folder));
     }
     let batches = subjects.iter().flat_map(|kernels| kernels.chunks(KERNELS_PER_PROGRAM));
     let jobs = batches.flat_map(|batch| [(batch, Build::Debug), (batch, Build::Release)]);
@@ -130,7 +139,7 @@ fn blame(mut batch: &[Kernel], build: Build, mut error: anyhow::Error) -> String
 }
 
 /// Leaves sources and the C# compiler, since the assemblies of thousands of kernels are larger and slow to make.
-fn prebuild(kernels: &[Kernel], folder: &Path) -> Result<()> {
+fn prebuild(subjects: &[Vec<Kernel>], folder: &Path) -> Result<()> {
     let root = PathBuf::from(TOOLS.variable("DOTNET_ROOT").context("DOTNET_ROOT is not set")?);
     let (csc, framework) = (Sdk::find(&root, 10)?.csc(), Framework::find(&root, 10)?);
     let mut roslyn = entries(csc.parent().context("csc is in no folder")?)?;
@@ -147,7 +156,8 @@ fn prebuild(kernels: &[Kernel], folder: &Path) -> Result<()> {
     if folder.join("programs").exists() {
         fs::remove_dir_all(folder.join("programs"))?;
     }
-    kernels.chunks(KERNELS_PER_PROGRAM).try_for_each(|batch| {
-        write(folder.join(format!("programs/{}.cs", batch[0].seed)), &generator::batch_source(batch))
+    subjects.iter().flat_map(|kernels| kernels.chunks(KERNELS_PER_PROGRAM)).try_for_each(|batch| {
+        let name = format!("programs/{}-{}.cs", batch[0].seed, batch[0].subject.name());
+        write(folder.join(name), &generator::batch_source(batch))
     })
 }

@@ -1,5 +1,6 @@
 //! A seeded generator of C# kernels, for programs in the protocol of the fixtures.
 
+mod atomics;
 mod expression;
 mod kernel;
 mod nest;
@@ -14,23 +15,27 @@ pub enum Subject {
     Language,
     /// Plain loops inside `Parallel.For`.
     Nests,
+    /// `Interlocked` on targets that are chosen at run time.
+    Atomics,
 }
 
 impl Subject {
-    pub const ALL: [Subject; 2] = [Subject::Language, Subject::Nests];
+    pub const ALL: [Subject; 3] = [Subject::Language, Subject::Nests, Subject::Atomics];
 
     pub fn name(self) -> &'static str {
         match self {
             Subject::Language => "language",
             Subject::Nests => "nests",
+            Subject::Atomics => "atomics",
         }
     }
 
-    /// `size`, from 1 to 3, does not change a nest.
+    /// `size`, from 1 to 3, matters only for `Language`.
     pub fn generate(self, seed: u64, size: usize) -> Kernel {
         match self {
             Subject::Language => kernel::generate(seed, size),
             Subject::Nests => nest::generate(seed),
+            Subject::Atomics => atomics::generate(seed),
         }
     }
 }
