@@ -28,12 +28,13 @@ static __forceinline__ __device__ W atomically(W* at, Atomic atomic, Change chan
 }
 
 //: hyb::atomic_cas [device]
-//: needs: hyb::bit_cast hyb::same_as hyb::peek hyb::word_of hyb::atomically
+//: needs: hyb::bit_cast hyb::same_as hyb::peek hyb::word_of hyb::atomically hyb::testable
 namespace hyb {
 // Compares bits, for any scalar or pointer.
 template <class T> static inline __device__ T atomic_cas(T* at, same_as<T> expected, same_as<T> value) {
     using W = word_of<T>;
     if constexpr (sizeof(T) == 1) {
+        at = testable(at);
         if (__isLocal(at)) {
             T old = *at;
             if (old == expected) *at = value;

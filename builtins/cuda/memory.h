@@ -64,13 +64,23 @@ static inline __device__ void fill_bytes(void* to, unsigned char value, unsigned
 }
 }
 
+//: hyb::testable [device pure]
+namespace hyb {
+// For __isGlobal and its kin. nvcc 13.0 stops with "Broken function found" if it sees that they test a class's byte field.
+template <class T> static __forceinline__ __device__ T* testable(T* at) {
+    if constexpr (sizeof(T) == 1) asm("" : "+l"(at));
+    return at;
+}
+}
+
 //: hyb::load_read_only [device reads]
+//: needs: hyb::testable
 namespace hyb {
 // __ldg for any type, in the widest pieces that its alignment allows. Only global memory has this cache.
 template <class T> static inline __device__ T load_read_only(const T* at) {
     using narrow = std::conditional_t<alignof(T) == 4, int, std::conditional_t<alignof(T) == 2, short, char>>;
     using unit = std::conditional_t<alignof(T) >= 16, int4, std::conditional_t<alignof(T) == 8, long long, narrow>>;
-    if (!__isGlobal(at)) return *at;
+    if (!__isGlobal(testable(at))) return *at;
     T value;
     for (size_t i = 0; i < sizeof(T) / sizeof(unit); i++) ((unit*)&value)[i] = __ldg((const unit*)at + i);
     return value;
