@@ -37,18 +37,18 @@ pub fn compile(
 ) -> Option<String> {
     let support = Support::new(flavor);
     let knows_native = |name: &str| support.knows(name);
-    let types = Types::new(loader, flavor, &knows_native).map_err(|problem| diagnostics.push(problem)).ok()?;
+    let mut types = Types::new(loader, flavor, &knows_native).map_err(|problem| diagnostics.push(problem)).ok()?;
     let (host, library) = choose_host(loader, settings, diagnostics);
-    let module = Module::new(
-        &types,
-        Options { checked: check_inputs(loader, settings, diagnostics), host: host.traits(library) },
-    );
+    let options = Options { checked: check_inputs(loader, settings, diagnostics), host: host.traits(library) };
+    types.tracks_covariance = options.checked && options.host.inspects_arguments;
+    let module = Module::new(&types, options);
     let intrinsics = Intrinsics::new(&types, &support, builtins);
     let program = Program::new(&module, &intrinsics);
 
     let mut entries = find_entry_points(&program, diagnostics);
     let collectives = collectives::find(&program, &mut entries, diagnostics);
     let world = ClosedWorld::new(&program, &mut entries, diagnostics);
+    crate::program::define_subtype_test(&module, &world, &entries);
     if diagnostics.has_errors() {
         // The other kernels may have errors that only lowering finds.
         program.keep_compilable(&mut entries);

@@ -7,6 +7,17 @@ template <class T, int Rank = 1> struct array {
 };
 }
 
+//: hyb::covariant_array [host device]
+namespace hyb {
+// An array of references in checked mode, where a Circle[] that is held as a Shape[] must remember its own type.
+template <class T, int Rank> struct covariant_array {
+    T* data;
+    std::conditional_t<Rank == 1, int, int[Rank]> length;
+    long long narrower_type;
+    template <class I> __host__ __device__ T& operator[](I index) const { return data[index]; }
+};
+}
+
 //: hyb::object [host device]
 namespace hyb {
 struct object {

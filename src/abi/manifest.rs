@@ -141,7 +141,8 @@ impl Writer<'_> {
         let (types, layout) = (self.types, self.types.shape(self.types.repr(declared)));
         let details = match (types.kind(declared), types.resident_element(declared)) {
             (TyKind::Array(element, rank), _) => {
-                json!({ "kind": "array", "element": self.index(element), "rank": rank })
+                let covariant = types.narrower_type_field(types.repr(declared)).is_some();
+                json!({ "kind": "array", "element": self.index(element), "rank": rank, "covariant": covariant })
             }
             (_, Some(element)) => json!({ "kind": "resident", "element": self.index(element), "rank": 1 }),
             (TyKind::Pointer(_), _) => json!({ "kind": "pointer" }),

@@ -36,6 +36,9 @@ impl Unit<'_> {
         match self.module.types.kind(ty) {
             TyKind::Primitive(primitive) => PRIMITIVES[primitive as usize].into(),
             TyKind::Pointer(to) => self.type_name(to) + "*",
+            TyKind::Array(element, rank) if self.module.types.narrower_type_field(ty).is_some() => {
+                format!("hyb::covariant_array<{}, {rank}>", self.type_name(element))
+            }
             TyKind::Array(element, 1) => format!("hyb::array<{}>", self.type_name(element)),
             TyKind::Array(element, rank) => format!("hyb::array<{}, {rank}>", self.type_name(element)),
             TyKind::Delegate => "hyb::delegate".into(),
@@ -110,9 +113,9 @@ impl Unit<'_> {
 
     /// A value from its fields.
     pub(super) fn braced(&self, ty: Ty, mut fields: Vec<Expr>) -> Expr {
-        if let Some((_, 2..)) = self.module.types.as_array(ty) {
-            let lengths = fields.split_off(1);
-            fields.push(Expr::list("{", lengths, "}"));
+        if let Some((_, rank @ 2..)) = self.module.types.as_array(ty) {
+            let lengths = fields.drain(1..=rank as usize).collect();
+            fields.insert(1, Expr::list("{", lengths, "}"));
         } else {
             let item = |member: &Member| {
                 if let Member::Field(index) = member { fields[*index as usize].clone() } else { Expr::atom("{}") }

@@ -16,12 +16,14 @@ pub fn expand(call: &mut Call, class: &str) -> Expansion {
         ("Array", "Empty", []) => {
             let (element, _) = types.as_array(result).expect("it returns an array");
             let fields = [constant(b, element, &vec![0; types.layout(element)?.size as usize]), b.int(0)];
-            b.ins(Op::Aggregate, &fields, result)
+            b.array_of(result, &fields)
         }
         ("GC", "AllocateUninitializedArray" | "AllocateArray", &[length, _]) => b.new_array(result, &[length])?,
         ("Runtime.CompilerServices.RuntimeHelpers", "CreateSpan", &[handle]) => {
-            let (element, field) =
-                (types.pointee(types.shape(result).fields[0].ty).unwrap_or(Ty::U8), handled_field(b, handle)?);
+            let Some(element) = types.layout(result)?.fields.first().and_then(|data| types.pointee(data.ty)) else {
+                refuse!(UnsupportedType, "this version of .NET has a Span<T> that we do not know")
+            };
+            let field = handled_field(b, handle)?;
             let count = types.layout(types.field_type(field)?)?.size / types.size(element);
             let fields = [constant_data(b, field, element, count.into())?, b.int(count as i32)];
             b.ins(Op::Aggregate, &fields, result)
@@ -76,7 +78,7 @@ fn expand_member(call: &mut Call, array: Value) -> Expansion {
             let clone = b.new_array(b.ty(array), &lengths)?;
             copy(b, (array, zero), (clone, zero), count)?;
             // Left as an array, for the cast that follows.
-            return Ok(Some(clone));
+            return Ok(Some(b.typed_like(clone, array)));
         }
         ("Clear", range) => {
             let (start, count) = if let &[start, count] = range { (start, count) } else { (zero, count) };
@@ -94,8 +96,8 @@ fn expand_member(call: &mut Call, array: Value) -> Expansion {
         }
         ("BlockCopy", &[start, to, at, count]) if types.as_array(b.ty(to)).is_some() => {
             let [from, to] = [(array, start), (to, at)].map(|(array, start)| {
-                let size = types.as_array(b.ty(array)).map_or(1, |(element, _)| types.size(element));
-                slice(b, array, start, count, size, "ArgumentException")
+                let (element, _) = types.as_array(b.ty(array)).expect("both are arrays");
+                slice(b, array, start, count, types.size(element), "ArgumentException")
             });
             memory::move_bytes(b, to?, from?, count)
         }
@@ -151,6 +153,15 @@ fn copy(b: &mut Builder, (from, start): (Value, Value), (to, at): (Value, Value)
     }
     let (source, target) =
         (slice(b, from, start, count, 1, "ArgumentException")?, slice(b, to, at, count, 1, "ArgumentException")?);
+    if let Some((is_narrower, _)) = b.has_narrower_type(to) {
+        let (zero, one) = (b.zero(b.ty(count)), b.constant(b.ty(count), 1));
+        let tested = b.select(is_narrower, count, zero);
+        b.counted_loop(zero, tested, one, |b, index| {
+            let address = b.index(source, index);
+            let element = b.load(address);
+            b.check_array_store(to, element, "InvalidCastException")
+        })?;
+    }
     memory::copy(b, target, source, count)
 }
 

@@ -53,10 +53,10 @@ pub fn expand(call: &mut Call, class: &str) -> Expansion {
             })
         }
         (".SharedMemoryAllocator`1", "allocate" | "Allocate", &[_, count]) => {
-            let (element, _) = types.as_array(result).unwrap_or((Ty::U8, 1));
+            let (element, _) = types.as_array(result).expect("it returns an array");
             let count = b.convert(count, Ty::I32);
             let data = b.ins(Op::AllocateShared(b.func.values.len() as u32), &[count], types.pointer(element));
-            b.ins(Op::Aggregate, &[data, count], result)
+            b.array_of(result, &[data, count])
         }
         (".SharedMemoryAllocator`1", ".ctor", _) => b.nothing(),
         (".Ptx", _, &[code, ref operands @ ..]) => {

@@ -13,13 +13,7 @@ pub fn expand(call: &mut Call, class: &str) -> Expansion {
     Ok(Some(match (class, call.name, call.args, argument) {
         ("Object", ".ctor", ..) | ("GC", "KeepAlive" | "SuppressFinalize", ..) => b.nothing(),
         ("Object", "GetType", &[object], _) => match (types.as_array(b.ty(object)), b.ty(object)) {
-            // Only asked by library code that rules out covariant arrays, which the device does not tell apart.
-            (Some((element, rank)), _) if types.is_library(b.func.method.owner) => {
-                let declared = [types.arguments(b.func.method.owner), types.items(b.func.method.arguments)].concat();
-                b.type_id(
-                    types.array(declared.into_iter().find(|&ty| types.repr(ty) == element).unwrap_or(element), rank),
-                )
-            }
+            (Some(_), _) if types.is_library(b.func.method.owner) => type_of_array(b, object)?,
             (Some(_), _) | (_, Ty::DELEGATE) => {
                 refuse!(UnsupportedOperation, "an array or a delegate does not know its type on the device")
             }
@@ -79,6 +73,20 @@ pub fn expand(call: &mut Call, class: &str) -> Expansion {
         }
         _ => return Ok(None),
     }))
+}
+
+/// Library code asks only to learn whether a `T[]` is really an array of a narrower type.
+fn type_of_array(b: &mut Builder, array: Value) -> Result<Value> {
+    let (types, caller) = (b.types(), b.func.method);
+    let (element, rank) = types.as_array(b.ty(array)).expect("an array");
+    let arguments = [types.arguments(caller.owner), types.items(caller.arguments)].concat();
+    let declared = arguments.into_iter().find(|&ty| types.repr(ty) == element).unwrap_or(element);
+    let exact = b.type_id(types.array(declared, rank));
+    // `Array.Fill` then checks each store. The others throw, which is done here so that their test still folds.
+    match b.has_narrower_type(array).filter(|_| types.is(caller.owner, "System.Array")) {
+        Some((is_narrower, id)) => Ok(b.select(is_narrower, id, exact)),
+        None => b.check_exact_array(array).map(|()| exact),
+    }
 }
 
 /// Two arrays, or two delegates.

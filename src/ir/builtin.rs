@@ -14,6 +14,8 @@ pub enum Builtin {
     FillBytes,
     /// Waits for the whole block or grid.
     Barrier(BarrierResult),
+    /// Whether the first of two type ids is assignable to the second. `program` defines it.
+    IsSubtype,
     /// The number of a thread in its warp, block or grid.
     ThreadRank,
     /// A pointer into the block's shared memory.

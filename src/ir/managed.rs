@@ -122,12 +122,12 @@ impl Builder<'_> {
             self.fault_if(is_huge, "OutOfMemoryException", "Array dimensions exceeded supported range.", &[])?;
         }
         fields.insert(0, self.ins(Op::Allocate, &[count], self.types().pointer(element)));
-        Ok(self.ins(Op::Aggregate, &fields, ty))
+        Ok(self.array_of(ty, &fields))
     }
 
     /// The number of elements in all dimensions, as an `int`, or as a `uint` above rank 1.
     pub fn element_count(&mut self, array: Value) -> Value {
-        let rank = self.types().as_array(self.ty(array)).map_or(1, |(_, rank)| rank);
+        let (_, rank) = self.types().as_array(self.ty(array)).expect("an array");
         let first = self.extract(array, 1);
         (2..=rank).fold(first, |count, field| {
             let length = self.extract(array, field);

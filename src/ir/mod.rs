@@ -5,6 +5,7 @@
 
 mod builder;
 mod builtin;
+mod covariance;
 pub mod eval;
 mod fold;
 mod graph;

@@ -46,7 +46,7 @@ impl Lifter<'_, '_> {
         };
         let mut method = match self.types.resolve_callee(assembly, token, self.generics)? {
             Callee::Method(method) => method,
-            Callee::Array(declared, name, count) => return self.array_method(declared, &name, count),
+            Callee::Array(declared, name, count) => return self.array_method(instruction, declared, &name, count),
         };
         let signature = self.types.signature(method)?;
         let constrained = instruction.constrained.map(|token| self.resolve_type(token)).transpose()?;
@@ -214,7 +214,7 @@ impl Lifter<'_, '_> {
         self.call_directly(constructor, args).map(|_| object)
     }
 
-    fn array_method(&mut self, declared: Ty, name: &str, count: usize) -> Result<Value> {
+    fn array_method(&mut self, instruction: &Instruction, declared: Ty, name: &str, count: usize) -> Result<Value> {
         let (element, rank) = self.types.as_array(declared).expect("the owner is an array");
         if element == Ty::VOID || count != rank as usize + usize::from(name == "Set") {
             refuse!(UnsupportedType, "arrays with lower bounds do not exist on the device");
@@ -231,10 +231,15 @@ impl Lifter<'_, '_> {
         Ok(match (name, stored) {
             (_, Some(value)) => {
                 let value = coerce(self.b, value, element);
+                self.b.check_array_store(array, value, "ArrayTypeMismatchException")?;
                 self.b.store(address, value)
             }
-            ("Get", _) => self.b.load(address),
-            _ => address,
+            ("Get", _) => {
+                let value = self.b.load(address);
+                self.b.as_element_of(value, array)
+            }
+            _ if instruction.readonly => address,
+            _ => self.b.check_exact_array(array).map(|()| address)?,
         })
     }
 }

@@ -38,9 +38,7 @@ pub fn coerce(b: &mut Builder, value: Value, declared: Ty) -> Value {
             if to == Ty::BOOL { b.is_set(wide) } else { b.convert(wide, to) }
         }
         (Some((element, rank)), Some((to_element, to_rank))) if rank == to_rank && types.size(element) == types.size(to_element) => {
-            let mut fields: Vec<_> = (0..=rank).map(|field| b.extract(value, field)).collect();
-            fields[0] = b.cast_pointer(fields[0], to_element);
-            b.ins(Op::Aggregate, &fields, to)
+            b.convert_array(value, to)
         }
         _ => box_array(b, value, declared).unwrap_or_else(|| {
             let (from_name, to_name) = (types.display(from), types.display(declared));
@@ -67,8 +65,9 @@ fn box_array(b: &mut Builder, array: Value, interface: Ty) -> Option<Value> {
         types.repr(declared) == b.ty(array) && types.is_assignable(declared, interface) == Ok(true)
     })?;
     let (is_set, object) = (b.is_set(array), types.object_pointer());
-    b.conditional(is_set, |b| b.boxed(array, declared).map(|boxed| b.convert(boxed, object)), |b| Ok(b.zero(object)))
-        .ok()
+    let boxed = |b: &mut Builder| b.boxed(array, declared).map(|boxed| b.convert(boxed, object));
+    let outcome = b.conditional(is_set, boxed, |b| Ok(b.zero(object)));
+    Some(outcome.unwrap_or_else(|problem| b.unsupported(problem, object)))
 }
 
 /// A representation that holds each of these values, which meet at one place on the stack.
@@ -91,6 +90,13 @@ pub fn join(b: &Builder, values: &[Value]) -> Ty {
 
 fn join_two(b: &Builder, left: Ty, right: Ty) -> Ty {
     let types = b.types();
+    let is_class = |ty: Ty| types.class_of(ty).is_some();
+    if let (Some((left, rank)), Some((right, _))) = (types.as_array(left), types.as_array(right))
+        && is_class(left)
+        && is_class(right)
+    {
+        return types.array(join_two(b, left, right), rank);
+    }
     match (types.class_of(left), types.class_of(right)) {
         _ if left == right => left,
         (Some(left), Some(right)) => types.repr(types.common_base(left, right)),

@@ -26,6 +26,7 @@ impl Lifter<'_, '_> {
                 | Il::StoreElementOf(_)
         );
         let stored = if is_store { Some(self.pop()?) } else { None };
+        let mut array = None;
         // The place, and the declared type of what is in it.
         let (address, declared) = match instruction.il {
             Il::LoadIndirect(kind) | Il::StoreIndirect(kind) => {
@@ -33,9 +34,15 @@ impl Lifter<'_, '_> {
             }
             Il::LoadObject(token) | Il::StoreObject(token) => (self.pop_pointer()?, self.resolve_sized(token)?),
             Il::LoadElement(kind) | Il::StoreElement(kind) => {
-                self.pop_element().map(|element| (element, self.type_at(element, kind, is_store)))?
+                let (owner, element) = self.pop_element()?;
+                array = Some(owner);
+                (element, self.type_at(element, kind, is_store))
             }
-            Il::LoadElementOf(token) | Il::StoreElementOf(token) => (self.pop_element()?, self.resolve_sized(token)?),
+            Il::LoadElementOf(token) | Il::StoreElementOf(token) => {
+                let (owner, element) = self.pop_element()?;
+                array = Some(owner);
+                (element, self.resolve_sized(token)?)
+            }
             Il::LoadField(token) | Il::StoreField(token) | Il::LoadStatic(token) | Il::StoreStatic(token) => {
                 let field = self.resolve_field(token)?;
                 let declared = self.types.field_type(field)?;
@@ -56,29 +63,38 @@ impl Lifter<'_, '_> {
                 }
                 (self.field_address(base, field)?, declared)
             }
-            _ => return self.other_access(&instruction.il),
+            _ => return self.other_access(instruction),
         };
         let ty = self.types.repr(declared);
         let access = if self.types.is_scalar(ty) || access != Access::Volatile { access } else { Access::Plain };
         let address = self.b.cast_pointer(address, ty);
-        let Some(value) = stored else { return Ok(self.b.ins(Op::Load(access), &[address], ty)) };
+        let Some(value) = stored else {
+            let value = self.b.ins(Op::Load(access), &[address], ty);
+            return Ok(array.map_or(value, |array| self.b.as_element_of(value, array)));
+        };
         let value = coerce(self.b, value, declared);
+        if let Some(array) = array {
+            self.b.check_array_store(array, value, "ArrayTypeMismatchException")?;
+        }
         Ok(self.b.ins(Op::Store(access), &[address, value], Ty::VOID))
     }
 
-    fn other_access(&mut self, il: &Il) -> Result<Value> {
-        Ok(match *il {
+    fn other_access(&mut self, instruction: &Instruction) -> Result<Value> {
+        Ok(match instruction.il {
             Il::FieldAddress(token) => {
                 self.pop().and_then(|base| self.field_address(Some(base), self.resolve_field(token)?))?
             }
             Il::StaticAddress(token) => self.field_address(None, self.resolve_field(token)?)?,
             Il::ElementAddress(token) => {
-                let (element, declared) = (self.pop_element()?, self.resolve_sized(token)?);
+                let ((array, element), declared) = (self.pop_element()?, self.resolve_sized(token)?);
+                if !instruction.readonly {
+                    self.b.check_exact_array(array)?;
+                }
                 self.b.cast_pointer(element, self.types.repr(declared))
             }
             Il::InitObject(token) | Il::CopyObject(token) => {
                 let ty = self.types.repr(self.resolve_sized(token)?);
-                let value = match il {
+                let value = match instruction.il {
                     Il::InitObject(_) => self.b.zero(ty),
                     _ => self.pop_pointer().map(|from| self.b.cast_pointer(from, ty)).map(|from| self.b.load(from))?,
                 };
@@ -139,9 +155,10 @@ impl Lifter<'_, '_> {
         }
     }
 
-    fn pop_element(&mut self) -> Result<Value> {
+    /// An array, and the address of one of its elements.
+    fn pop_element(&mut self) -> Result<(Value, Value)> {
         let (index, array) = (self.pop_index()?, self.pop_array_of_rank(1)?);
-        self.b.element_address(array, &[index])
+        Ok((array, self.b.element_address(array, &[index])?))
     }
 
     /// The type to access memory as, for an opcode that gives only a size: the pointer's own, if that means the same.

@@ -76,6 +76,9 @@ impl Lifter<'_, '_> {
         if self.b.func.bits(value) == Some(0) {
             return Ok(self.b.zero(ty));
         }
+        if must_fit && types.as_array(from).is_some() && types.as_array(to).is_some() {
+            return cast_array(self.b, value, to);
+        }
         if types.class_of(from).is_none() {
             // An array, a delegate or a `Type` has no header to ask.
             let cannot_fit = types.as_array(from).is_some_and(|(element, _)| {
@@ -111,14 +114,31 @@ impl Lifter<'_, '_> {
         let null = self.b.zero(ty);
         if types.as_array(to).is_some() {
             let load = |b: &mut Builder| {
-                let address = b.unboxed(value, to);
-                Ok(b.load(address))
+                let (address, always) = (b.unboxed(value, to), b.bool(true));
+                let array = b.load(address);
+                Ok(b.forget_exact_type(array, always))
             };
             return self.b.conditional(fits, load, |_| Ok(null));
         }
         let cast = self.b.convert(value, ty);
         Ok(self.b.select(fits, cast, null))
     }
+}
+
+/// `(T[])array`. A cast that can only fail does so in unchecked mode too.
+fn cast_array(b: &mut Builder, array: Value, to: Ty) -> Result<Value> {
+    let (types, ty) = (b.types(), b.types().repr(to));
+    let [(own, own_rank), (wanted, rank)] = [b.ty(array), ty].map(|ty| types.as_array(ty).expect("an array type"));
+    // .NET takes an `int[]` for a `uint[]`. A `System.Type` is a reference that we represent as a `long`.
+    let are_alike = own == wanted || own.is_integer() && wanted.is_integer() && own.bits() == wanted.bits();
+    let is_value = |ty: Ty| types.pointee(ty).is_none() && types.as_array(ty).is_none() && ty != Ty::DELEGATE;
+    let may_be_types = own == Ty::I64 && wanted == types.object_pointer();
+    if own_rank != rank || !are_alike && !may_be_types && (is_value(own) || is_value(wanted)) {
+        let (is_set, text) = (b.is_set(array), format!("The array cannot be cast to {}.", types.display(to)));
+        return b.fault_if(is_set, "InvalidCastException", &text, &[]).map(|()| b.zero(ty));
+    }
+    b.check_array_cast(array, ty)?;
+    Ok(coerce(b, array, to))
 }
 
 /// Null passes. A cast that can only fail does so in unchecked mode too.

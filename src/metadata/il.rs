@@ -128,6 +128,8 @@ pub struct Instruction {
     pub volatile: bool,
     pub unaligned: bool,
     pub tail: bool,
+    /// Of an element's address: nothing is stored through it.
+    pub readonly: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -198,8 +200,15 @@ fn read_clauses(reader: &mut Reader) -> Result<Vec<Clause>> {
 
 fn read_instruction(code: &mut Reader) -> Result<Instruction> {
     let offset = code.position as u32;
-    let mut instruction =
-        Instruction { offset, il: Il::Nop, constrained: None, volatile: false, unaligned: false, tail: false };
+    let mut instruction = Instruction {
+        offset,
+        il: Il::Nop,
+        constrained: None,
+        volatile: false,
+        unaligned: false,
+        tail: false,
+        readonly: false,
+    };
     loop {
         let first = code.u8()?;
         let opcode = if first == 0xFE { 0x100 + usize::from(code.u8()?) } else { usize::from(first) };
@@ -208,8 +217,8 @@ fn read_instruction(code: &mut Reader) -> Result<Instruction> {
             0x113 => instruction.volatile = true,
             0x114 => instruction.tail = true,
             0x116 => instruction.constrained = Some(Token(code.u32()?)),
-            // `readonly.` and `no.` only permit optimisations.
-            0x11E => {}
+            0x11E => instruction.readonly = true,
+            // `no.` only permits optimisations.
             0x119 => code.u8().map(drop)?,
             _ => return Ok(Instruction { il: read_operation(code, opcode)?, ..instruction }),
         }

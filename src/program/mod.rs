@@ -12,6 +12,7 @@ mod initializers;
 mod problems;
 mod reach;
 mod statics;
+mod subtype_test;
 
 use crate::analysis::summarize;
 use crate::diag::Result;
@@ -25,6 +26,7 @@ pub use execution::Execution;
 use rustc_hash::FxHashSet;
 use std::cell::{OnceCell, RefCell};
 use std::rc::Rc;
+pub use subtype_test::define_subtype_test;
 
 const MAX_CALL_DEPTH: usize = 5000;
 /// A generic method can call itself with ever new arguments while none of them grows large.

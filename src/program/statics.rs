@@ -167,6 +167,11 @@ impl Exporter<'_> {
             }
             _ if word(offset) == 0 && types.repr(declared) != Ty::DELEGATE => return Some(()),
             (TyKind::Array(element, rank), _) if may_be_array || self.is_library => {
+                // An array that is held as a wider type is left to the runtime, which knows the id of its own.
+                let narrower = types.narrower_type_field(types.repr(declared));
+                if narrower.is_some_and(|_| word(offset + types.size(types.repr(declared)) - 8) != 0) {
+                    return None;
+                }
                 let lengths = (0..rank)
                     .map(|dimension| eval::from_bytes(Ty::U32, &global.bytes[(offset + 8 + 4 * dimension) as usize..]));
                 let (data, count) = (word(offset), lengths.product::<u64>() as u32);

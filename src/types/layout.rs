@@ -99,6 +99,12 @@ impl Types<'_> {
         Field { owner: self.image(self.object), index: 0 }
     }
 
+    /// The position of the field in which an array says that its elements are of a narrower type than it is held as.
+    pub fn narrower_type_field(&self, array: Ty) -> Option<u32> {
+        let (element, rank) = self.as_array(array).filter(|_| self.tracks_covariance)?;
+        (self.class_of(element).is_some() || self.narrower_type_field(element).is_some()).then_some(rank + 1)
+    }
+
     /// What holds the instance fields of a declared type.
     pub fn storage_of(&self, declared: Ty) -> Ty {
         if self.is_reference(declared) { self.image(declared) } else { declared }
@@ -138,12 +144,9 @@ impl Types<'_> {
             TyKind::Array(element, rank) => {
                 let name = |dimension| if rank == 1 { "length".into() } else { format!("length[{dimension}]") };
                 let lengths = (0..rank).map(|dimension| member(name(dimension), Ty::I32));
-                self.in_order(
-                    ty,
-                    [member("data".into(), self.pointer(element))].into_iter().chain(lengths).collect(),
-                    0,
-                    0,
-                )
+                let narrower = self.narrower_type_field(ty).map(|_| member("narrower_type".into(), Ty::I64));
+                let data = member("data".into(), self.pointer(element));
+                self.in_order(ty, [data].into_iter().chain(lengths).chain(narrower).collect(), 0, 0)
             }
             TyKind::Delegate => {
                 self.in_order(ty, vec![member("target".into(), self.object), member("method".into(), Ty::I64)], 0, 0)

@@ -229,6 +229,8 @@ impl<K: Clone + Eq + Hash, V: Clone> Memo<K, V> {
 pub struct Types<'a> {
     pub loader: &'a Loader,
     pub flavor: Flavor,
+    /// Whether arrays of references have a [`Types::narrower_type_field`]. To be set before any layout is asked for.
+    pub tracks_covariance: bool,
     /// Whether the flavor's support code defines a native name.
     knows_native: &'a dyn Fn(&str) -> bool,
     core: AssemblyId,
@@ -253,6 +255,7 @@ impl<'a> Types<'a> {
         let mut types = Types {
             loader,
             flavor,
+            tracks_covariance: false,
             knows_native,
             core: loader.core()?,
             kinds: Interner::default(),

@@ -1,3 +1,4 @@
+using System.Collections.Concurrent;
 using System.Reflection;
 using System.Reflection.Emit;
 using System.Runtime.CompilerServices;
@@ -40,16 +41,19 @@ internal sealed class Layout
     public readonly bool PointsToAddresses;
     /// <summary>For a pointer to a primitive, that type's size. Otherwise 1.</summary>
     public readonly int PointeeAlign = 1;
+    /// <summary>For an array: whether it ends in its <see cref="NarrowerType"/>.</summary>
+    public readonly bool IsCovariant;
 
     readonly Satellite satellite;
     readonly int elementIndex;
     Layout? element;
+    ConcurrentDictionary<Type, long>? narrowerTypes;
 
     public Layout(Satellite satellite, TypeEntry entry, Type type)
     {
         (this.satellite, elementIndex) = (satellite, entry.Element);
         (Kind, Type, Size, Align, Rank) = (entry.Kind, type, entry.Size, entry.Align, entry.Rank);
-        ManagedSize = SizeOf(type);
+        (ManagedSize, IsCovariant) = (SizeOf(type), entry.IsCovariant);
         HoldsReferences = HasReferences(type);
         if (Kind == TypeKind.Struct && type.IsValueType)
         {
@@ -81,6 +85,10 @@ internal sealed class Layout
 
     // Found late, because a struct can hold an array of itself.
     public Layout Element => element ??= satellite.LayoutOf(elementIndex, ElementTypeOf(Type)!);
+
+    /// <summary>0 for an array of exactly this type. Otherwise its element's class id, or a number that passes any check.</summary>
+    public long NarrowerType(Array array) => array.GetType() == Type ? 0 : (narrowerTypes ??= new()).GetOrAdd(
+        array.GetType().GetElementType()!, static (type, from) => from.FindClass(type)?.Id ?? int.MaxValue, satellite);
 
     /// <summary>The element type of an array or resident array, or null for any other type.</summary>
     public static Type? ElementTypeOf(Type type)

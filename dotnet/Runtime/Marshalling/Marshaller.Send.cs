@@ -83,6 +83,7 @@ internal sealed unsafe partial class Marshaller
             if (array.GetLowerBound(d) != 0) throw CannotSend("its indices do not start at zero");
             ((int*)(to + 8))[d] = array.GetLength(d);
         }
+        if (layout.IsCovariant) *(long*)(to + layout.Size - sizeof(long)) = layout.NarrowerType(array);
         Layout element = layout.Element;
         int index = nodes.Find(array);
         owner ??= index >= 0 ? nodes[index].Resident : element.IsPlain ? ResidentArray.Owning(array) : null;

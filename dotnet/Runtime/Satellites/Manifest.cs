@@ -43,6 +43,7 @@ internal sealed class TypeEntry(Json json)
     public readonly string Name = json.Text("name") ?? "";
     public readonly int Size = json.Int("size"), Align = Math.Max(1, json.Int("align"));
     public readonly int Element = json.Int("element"), Rank = Math.Max(1, json.Int("rank"));
+    public readonly bool IsCovariant = json.Flag("covariant");
     public readonly FieldEntry[] Fields = json.List("fields", item => new FieldEntry(item));
 }
 

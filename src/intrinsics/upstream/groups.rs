@@ -4,7 +4,7 @@
 
 use super::vectors::assemble;
 use crate::intrinsics::{Call, Expansion};
-use crate::ir::{Effects, Op, Register, Value};
+use crate::ir::{Op, Register, Value};
 use crate::refuse;
 use crate::types::Ty;
 
@@ -52,7 +52,7 @@ pub fn expand(call: &mut Call, class: &str) -> Expansion {
                 "size" => ("__popc", "hyb::block_size"),
                 _ => ("hyb::group_rank", "hyb::block_rank"),
             };
-            let effects = |name| call.support.effects(name).unwrap_or(Effects::MEMORY);
+            let effects = |name| call.support.effects(name).expect("the support code has it");
             let (lanes_effects, block_effects, is_lanes) = (effects(of_lanes), effects(of_block), call.b.is_set(mask));
             let value = call.b.conditional(
                 is_lanes,

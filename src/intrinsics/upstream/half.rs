@@ -82,7 +82,7 @@ fn operate(call: &mut Call, native: &str, operands: &[Vec<Value>]) -> Result<Vec
 
 /// A third operand is added before the result is rounded.
 fn arithmetic(call: &mut Call, name: &str, op: Binary, operands: &[Vec<Value>]) -> Result<Vec<Value>> {
-    let count = operands.iter().map(Vec::len).max().unwrap_or(0);
+    let count = operands.iter().map(Vec::len).max().expect("arithmetic has operands");
     let at = |lane: usize| operands.iter().filter_map(move |all| all.iter().copied().cycle().nth(lane));
     let (single, double) = (format!("hyb::half_{name}"), format!("hyb::half2_{name}"));
     let mut results = Vec::new();

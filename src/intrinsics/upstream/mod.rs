@@ -78,7 +78,10 @@ fn storage(call: &mut Call) -> Expansion {
         refuse!(HostOnly, "'{}' is for the host", call.display(); "a kernel can use an aligned storage's indexer")
     };
     let (this, element) = (b.load(this), stored.first().map_or(result, |&value| b.ty(value)));
-    let (data, index) = (b.extract(this, 0), vectors::lanes(b, index).pop().unwrap_or(index));
+    let Some(index) = vectors::lanes(b, index).pop() else {
+        refuse!(UnsupportedType, "an aligned storage's index must be a number on the device")
+    };
+    let data = b.extract(this, 0);
     let data = b.cast_pointer(data, element);
     let address = b.index(data, index);
     Ok(Some(if let &[value] = stored { b.store(address, value) } else { b.load(address) }))
