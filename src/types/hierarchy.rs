@@ -1,13 +1,43 @@
 //! Base types, interfaces, casts and overriding (ECMA-335 II.10.3 and II.12.2).
 
-use super::{Category, Method, Ty, TyKind, TyList, Types};
+use super::{Category, Memo, Method, Ty, TyKind, TyList, Types};
 use crate::diag::Result;
 use crate::problem;
+use std::cell::LazyCell;
 use std::rc::Rc;
 
+const VARIANCE: u16 = 3;
 const COVARIANT: u16 = 1;
 const CONTRAVARIANT: u16 = 2;
 const ARRAY_INTERFACES: [&str; 2] = ["Collections.Generic.IList`1", "Collections.Generic.IReadOnlyList`1"];
+
+/// The answers so far. Each class builds on those of its base.
+#[derive(Default)]
+pub struct Hierarchy {
+    lineages: Memo<Ty, Result<Rc<[Ty]>>>,
+    own_interfaces: Memo<Ty, Result<Rc<[Ty]>>>,
+    all_interfaces: Memo<Ty, Result<Rc<[Ty]>>>,
+    slots: Memo<(Ty, Method), Result<Slot>>,
+    mappings: Memo<(Ty, Method), Result<Mapping>>,
+}
+
+/// The class that maps an interface's method, and the method that it maps it to.
+type Mapping = Option<(Ty, Method)>;
+
+/// A virtual method's place in the method table of one class.
+#[derive(Clone)]
+struct Slot {
+    /// All the methods that have held it, from its declaration on.
+    holders: Rc<[Method]>,
+    /// Whether a `new` method hides the latest, so that it can no longer be overridden by name.
+    is_hidden: bool,
+}
+
+impl Slot {
+    fn latest(&self) -> Method {
+        self.holders[self.holders.len() - 1]
+    }
+}
 
 impl Types<'_> {
     fn inherits_itself<T>(&self, ty: Ty) -> Result<T> {
@@ -16,7 +46,7 @@ impl Types<'_> {
 
     /// A type and its bases, ending with `object`.
     pub fn lineage(&self, ty: Ty) -> Result<Rc<[Ty]>> {
-        self.bases.get_acyclic(
+        self.hierarchy.lineages.get_acyclic(
             ty,
             || self.inherits_itself(ty),
             || {
@@ -34,22 +64,25 @@ impl Types<'_> {
         )
     }
 
+    /// The interfaces that a type's own metadata names.
+    fn listed_interfaces(&self, ty: Ty) -> Result<Vec<Ty>> {
+        match (self.def(ty), self.as_array(ty)) {
+            (Some(def), _) => {
+                let resolve = |token| self.resolve_type(def.assembly, token, self.generics_of_type(ty));
+                self.assembly(def).interfaces(def.row()).map(resolve).collect()
+            }
+            (_, Some((element, 1))) => ARRAY_INTERFACES.iter().map(|name| self.system(name, &[element])).collect(),
+            _ => Ok(Vec::new()),
+        }
+    }
+
     /// The interfaces that a type lists, with those that they extend, but not those of its base.
     fn own_interfaces(&self, ty: Ty) -> Result<Rc<[Ty]>> {
-        self.interfaces.get_acyclic(
+        self.hierarchy.own_interfaces.get_acyclic(
             ty,
             || self.inherits_itself(ty),
             || {
-                let listed: Vec<Ty> = match (self.def(ty), self.as_array(ty)) {
-                    (Some(def), _) => {
-                        let resolve = |token| self.resolve_type(def.assembly, token, self.generics_of_type(ty));
-                        self.assembly(def).interfaces(def.row()).map(resolve).collect::<Result<_>>()?
-                    }
-                    (_, Some((element, 1))) => {
-                        ARRAY_INTERFACES.iter().map(|name| self.system(name, &[element])).collect::<Result<_>>()?
-                    }
-                    _ => Vec::new(),
-                };
+                let listed = self.listed_interfaces(ty)?;
                 let mut all = listed.clone();
                 for interface in listed {
                     for &inherited in self.own_interfaces(interface)?.iter() {
@@ -63,12 +96,40 @@ impl Types<'_> {
         )
     }
 
-    pub fn all_interfaces(&self, ty: Ty) -> Result<Vec<Ty>> {
-        let mut all = Vec::new();
-        for &class in self.lineage(ty)?.iter() {
-            all.extend(self.own_interfaces(class)?.iter());
-        }
-        Ok(all)
+    /// Each interface of a type once, those of its base first.
+    pub fn all_interfaces(&self, ty: Ty) -> Result<Rc<[Ty]>> {
+        self.hierarchy.all_interfaces.get(ty, || {
+            let inherited = self.base(ty)?.map(|base| self.all_interfaces(base)).transpose()?.unwrap_or_default();
+            let own = self.own_interfaces(ty)?;
+            let added: Vec<_> = own.iter().copied().filter(|interface| !inherited.contains(interface)).collect();
+            Ok(if added.is_empty() { inherited } else { [&inherited[..], &added].concat().into() })
+        })
+    }
+
+    fn base(&self, ty: Ty) -> Result<Option<Ty>> {
+        Ok(self.lineage(ty)?.get(1).copied())
+    }
+
+    /// Whether `base` is the class or one of its bases.
+    fn inherits(&self, class: Ty, base: Ty) -> Result<bool> {
+        let lineage = self.lineage(class)?;
+        Ok(lineage.len().checked_sub(self.lineage(base)?.len()).is_some_and(|depth| lineage[depth] == base))
+    }
+
+    /// The type with `object` for each type argument that variance can replace. Two types that convert by variance
+    /// have the same one.
+    pub fn erase_variance(&self, ty: Ty) -> Ty {
+        let (TyKind::Named(def, list), Some(Category::Interface | Category::Delegate)) =
+            (self.kind(ty), self.category(ty))
+        else {
+            return ty;
+        };
+        let erased = |(&argument, flags): (&Ty, u16)| {
+            if flags & VARIANCE != 0 && self.is_reference(argument) { self.object } else { argument }
+        };
+        let variances = self.assembly(def).generic_parameters(def.row());
+        let arguments: Vec<_> = self.items(list).iter().zip(variances).map(erased).collect();
+        self.intern(TyKind::Named(def, self.list(&arguments)))
     }
 
     /// Whether an object of type `from`, boxed if that is a value type, is also a `to`.
@@ -83,12 +144,11 @@ impl Types<'_> {
         if let (Some((from, rank)), Some((to, to_rank))) = (self.as_array(from), self.as_array(to)) {
             return Ok(rank == to_rank && self.is_reference(from) && self.is_assignable(from, to)?);
         }
-        let candidates = if self.category(to) == Some(Category::Interface) {
-            self.all_interfaces(from)?
-        } else {
-            self.lineage(from)?.to_vec()
-        };
-        Ok([from].into_iter().chain(candidates).any(|candidate| self.is_variant(candidate, to)))
+        let converts = |&candidate: &Ty| self.is_variant(candidate, to);
+        Ok(match self.category(to) {
+            Some(Category::Interface) => converts(&from) || self.all_interfaces(from)?.iter().any(converts),
+            _ => converts(&from) || self.inherits(from, to)?,
+        })
     }
 
     fn is_variant(&self, from: Ty, to: Ty) -> bool {
@@ -100,8 +160,8 @@ impl Types<'_> {
             let variances = self.assembly(def).generic_parameters(def.row());
             self.arguments(from).iter().zip(&*self.arguments(to)).zip(variances).all(|((&from, &to), flags)| {
                 from == to
-                    || flags & 3 == COVARIANT && narrows(from, to)
-                    || flags & 3 == CONTRAVARIANT && narrows(to, from)
+                    || flags & VARIANCE == COVARIANT && narrows(from, to)
+                    || flags & VARIANCE == CONTRAVARIANT && narrows(to, from)
             })
         }
     }
@@ -143,65 +203,111 @@ impl Types<'_> {
     }
 
     fn find_in_classes(&self, exact: Ty, declared: Method) -> Result<Option<Method>> {
-        let lineage = self.lineage(exact)?;
-        let Some(depth) = lineage.iter().position(|&class| class == declared.owner) else { return Ok(None) };
-        // All the methods that have held the slot so far, and whether a `new` method now hides the latest by name.
-        let (mut holders, mut hidden) = (vec![declared], false);
-        for &class in lineage[..depth].iter().rev() {
-            let latest = holders[holders.len() - 1];
-            if let Some(body) = self.explicit_override(class, |method| holders.contains(&method), &holders)? {
-                holders.push(body);
-                hidden = false;
-            } else if !hidden && let Some(namesake) = self.namesake(class, class, latest)? {
-                hidden = self.assembly(namesake.def).method(namesake.def.row()).is_new_slot();
-                holders.extend((!hidden).then_some(namesake));
-            }
+        if !self.inherits(exact, declared.owner)? {
+            return Ok(None);
         }
-        Ok(holders.pop())
+        Ok(Some(self.slot(exact, declared)?.latest()))
     }
 
+    /// The slot of a virtual method in a class that declares or inherits it.
+    fn slot(&self, class: Ty, declared: Method) -> Result<Slot> {
+        self.hierarchy.slots.get((class, declared), || {
+            if class == declared.owner {
+                return Ok(Slot { holders: [declared].into(), is_hidden: false });
+            }
+            let inherited = self.slot(self.base(class)?.expect("it inherits the method"), declared)?;
+            let held_by =
+                |method| Slot { holders: [&inherited.holders[..], &[method]].concat().into(), is_hidden: false };
+            if let Some(body) = self.explicit_override(class, &inherited.holders)? {
+                return Ok(held_by(body));
+            }
+            let namesake = if inherited.is_hidden { None } else { self.namesake(class, class, inherited.latest())? };
+            Ok(match namesake {
+                Some(method) if self.assembly(method.def).method(method.def.row()).is_new_slot() => {
+                    Slot { is_hidden: true, ..inherited }
+                }
+                Some(method) => held_by(method),
+                None => inherited,
+            })
+        })
+    }
+
+    /// The nearest class that maps the method decides, by the interface itself or else by one that converts to it by
+    /// variance. Default implementations come after all classes.
     fn find_implementation(&self, exact: Ty, declared: Method) -> Result<Option<Method>> {
         let interfaces = self.all_interfaces(exact)?;
-        let variant = || interfaces.iter().copied().find(|&interface| self.is_variant(interface, declared.owner));
-        let Some(owner) = interfaces.iter().copied().find(|&interface| interface == declared.owner).or_else(variant)
-        else {
-            return Ok(None);
-        };
-        let declared = Method { owner, ..declared };
-        let lineage = self.lineage(exact)?;
-        for (depth, &class) in lineage.iter().enumerate() {
-            if let Some(body) = self.explicit_override(class, |method| method == declared, &[declared])? {
-                return self.find_in_classes(exact, body);
-            }
-            if !self.own_interfaces(class)?.contains(&owner) {
-                continue;
-            }
-            for &provider in &lineage[depth..] {
-                let public = |method: &Method| self.assembly(method.def).method(method.def.row()).is_public();
-                if let Some(method) = self.namesake(class, provider, declared)?.filter(public) {
-                    return self.find_in_classes(exact, method);
-                }
-                // A base that implements the interface itself is decided in its own turn.
-                if provider != class && self.own_interfaces(provider)?.contains(&owner) {
-                    break;
-                }
+        let mut owners: Vec<_> =
+            interfaces.iter().copied().filter(|&interface| self.is_variant(interface, declared.owner)).collect();
+        owners.sort_by_key(|&owner| owner != declared.owner);
+        let mut nearest: Option<(usize, Method)> = None;
+        for &owner in &owners {
+            let Some((class, method)) = self.mapping(exact, Method { owner, ..declared })? else { continue };
+            let depth = self.lineage(class)?.len();
+            if nearest.is_none_or(|(deepest, _)| depth > deepest) {
+                nearest = Some((depth, method));
             }
         }
-        // A default implementation: the one in the most derived interface wins.
-        let mut best = declared;
-        for &interface in &interfaces {
-            if self.is_assignable(interface, best.owner)? {
-                best = self.explicit_override(interface, |method| method == declared, &[declared])?.unwrap_or(best);
+        if let Some((_, method)) = nearest {
+            return self.find_in_classes(exact, method);
+        }
+        for owner in owners {
+            if let Some(method) = self.default_implementation(&interfaces, Method { owner, ..declared })? {
+                return Ok(Some(method));
             }
         }
-        Ok(Some(best))
+        Ok(None)
     }
 
-    /// The body of a `.override` in `class` whose declaration is `wanted`; `like` are methods of the same names.
-    fn explicit_override(&self, class: Ty, wanted: impl Fn(Method) -> bool, like: &[Method]) -> Result<Option<Method>> {
+    /// The nearest of a class and its bases that maps an interface's method to one of its own, and that method.
+    fn mapping(&self, class: Ty, declared: Method) -> Result<Mapping> {
+        self.hierarchy.mappings.get((class, declared), || {
+            if let Some(body) = self.explicit_override(class, &[declared])? {
+                return Ok(Some((class, body)));
+            }
+            let base = match self.base(class)? {
+                Some(base) if self.all_interfaces(base)?.contains(&declared.owner) => Some(base),
+                _ => None,
+            };
+            let inherited = base.map(|base| self.mapping(base, declared)).transpose()?.flatten();
+            // A class that lists the interface again maps only the methods that it declares itself. So does any class
+            // for a method that its abstract base has left open.
+            let lineage = self.lineage(class)?;
+            let providers = match base {
+                None => &lineage[..],
+                Some(base)
+                    if inherited.is_none() && !self.is_concrete(base)
+                        || self.listed_interfaces(class)?.contains(&declared.owner) =>
+                {
+                    &lineage[..1]
+                }
+                Some(_) => &[],
+            };
+            for &provider in providers {
+                let is_public = |method: &Method| self.assembly(method.def).method(method.def.row()).is_public();
+                if let Some(method) = self.namesake(class, provider, declared)?.filter(is_public) {
+                    return Ok(Some((class, method)));
+                }
+            }
+            Ok(inherited)
+        })
+    }
+
+    /// The implementation in the most derived of these interfaces, unless that one is abstract.
+    fn default_implementation(&self, interfaces: &[Ty], declared: Method) -> Result<Option<Method>> {
+        let mut best = declared;
+        for &interface in interfaces {
+            if self.own_interfaces(interface)?.contains(&best.owner) {
+                best = self.explicit_override(interface, &[declared])?.unwrap_or(best);
+            }
+        }
+        Ok(Some(best).filter(|best| !self.assembly(best.def).method(best.def.row()).is_abstract()))
+    }
+
+    /// The body of a `.override` in `class` whose declaration is one of `wanted`.
+    fn explicit_override(&self, class: Ty, wanted: &[Method]) -> Result<Option<Method>> {
         let Some(def) = self.def(class) else { return Ok(None) };
         let (assembly, generics) = (self.assembly(def), self.generics_of_type(class));
-        let names: Vec<_> = like.iter().map(|&method| self.method_name(method)).collect();
+        let names = LazyCell::new(|| wanted.iter().map(|&method| self.method_name(method)).collect::<Vec<_>>());
         for (declaration, body) in assembly.method_impls(def.row()) {
             // A primitive has hundreds of these, so compare names before resolving.
             let name = match assembly.check(declaration)? {
@@ -209,7 +315,7 @@ impl Types<'_> {
                 row => assembly.method(row).name,
             };
             if names.iter().any(|wanted| wanted == name)
-                && wanted(self.resolve_method(def.assembly, declaration, generics)?)
+                && wanted.contains(&self.resolve_method(def.assembly, declaration, generics)?)
             {
                 let body = self.resolve_method(def.assembly, body, generics)?;
                 return Ok(Some(if self.def(body.owner) == Some(def) {
@@ -239,7 +345,7 @@ impl Types<'_> {
         let parameters: Vec<_> = (0..count as u32).map(|index| self.intern(TyKind::TypeParameter(index))).collect();
         let open = self.named(def, &parameters)?;
         let mut relatives = self.lineage(open)?.to_vec();
-        relatives.extend(self.all_interfaces(open)?);
+        relatives.extend(self.all_interfaces(open)?.iter());
         let arguments = self.arguments(viewer);
         Ok(relatives
             .into_iter()

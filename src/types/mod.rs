@@ -244,8 +244,7 @@ pub struct Types<'a> {
     members: Memo<Def, Result<Def>>,
     signatures: Memo<Method, Result<Rc<Signature>>>,
     layouts: Memo<Ty, Result<Rc<Layout>>>,
-    bases: Memo<Ty, Result<Rc<[Ty]>>>,
-    interfaces: Memo<Ty, Result<Rc<[Ty]>>>,
+    hierarchy: hierarchy::Hierarchy,
     pub object: Ty,
     pub string: Ty,
 }
@@ -268,8 +267,7 @@ impl<'a> Types<'a> {
             members: Memo::default(),
             signatures: Memo::default(),
             layouts: Memo::default(),
-            bases: Memo::default(),
-            interfaces: Memo::default(),
+            hierarchy: hierarchy::Hierarchy::default(),
             object: Ty::VOID,
             string: Ty::VOID,
         };
