@@ -16,7 +16,7 @@ const RUNS: usize = 7;
 /// A name, the smaller size, and the members of a class of any size.
 type Shape = (&'static str, usize, fn(usize) -> String);
 
-const SHAPES: [Shape; 7] = [
+const SHAPES: [Shape; 12] = [
     ("kernels", 200, |count| repeat(count, kernel)),
     ("kernels that each dispatch over as many classes", 200, |count| {
         SHAPE.to_owned() + &repeat(count, dispatching_kernel)
@@ -28,6 +28,19 @@ const SHAPES: [Shape; 7] = [
         method(format!("switch (x) {{ {} }}", repeat(count, |i| format!("case {i}: x = a[{i}] * {i}; break;"))))
     }),
     ("loops", 500, |count| method(repeat(count, |i| format!("for (int i = {i}; i < x; i++) x -= a[i];")))),
+    ("calls in a chain, with a static each", 200, call_chain),
+    ("atomic additions in one loop", 300, |count| {
+        let additions = repeat(count, |i| format!("Interlocked.Add(ref sums[{i}], a[i] + {i});"));
+        format!(
+            "[EntryPoint] public static void Kernel(int[] a, int[] sums, int n) {{ {} }}",
+            for_each_element(0, &additions)
+        )
+    }),
+    ("switch cases in a loop, with a local each", 300, switch_in_loop),
+    ("instantiations of List<T>", 100, |count| {
+        repeat(count, list_user) + &method(repeat(count, |i| format!("x += Use{i}(a);")))
+    }),
+    ("levels of a class hierarchy", 50, hierarchy),
 ];
 
 fn repeat(count: usize, line: impl Fn(usize) -> String) -> String {
@@ -49,6 +62,46 @@ fn dispatching_kernel(i: usize) -> String {
     format!(
         "public class Shape{i} : Shape {{ public override float Area(float x) => x * Side + {i}; }}
         [EntryPoint] public static void Kernel{i}(Shape shape, float[] a, int n) {{ {looped} }}"
+    )
+}
+
+fn call_chain(count: usize) -> String {
+    let level = |i: usize| {
+        let rest = if i + 1 < count { format!("Level{}(x ^ {i})", i + 1) } else { "x".into() };
+        format!("public static int S{i}; static int Level{i}(int x) => S{i} + {rest};")
+    };
+    repeat(count, level) + &method("x = Level0(x);".into())
+}
+
+fn switch_in_loop(count: usize) -> String {
+    let locals = repeat(count, |i| format!("int v{i} = {i};"));
+    let cases = repeat(count, |i| format!("case {i}: v{i} += v{} + i; break;", (i + 1) % count));
+    let total = repeat(count, |i| format!("x ^= v{i};"));
+    method(format!("{locals} for (int i = 0; i < a.Length; i++) switch (a[i]) {{ {cases} }} {total}"))
+}
+
+fn list_user(i: usize) -> String {
+    format!(
+        "struct Item{i} {{ public int Value; }}
+        static int Use{i}(int[] a) {{
+            var list = new List<Item{i}>();
+            for (int i = 0; i < a[{i}]; i++) list.Add(new Item{i} {{ Value = a[i] }});
+            return list[list.Count / 2].Value;
+        }}"
+    )
+}
+
+fn hierarchy(count: usize) -> String {
+    let level = |i: usize| {
+        let own = i + 1;
+        format!(
+            "public class Level{own} : Level{i} {{ public int F{own}; public override int Get(int x) => x * F{own} + {i}; }}"
+        )
+    };
+    format!(
+        "public class Level0 {{ public virtual int Get(int x) => x; }} {}
+        [EntryPoint] public static void Kernel(Level0 level, int[] a) => a[threadIdx.x] = level.Get(a[threadIdx.x]);",
+        repeat(count, level)
     )
 }
 
@@ -99,7 +152,8 @@ fn transcode<const N: usize>(assemblies: [&Assembly; N]) -> Result<[Cost; N]> {
 }
 
 fn generated(folder: &Path, members: &str, build: Build) -> Result<Assembly> {
-    let usings = "using System; using System.Threading.Tasks; using Hybridizer.Runtime.CUDAImports;";
+    let usings = "using System; using System.Collections.Generic; using System.Threading; using System.Threading.Tasks;
+        using Hybridizer.Runtime.CUDAImports;";
     let source = format!("{usings}\npublic static class Kernels {{\n{members}\n}}");
     Compilation::new(folder, "Scale").library().build(build).text("Scale.cs", &source)?.compile()
 }

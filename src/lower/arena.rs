@@ -7,6 +7,7 @@
 use super::survivors::{self, Made};
 use crate::ir::{Block, Builder, Builtin, Effects, ExitKind, Function, Graph, Loop, Module, Op, Role, Usage, Value};
 use crate::types::{Ty, TyKind, Types};
+use rustc_hash::FxHashMap;
 
 pub fn release_early(module: &Module, func: &mut Function) {
     let allocates = |func: &Function, blocks: &[Block]| {
@@ -26,7 +27,7 @@ pub fn release_early(module: &Module, func: &mut Function) {
             return None;
         }
         let mut carried = func[found.header].params.clone();
-        carried.retain(|param| region.ages[param.index()].fresh);
+        carried.retain(|&param| region.age(param).fresh);
         // What another thread makes stays where it is, and could lead to what we move.
         let others_allocate = found.blocks.iter().flat_map(|&block| &func[block].insts).any(|&inst| {
             matches!(func[inst].op, Op::ParallelFor(body) if module.summary(body).is_none_or(|summary| summary.params.iter().any(|usage| usage.links)))
@@ -111,7 +112,8 @@ struct Region<'a> {
     func: &'a Function,
     blocks: &'a [Block],
     as_loop: Option<&'a Loop>,
-    ages: Vec<Age>,
+    /// Of the values that the region defines or clears.
+    ages: FxHashMap<Value, Age>,
     /// Whether fresh memory may hold an old pointer through which more pointers could be stored.
     fresh_holds_old: bool,
     leaks: bool,
@@ -132,11 +134,7 @@ fn can_link(types: &Types, ty: Ty) -> bool {
 
 impl<'a> Region<'a> {
     fn new(module: &'a Module<'a>, func: &'a Function, blocks: &'a [Block], as_loop: Option<&'a Loop>) -> Region<'a> {
-        let initial = |data: &crate::ir::Inst| match data.op {
-            Op::Slot(_) => Age { fresh: as_loop.is_none(), old: as_loop.is_some() },
-            ref op => Age { fresh: false, old: !op.is_constant() && module.types.holds_pointers(data.ty) },
-        };
-        let mut ages: Vec<_> = func.values.iter().map(initial).collect();
+        let mut ages = FxHashMap::default();
         let entry = as_loop.map_or(Block::ENTRY, |found| found.header);
         for &block in blocks {
             func[block]
@@ -144,13 +142,20 @@ impl<'a> Region<'a> {
                 .iter()
                 .filter(|_| block != entry)
                 .chain(&func[block].insts)
-                .for_each(|value| ages[value.index()] = Age::default());
+                .for_each(|&value| _ = ages.insert(value, Age::default()));
             // A slot that is zeroed in each turn carries nothing over.
             for &clear in func[block].insts.iter().filter(|&&inst| func[inst].op == Op::Clear) {
-                ages[func[clear].args[0].index()] = Age { fresh: true, old: false };
+                ages.insert(func[clear].args[0], Age { fresh: true, old: false });
             }
         }
         Region { module, func, blocks, as_loop, ages, fresh_holds_old: false, leaks: false }
+    }
+
+    fn age(&self, value: Value) -> Age {
+        self.ages.get(&value).copied().unwrap_or_else(|| match &self.func[value].op {
+            Op::Slot(_) => Age { fresh: self.as_loop.is_none(), old: self.as_loop.is_some() },
+            op => Age { fresh: false, old: !op.is_constant() && self.module.types.holds_pointers(self.func[value].ty) },
+        })
     }
 
     fn is_contained(&mut self) -> bool {
@@ -165,8 +170,8 @@ impl<'a> Region<'a> {
 
     fn join(&mut self, value: Value, age: Age) {
         if self.module.types.holds_pointers(self.func[value].ty) {
-            let own = &mut self.ages[value.index()];
-            *own = Age { fresh: own.fresh | age.fresh, old: own.old | age.old };
+            let own = self.age(value);
+            self.ages.insert(value, Age { fresh: own.fresh | age.fresh, old: own.old | age.old });
         }
     }
 
@@ -176,12 +181,12 @@ impl<'a> Region<'a> {
         let exit = &func[block].exit;
         self.leaks |= self.as_loop.is_none()
             && exit.kind == ExitKind::Return
-            && exit.value.is_some_and(|value| self.ages[value.index()].fresh);
+            && exit.value.is_some_and(|value| self.age(value).fresh);
         for edge in &exit.edges {
             for (&arg, &param) in edge.args.iter().zip(&func[edge.to].params) {
                 match self.as_loop {
                     Some(found) if !found.contains(edge.to) => {}
-                    _ => self.join(param, self.ages[arg.index()]),
+                    _ => self.join(param, self.age(arg)),
                 }
             }
         }
@@ -189,7 +194,7 @@ impl<'a> Region<'a> {
 
     fn visit_inst(&mut self, inst: Value) {
         let (types, data) = (self.module.types, &self.func[inst]);
-        let ages: Vec<_> = data.args.iter().map(|arg| self.ages[arg.index()]).collect();
+        let ages: Vec<_> = data.args.iter().map(|&arg| self.age(arg)).collect();
         let is_old_link = |position: usize| ages[position].old && can_link(types, self.func[data.args[position]].ty);
         let mut age = Age { fresh: ages.iter().any(|age| age.fresh), old: ages.iter().any(|age| age.old) };
         match &data.op {

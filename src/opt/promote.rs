@@ -9,6 +9,11 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::BTreeMap;
 
 const MAX_PIECES: usize = 128;
+/// A variable is costly if it would need over this many arguments on edges, and over as many for each of its uses...
+const MAX_ARGUMENTS: usize = 256;
+const MAX_ARGUMENTS_PER_USE: usize = 32;
+/// ...and over this many costly ones stay in their slots.
+const MAX_COSTLY: usize = 64;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Kind {
@@ -34,14 +39,16 @@ struct Variable {
 }
 
 /// A slot's variables by offset.
-struct Plan {
+struct Split {
     is_whole: bool,
     pieces: BTreeMap<u32, usize>,
 }
 
 pub fn promote_slots(module: &Module, func: &mut Function) -> bool {
     let (mut variables, mut plans, mut uses) = (Vec::new(), FxHashMap::default(), FxHashMap::default());
-    for (slot, its_uses) in find_uses(module.types, func) {
+    let mut slots = find_uses(module.types, func);
+    leave_out_costly(func, &mut slots);
+    for (slot, its_uses) in slots {
         if let Some(plan) = plan(module.types, func, slot, &its_uses, &mut variables) {
             plans.insert(slot, plan);
             uses.extend(its_uses.into_iter().map(|found| (found.inst, found)));
@@ -57,6 +64,39 @@ pub fn promote_slots(module: &Module, func: &mut Function) -> bool {
     promoter.rename(module, func, &graph, &params);
     func.apply_replacements();
     true
+}
+
+/// Where many paths join, each carries an argument for every variable that any of them sets: a `switch` with a local
+/// for each case has a quadratic number. Such numbers stay in memory, and the C++ compiler promotes them.
+fn leave_out_costly(func: &Function, slots: &mut BTreeMap<Value, Vec<Use>>) {
+    if slots.len() <= MAX_COSTLY || func.blocks.len() <= MAX_ARGUMENTS / 2 {
+        return;
+    }
+    let graph = Graph::new(func);
+    let frontiers = graph.frontiers();
+    let blocks = graph.order.iter().flat_map(|&block| func[block].insts.iter().map(move |&inst| (inst, block)));
+    let block_of: FxHashMap<_, _> = blocks.collect();
+    let is_costly = |uses: &[Use]| {
+        let (mut arguments, limit) = (0, MAX_ARGUMENTS.max(MAX_ARGUMENTS_PER_USE * uses.len()));
+        let stores = uses.iter().filter(|found| found.kind != Kind::Load);
+        let mut work: Vec<_> = stores.filter_map(|found| block_of.get(&found.inst).copied()).collect();
+        let mut joins = FxHashSet::default();
+        while let Some(block) = work.pop().filter(|_| arguments <= limit) {
+            for &join in frontiers[block.index()].iter().filter(|&&join| joins.insert(join)) {
+                arguments += graph.preds(join).len();
+                work.push(join);
+            }
+        }
+        arguments > limit
+    };
+    let crosses_blocks =
+        |uses: &[Use]| uses.iter().any(|found| block_of.get(&found.inst) != block_of.get(&uses[0].inst));
+    let is_number = |uses: &[Use]| uses.iter().all(|found| found.ty.primitive().is_some());
+    let costly = slots.iter().filter(|(_, uses)| is_number(uses) && crosses_blocks(uses) && is_costly(uses));
+    let costly: Vec<_> = costly.map(|(&slot, _)| slot).collect();
+    if costly.len() > MAX_COSTLY {
+        costly.iter().for_each(|slot| _ = slots.remove(slot));
+    }
 }
 
 fn slot_size(types: &Types, func: &Function, slot: Value) -> u32 {
@@ -104,7 +144,7 @@ fn find_uses(types: &Types, func: &Function) -> BTreeMap<Value, Vec<Use>> {
     found
 }
 
-fn plan(types: &Types, func: &Function, slot: Value, uses: &[Use], variables: &mut Vec<Variable>) -> Option<Plan> {
+fn plan(types: &Types, func: &Function, slot: Value, uses: &[Use], variables: &mut Vec<Variable>) -> Option<Split> {
     let (ty, size, name) = (types.pointee(func[slot].ty)?, slot_size(types, func, slot), &func[slot].name);
     let suits_whole = |found: &Use| match found.kind {
         Kind::Load => path_to(types, ty, found.offset, found.ty).is_some(),
@@ -113,7 +153,7 @@ fn plan(types: &Types, func: &Function, slot: Value, uses: &[Use], variables: &m
     };
     if func[slot].op == Op::Slot(1) && types.imaged(ty).is_none() && uses.iter().all(suits_whole) {
         variables.push(Variable { ty, name: name.clone() });
-        return Some(Plan { is_whole: true, pieces: [(0, variables.len() - 1)].into() });
+        return Some(Split { is_whole: true, pieces: [(0, variables.len() - 1)].into() });
     }
     // A struct that the author fills in field by field reads best that way, and nvcc takes it apart itself.
     if name.is_some()
@@ -144,7 +184,7 @@ fn plan(types: &Types, func: &Function, slot: Value, uses: &[Use], variables: &m
         variables.push(Variable { ty: leaf, name: piece_name(types, name.as_deref(), ty, offset) });
         (offset, variables.len() - 1)
     };
-    Some(Plan { is_whole: false, pieces: pieces.into_iter().map(variable).collect() })
+    Some(Split { is_whole: false, pieces: pieces.into_iter().map(variable).collect() })
 }
 
 fn can_split(types: &Types, ty: Ty) -> bool {
@@ -192,7 +232,7 @@ fn piece_name(types: &Types, prefix: Option<&str>, ty: Ty, offset: u32) -> Optio
 struct Promoter<'a> {
     types: &'a Types<'a>,
     variables: Vec<Variable>,
-    plans: FxHashMap<Value, Plan>,
+    plans: FxHashMap<Value, Split>,
     uses: FxHashMap<Value, Use>,
     current: Vec<Value>,
     /// The earlier values of the variables set on the way down the dominator tree.
