@@ -84,6 +84,16 @@ fn limits_end_endless_programs() -> Result<()> {
 }
 
 #[test]
+fn the_budget_ends_calls_that_lead_to_most_of_dotnet() -> Result<()> {
+    check("budget", 1)
+}
+
+#[test]
+fn static_constructors_that_run_too_early_are_warned_of() -> Result<()> {
+    check("static_constructors", 0)
+}
+
+#[test]
 fn warnings_do_not_fail_the_run() -> Result<()> {
     check("warnings", 0)
 }

@@ -1,5 +1,6 @@
 //! The manifest: every layout that the runtime must follow, and what each kernel needs.
 
+use super::needs::NeedsWriter;
 use crate::analysis::Addresses;
 use crate::cxx::Unit;
 use crate::ir::{Effects, Module, Op, Part, Usage};
@@ -7,12 +8,14 @@ use crate::lower::{Geometry, Kernel, Lowered, Site};
 use crate::program::ClosedWorld;
 use crate::program::collectives::Collective;
 use crate::types::{Category, Field, FieldLayout, Memo, Method, RUNTIME, Ty, TyKind, Types};
-use indexmap::IndexSet;
+use indexmap::{IndexMap, IndexSet};
 use rustc_hash::FxHashSet;
 use serde_json::{Value as Json, json};
 use std::rc::Rc;
 
 const VERSION: u32 = 1;
+/// A class with more bases refers to their fields. If each repeated them, a deep hierarchy would take quadratic room.
+const MAX_REPEATED_BASES: usize = 16;
 
 struct Writer<'a> {
     module: &'a Module<'a>,
@@ -23,6 +26,8 @@ struct Writer<'a> {
     /// The declared types and the class fields that have been given an index.
     listed: IndexSet<Ty>,
     fields: IndexSet<Field>,
+    bases: IndexMap<Ty, Json>,
+    needs: NeedsWriter<'a>,
 }
 
 pub fn write(
@@ -40,6 +45,8 @@ pub fn write(
         addresses: &lowered.addresses,
         listed: IndexSet::new(),
         fields: IndexSet::new(),
+        bases: IndexMap::new(),
+        needs: NeedsWriter::new(types, world),
         overloaded: Memo::default(),
     };
     let used: IndexSet<_> = lowered.kernels.iter().flat_map(|kernel| &kernel.fields).map(|found| found.field).collect();
@@ -73,16 +80,20 @@ pub fn write(
         types.flavor.name(),
         env!("CARGO_PKG_VERSION")
     )];
-    let tables: [(_, Vec<Json>); 9] = [
+    let tables: [(_, Vec<Json>); 13] = [
         ("assemblies", assemblies(module)),
         ("dotnet", dependences.collect()),
         ("types", described),
         ("classes", classes),
+        ("bases", writer.bases.into_values().collect()),
         ("methods", methods),
         ("refused", refused),
         ("kernels", kernels),
         ("collectives", collectives),
         ("sites", sites),
+        ("tags", writer.needs.tags(unit)),
+        ("dispatchers", writer.needs.dispatchers()),
+        ("targets", writer.needs.targets()),
     ];
     for (name, rows) in tables.into_iter().filter(|(_, rows)| !rows.is_empty()) {
         lines.push(format!(r#","{name}":["#));
@@ -180,23 +191,34 @@ impl Writer<'_> {
             let boxed = with(json!({ "id": self.fields.insert_full(value).0 }), self.field(value));
             return with(head, json!({ "boxed": with(boxed, json!({ "type": self.index(class) })) }));
         }
-        let mut fields = Vec::new();
-        for owner in std::iter::successors(Some(image), |&image| types.shape(image).base)
-            .filter(|&owner| owner != types.header().owner)
-        {
-            for field in (0..types.shape(owner).fields.len() as u32)
-                .map(|index| Field { owner, index })
-                .filter(|field| used.contains(field))
-            {
-                let (id, layout, owner) = (
-                    self.fields.insert_full(field).0,
-                    types.field(field),
-                    types.imaged(owner).map(|class| types.reflection_name(class)),
-                );
-                fields.push(with(json!({ "id": id, "owner": owner, "name": &*layout.name }), self.field(field)));
-            }
+        let mut images: Vec<_> = std::iter::successors(Some(image), |&image| types.shape(image).base).collect();
+        images.retain(|&image| image != types.header().owner);
+        let is_deep = images.len() > MAX_REPEATED_BASES && types.runtime_internal("BaseEntry").is_some();
+        let base = is_deep.then(|| self.base(images.split_off(1)[0], used));
+        let fields: Vec<_> = images.into_iter().flat_map(|image| self.declared_fields(image, used)).collect();
+        with(head, json!({ "fields": fields, "base": base }))
+    }
+
+    /// The position of a class's image in `bases`.
+    fn base(&mut self, image: Ty, used: &IndexSet<Field>) -> usize {
+        if let Some(known) = self.bases.get_index_of(&image) {
+            return known;
         }
-        with(head, json!({ "fields": fields }))
+        let base = self.types.shape(image).base.filter(|&base| base != self.types.header().owner);
+        let base = base.map(|base| self.base(base, used));
+        let row = json!({ "fields": self.declared_fields(image, used), "base": base });
+        self.bases.insert_full(image, row).0
+    }
+
+    fn declared_fields(&mut self, image: Ty, used: &IndexSet<Field>) -> Vec<Json> {
+        let types = self.types;
+        let fields = (0..types.shape(image).fields.len() as u32).map(|index| Field { owner: image, index });
+        let row = |field| {
+            let (id, layout) = (self.fields.insert_full(field).0, types.field(field));
+            let owner = types.imaged(image).map(|class| types.reflection_name(class));
+            with(json!({ "id": id, "owner": owner, "name": &*layout.name }), self.field(field))
+        };
+        fields.filter(|field| used.contains(field)).map(row).collect()
     }
 
     fn names(&self, list: &[Ty]) -> Vec<String> {
@@ -284,6 +306,7 @@ impl Writer<'_> {
             "forks": kernel.geometry == Geometry::Fork,
             "syncsGrid": effects.any(Effects::SYNCS_GRID),
             "prints": effects.any(Effects::PRINTS),
+            "needs": self.needs.kernel(kernel, &self.fields),
         });
         with(with(json!({ "name": types.method_name(method), "symbol": symbol }), self.entry_point(method)), needs)
     }

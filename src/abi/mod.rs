@@ -3,6 +3,7 @@
 mod collectives;
 mod host;
 mod manifest;
+mod needs;
 mod stack;
 pub mod upstream;
 

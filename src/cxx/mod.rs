@@ -205,10 +205,13 @@ impl<'a> Unit<'a> {
 
     /// Distinct names for the fields of a struct that `abi` defines.
     pub fn member_names<'n>(&self, wanted: impl Iterator<Item = &'n str>) -> Vec<String> {
-        let mut names = Vec::new();
-        wanted
-            .for_each(|wanted| names.push(self.namer.local(wanted, 0, |name| names.iter().any(|other| other == name))));
-        names
+        let (mut names, mut counts) = (IndexSet::new(), FxHashMap::<_, u32>::default());
+        for wanted in wanted {
+            let count = counts.entry(wanted).or_default();
+            *count += 1;
+            names.insert(self.namer.local(wanted, *count, |name| names.contains(name)));
+        }
+        names.into_iter().collect()
     }
 
     fn global_name(&self, id: GlobalId) -> &str {

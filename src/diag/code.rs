@@ -51,6 +51,7 @@ codes! {
     PollsHost = 911,
     ReferenceOverrun = 912,
     UnmatchedMapping = 914,
+    EarlyStaticConstructor = 917,
 }
 
 impl Code {

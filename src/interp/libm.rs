@@ -1,5 +1,7 @@
 //! The C library that .NET's `Math` calls. The one that the compiler is linked with can give other results: MinGW's does.
 
+use crate::ir::MathFn;
+use crate::types::Ty;
 use libloading::Library;
 use std::sync::LazyLock;
 
@@ -15,30 +17,29 @@ const FILE: &str = if cfg!(windows) {
 static LIBRARY: LazyLock<Option<Library>> = LazyLock::new(|| unsafe { Library::new(FILE) }.ok());
 
 pub trait Float: Copy {
-    /// What C adds to a function's name for this type.
-    const SUFFIX: &str;
+    const TYPE: Ty;
 }
 
 impl Float for f32 {
-    const SUFFIX: &str = "f";
+    const TYPE: Ty = Ty::F32;
 }
 
 impl Float for f64 {
-    const SUFFIX: &str = "";
+    const TYPE: Ty = Ty::F64;
 }
 
-/// `name` is that of the `double` form. `None` for any other function, and on a system without the library.
-pub fn call<F: Float>(name: &str, args: &[F]) -> Option<F> {
-    let (library, symbol) = (LIBRARY.as_ref()?, format!("{name}{}", F::SUFFIX));
-    let symbol = symbol.as_bytes();
+/// `None` for a function that is not listed here, and on a system without the library.
+pub fn call<F: Float>(function: MathFn, args: &[F]) -> Option<F> {
+    use MathFn::*;
+    let (library, symbol) = (LIBRARY.as_ref()?, function.name(F::TYPE).as_bytes());
     // SAFETY: the C standard gives each of these names this signature.
     unsafe {
-        Some(match (name, args) {
-            ("sin" | "cos" | "tan" | "atan" | "exp" | "log" | "log2" | "log10", &[x]) => {
+        Some(match (function, args) {
+            (Sin | Cos | Tan | Atan | Exp | Log | Log2 | Log10, &[x]) => {
                 library.get::<extern "C" fn(F) -> F>(symbol).ok()?(x)
             }
-            ("pow" | "atan2", &[x, y]) => library.get::<extern "C" fn(F, F) -> F>(symbol).ok()?(x, y),
-            ("fma", &[x, y, z]) => library.get::<extern "C" fn(F, F, F) -> F>(symbol).ok()?(x, y, z),
+            (Pow | Atan2, &[x, y]) => library.get::<extern "C" fn(F, F) -> F>(symbol).ok()?(x, y),
+            (Fma, &[x, y, z]) => library.get::<extern "C" fn(F, F, F) -> F>(symbol).ok()?(x, y, z),
             _ => return None,
         })
     }

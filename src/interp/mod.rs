@@ -4,6 +4,7 @@
 
 mod libm;
 mod memory;
+mod natives;
 
 use crate::ir::{Block, Builtin, ExitKind, FuncId, Function, GlobalId, Module, Op, Value, eval};
 use crate::types::{Field, FieldRef, Method, Ty};
@@ -19,7 +20,10 @@ const MAX_DEPTH: u32 = 500;
 type Bytes = SmallVec<[u8; 16]>;
 
 pub trait World {
+    /// `None` if the function does not do what the method does on the host.
     fn lifted(&self, id: FuncId) -> Option<Rc<Function>>;
+    /// Whether a call of this method starts a static constructor that we cannot run.
+    fn needs_host_to_initialize(&self, method: Method) -> bool;
     /// The data of another type's static field, if that is a constant.
     fn constant(&self, field: FieldRef) -> Option<GlobalId>;
 }
@@ -33,6 +37,8 @@ pub struct Outcome {
 struct Machine<'a> {
     module: &'a Module<'a>,
     world: &'a dyn World,
+    /// The class that is being initialised.
+    class: Ty,
     /// Statics whose constants do not hold yet.
     unready: &'a [FieldRef],
     state: Outcome,
@@ -48,7 +54,7 @@ struct Frame<'a> {
 
 /// Runs a type's static constructor, if it has one.
 pub fn initialize(module: &Module, world: &dyn World, owner: Ty) -> Option<Outcome> {
-    let mut machine = Machine::new(module, world, &[]);
+    let mut machine = Machine::new(module, world, owner, &[]);
     for field in
         module.types.fields(owner).filter(|field| module.types.assembly(field.def).field(field.def.row()).is_static())
     {
@@ -68,7 +74,7 @@ pub fn initialize_field(
     code: &Function,
     unready: &[FieldRef],
 ) -> Option<Outcome> {
-    let mut machine = Machine::new(module, world, unready);
+    let mut machine = Machine::new(module, world, field.owner, unready);
     machine.add_static(field)?;
     machine.enter(code, Vec::new())?;
     Some(machine.state)
@@ -83,20 +89,25 @@ fn word(bytes: &[u8]) -> u64 {
 }
 
 impl<'a> Machine<'a> {
-    fn new(module: &'a Module<'a>, world: &'a dyn World, unready: &'a [FieldRef]) -> Self {
+    fn new(module: &'a Module<'a>, world: &'a dyn World, class: Ty, unready: &'a [FieldRef]) -> Self {
         let state = Outcome { memory: Memory::default(), statics: FxHashMap::default() };
-        Machine { module, world, unready, state, steps: 0, depth: 0 }
+        Machine { module, world, class, unready, state, steps: 0, depth: 0 }
     }
 
     fn add_static(&mut self, field: FieldRef) -> Option<()> {
         let types = self.module.types;
-        let size = types.field_type(field).map_or(8, |ty| types.size(types.repr(ty)));
+        // Code that uses a field whose type cannot be loaded is not lifted, so the field needs no room.
+        let Ok(declared) = types.field_type(field) else { return Some(()) };
+        let size = types.size(types.repr(declared));
         self.state.statics.insert(field, self.state.memory.allocate(size.into())?);
         Some(())
     }
 
     fn call(&mut self, id: FuncId, args: Vec<Bytes>) -> Option<Bytes> {
         let func = self.world.lifted(id).filter(|func| self.depth < MAX_DEPTH && func.params().len() == args.len())?;
+        if func.method.owner != self.class && self.world.needs_host_to_initialize(func.method) {
+            return None;
+        }
         self.enter(&func, args)
     }
 
@@ -129,7 +140,8 @@ impl<'a> Machine<'a> {
             let edge = match exit.kind {
                 ExitKind::Return => return Some(value),
                 ExitKind::Unreachable => return None,
-                _ => exit.edge_for(exit.value.map_or(0, |tested| eval::from_bytes(func[tested].ty, &value))),
+                ExitKind::Jump => &exit.edges[0],
+                _ => exit.edge_for(eval::from_bytes(func[exit.value.expect("it tests a value")].ty, &value)),
             };
             args = edge.args.iter().map(|&arg| self.value(frame, arg)).collect::<Option<_>>()?;
             block = edge.to;
@@ -171,7 +183,7 @@ impl<'a> Machine<'a> {
             Op::Select => args[if number(0) != 0 { 1 } else { 2 }].clone(),
             Op::Aggregate => {
                 let mut whole: Bytes = smallvec::smallvec![0; types.size(data.ty) as usize];
-                for (field, part) in types.shape(data.ty).fields.iter().zip(args) {
+                for (field, part) in types.layout(data.ty).ok()?.fields.iter().zip(args) {
                     whole[field.offset as usize..][..part.len()].copy_from_slice(part);
                 }
                 whole
@@ -213,7 +225,7 @@ impl<'a> Machine<'a> {
                     .map(|position| types.is_scalar(ty_of(position)).then(|| (ty_of(position), number(position))))
                     .collect();
                 let bits = match op {
-                    Op::Native(native) => exact_native(&native.name, data.ty, &operands?),
+                    Op::Native(native) => natives::evaluate(native.builtin?, data.ty, &operands?),
                     _ => eval::evaluate(op, data.ty, &operands?),
                 };
                 scalar(data.ty, bits?)
@@ -233,34 +245,5 @@ impl<'a> Machine<'a> {
             args[0] = scalar(Ty::U64, word(&args[0]).wrapping_add(value.into()));
         }
         self.call(self.module.declare(method), args)
-    }
-}
-
-/// The mathematical natives. For the transcendental ones we call the C library, as .NET does.
-fn exact_native(name: &str, ty: Ty, args: &[(Ty, u64)]) -> Option<u64> {
-    macro_rules! libm {
-        ($float:ty, $name:expr) => {{
-            let x: Vec<$float> = args.iter().map(|&(ty, bits)| eval::to_float(ty, bits) as $float).collect();
-            f64::from(match ($name, &x[..]) {
-                ("sqrt", &[x]) => x.sqrt(),
-                ("fabs", &[x]) => x.abs(),
-                ("floor", &[x]) => x.floor(),
-                ("ceil", &[x]) => x.ceil(),
-                ("trunc", &[x]) => x.trunc(),
-                ("rint" | "nearbyint", &[x]) => x.round_ties_even(),
-                ("copysign", &[x, sign]) => x.copysign(sign),
-                (name, args) => libm::call(name, args)?,
-            })
-        }};
-    }
-    match (name, args) {
-        ("hyb::min" | "hyb::max", &[(_, a), (_, b)]) if ty.is_integer() => {
-            Some(if (eval::to_integer(ty, a) < eval::to_integer(ty, b)) == (name == "hyb::min") { a } else { b })
-        }
-        ("__popc" | "__popcll", &[(of, bits)]) => Some(eval::normalize(of.with_sign(false), bits).count_ones().into()),
-        _ if args.iter().any(|&(of, _)| of != ty) => None,
-        _ if ty == Ty::F32 => Some(eval::from_float(ty, libm!(f32, name.strip_suffix('f')?))),
-        _ if ty == Ty::F64 => Some(eval::from_float(ty, libm!(f64, name))),
-        _ => None,
     }
 }

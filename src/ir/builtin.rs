@@ -8,6 +8,8 @@ pub enum Builtin {
     Atomic(AtomicOp),
     Min,
     Max,
+    /// Counts the set bits.
+    PopCount,
     Math(MathFn),
     /// `memmove` and `memset`.
     MoveBytes,
@@ -80,6 +82,7 @@ impl Builtin {
             _ if is_any(&["hyb::interlocked_", "hyb::atomic_", "atomic"]) => Builtin::Atomic(AtomicOp::Other),
             "hyb::min" => Builtin::Min,
             "hyb::max" => Builtin::Max,
+            "__popc" | "__popcll" => Builtin::PopCount,
             "hyb::move_bytes" => Builtin::MoveBytes,
             "hyb::fill_bytes" => Builtin::FillBytes,
             _ if is_any(&["__syncthreads", "hyb::grid_sync", "hyb::block_reduce"]) => {
@@ -107,6 +110,7 @@ impl Builtin {
                 is_number && pointee == Some(result) && operands.len() == count && are_like_result(&operands[1..])
             }
             Builtin::Min | Builtin::Max => operands.len() == 2 && are_like_result(operands),
+            Builtin::PopCount => matches!(operands, [operand] if operand.is_integer()) && result.is_integer(),
             Builtin::Math(_) => result.is_float() && are_like_result(operands),
             _ => true,
         }

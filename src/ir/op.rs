@@ -266,6 +266,8 @@ pub enum Op {
     /// Ends the thread if its first operand is true. The message's values follow.
     Fault(Rc<Fault>),
     Print(Message),
+    /// A use of a class whose static constructor must have run by now. None is left once the world is closed.
+    Initialize(Ty),
     /// An error if control can reach it.
     Unsupported(Problem),
     /// An error if its result is used.
@@ -327,7 +329,7 @@ impl Op {
             Op::CallVirtual(_) | Op::CallDelegate => Effects::UNKNOWN | Effects::DISPATCHES,
             Op::Native(native) => native.effects,
             Op::ParallelFor(_) => Effects::LOOPS_IN_PARALLEL,
-            Op::Throw | Op::Fault(_) | Op::Unsupported(_) => Effects::FAULTS | Effects::CONTEXT,
+            Op::Throw | Op::Fault(_) | Op::Initialize(_) | Op::Unsupported(_) => Effects::FAULTS | Effects::CONTEXT,
             Op::Print(_) => Effects::PRINTS | Effects::READS | Effects::CONTEXT,
             _ => Effects::NONE,
         }

@@ -2,17 +2,18 @@
 
 use crate::diag::Result;
 use crate::refuse;
-use crate::types::{Category, Ty, TyKind, Types, authors_name};
+use crate::types::{Category, Def, Ty, TyKind, Types, authors_name};
 
-/// Checks a declared type, and lists the class, interface and delegate types of the references directly inside it.
-/// `path` names the value for the user.
-pub fn check(types: &Types, declared: Ty, path: &str, references: &mut Vec<Ty>) -> Result<()> {
-    Walk { types, references, seen: Vec::new() }.visit(declared, path)
+/// Checks a declared type, and lists the class, interface and delegate types of the references directly inside it,
+/// each with the field of a struct that holds it, if any. `path` names the value for the user.
+pub fn check(types: &Types, declared: Ty, path: &str, references: &mut Vec<(Ty, Option<Def>)>) -> Result<()> {
+    Walk { types, references, field: None, seen: Vec::new() }.visit(declared, path)
 }
 
 struct Walk<'a> {
     types: &'a Types<'a>,
-    references: &'a mut Vec<Ty>,
+    references: &'a mut Vec<(Ty, Option<Def>)>,
+    field: Option<Def>,
     seen: Vec<Ty>,
 }
 
@@ -46,13 +47,14 @@ impl Walk<'_> {
                     return cannot("its C# fields cannot hold its value, so pass numbers and make it in the kernel");
                 }
                 layout.fields.iter().try_for_each(|field| {
+                    self.field = field.def;
                     self.visit(field.declared, &format!("the field '{}' of {path}", authors_name(&field.name)))
                 })
             }
             _ => match types.resident_element(declared) {
                 Some(element) => self.visit(element, &format!("an element of {path}")),
                 None => {
-                    self.references.push(declared);
+                    self.references.push((declared, self.field));
                     Ok(())
                 }
             },

@@ -1,6 +1,8 @@
 //! The functions that stand in for virtual calls, delegate calls and type tests. Each compares an id with the few that
 //! the closed world allows: an indirect call can be 16 times slower.
 
+use super::problems::Found;
+use super::reach::Tag;
 use crate::diag::Result;
 use crate::ir::{Binary, Block, Builder, Compare, ExitKind, Function, Loc, Module, Op, Role, Value};
 use crate::types::{Method, Ty, Types};
@@ -14,33 +16,74 @@ pub enum Selector {
     IsInstance(Ty),
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 pub enum Arm {
     Class(Ty, Method),
-    /// A class that only the host makes, and why its method did not compile.
-    Refused(Ty, String),
+    /// A candidate whose method did not compile. It throws the message.
+    Refused {
+        tag: Tag,
+        message: String,
+        found: Found,
+    },
     Delegate(Method, bool),
     Instance(Ty),
 }
 
-/// Delegate types that differ only by variance have the same shape.
-fn erase(types: &Types, ty: Ty) -> Ty {
-    if types.class_of(ty).is_some() { types.object_pointer() } else { ty }
+/// The dispatcher that an instruction needs, if it is a virtual call, a delegate call or a type test.
+pub fn describe_call(b: &Builder, inst: Value) -> Option<(Selector, DispatchSite)> {
+    let data = &b.func[inst];
+    let mut operands: Vec<_> = data.args.iter().map(|&arg| b.ty(arg)).collect();
+    let selector = match data.op {
+        Op::CallVirtual(method) => Selector::Virtual(method, receiver(b, method, data.args[0])),
+        Op::CallDelegate => Selector::Delegate([&[data.ty], &operands[1..]].concat()),
+        Op::IsInstance(class) => Selector::IsInstance(class),
+        _ => return None,
+    };
+    if operands[0] != Ty::DELEGATE {
+        operands[0] = b.types().object_pointer();
+    }
+    Some((selector, DispatchSite { method: b.func.method, operands, result: data.ty }))
 }
 
-/// Whether a method can be behind a delegate with this result and these parameters.
-pub fn fits_delegate(types: &Types, method: Method, shape: &[Ty]) -> bool {
+/// What a call can be made on. Every object has `Equals`, and a list of nodes must not depend on all the others'.
+fn receiver(b: &Builder, method: Method, object: Value) -> Ty {
+    let known = b.types().class_of(b.ty(b.func.uncast(object)));
+    known.filter(|&class| b.types().is_assignable(class, method.owner) == Ok(true)).unwrap_or(method.owner)
+}
+
+/// The representations of a delegate type's result and parameters. `None` for `Delegate` itself.
+pub fn delegate_signature(types: &Types, delegate: Ty) -> Option<Vec<Ty>> {
+    let signature = types.signature(*types.methods_named(delegate, "Invoke").first()?).ok()?;
+    Some([signature.result].iter().chain(&signature.parameters).map(|&ty| types.repr(ty)).collect())
+}
+
+/// Whether a method can be behind a delegate whose result and parameters have these representations.
+pub fn fits_delegate(types: &Types, method: Method, delegate: &[Ty]) -> bool {
     let (Ok(signature), Ok(parameters)) = (types.signature(method), types.parameters(method)) else { return false };
-    let Some(bound) = parameters.len().checked_sub(shape.len() - 1).filter(|&bound| bound <= 1) else { return false };
-    let own = [signature.result]
-        .into_iter()
-        .chain(parameters[bound..].iter().copied())
-        .map(|ty| erase(types, types.repr(ty)));
+    let Some(bound) = parameters.len().checked_sub(delegate.len() - 1).filter(|&bound| bound <= 1) else {
+        return false;
+    };
     let can_bind = bound == 0 || signature.has_this || types.class_of(types.repr(parameters[0])).is_some();
-    can_bind && own.eq(shape.iter().map(|&ty| erase(types, ty)))
+    let converts = |from: Ty, to: Ty| match (types.class_of(from), types.class_of(to)) {
+        (Some(from), Some(to)) => types.is_assignable(from, to) == Ok(true),
+        _ => from == to,
+    };
+    can_bind
+        && converts(types.repr(signature.result), delegate[0])
+        && delegate[1..].iter().zip(&parameters[bound..]).all(|(&passed, &own)| converts(passed, types.repr(own)))
 }
 
-pub fn build(module: &Module, selector: &Selector, site: &Site, arms: &[Arm]) -> Function {
+/// An ordinary function that does what a method of `Enum` or `ValueType` does on a box of this class.
+pub fn build_inherited(module: &Module, class: Ty, method: Method) -> Function {
+    let (types, signature) = (module.types, module.types.signature(method).expect("it is called"));
+    let operands = [&types.object].into_iter().chain(&signature.parameters).map(|&ty| types.repr(ty)).collect();
+    let site = DispatchSite { method, operands, result: types.repr(signature.result) };
+    let mut func = build(module, &Selector::Virtual(method, class), &site, &[Arm::Class(class, method)]);
+    func.role = Role::Method;
+    func
+}
+
+pub fn build(module: &Module, selector: &Selector, site: &DispatchSite, arms: &[Arm]) -> Function {
     let method = if let Selector::Virtual(method, _) = selector { *method } else { site.method };
     let mut func = Function::new(method, Role::Dispatcher, site.result);
     func.label = Some(match selector {
@@ -64,7 +107,7 @@ pub fn build(module: &Module, selector: &Selector, site: &Site, arms: &[Arm]) ->
 }
 
 /// The first place that needed a dispatcher.
-pub struct Site {
+pub struct DispatchSite {
     pub method: Method,
     pub operands: Vec<Ty>,
     pub result: Ty,
@@ -105,9 +148,28 @@ fn choose(b: &mut Builder, args: &[Value], arms: &[Arm]) -> Result<Value> {
 }
 
 impl Arm {
+    /// The tag that chooses this arm, and the method that it then runs, if that is known.
+    pub fn target(&self) -> Option<(Tag, Method)> {
+        match *self {
+            Arm::Class(class, method) => Some((Tag::Class(class), method)),
+            Arm::Delegate(method, false) => Some((Tag::Method(method), method)),
+            Arm::Delegate(_, true) | Arm::Refused { .. } | Arm::Instance(_) => None,
+        }
+    }
+
+    /// The method whose function it calls. What a box inherits is built into the dispatcher instead.
+    pub fn callee(&self, types: &Types) -> Option<Method> {
+        let is_inherited =
+            |method: Method| ["System.Enum", "System.ValueType"].iter().any(|name| types.is(method.owner, name));
+        self.target()
+            .map(|(_, method)| method)
+            .filter(|&method| !matches!(self, Arm::Class(..)) || !is_inherited(method))
+    }
+
     fn id(&self, b: &mut Builder) -> Value {
         match *self {
-            Arm::Class(class, _) | Arm::Refused(class, _) | Arm::Instance(class) => b.type_id(class),
+            Arm::Class(class, _) | Arm::Instance(class) => b.type_id(class),
+            Arm::Refused { tag, .. } => b.ins(tag.id(), &[], Ty::I64),
             Arm::Delegate(method, is_virtual) => b.ins(Op::MethodId(method, is_virtual), &[], Ty::I64),
         }
     }
@@ -119,9 +181,9 @@ impl Arm {
                 let target = b.extract(args[0], 0);
                 b.invoke(*method, *is_virtual, target, &args[1..])
             }
-            Arm::Refused(_, reason) => {
+            Arm::Refused { message, .. } => {
                 let always = b.bool(true);
-                b.fault_if(always, "NotSupportedException", &reason.replace("{}", "{ }"), &[])
+                b.fault_if(always, "NotSupportedException", &message.replace("{}", "{ }"), &[])
                     .map(|()| b.zero(b.func.result))
             }
             Arm::Instance(_) => unreachable!("a type test calls nothing"),

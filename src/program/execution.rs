@@ -31,19 +31,22 @@ pub enum Execution {
 pub struct Classifier<'a> {
     graph: &'a CallGraph<'a>,
     own_effects: Memo<FuncId, Effects>,
+    /// Of all that each dispatcher leads to. Many kernels can share one.
+    dispatch_effects: Memo<FuncId, Effects>,
     /// Methods from which no chain of calls in the IL leads to a parallel loop.
     sequential: FxHashSet<Def>,
 }
 
 impl<'a> Classifier<'a> {
     pub fn new(graph: &'a CallGraph<'a>) -> Classifier<'a> {
-        Classifier { graph, own_effects: Memo::default(), sequential: FxHashSet::default() }
+        let (own_effects, dispatch_effects, sequential) = Default::default();
+        Classifier { graph, own_effects, dispatch_effects, sequential }
     }
 
     /// `reach` is what the entry point runs whatever is passed.
     pub fn classify(&mut self, entry: &EntryPoint, reach: &Reach, diagnostics: &mut Diagnostics) -> Execution {
         let (module, kernel) = (self.graph.module, entry.kernel);
-        let possible = || self.effects(reachable(module, &[kernel]));
+        let possible = || self.possible_effects(kernel);
         // Upstream's runtime cannot look at what is passed.
         let effects = match module.options.host.inspects_arguments {
             true => self.effects(reach.functions.iter().copied()),
@@ -65,6 +68,13 @@ impl<'a> Classifier<'a> {
         } else {
             Execution::AsLaunched
         }
+    }
+
+    /// What a function and its callees do, whichever way each dispatch goes.
+    fn possible_effects(&self, root: FuncId) -> Effects {
+        let Reach { functions, dispatchers, .. } = self.graph.direct_reach(root);
+        let behind = |id| self.dispatch_effects.get(id, || self.effects(reachable(self.graph.module, &[id])));
+        dispatchers.into_iter().fold(self.effects(functions), |effects, id| effects | behind(id))
     }
 
     /// What these functions do, without their callees.
@@ -94,8 +104,8 @@ impl<'a> Classifier<'a> {
         for inst in func.insts() {
             let Op::Call(callee) = func[inst].op else { continue };
             let effects = match module.options.host.inspects_arguments {
-                true => self.effects(self.graph.reach(callee, &reach.made, &IndexSet::new()).functions),
-                false => self.effects(reachable(module, &[callee])),
+                true => self.effects(self.graph.reach(callee, &reach.made).functions),
+                false => self.possible_effects(callee),
             };
             if effects.any(Effects::LOOPS_IN_PARALLEL) {
                 let problem = problem!(
@@ -108,7 +118,7 @@ impl<'a> Classifier<'a> {
     }
 
     /// Whether the IL of these functions, or of what it calls on any branch, starts a parallel loop.
-    pub fn has_loop_in_source(&mut self, functions: &IndexSet<FuncId>) -> bool {
+    fn has_loop_in_source(&mut self, functions: &IndexSet<FuncId>) -> bool {
         let (module, types) = (self.graph.module, self.graph.module.types);
         let written = functions.iter().filter(|&&id| !self.graph.is_dispatcher(id));
         let mut work: Vec<_> = written.flat_map(|&id| source_methods(module, id)).collect();

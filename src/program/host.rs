@@ -1,33 +1,41 @@
 //! What the application's own IL shows about the host: what it can pass to a kernel.
 
+use super::application::Application;
 use super::collectives::is_collective;
+use super::subtypes::Subtypes;
 use crate::diag::Result;
-use crate::metadata::{AssemblyId, Il, Instruction, Token};
-use crate::types::{Def, Generics, Method, Ty, Types};
-use rustc_hash::FxHashSet;
+use crate::metadata::{AssemblyId, Il, Instruction, Token, TypeScope};
+use crate::types::{Def, Generics, Method, Ty, TyList, Types};
+use rustc_hash::{FxHashMap, FxHashSet};
+use std::cell::OnceCell;
 
 /// Bounds the search through generic host code.
 const MAX_METHODS: usize = 200_000;
 
-#[derive(Default)]
-pub struct HostUses {
-    /// The application's closed methods.
-    pub methods: Vec<Method>,
-    /// Its closed types, and the library's types that it makes or boxes.
-    pub types: Vec<Ty>,
-    /// The methods that it makes delegates of; true if they are bound virtually.
-    pub delegates: Vec<(Method, bool)>,
-    /// The collectives that it runs, each with the calling method and the offset there.
-    pub collectives: Vec<(Method, Method, u32)>,
-    seen_methods: FxHashSet<Method>,
-    seen_types: FxHashSet<Ty>,
-    elaborate: rustc_hash::FxHashMap<Def, u32>,
+pub struct MadeDelegate {
+    pub ty: Ty,
+    pub method: Method,
+    pub is_virtual: bool,
+    /// Whose code makes it.
+    pub maker: AssemblyId,
 }
 
-pub(super) fn application(types: &Types) -> Vec<AssemblyId> {
-    let mut assemblies = types.loader.application();
-    assemblies.retain(|&id| !types.info(Def::new(id, Token::TYPE_DEF, 1)).is_library);
-    assemblies
+/// What the code of some assemblies uses, with the generic code of others that it instantiates.
+#[derive(Default)]
+pub struct HostUses {
+    /// Its closed methods.
+    pub methods: Vec<Method>,
+    /// Its closed types, and the library's types that it makes or boxes.
+    types: Vec<Ty>,
+    subtypes: OnceCell<Subtypes>,
+    pub delegates: Vec<MadeDelegate>,
+    /// The collectives that it runs, each with the calling method and the offset there.
+    pub collectives: Vec<(Method, Method, u32)>,
+    assemblies: Vec<AssemblyId>,
+    seen_methods: FxHashSet<Method>,
+    seen_types: FxHashSet<Ty>,
+    /// How many instances of each method have deeply nested type arguments.
+    deep_instances: FxHashMap<Def, u32>,
 }
 
 /// The instantiations that a type's attributes promise, for a host whose code is not among the inputs.
@@ -52,15 +60,28 @@ pub(super) fn instructions(types: &Types, def: Def) -> Vec<Instruction> {
 }
 
 impl HostUses {
-    pub fn find(types: &Types) -> HostUses {
-        let mut uses = HostUses::default();
-        for id in application(types) {
+    pub fn find(types: &Types, application: &Application, assemblies: &[AssemblyId]) -> HostUses {
+        let mut uses = HostUses { assemblies: assemblies.to_vec(), ..HostUses::default() };
+        for &id in assemblies {
             for row in types.loader.get(id).rows(Token::TYPE_DEF).skip(1) {
                 types
                     .named(Def::new(id, Token::TYPE_DEF, row), &[])
                     .into_iter()
                     .chain(registered(types, Def::new(id, Token::TYPE_DEF, row)))
                     .for_each(|ty| uses.add_type(types, ty));
+            }
+        }
+        let is_package = |name: &str| application.packages.iter().any(|&id| types.loader.get(id).name() == name);
+        for &id in assemblies {
+            // The types of other assemblies that this one names.
+            let assembly = types.loader.get(id);
+            for row in assembly.rows(Token::TYPE_REF) {
+                // Resolving the framework's types would only load its assemblies.
+                if matches!(assembly.type_ref(row).0, TypeScope::Assembly(name) if !is_package(name)) {
+                    continue;
+                }
+                let named = types.resolve_type(id, Token::new(Token::TYPE_REF, row), Generics::OPEN);
+                named.into_iter().filter(|&ty| !types.is_library(ty)).for_each(|ty| uses.add_type(types, ty));
             }
         }
         let mut next = 0;
@@ -76,13 +97,21 @@ impl HostUses {
         uses
     }
 
+    pub fn subtypes(&self, types: &Types) -> &Subtypes {
+        self.subtypes.get_or_init(|| {
+            let mut subtypes = Subtypes::default();
+            self.types.iter().for_each(|&ty| subtypes.insert(types, ty));
+            subtypes
+        })
+    }
+
     fn add_type(&mut self, types: &Types, ty: Ty) {
         if !self.seen_types.insert(ty) || types.is_open(ty) {
             return;
         }
         self.types.push(ty);
-        let bases = types.lineage(ty).unwrap_or_default();
-        for &related in bases.iter().chain(&*types.arguments(ty)).filter(|&&related| !types.is_library(related)) {
+        let base = types.lineage(ty).ok().and_then(|lineage| lineage.get(1).copied());
+        for &related in base.iter().chain(&*types.arguments(ty)).filter(|&&related| !types.is_library(related)) {
             self.add_type(types, related);
         }
         if !types.is_library(ty) {
@@ -96,15 +125,19 @@ impl HostUses {
                 .signature(method)
                 .is_ok_and(|signature| signature.generic_count as usize == types.items(method.arguments).len())
         };
+        let is_instance = method.arguments != TyList::EMPTY || !types.arguments(method.owner).is_empty();
         if !types.is_library(method.owner)
+            && (is_instance || self.assemblies.contains(&method.def.assembly))
             && !types.is_open(method.owner)
             && self.seen_methods.insert(method)
             && is_closed()
         {
-            let elaborate = self.elaborate.entry(method.def).or_default();
-            *elaborate += u32::from(types.is_elaborate(method));
-            if *elaborate > super::MAX_ELABORATE_INSTANCES && types.is_elaborate(method) {
-                return;
+            if types.has_deep_arguments(method) {
+                let count = self.deep_instances.entry(method.def).or_default();
+                *count += 1;
+                if *count > super::MAX_DEEP_INSTANCES {
+                    return;
+                }
             }
             self.methods.push(method);
             self.add_type(types, method.owner);
@@ -131,7 +164,12 @@ impl HostUses {
                 }
                 self.collectives.extend(is_collective(types, method).then_some((method, within, code[0].offset)));
                 self.add_method(types, method);
-                self.delegates.push((method, matches!(code[0].il, Il::VirtualMethodAddress(_))));
+                // Otherwise it is a function pointer, which cannot cross.
+                if let Some(&Il::NewObject(constructor)) = code.get(1).map(|next| &next.il) {
+                    let ty = types.resolve_method(id, constructor, generics)?.owner;
+                    let is_virtual = matches!(code[0].il, Il::VirtualMethodAddress(_));
+                    self.delegates.push(MadeDelegate { ty, method, is_virtual, maker: id });
+                }
             }
             Il::String(name) => self.scan_dynamic_call(types, id, generics, name, &code[1..])?,
             _ => {}

@@ -1,6 +1,6 @@
 //! Finds a static field's initialiser inside a static constructor, whose other statements may need the host.
 
-use super::field_uses::only_reads_array;
+use super::host_writes::only_reads_array;
 use crate::metadata::{Il, Instruction};
 use crate::types::{FieldRef, Generics, Method, Types};
 use std::ops::Range;
@@ -41,7 +41,7 @@ pub fn find(types: &Types, field: FieldRef) -> Option<Initializer> {
         && body.clauses.iter().all(|clause| clause.protected.start >= end);
     // C# reuses the temporary of a struct's initialiser, and clears it first.
     let is_own_local = |index| {
-        let first = inside.iter().position(|instruction| local(instruction) == Some(index)).unwrap_or(0);
+        let first = inside.iter().position(|instruction| local(instruction) == Some(index)).expect("it is used there");
         let is_cleared = matches!(
             inside[first..],
             [Instruction { il: Il::LocalAddress(_), .. }, Instruction { il: Il::InitObject(_), .. }, ..]

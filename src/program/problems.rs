@@ -2,7 +2,7 @@
 
 use super::{EntryPoint, Program, crossing};
 use crate::analysis::reachable;
-use crate::diag::{Code, Diagnostics, Problem, Result};
+use crate::diag::{Code, Diagnostic, Diagnostics, Problem, Result};
 use crate::ir::{Builder, Fault, FuncId, Function, Loc, Message, Module, Op, Part, Role, Value};
 use crate::opt::{self, World};
 use crate::types::{Category, Ty, Types};
@@ -15,6 +15,12 @@ const MAX_FAULT_VALUES: usize = 8;
 
 /// A problem, where it is, and the calls that lead there, innermost first.
 pub type Found = (Problem, Vec<Loc>);
+
+/// A diagnostic as the text of an exception.
+pub fn in_one_line(diagnostic: &Diagnostic) -> String {
+    let at = diagnostic.span.as_ref().filter(|span| span.line > 0).map(|span| format!("{span}: ")).unwrap_or_default();
+    format!("{at}{}: {}", diagnostic.problem.code, diagnostic.problem.message)
+}
 
 fn is_printable(types: &Types, declared: Ty) -> bool {
     declared.primitive().is_some() && declared != Ty::VOID
@@ -132,7 +138,7 @@ fn check_value(module: &Module, func: &Function, value: Value) -> Result<()> {
     }
 }
 
-fn own_problems(module: &Module, func: &Function) -> impl Iterator<Item = (Problem, Loc)> {
+pub fn own_problems(module: &Module, func: &Function) -> impl Iterator<Item = (Problem, Loc)> {
     let of_insts = func.insts().filter_map(move |inst| Some((check(module, func, inst).err()?, func[inst].loc)));
     let exits = func.blocks.iter().flat_map(|block| {
         block.exit.operands().chain(block.params.iter().copied()).map(|value| (value, block.exit.loc))
@@ -173,21 +179,26 @@ impl Search {
 }
 
 impl Program<'_> {
-    /// The nearest problem in a function or in what it calls, not looking into dispatchers, or else not into user code.
-    pub(super) fn first_problem(&self, root: FuncId, in_library_only: bool) -> Option<Found> {
-        let mut search = Search::new(&[root]);
+    /// Looks for the nearest problem in a function or in what it calls. If there is none, gives the functions seen.
+    pub(super) fn first_problem(
+        &self,
+        root: FuncId,
+        is_skipped: impl Fn(FuncId, &Function) -> bool,
+        own_problem: impl Fn(&Function) -> Option<(Problem, Loc)>,
+    ) -> std::result::Result<Vec<FuncId>, Found> {
+        let (mut search, mut visited) = (Search::new(&[root]), Vec::new());
         while let Some(id) = search.queue.pop_front() {
-            let mut func = self.body(id)?;
-            if if in_library_only { is_users(self.module, &func) } else { func.role == Role::Dispatcher } {
+            if is_skipped(id, &self.body(id).expect("nothing else is being compiled")) {
                 continue;
             }
-            func = self.finished(id);
-            if let Some((problem, loc)) = own_problems(self.module, &func).next() {
-                return Some((problem, search.path(vec![loc], id)));
+            let func = self.finished(id);
+            if let Some((problem, loc)) = own_problem(&func) {
+                return Err((problem, search.path(vec![loc], id)));
             }
             search.follow(id, &func);
+            visited.push(id);
         }
-        None
+        Ok(visited)
     }
 
     /// A function, with the statics bound that were still being evaluated when it was compiled.
@@ -223,6 +234,12 @@ impl Program<'_> {
     /// Reports every problem in user code, and for each call into the library the first problem behind it.
     pub(super) fn report_problems(&self, kernels: &[FuncId], diagnostics: &mut Diagnostics) {
         let (mut search, mut behind) = (Search::new(kernels), FxHashMap::default());
+        let mut sound = FxHashSet::default();
+        let mut problem_in_library = |root| {
+            let is_skipped = |id, func: &Function| sound.contains(&id) || is_users(self.module, func);
+            let visited = self.first_problem(root, is_skipped, |func| own_problems(self.module, func).next());
+            visited.map(|visited| sound.extend(visited)).err()
+        };
         while let Some(id) = search.queue.pop_front() {
             let func = self.module.function(id);
             search.follow(id, &func);
@@ -233,7 +250,7 @@ impl Program<'_> {
                 own_problems(self.module, &func).map(|(problem, loc)| (problem, vec![loc])).collect();
             for inst in func.insts() {
                 for &callee in func[inst].op.callees() {
-                    let deep = behind.entry(callee).or_insert_with(|| self.first_problem(callee, true)).clone();
+                    let deep = behind.entry(callee).or_insert_with(|| problem_in_library(callee)).clone();
                     found.extend(deep.map(|(problem, locs)| (problem, [locs, vec![func[inst].loc]].concat())));
                 }
             }

@@ -10,10 +10,20 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use std::rc::Rc;
 
 /// What a dispatcher chooses by: the class of an object, or the method of a delegate.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Tag {
     Class(Ty),
     Method(Method),
+}
+
+impl Tag {
+    /// The constant that stands for it on the device.
+    pub fn id(self) -> Op {
+        match self {
+            Tag::Class(class) => Op::TypeId(class),
+            Tag::Method(method) => Op::MethodId(method, false),
+        }
+    }
 }
 
 /// A call that a dispatcher makes only for one tag.
@@ -29,8 +39,8 @@ pub struct Reach {
     pub functions: IndexSet<FuncId>,
     /// The tags of the objects and delegates that these functions make.
     pub made: IndexSet<Tag>,
-    /// The dispatchers among the functions.
-    dispatchers: Vec<FuncId>,
+    /// Those of the functions that make guarded calls.
+    pub dispatchers: Vec<FuncId>,
 }
 
 /// What one function does itself.
@@ -57,29 +67,51 @@ impl<'a> CallGraph<'a> {
         self.guarded.contains_key(&id)
     }
 
-    /// What `root` runs if objects and delegates with the `given` tags exist. Leaves out the functions in `known`.
-    pub fn reach(&self, root: FuncId, given: &IndexSet<Tag>, known: &IndexSet<FuncId>) -> Reach {
+    /// What `root` runs if objects and delegates with the `given` tags exist, besides those that it makes.
+    pub fn reach(&self, root: FuncId, given: &IndexSet<Tag>) -> Reach {
         let (mut reach, mut work) = (Reach::default(), vec![root]);
-        while let Some(id) = work.pop() {
-            if known.contains(&id) || !reach.functions.insert(id) {
-                continue;
+        // The guarded calls that wait for each tag. They are listed only once there is any tag.
+        let (mut waiting, mut listed) = (FxHashMap::<Tag, Vec<FuncId>>::default(), 0);
+        while !work.is_empty() {
+            let known_tags = reach.made.len();
+            self.follow_calls(&mut reach, &mut work);
+            if given.is_empty() && reach.made.is_empty() {
+                break;
             }
-            let node = self.node(id);
-            work.extend(node.calls.iter().rev());
-            for &tag in &node.made {
-                if !given.contains(&tag) && reach.made.insert(tag) {
-                    work.extend(reach.dispatchers.iter().filter_map(|&id| self.node(id).guarded.get(&tag).copied()));
+            for &id in &reach.dispatchers[std::mem::replace(&mut listed, reach.dispatchers.len())..] {
+                for (&tag, &callee) in &self.node(id).guarded {
+                    match given.contains(&tag) || reach.made.contains(&tag) {
+                        true => work.push(callee),
+                        false => waiting.entry(tag).or_default().push(callee),
+                    }
                 }
             }
-            if !node.guarded.is_empty() {
-                reach.dispatchers.push(id);
-                let has_tags = !given.is_empty() || !reach.made.is_empty();
-                let taken = node.guarded.iter().take_while(|_| has_tags);
-                let taken = taken.filter(|(tag, _)| given.contains(*tag) || reach.made.contains(*tag));
-                work.extend(taken.map(|(_, &callee)| callee));
-            }
+            work.extend(reach.made[known_tags..].iter().filter_map(|tag| waiting.remove(tag)).flatten());
         }
         reach
+    }
+
+    /// What `root` runs without any guarded call.
+    pub fn direct_reach(&self, root: FuncId) -> Reach {
+        let mut reach = Reach::default();
+        self.follow_calls(&mut reach, &mut vec![root]);
+        reach
+    }
+
+    /// The tag and the callee of each guarded call of a dispatcher.
+    pub fn arms(&self, dispatcher: FuncId) -> Vec<(Tag, FuncId)> {
+        self.node(dispatcher).guarded.iter().map(|(&tag, &callee)| (tag, callee)).collect()
+    }
+
+    fn follow_calls(&self, reach: &mut Reach, work: &mut Vec<FuncId>) {
+        while let Some(id) = work.pop() {
+            if reach.functions.insert(id) {
+                let node = self.node(id);
+                work.extend(node.calls.iter().rev());
+                reach.made.extend(&node.made);
+                reach.dispatchers.extend((!node.guarded.is_empty()).then_some(id));
+            }
+        }
     }
 
     fn node(&self, id: FuncId) -> Rc<Node> {

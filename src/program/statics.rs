@@ -3,6 +3,7 @@
 //! A field is compiled in only if the host can never come to hold a different value. The runtime sends the others with
 //! each launch, so they are right too, only slower.
 
+use super::host_writes::{HostWrites, may_write_unseen};
 use super::{Program, initializers};
 use crate::analysis::Users;
 use crate::interp::{self, Memory};
@@ -37,12 +38,31 @@ impl Program<'_> {
     pub fn is_symbol(&self, field: FieldRef) -> bool {
         !self.module.options.host.sends_statics
             && self.module.types.attribute(field.def, "HybridConstant").is_some()
-            && self.field_uses().copies_to_symbols
+            && self.application().own.iter().any(|&id| self.host_writes(id).copies_to_symbols)
     }
 
     /// Whether some method other than the static constructor may assign the field itself.
     pub fn is_assigned(&self, field: FieldRef) -> bool {
-        self.field_uses().exposed.contains(&field.def)
+        self.possible_writers(field).iter().any(|writes| writes.exposed.contains(&field.def))
+    }
+
+    /// Whether only its own assembly can name a field.
+    fn is_hidden(&self, field: FieldRef) -> bool {
+        let assembly = self.module.types.assembly(field.def);
+        let row = assembly.field(field.def.row());
+        row.is_private() || row.is_internal() && assembly.own_attribute("InternalsVisibleTo").is_none()
+    }
+
+    fn possible_writers(&self, field: FieldRef) -> Vec<Rc<HostWrites>> {
+        match self.is_hidden(field) {
+            true => vec![self.host_writes(field.def.assembly)],
+            false => self.application().dependents(field.def.assembly).map(|id| self.host_writes(id)).collect(),
+        }
+    }
+
+    /// What a class's static constructor leaves behind, if we can run it.
+    pub(super) fn interpreted(&self, class: Ty) -> Option<Rc<interp::Outcome>> {
+        self.initialized.get_acyclic(class, || None, || interp::initialize(self.module, self, class).map(Rc::new))
     }
 
     /// What the static constructor leaves in a field.
@@ -66,12 +86,7 @@ impl Program<'_> {
             return Some(module.add_global(global));
         }
         let has_elements = types.as_array(declared).is_some();
-        let outcome = self.initialized.get_acyclic(
-            field.owner,
-            || None,
-            || interp::initialize(module, self, field.owner).map(Rc::new),
-        );
-        let outcome = outcome.or_else(|| self.initialize_alone(field).map(Rc::new))?;
+        let outcome = self.interpreted(field.owner).or_else(|| self.initialize_alone(field).map(Rc::new))?;
         let address = *outcome.statics.get(&field)?;
         // Whoever else holds the array could change it.
         if has_elements && !is_library && outcome.memory.count_references(outcome.memory.word(address)?) > 1 {
@@ -95,10 +110,13 @@ impl Program<'_> {
     }
 
     fn is_never_changed(&self, field: FieldRef, is_promised: bool) -> bool {
-        let (module, types, assembly) = (self.module, self.module.types, self.module.types.assembly(field.def));
-        let row = assembly.field(field.def.row());
-        let is_hidden = row.is_private() || row.is_internal() && assembly.own_attribute("InternalsVisibleTo").is_none();
-        let mut methods = self.field_uses().mentions.get(&field.def).cloned().unwrap_or_default();
+        let (module, types) = (self.module, self.module.types);
+        if !is_promised && !self.is_hidden(field) {
+            return false;
+        }
+        let writers = self.possible_writers(field);
+        let mut methods: Vec<_> =
+            writers.iter().filter_map(|writes| writes.mentions.get(&field.def)).flatten().copied().collect();
         methods.dedup();
         let is_hiding = |op: &Op| matches!(op, Op::Unsupported(_) | Op::Unrepresentable(_));
         let only_reads = |&method: &crate::types::Method| {
@@ -106,7 +124,7 @@ impl Program<'_> {
             {
                 return false;
             }
-            if super::field_uses::may_write_unseen(types, method, field) {
+            if may_write_unseen(types, method, field) {
                 return false;
             }
             let mut func = crate::lift::lift(module, self.intrinsics, method);
@@ -115,7 +133,7 @@ impl Program<'_> {
             if func.has(is_hiding) || !func.operands().any(|value| func[value].op == Op::Static(field)) {
                 return false;
             }
-            opt::optimize(module, self, &mut func);
+            self.aside(|| opt::optimize(module, self, &mut func));
             let address = func.operands().find(|&value| func[value].op == Op::Static(field));
             address.is_none_or(|address| {
                 let usage = Users::new(module, &func).trace(address).usage;
@@ -124,7 +142,7 @@ impl Program<'_> {
         };
         let is_plain = types.field_type(field).and_then(|declared| types.holds_references(declared)) == Ok(false);
         let is_only_loaded = is_plain && !self.is_assigned(field);
-        (is_hidden || is_promised) && (is_only_loaded || methods.iter().all(only_reads))
+        is_only_loaded || methods.iter().all(only_reads)
     }
 }
 

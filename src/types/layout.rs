@@ -71,8 +71,8 @@ impl Types<'_> {
 
     /// For passes, which cannot fail: a type with no layout is opaque to them, and is reported if it survives.
     pub fn shape(&self, ty: Ty) -> Rc<Layout> {
-        let opaque = Layout { size: 1, align: 1, holds_pointers: true, ..Layout::default() };
-        self.layout(ty).unwrap_or_else(|_| Rc::new(opaque))
+        let opaque = |_| Rc::new(Layout { size: 1, align: 1, holds_pointers: true, ..Layout::default() });
+        self.layout(ty).unwrap_or_else(opaque)
     }
 
     pub fn size(&self, ty: Ty) -> u32 {
@@ -239,7 +239,11 @@ impl Types<'_> {
         let is_auto = flags & (SEQUENTIAL | EXPLICIT) == 0;
         let mut layout = if flags & EXPLICIT != 0 {
             for field in &mut fields {
-                field.offset = field.def.and_then(|def| assembly.field_offset(def.row())).unwrap_or(0);
+                let Some(def) = field.def else { continue };
+                let Some(offset) = assembly.field_offset(def.row()) else {
+                    refuse!(Damaged, "'{}' has an explicit layout, but a field with no offset", self.display(ty));
+                };
+                field.offset = offset;
             }
             fields.sort_by_key(|field| field.offset);
             self.measure(ty, fields, 0, pack)?

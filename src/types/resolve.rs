@@ -88,8 +88,15 @@ impl Types<'_> {
         Ok(())
     }
 
+    /// An internal class of our runtime. An older runtime may lack it, and with it what the class does.
+    pub fn runtime_internal(&self, name: &str) -> Option<Def> {
+        let runtime = self.loader.find(super::RUNTIME).ok()?;
+        let row = self.loader.get(runtime).find_type(&format!("{}.Host", super::RUNTIME), name)?.ok()?;
+        Some(Def::new(runtime, Token::TYPE_DEF, row))
+    }
+
     /// Whether a method's type arguments are large. Many such instances of one method mean that it keeps growing them.
-    pub fn is_elaborate(&self, method: Method) -> bool {
+    pub fn has_deep_arguments(&self, method: Method) -> bool {
         self.items(method.arguments).iter().chain([&method.owner]).map(|&ty| self.name_count(ty)).sum::<u32>() > 10
     }
 

@@ -25,18 +25,28 @@ internal sealed unsafe class Call
     [MethodImpl(Hot)]
     public static object Invoke(KernelProxy proxy, bool[] isRawPointer, CompiledKernel kernel, byte** values)
     {
+        Settings settings = proxy.Runner.TakeSettings();
+        if (kernel.Needs is { } needs) needs.Invoke(proxy.Runner, settings, isRawPointer, values);
+        else TryInvoke(proxy.Runner, settings, kernel, isRawPointer, values, null);
+        return Success;
+    }
+
+    /// <summary>Gives false, and does nothing, if the survey that chose the kernel turns out to be stale.</summary>
+    [MethodImpl(Hot)]
+    public static bool TryInvoke(
+        HybRunner runner, in Settings settings, CompiledKernel kernel, bool[] isRawPointer, byte** values,
+        DispatchSurvey? survey)
+    {
         // A call runs the application's code, such as a console writer, and that may call a kernel too.
         ref Call? slot = ref idle;
         Call call = slot ?? new Call();
         slot = null;
 
-        Settings settings = proxy.Runner.TakeSettings();
-        Gpu? gpu = proxy.Runner.GpuFor(settings);
+        Gpu? gpu = runner.GpuFor(settings);
         using Gpu.Scope scope = gpu?.Enter() ?? default;
         try
         {
-            call.Run(proxy.Runner, settings, gpu, kernel, isRawPointer, values);
-            return Success;
+            return call.Run(runner, settings, gpu, kernel, isRawPointer, values, survey);
         }
         finally
         {
@@ -49,8 +59,9 @@ internal sealed unsafe class Call
     }
 
     [MethodImpl(Hot)]
-    void Run(
-        HybRunner runner, in Settings settings, Gpu? gpu, CompiledKernel kernel, bool[] isRawPointer, byte** values)
+    bool Run(
+        HybRunner runner, in Settings settings, Gpu? gpu, CompiledKernel kernel, bool[] isRawPointer, byte** values,
+        DispatchSurvey? survey)
     {
         KernelEntry entry = kernel.Entry;
         Pack pack = marshaller.Pack;
@@ -59,6 +70,7 @@ internal sealed unsafe class Call
 
         marshaller.Begin(kernel, gpu, stream != 0, capture);
         byte* block = TakeTurn(entry, isRawPointer, values);
+        if (survey != null && survey.IsStale(isRawPointer, values)) return false;
         marshaller.Load();
 
         bool waits = stream == 0 || marshaller.HasResults || entry.Prints;
@@ -93,9 +105,10 @@ internal sealed unsafe class Call
             if (inFlight) gpu!.ReturnLater(pack.Blocks, stream);
             inFlight = false;
             ContextLoss.LastQueued = kernel;
-            return;
+            return true;
         }
         Finish(kernel, gpu, launch);
+        return true;
     }
 
     /// <summary>Sends the arguments as they are once no other call is writing them. Gives the argument block.</summary>
@@ -142,6 +155,7 @@ internal sealed unsafe class Call
             Flags = settings.GridSync ? Launch.Cooperative : 0,
             Stream = stream,
         };
+        if (entry.Threads != ThreadRule.AsCompiled) LaunchNeeds.Apply(entry.Threads, ref launch);
         if (entry.Allocates || entry.Forks || entry.SyncsGrid)
         {
             launch.WorkspaceBytes =

@@ -33,6 +33,7 @@ internal sealed class Signature
         il.Emit(OpCodes.Stloc, addresses);
         for (int i = 0, parameter = 0; i < arguments.Length; i++)
         {
+            if (kernel.Needs?.Defers(i) == true) continue;
             if (arguments[i].Entry.Source == ArgumentSource.This) LoadThisAddress(il);
             else if (arguments[i].Static is { } field) il.Emit(OpCodes.Ldsflda, field);
             else

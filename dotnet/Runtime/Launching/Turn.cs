@@ -17,7 +17,7 @@ internal sealed class Turn : IDisposable
     // Oldest first. Its lock guards the stage and the claims of every turn in it.
     static readonly List<Turn> queue = [];
     static int sleepers;
-    static long readings;
+    static long readings, endings;
 
     [ThreadStatic] static Turn? idle;
 
@@ -29,6 +29,9 @@ internal sealed class Turn : IDisposable
     long reading;
     /// <summary>Counts the changes of <see cref="held"/>, for the turns that wait for one.</summary>
     int version;
+
+    /// <summary>How many turns have ended. While it stays the same, no call has changed the host's data.</summary>
+    public static long Endings => Volatile.Read(ref endings);
 
     /// <summary>To be filled in before <see cref="Start"/> or <see cref="TryStart"/>.</summary>
     public Claims Wanted { get; private set; } = new();
@@ -168,6 +171,7 @@ internal sealed class Turn : IDisposable
         if (queue.Count == 1) queue.RemoveAt(0);
         else queue.Remove(this);
         stage = Stage.Idle;
+        endings++;
         held.Clear();
         missed.Clear();
         Changed();

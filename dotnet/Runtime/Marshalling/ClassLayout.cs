@@ -30,7 +30,7 @@ internal sealed class ClassLayout
             });
         }
         else if (!entry.IsString)
-            foreach (FieldEntry item in entry.Fields.Where(item => uses.Contains(item.Id)))
+            foreach (FieldEntry item in entry.Fields(satellite.Manifest).Where(item => uses.Contains(item.Id)))
             {
                 var field = Layout.FieldOf(satellite.TypeNamed(item.Owner), item.Name);
                 Layout layout = satellite.LayoutOf(item.Type, field.FieldType);

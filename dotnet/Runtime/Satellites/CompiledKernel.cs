@@ -15,6 +15,8 @@ internal sealed unsafe class CompiledKernel
     /// The indices of the by-reference arguments, largest value first, as it may contain a later one.
     /// </summary>
     public readonly int[] References;
+    /// <summary>Null if every launch needs the same.</summary>
+    public readonly LaunchNeeds? Needs;
 
     readonly delegate* unmanaged<Launch*, byte*, int> wrapper;
     readonly ConcurrentDictionary<Type, ClassLayout> classes = [];
@@ -34,6 +36,7 @@ internal sealed unsafe class CompiledKernel
         References = [.. Enumerable.Range(0, Arguments.Length)
             .Where(i => Arguments[i].Entry.ByRef)
             .OrderByDescending(i => (Arguments[i].Layout.ManagedSize, Arguments[i].Layout.Nesting))];
+        Needs = LaunchNeeds.Prepare(this);
     }
 
     public string Name => $"{Method.DeclaringType!.Name}.{Method.Name}";
@@ -56,7 +59,6 @@ internal sealed unsafe class CompiledKernel
     {
         Type owner = Satellite.TypeNamed(entry.Owner);
         FieldInfo field = Layout.FieldOf(owner, entry.Name);
-        RuntimeHelpers.RunClassConstructor(owner.TypeHandle);
         Argument argument = Describe(entry, field.FieldType, $"{owner.Name}.{Layout.SourceName(field)}");
         argument.Static = field;
         return argument;

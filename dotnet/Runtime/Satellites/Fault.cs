@@ -22,6 +22,9 @@ internal unsafe struct Fault
             return new InvalidOperationException(
                 "A kernel overwrote its fault record. Compile with --checked to find where.");
         SiteEntry site = sites[Site];
+        if (site.Exception?.StartsWith("System.TypeInitializationException,") == true && site.Parameter != null
+            && satellite.FindType(site.Parameter) is { } owner && StaticConstructors.FailureOf(owner) is { } failure)
+            return new TypeInitializationException(failure.TypeName, failure.InnerException);
         SiteEntry place = site.File == null && (uint)Caller < (uint)sites.Length ? sites[Caller] : site;
 
         var values = new object?[Math.Min(site.Arguments.Length, MaxValues)];

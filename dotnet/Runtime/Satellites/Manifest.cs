@@ -12,11 +12,13 @@ internal sealed class Manifest(Json json)
     public readonly VersionEntry[] Dotnet = json.List("dotnet", item => new VersionEntry(item));
     public readonly TypeEntry[] Types = json.List("types", item => new TypeEntry(item));
     public readonly ClassEntry[] Classes = json.List("classes", item => new ClassEntry(item));
+    public readonly BaseEntry[] Bases = json.List("bases", item => new BaseEntry(item));
     public readonly MemberEntry[] Methods = json.List("methods", item => new MemberEntry(item));
     public readonly MemberEntry[] Refused = json.List("refused", item => new MemberEntry(item));
     public readonly SiteEntry[] Sites = json.List("sites", item => new SiteEntry(item));
     public readonly KernelEntry[] Kernels = json.List("kernels", item => new KernelEntry(item));
     public readonly CollectiveEntry[] Collectives = json.List("collectives", item => new CollectiveEntry(item));
+    public readonly DispatchEntry Dispatch = new(json);
 }
 
 internal sealed class AssemblyEntry(Json json)
@@ -55,13 +57,26 @@ internal sealed class FieldEntry(Json json)
     public readonly bool HasId = json.Member("id") != null, Follows = json.Flag("follows");
 }
 
-internal sealed class ClassEntry(Json json)
+/// <summary>The fields of a class. The compiler knows this class by name, as the sign that we read <c>bases</c>.</summary>
+internal class BaseEntry(Json json)
+{
+    readonly FieldEntry[] fields = json.List("fields", item => new FieldEntry(item));
+    readonly int? baseIndex = json.Member("base")?.Value.GetInt32();
+
+    /// <summary>Inherited ones too.</summary>
+    public IEnumerable<FieldEntry> Fields(Manifest manifest)
+    {
+        for (BaseEntry? level = this; level != null; level = level.baseIndex is { } index ? manifest.Bases[index] : null)
+            foreach (FieldEntry field in level.fields) yield return field;
+    }
+}
+
+internal sealed class ClassEntry(Json json) : BaseEntry(json)
 {
     public readonly long Id = json.Long("id");
     public readonly string Name = json.Text("name")!;
     public readonly int Size = json.Int("size"), Align = json.Int("align");
     public readonly bool IsString = json.Flag("string");
-    public readonly FieldEntry[] Fields = json.List("fields", item => new FieldEntry(item));
     public readonly FieldEntry? Boxed = json.Member("boxed") is { } boxed ? new FieldEntry(boxed) : null;
 }
 
@@ -94,11 +109,22 @@ internal sealed class KernelEntry(Json json) : MemberEntry(json)
     public readonly string Name = json.Text("name")!, Symbol = json.Text("symbol")!;
     public readonly int Size = json.Int("size");
     public readonly ArgumentEntry[] Arguments = json.List("arguments", item => new ArgumentEntry(item));
-    public readonly (int Id, bool Assigns, bool Writes)[] Fields =
+    public (int Id, bool Assigns, bool Writes)[] Fields { get; private set; } =
         json.List("fields", item => (item.Int("id"), item.Flag("assigns"), item.Flag("writes")));
     public readonly bool Faults = json.Flag("faults"), Prints = json.Flag("prints");
     public readonly bool Allocates = json.Flag("allocates"), Forks = json.Flag("forks");
     public readonly bool SyncsGrid = json.Flag("syncsGrid");
+    public NeedsEntry? Needs { get; private set; } = json.Member("needs") is { } needs ? new NeedsEntry(needs) : null;
+    public ThreadRule Threads { get; private set; }
+
+    /// <summary>The entry for launches whose needs are known.</summary>
+    public KernelEntry Narrowed(HashSet<int> unusedFields, ThreadRule threads)
+    {
+        var copy = (KernelEntry)MemberwiseClone();
+        copy.Fields = Array.FindAll(Fields, field => !unusedFields.Contains(field.Id));
+        (copy.Needs, copy.Threads) = (null, threads);
+        return copy;
+    }
 }
 
 internal sealed class CollectiveEntry(Json json)

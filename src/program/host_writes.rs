@@ -1,8 +1,8 @@
 //! What the application's own IL shows about the fields that the host can change.
 
-use super::host::{application, instructions};
+use super::host::instructions;
 use crate::intrinsics::is_ignored;
-use crate::metadata::{Il, Instruction, Token};
+use crate::metadata::{AssemblyId, Il, Instruction, Token};
 use crate::types::{Def, FieldRef, Generics, Method, Ty, TyKind, TyList, Types};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -88,33 +88,31 @@ pub fn may_write_unseen(types: &Types, root: Method, field: FieldRef) -> bool {
     false
 }
 
+/// Of one assembly.
 #[derive(Default)]
-pub struct FieldUses {
+pub struct HostWrites {
     /// For each static field, the methods that mention it, apart from its type's static constructor and plain reads of
     /// an array.
     pub mentions: FxHashMap<Def, Vec<Method>>,
     /// Those that such a method assigns, or takes the address of.
     pub exposed: FxHashSet<Def>,
-    /// Whether the application calls upstream's `CopyToSymbol`, or the export behind it.
+    /// Whether it calls upstream's `CopyToSymbol`, or the export behind it.
     pub copies_to_symbols: bool,
     /// The fields of closures that a lambda or a local function assigns, or takes the address of.
     pub written_by_lambdas: FxHashSet<Def>,
 }
 
-impl FieldUses {
-    pub fn find(types: &Types) -> FieldUses {
-        let mut uses = FieldUses::default();
-        for id in application(types) {
-            let assembly = types.loader.get(id);
-            let called = assembly.rows(Token::MEMBER_REF).map(|row| assembly.member_ref(row).name);
-            let mut names = called.chain(assembly.rows(Token::METHOD_DEF).map(|row| assembly.method(row).name));
-            uses.copies_to_symbols |= names.any(|name| name.ends_with(COPY_TO_SYMBOL));
-            for def in assembly.rows(Token::METHOD_DEF).map(|row| Def::new(id, Token::METHOD_DEF, row)) {
-                let Ok(owner) = types.declaring_type(def) else { continue };
-                uses.scan(types, Method { def, owner, arguments: TyList::EMPTY });
-            }
+impl HostWrites {
+    pub fn find(types: &Types, id: AssemblyId) -> HostWrites {
+        let (mut writes, assembly) = (HostWrites::default(), types.loader.get(id));
+        let called = assembly.rows(Token::MEMBER_REF).map(|row| assembly.member_ref(row).name);
+        let mut names = called.chain(assembly.rows(Token::METHOD_DEF).map(|row| assembly.method(row).name));
+        writes.copies_to_symbols = names.any(|name| name.ends_with(COPY_TO_SYMBOL));
+        for def in assembly.rows(Token::METHOD_DEF).map(|row| Def::new(id, Token::METHOD_DEF, row)) {
+            let Ok(owner) = types.declaring_type(def) else { continue };
+            writes.scan(types, Method { def, owner, arguments: TyList::EMPTY });
         }
-        uses
+        writes
     }
 
     fn scan(&mut self, types: &Types, method: Method) {

@@ -1,0 +1,87 @@
+//! Finds out whether the code of a candidate compiles, before any of it joins the program.
+
+use super::Program;
+use super::dispatch::{self, Arm};
+use super::problems::{Found, own_problems};
+use crate::diag::Problem;
+use crate::ir::{FuncId, Function, Loc, Op, Role};
+use crate::problem;
+use crate::types::{Field, Method};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+pub struct Vetting<'a> {
+    program: &'a Program<'a>,
+    /// The functions that run in any case. Their problems are errors, and need not be found again.
+    certain: FxHashSet<FuncId>,
+    /// Those that lead to no problem, dispatchers aside, whose arms are vetted one by one.
+    sound: FxHashSet<FuncId>,
+    problems: FxHashMap<FuncId, Found>,
+    /// Fields of the host's classes that cannot cross.
+    forbidden: FxHashMap<Field, Problem>,
+}
+
+impl<'a> Vetting<'a> {
+    pub fn new(program: &'a Program<'a>) -> Vetting<'a> {
+        let (certain, sound, problems, forbidden) = Default::default();
+        Vetting { program, certain, sound, problems, forbidden }
+    }
+
+    pub fn trust(&mut self, functions: &FxHashSet<FuncId>) {
+        self.certain.extend(functions);
+    }
+
+    /// Makes the use of a field a problem. Says whether it was none before.
+    pub fn forbid(&mut self, field: Field, problem: Problem) -> bool {
+        self.sound.clear();
+        self.forbidden.insert(field, problem).is_none()
+    }
+
+    pub fn problem_in(&mut self, method: Method) -> Option<Found> {
+        let module = self.program.module;
+        // The author says that this one is for the device, so its problems are errors.
+        if module.types.attribute(method.def, "Kernel").is_some() {
+            return None;
+        }
+        self.search(module.declare(method))
+    }
+
+    pub fn problem_behind(&mut self, arm: &Arm) -> Option<Found> {
+        let module = self.program.module;
+        match (arm.callee(module.types), arm) {
+            (Some(method), _) => self.problem_in(method),
+            (None, &Arm::Class(class, method)) => {
+                self.search(module.add(dispatch::build_inherited(module, class, method)))
+            }
+            (None, _) => None,
+        }
+    }
+
+    fn search(&mut self, root: FuncId) -> Option<Found> {
+        if let Some(found) = self.problems.get(&root) {
+            return Some(found.clone());
+        }
+        let module = self.program.module;
+        let is_skipped = |id, func: &Function| {
+            self.certain.contains(&id) || self.sound.contains(&id) || func.role == Role::Dispatcher
+        };
+        let problem = |func: &Function| own_problems(module, func).next().or_else(|| self.candidates_problem(func));
+        match self.program.first_problem(root, is_skipped, problem) {
+            Ok(visited) => self.sound.extend(visited),
+            Err(found) => _ = self.problems.insert(root, found),
+        }
+        self.problems.get(&root).cloned()
+    }
+
+    /// What would be found only after the function had joined, and then as an error.
+    fn candidates_problem(&self, func: &Function) -> Option<(Problem, Loc)> {
+        let problem = |op: &Op| match op {
+            Op::FieldAddress(field) => self.forbidden.get(field).cloned(),
+            Op::AllocateShared(_) => Some(problem!(
+                SharedMemory,
+                "shared memory cannot be allocated behind a virtual or delegate call; allocate it in the caller and pass the array"
+            )),
+            _ => None,
+        };
+        func.insts().find_map(|inst| Some((problem(&func[inst].op)?, func[inst].loc)))
+    }
+}
