@@ -38,6 +38,7 @@ fn check(name: &str, code: i32) -> Result<()> {
 fn check_with(name: &str, code: i32, flags: &[&str]) -> Result<()> {
     in_scratch(|folder| {
         let text = messages(library(folder, name).compile()?.transcoder(Flavor::Cuda).args(flags), code, folder)?;
+        ensure!(!text.contains("hybridizer : "), "a diagnostic has no place: {text}");
         insta::assert_snapshot!(name, text);
         ensure!(folder.join(Flavor::Cuda.source()).exists() == (code == 0));
         Ok(())

@@ -9,6 +9,7 @@ mod covariance;
 pub mod eval;
 mod fold;
 mod graph;
+mod locate;
 mod managed;
 mod module;
 mod native_format;

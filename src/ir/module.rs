@@ -1,8 +1,7 @@
 //! What the functions of one compilation share: each other, constant data and source locations.
 
 use super::{Cause, Effects, Fault, Function, Message, Op, Part, Provenance, Value};
-use crate::diag::{Code, Diagnostic, Problem, Result, Span};
-use crate::problem;
+use crate::diag::{Problem, Result, Span};
 use crate::types::{Def, Interner, Memo, Method, Ty, TyList, Types};
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -140,6 +139,10 @@ impl<'a> Module<'a> {
         self.add_entry(Entry { body: Some(Rc::new(function)), ..Entry::default() })
     }
 
+    pub(super) fn ids(&self) -> impl Iterator<Item = FuncId> + use<> {
+        (0..self.functions.borrow().len() as u32).map(FuncId)
+    }
+
     pub fn method(&self, id: FuncId) -> Option<Method> {
         self.functions.borrow()[id.0 as usize].method
     }
@@ -271,65 +274,6 @@ impl<'a> Module<'a> {
     /// A method that the C# compiler adds to assemblies, as part of its own library.
     pub fn is_compiler_helper(&self, method: Method) -> bool {
         self.types.is(method.owner, "<PrivateImplementationDetails>")
-    }
-
-    /// Puts a problem at the user's line. `locs` are where it is, then each call on the way from the entry point.
-    pub fn locate(&self, mut problem: Problem, locs: &[Loc]) -> Diagnostic {
-        const MAX_NOTES: usize = 12;
-        let places: Vec<_> = locs.iter().flat_map(|&loc| self.places(loc)).collect();
-        let in_library =
-            |place: &Place| self.types.is_library(place.method.owner) || self.is_compiler_helper(place.method);
-        // What the C# compiler writes for the user, such as a default constructor, has no lines.
-        let is_implicit =
-            |place: Place| self.types.assembly(place.method.def).pdb.is_some() && self.span(place).is_none();
-        let written = places.iter().position(|place| !in_library(place) && !is_implicit(*place));
-        let Some(own) = written.or(places.iter().position(|place| !in_library(place))) else { return problem.into() };
-        let name = |place: &Place| self.types.display_method(place.method);
-        let mut notes = Vec::new();
-        match own {
-            0 => {}
-            // Advice on how to rewrite .NET's own code is of no use.
-            _ if matches!(problem.code, Code::HostOnly | Code::StaticState) => {
-                notes.push(format!("inside {}: {}", name(&places[0]), problem.message.reason));
-                let called = name(&places[own - 1]);
-                problem = problem!(
-                    HostOnly,
-                    "'{called}' cannot run on the device";
-                    "do this on the host and pass the result"
-                );
-            }
-            1 => notes.push(format!("inside {}, which this line calls", name(&places[0]))),
-            _ => notes.push(format!(
-                "inside {}, which this line reaches through {}",
-                name(&places[0]),
-                name(&places[own - 1])
-            )),
-        }
-        let mut callers = places[own..].to_vec();
-        callers.retain(|place| !in_library(place));
-        // Of a generic method that calls itself, the first instance says enough.
-        callers.reverse();
-        callers.dedup_by_key(|place| place.method.def);
-        callers.reverse();
-        for (index, pair) in callers.windows(2).enumerate() {
-            if (MAX_NOTES..callers.len() - 2).contains(&index) {
-                notes.extend((index == MAX_NOTES).then(|| format!("through {} more calls", callers.len() - 2 - index)));
-                continue;
-            }
-            let at = self.span(pair[1]).map(|span| format!(" at {span}")).unwrap_or_default();
-            notes.push(format!("in {}, called from {}{at}", name(&pair[0]), name(&pair[1])));
-        }
-        let span = self.span(places[own]).unwrap_or_else(|| {
-            let assembly = self.types.assembly(places[own].method.def);
-            let advice = if assembly.pdb.is_none() {
-                "; for line numbers, build with <DebugType>portable</DebugType> and keep the .pdb beside the .dll"
-            } else {
-                ""
-            };
-            notes.insert(0, format!("in {}{advice}", name(&places[own])));
-            Span::file(&assembly.path)
-        });
-        Diagnostic { notes, ..problem.at(span) }
     }
 
     pub fn start_of(&self, method: Method) -> Loc {

@@ -409,6 +409,6 @@ impl<'a> Growth<'a> {
 
     /// A problem as the text of an exception.
     fn describe(&self, (problem, locs): &Found) -> String {
-        in_one_line(&self.program.module.locate(problem.clone(), locs))
+        in_one_line(&self.program.module.locate_within(problem.clone(), locs))
     }
 }
