@@ -85,9 +85,9 @@ fn casts_follow_the_targeted_dotnet() -> Result<()> {
         std::os::unix::fs::symlink(newest, folder.join(frameworks).join("11.0.0"))?;
 
         let (original, mut text) = (fs::read(&program.path)?, String::new());
+        // The row of a reference starts with its version, and then its flags.
+        let row = regex::bytes::Regex::new(r"(?-u)\x0A\x00{11}")?;
         for major in [9, 10, 11] {
-            // The row of a reference starts with its version, and then its flags.
-            let row = regex::bytes::Regex::new(r"(?-u)\x0A\x00{11}")?;
             fs::write(&program.path, row.replace_all(&original, &[&[major][..], &[0; 11]].concat()))?;
             program.transcoder(Flavor::Omp).env("DOTNET_ROOT", folder).succeed()?;
             fs::write(&program.path, &original)?;
