@@ -2,6 +2,7 @@
 
 mod abi;
 mod analysis;
+mod check;
 pub mod cli;
 mod cxx;
 pub mod diag;
@@ -12,9 +13,14 @@ mod ir;
 mod lift;
 mod lower;
 pub mod metadata;
+mod nest;
 mod opt;
+mod passes;
 pub mod pipeline;
+mod plan;
 mod program;
+mod report;
+mod schedule;
 pub mod toolchain;
 pub mod types;
 

@@ -3,28 +3,26 @@
 pub use crate::abi::Host;
 use crate::diag::{Diagnostics, Span};
 use crate::intrinsics::{Builtins, Intrinsics, Support};
-use crate::ir::{Module, Options};
+use crate::ir::{Module, Options, Target};
 use crate::metadata::Loader;
-use crate::program::{ClosedWorld, FloatMode, Program, collectives, find_entry_points};
+use crate::program::{ClosedWorld, Program, collectives, find_entry_points};
 use crate::types::{Flavor, RUNTIME, Types, is_upstream_runtime};
-use crate::{abi, cxx, emit, lower, problem};
+use crate::{abi, cxx, emit, passes, problem};
 
 #[derive(Clone, Debug, Default)]
 pub struct Settings {
     /// `None` checks if an input was built as Debug.
     pub checked: Option<bool>,
-    pub float_mode: FloatMode,
+    pub passes: passes::Settings,
+    /// `None` goes by the flavor.
+    pub target: Option<Target>,
     pub line_info: bool,
     /// `None` goes by the runtime assembly that the inputs use.
     pub host: Option<Host>,
     /// Has upstream's runtime send lengths with its arrays.
     pub hybrid_arrays: bool,
-    /// Makes no specialised copies of kernels or loops.
-    pub general_only: bool,
     /// Prints what the optimisations did to standard output.
     pub report: bool,
-    /// Prints each function's IR to standard error.
-    pub dump_ir: bool,
 }
 
 /// The text of the flavor's file, or `None` if there are errors.
@@ -39,7 +37,8 @@ pub fn compile(
     let knows_native = |name: &str| support.knows(name);
     let mut types = Types::new(loader, flavor, &knows_native).map_err(|problem| diagnostics.push(problem)).ok()?;
     let (host, library) = choose_host(loader, settings, diagnostics);
-    let options = Options { checked: check_inputs(loader, settings, diagnostics), host: host.traits(library) };
+    let target = settings.target.unwrap_or(if flavor == Flavor::Cuda { Target::Gpu } else { Target::Cpu });
+    let options = Options { checked: check_inputs(loader, settings, diagnostics), host: host.traits(library), target };
     types.tracks_covariance = options.checked && options.host.inspects_arguments;
     let module = Module::new(&types, options);
     let intrinsics = Intrinsics::new(&types, &support, builtins);
@@ -55,26 +54,23 @@ pub fn compile(
     }
     let known_errors = diagnostics.errors();
     let survey = (host == Host::Upstream).then(|| abi::upstream::Survey::new(&module, &entries));
-    let mut lowered = lower::lower(&program, entries, settings.float_mode, !settings.general_only, diagnostics);
+    let lowered = passes::run(&module, entries, &collectives, &settings.passes, diagnostics);
     if settings.report {
         print!("{}", lowered.report.render(&module));
-    }
-    collectives::take_operators(&module, &collectives, &mut lowered, diagnostics);
-    if settings.dump_ir {
-        lowered.functions.iter().for_each(|&id| eprintln!("{}", module.function(id).display(&module)));
     }
     // Upstream's exports have errors of their own to find, in the kernels that were lowered.
     if diagnostics.errors() > if survey.is_some() { known_errors } else { 0 } {
         return None;
     }
-    let mut unit = cxx::Unit::new(&module, &support, &world, &lowered, settings.float_mode, settings.line_info);
+    let mut unit = cxx::Unit::new(&module, &support, &world, &lowered, settings.passes.float_mode, settings.line_info);
     let mut exports = abi::exports(&module, &mut unit, &world, &lowered, &collectives);
     if let Some(survey) = &survey {
         let (program, world, lowered, wrappers) = (&program, &world, &lowered, &exports.wrappers[..]);
         let sources = abi::upstream::Sources { program, world, lowered, survey, wrappers };
         exports.upstream = Some(abi::upstream::exports(&sources, &mut unit, settings.hybrid_arrays, diagnostics));
     }
-    (!diagnostics.has_errors()).then(|| emit::render(flavor, settings.float_mode, &support, &unit, &exports))
+    (!diagnostics.has_errors())
+        .then(|| emit::render(flavor, target, settings.passes.float_mode, &support, &unit, &exports))
 }
 
 /// The ABI to export, and the runtime library that the inputs were compiled against.

@@ -1,4 +1,5 @@
 //! Runs each program under fixtures/ on the CPU flavor and on the GPU. With no GPU, its CUDA is only compiled.
+//! A program with a parallel loop also runs on the CPU flavor with the GPU's schedules, which are what CUDA gets.
 //! If HYBRIDIZER_PREBUILD names a folder, the programs are left there instead, to run on another machine.
 
 mod common;
@@ -7,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::{env, fs};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use common::*;
 use libtest_mimic::{Arguments, Trial};
 
@@ -48,6 +49,14 @@ fn test(fixture: &Fixture, build: Build, folder: &Path) -> Result<()> {
         let cxx = if build == Build::Release { Cxx::Sanitized } else { Cxx::Optimized };
         let satellite = build_omp(&program.transcode(Flavor::Omp, flags(build))?, cxx, &includes)?;
         program.assembly.run(Flavor::Omp, &satellite)?.passed()?;
+    }
+    if fixture.flavors.contains(&Flavor::Omp)
+        && fixture.has_parallel_loops()?
+        && (build == Build::Release || fixture.name.starts_with("parallel/"))
+    {
+        let source = program.transcode(Flavor::Omp, &[flags(build), &["--schedule", "gpu"]].concat())?;
+        let satellite = build_omp(&source, Cxx::Sanitized, &includes)?;
+        program.assembly.run(Flavor::Omp, &satellite)?.passed().context("with the GPU's schedules")?;
     }
     if fixture.flavors.contains(&Flavor::Cuda) {
         let source = program.transcode(Flavor::Cuda, flags(build))?;

@@ -99,6 +99,12 @@ template <class T> static inline __device__ bool mul_overflows(T a, same_as<T> b
 }
 }
 
+//: hyb::imax hyb::imin [host device pure]
+namespace hyb {
+template <class T> static inline __host__ __device__ T imax(T a, T b) { return a > b ? a : b; }
+template <class T> static inline __host__ __device__ T imin(T a, T b) { return a < b ? a : b; }
+}
+
 //: hyb::max hyb::min [device pure]
 //: needs: hyb::same_as
 namespace hyb {

@@ -98,6 +98,15 @@ template <class... Values>
 }
 }
 
+//: hyb::record [device context]
+//: needs: hyb::raise
+namespace hyb {
+// As `raise`, for a thread that has sums to hand in before it ends.
+template <class... Values> static __forceinline__ __device__ void record(context& ctx, int site, Values... values) {
+    record_fault(ctx.fault, ctx.workspace, site, ctx.caller, low_bytes(values)...);
+}
+}
+
 //: hyb::print [device context]
 //: needs: hyb::object hyb::context hyb::low_bytes atomicAdd
 namespace hyb {

@@ -53,3 +53,14 @@ struct dim3 {
 // Their addresses are never taken, so a store through a pointer does not force a reload.
 static thread_local dim3 threadIdx, blockIdx, blockDim, gridDim;
 constexpr int warpSize = 32;
+
+//: HYB_INDEPENDENT [device]
+// Stands before a loop whose iterations are independent. At -O2, g++ vectorises only loops that leave none over.
+#if defined(_MSC_VER)
+#define HYB_INDEPENDENT __pragma(loop(ivdep))
+#elif defined(__clang__)
+#define HYB_INDEPENDENT
+#else
+#define HYB_INDEPENDENT _Pragma("GCC ivdep")
+#pragma GCC optimize("vect-cost-model=dynamic")
+#endif

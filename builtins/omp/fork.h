@@ -15,7 +15,11 @@ static void fork(context& ctx, int, long long from, long long to, Captures... ca
         try {
             for (unsigned long long k; !peek(&own.workspace->aborted) && (k = next.fetch_add(share)) < count;)
                 for (unsigned long long end = count - k < share ? count : k + share; k < end; k++)
+#ifdef HYB_GPU_SCHEDULE
+                    Body(own, (long long)(to - 1 - k), captures...);  // backwards, as `hyb::run` does
+#else
                     Body(own, (long long)(from + k), captures...);
+#endif
         } catch (thread_ended) {
         }
 #ifdef HYB_ARENA

@@ -21,6 +21,10 @@ template <class Thread> static int schedule_loops(launch* l, kernel_info info, c
                     for (unsigned y = 0; y < size.y; y++)
                         for (unsigned x = first; x < last; x++) try {
                             threadIdx = dim3(x, y, z);
+#ifdef HYB_GPU_SCHEDULE
+                            // Backwards, so that iterations that were wrongly taken for independent give a wrong result.
+                            if (info.kind == geometry::loop) threadIdx.x = last - 1 - x;
+#endif
                             thread();
                         } catch (thread_ended) {
                         }
@@ -63,6 +67,10 @@ static int run(launch* l, kernel_info info, Need need, Arguments... arguments) {
     long long workers = omp_get_max_threads();
     auto blocks = [&] {
         if (info.kind == geometry::fork) return 1LL;
+#ifdef HYB_GPU_SCHEDULE
+        // So few blocks that a long loop takes each thread round several times.
+        if (info.kind == geometry::loop) return limited(info.iterations < 0 ? 3 : (info.iterations + 255) / 256, 1, 7);
+#endif
         if (info.kind == geometry::loop)
             return limited(info.iterations < 0 ? 8 * workers : info.iterations, 1, 8 * workers);
         if (waits) return 4 * workers + 1;
@@ -71,7 +79,11 @@ static int run(launch* l, kernel_info info, Need need, Arguments... arguments) {
         (void)((longest = limited(length_of(arguments, 0), longest, 1LL << 31)), ..., 0);
         return longest / (4 * volume(l->block)) | 1;
     };
-    if (int status = choose_geometry(l, info, info.kind == geometry::threads ? 256 : 1, 1024, 1 << 20, need, blocks))
+    bool has_blocks = info.kind == geometry::threads;
+#ifdef HYB_GPU_SCHEDULE
+    has_blocks |= info.kind == geometry::loop;
+#endif
+    if (int status = choose_geometry(l, info, has_blocks ? 256 : 1, 1024, 1 << 20, need, blocks))
         return status;
     l->blocks_per_sm = 1;
     if (l->flags & query_flag) return 0;

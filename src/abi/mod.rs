@@ -9,7 +9,8 @@ pub mod upstream;
 
 use crate::cxx::{Unit, comment};
 use crate::ir::{Effects, Module};
-use crate::lower::{Geometry, Kernel, Lowered};
+use crate::lower::Lowered;
+use crate::plan::{Geometry, Kernel};
 use crate::program::ClosedWorld;
 use crate::program::collectives::Collective;
 use crate::types::Layout;
@@ -97,13 +98,16 @@ fn wrapper(module: &Module, unit: &mut Unit, kernel: &Kernel) -> Wrapper {
         .zip(names)
         .map(|(&param, name)| Argument { ty: unit.type_name(func[param].ty), name })
         .collect();
-    let guard = kernel.variant.as_ref().map(|variant| &variant.guard);
-    let [shared_bytes, iterations, guard] =
-        [(kernel.shared_bytes.as_ref(), "shared_bytes"), (kernel.iterations.as_ref(), "iterations"), (guard, "fits")]
-            .map(|(func, what)| {
-                let (func, name) = (func?, unit.fresh_name(&format!("{name}_{what}")));
-                Some(HostFunction { code: unit.print_host_function(func, &name), name })
-            });
+    let guard = kernel.variant.as_ref().map(|variant| variant.guard.for_host(module));
+    let [shared_bytes, iterations, guard] = [
+        (kernel.shared_bytes.as_ref(), "shared_bytes"),
+        (kernel.iterations.as_ref(), "iterations"),
+        (guard.as_ref(), "fits"),
+    ]
+    .map(|(func, what)| {
+        let (func, name) = (func?, unit.fresh_name(&format!("{name}_{what}")));
+        Some(HostFunction { code: unit.print_host_function(func, &name), name })
+    });
     let traits = [
         ("syncs", effects.any(Effects::SYNCS)),
         ("syncs_grid", effects.any(Effects::SYNCS_GRID)),
@@ -111,7 +115,7 @@ fn wrapper(module: &Module, unit: &mut Unit, kernel: &Kernel) -> Wrapper {
         ("allocates", effects.any(Effects::ALLOCATES)),
         ("prints", effects.any(Effects::PRINTS)),
         ("unsized_shared", kernel.has_unsized_shared),
-        ("two_dimensional", effects.any(Effects::PLANAR)),
+        ("two_dimensional", effects.any(Effects::TWO_DIMENSIONAL)),
     ];
     Wrapper {
         title: comment(&module.types.display_method(func.method)),

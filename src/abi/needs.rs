@@ -2,7 +2,7 @@
 
 use crate::cxx::Unit;
 use crate::ir::FuncId;
-use crate::lower::Kernel;
+use crate::plan::Kernel;
 use crate::program::{ClosedWorld, Execution, HostData, Initialization, LaunchNeeds, Tag};
 use crate::types::{Field, Types};
 use indexmap::IndexSet;

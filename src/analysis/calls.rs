@@ -4,10 +4,11 @@ use super::summarize;
 use crate::ir::{FuncId, Module, Summary, Usage};
 use petgraph::algo::tarjan_scc;
 use petgraph::graphmap::DiGraphMap;
+use rustc_hash::FxHashSet;
 
 /// The functions that some roots lead to, each after the ones that it calls, recursion aside.
 pub fn reachable(module: &Module, roots: &[FuncId]) -> Vec<FuncId> {
-    let (mut order, mut seen) = (Vec::new(), rustc_hash::FxHashSet::default());
+    let (mut order, mut seen) = (Vec::new(), FxHashSet::default());
     let mut stack: Vec<_> = roots.iter().rev().map(|&root| (root, false)).collect();
     while let Some((id, is_finished)) = stack.pop() {
         if is_finished {
@@ -33,23 +34,44 @@ pub fn call_groups(module: &Module, roots: &[FuncId]) -> Vec<Vec<FuncId>> {
     tarjan_scc(&calls)
 }
 
-/// Recomputes every summary, now that all callees are known. Gives the recursive functions.
-pub fn summarize_all(module: &Module, roots: &[FuncId]) -> Vec<FuncId> {
-    let mut recursive = Vec::new();
+fn is_recursive(module: &Module, group: &[FuncId]) -> bool {
+    group.len() > 1 || module.function(group[0]).has(|op| op.callees().contains(&group[0]))
+}
+
+pub fn recursive_functions(module: &Module, roots: &[FuncId]) -> FxHashSet<FuncId> {
+    call_groups(module, roots).into_iter().filter(|group| is_recursive(module, group)).flatten().collect()
+}
+
+/// Renews the summaries of the functions that have changed, and of their callers. Gives the former.
+pub fn refresh_summaries(module: &Module, roots: &[FuncId]) -> Vec<FuncId> {
+    let (mut edited, mut renewed) = (Vec::new(), FxHashSet::default());
     for group in call_groups(module, roots) {
-        let is_recursive = group.len() > 1 || module.function(group[0]).has(|op| op.callees().contains(&group[0]));
-        for &id in &group {
-            let params = vec![Usage::default(); module.function(id).params().len()];
-            module.set_summary(id, Summary { params, ..Summary::default() });
+        let known = edited.len();
+        edited.extend(group.iter().filter(|&&id| module.take_stale(id)));
+        let calls_renewed =
+            |&id: &FuncId| module.function(id).has(|op| op.callees().iter().any(|id| renewed.contains(id)));
+        if edited.len() > known || !renewed.is_empty() && group.iter().any(calls_renewed) {
+            let before: Vec<_> = group.iter().map(|&id| module.summary(id)).collect();
+            summarize_group(module, &group);
+            renewed
+                .extend(group.iter().zip(before).filter(|(id, old)| module.summary(**id) != *old).map(|(&id, _)| id));
         }
-        let update = |&id: &FuncId| {
-            let summary = summarize(module, &module.function(id));
-            let changed = module.summary(id).as_deref() != Some(&summary);
-            module.set_summary(id, summary);
-            changed
-        };
-        while group.iter().filter(|id| update(id)).count() > 0 && is_recursive {}
-        recursive.extend(group.into_iter().filter(|_| is_recursive));
     }
-    recursive
+    edited
+}
+
+/// Functions that call each other start from doing nothing, and grow until they agree.
+fn summarize_group(module: &Module, group: &[FuncId]) {
+    let repeats = is_recursive(module, group);
+    for &id in group {
+        let params = vec![Usage::default(); module.function(id).params().len()];
+        module.set_summary(id, Summary { params, loops: repeats, ..Summary::default() });
+    }
+    let update = |&id: &FuncId| {
+        let summary = summarize(module, &module.function(id));
+        let changed = module.summary(id).as_deref() != Some(&summary);
+        module.set_summary(id, summary);
+        changed
+    };
+    while group.iter().filter(|id| update(id)).count() > 0 && repeats {}
 }

@@ -1,13 +1,29 @@
 //! Facts about functions, for the passes that change them. Nothing here changes code.
 
+mod accesses;
+mod additions;
 mod addresses;
+mod affine;
 mod calls;
+mod conditions;
+mod dependence;
 mod incoming;
+mod loops;
 mod overruns;
 mod pointers;
+mod shared;
+mod values;
 
+pub use accesses::{Memory, MemoryAccess, Mode, accesses, array_behind, is_opaque};
+pub use additions::{Addition, additions_to};
 pub use addresses::Addresses;
-pub use calls::{call_groups, reachable, summarize_all};
+pub use affine::{Affine, Atom, Poly};
+pub use calls::{call_groups, reachable, recursive_functions, refresh_summaries};
+pub use conditions::{Condition, Term};
+pub use dependence::{Dependence, Relation};
 pub use incoming::{Incoming, Located};
+pub use loops::{Counter, Induction, LoopId, Loops, Sum};
 pub use overruns::find_overrun;
 pub use pointers::{Users, outward_effects, summarize, written_fields};
+pub use shared::shared_region_owner;
+pub use values::{is_computable, is_known_at_launch, is_speculatable, number_values};

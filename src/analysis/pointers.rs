@@ -173,7 +173,7 @@ impl<'a> Users<'a> {
                 .summary(callee)
                 .and_then(|summary| summary.params.get(position - first_operand + first_param).copied());
             let usage = usage.unwrap_or(ANYTHING);
-            return Usage { shares: usage.shares || matches!(data.op, Op::ParallelFor(_)), ..usage };
+            return Usage { shares: usage.shares || matches!(data.op, Op::Parallel(_)), ..usage };
         }
         match &data.op {
             Op::Convert if types.pointee(data.ty).is_none() && self.only_measures(inst) => none,
@@ -182,9 +182,13 @@ impl<'a> Users<'a> {
                 Usage { returns: true, ..none }
             }
             Op::Compare(_) => none,
-            Op::Load(_) | Op::IsInstance(_) | Op::Fault(_) | Op::Print(_) | Op::Text(_) | Op::Exception(_) => {
-                Usage { reads: true, ..none }
-            }
+            Op::Load(_)
+            | Op::IsInstance(_)
+            | Op::Fault(_)
+            | Op::Record(_)
+            | Op::Print(_)
+            | Op::Text(_)
+            | Op::Exception(_) => Usage { reads: true, ..none },
             Op::Store(_) if position == 1 => Usage { captures: true, ..none },
             Op::Store(_) => Usage {
                 writes: true,
@@ -239,19 +243,15 @@ pub fn summarize(module: &Module, func: &Function) -> Summary {
     let usage = |&param: &Value| if is_whole { users.trace(param).usage } else { ANYTHING };
     let callee_loops = |&callee: &FuncId| module.summary(callee).is_none_or(|summary| summary.loops);
     let loops =
-        func.has(|op| matches!(op, Op::ParallelFor(_)) || op.callees().iter().any(callee_loops)) || has_cycle(func);
+        func.has(|op| matches!(op, Op::Parallel(_)) || op.callees().iter().any(callee_loops)) || has_cycle(func);
     Summary { effects, params: func.params().iter().map(usage).collect(), loops }
 }
 
 /// The fields of classes that a function, or what it calls directly, may assign. `None` if it calls something unknown.
-pub fn written_fields(module: &Module, root: FuncId) -> Option<FxHashSet<Field>> {
-    let (mut fields, mut seen, mut work) = (FxHashSet::default(), FxHashSet::default(), vec![root]);
-    while let Some(id) = work.pop() {
-        if !seen.insert(id) {
-            continue;
-        }
-        let func = module.body(id)?;
-        let users = Users::new(module, &func);
+pub fn written_fields(module: &Module, root: &Function) -> Option<FxHashSet<Field>> {
+    let (mut fields, mut seen, mut work) = (FxHashSet::default(), FxHashSet::default(), Vec::<FuncId>::new());
+    let mut visit = |func: &Function, work: &mut Vec<FuncId>| {
+        let users = Users::new(module, func);
         for inst in func.insts() {
             match func[inst].op {
                 Op::CallVirtual(_) | Op::CallDelegate => return None,
@@ -261,6 +261,13 @@ pub fn written_fields(module: &Module, root: FuncId) -> Option<FxHashSet<Field>>
                 }
                 ref op => work.extend(op.callees()),
             }
+        }
+        Some(())
+    };
+    visit(root, &mut work)?;
+    while let Some(id) = work.pop() {
+        if seen.insert(id) {
+            visit(&*module.body(id)?, &mut work)?;
         }
     }
     Some(fields)

@@ -1,6 +1,8 @@
 //! The flags, and the lists and paths in them.
 
 use crate::diag::Diagnostics;
+use crate::ir::Target;
+use crate::passes::{self, PASSES};
 use crate::pipeline::Settings;
 use crate::program::FloatMode;
 use crate::types::Flavor;
@@ -78,8 +80,15 @@ pub struct Transcode {
     /// For the MSBuild targets, which every dependent project gets: with no kernels, say nothing and leave no file.
     #[arg(long, hide = true)]
     pub skip_empty: bool,
+    /// Prints the IR after the last pass to standard error.
     #[arg(long, hide = true)]
     dump_ir: bool,
+    /// Prints the IR after a pass to standard error.
+    #[arg(long, hide = true, value_name = "PASS", value_parser = PASSES.map(|pass| pass.name))]
+    dump_ir_after: Option<String>,
+    /// Gives the CPU flavor the GPU's schedules, so that tests can run them without a GPU.
+    #[arg(long, hide = true)]
+    schedule: Option<Schedule>,
     /// Fails as a bug of ours would, to test what the user then sees.
     #[arg(long, hide = true)]
     pub crash: bool,
@@ -133,15 +142,21 @@ impl Transcode {
             _ => FloatMode::Exact,
         };
         let checked = (self.checked || self.unchecked).then_some(self.checked);
+        let last_pass = PASSES.last().filter(|_| self.dump_ir).map(|pass| pass.name.into());
+        let dump_ir_after = self.dump_ir_after.clone().or(last_pass);
         Settings {
             checked,
-            float_mode,
+            passes: passes::Settings { float_mode, general_only: self.no_specialize, dump_ir_after },
+            target: self.schedule.map(|Schedule::Gpu| Target::Gpu),
             line_info: self.generate_line_info,
             host: self.upstream.host(),
             hybrid_arrays: self.upstream.use_hybrid_arrays,
-            general_only: self.no_specialize,
             report: self.report,
-            dump_ir: self.dump_ir,
         }
     }
+}
+
+#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+enum Schedule {
+    Gpu,
 }

@@ -113,6 +113,8 @@ impl<'a> Translator<'a> {
                     Expr::binary(if *op == Binary::And { "&&" } else { "||" }, self.value(args[0]), self.value(args[1]))
                 }
             },
+            Op::Binary(Binary::Min) => Expr::call("hyb::imin", exact()),
+            Op::Binary(Binary::Max) => Expr::call("hyb::imax", exact()),
             Op::Binary(op) => return self.integer_binary(*op, args[0], args[1]),
             Op::Compare(op) => Expr::Compare(
                 *op,
@@ -489,5 +491,5 @@ impl<'a> Translator<'a> {
 }
 
 fn symbol(op: Binary) -> &'static str {
-    ["+", "-", "*", "/", "%", "&", "|", "^", "<<", ">>", "+"][op as usize]
+    ["+", "-", "*", "/", "%", "&", "|", "^", "<<", ">>", "+", "*"][op as usize]
 }

@@ -18,6 +18,8 @@ pub struct Body {
     pub lines: Vec<Line>,
     pub variables: Variables,
     pub params: Vec<Var>,
+    /// The headers of the loops whose iterations are independent.
+    pub vector_loops: Vec<Block>,
 }
 
 pub fn translate(unit: &Unit, func: &Function, float_mode: FloatMode) -> Body {
@@ -43,7 +45,8 @@ pub fn translate(unit: &Unit, func: &Function, float_mode: FloatMode) -> Body {
         None => Need::Nothing,
     };
     scopes::declare(&mut lines, need, has_backward_goto);
-    Body { lines, variables, params }
+    let vector_loops = func.block_ids().filter(|&block| func[block].loop_kind == crate::ir::LoopKind::Vector).collect();
+    Body { lines, variables, params, vector_loops }
 }
 
 fn is_bare_return(func: &Function, block: Block) -> bool {

@@ -15,7 +15,8 @@ mod variables;
 use crate::diag::Span;
 use crate::intrinsics::Support;
 use crate::ir::{Effects, FuncId, Function, GlobalId, Loc, Module, Op, Role};
-use crate::lower::{Kernel, Lowered};
+use crate::lower::Lowered;
+use crate::plan::{Kernel, Variant};
 use crate::program::{ClosedWorld, FloatMode};
 use crate::types::{Field, Memo, SourceName, Ty, TyKind};
 pub use data::braces;
@@ -308,8 +309,15 @@ impl<'a> Unit<'a> {
             None => format!("__device__ {}", self.type_name(func.result)),
         };
         let head = format!("static {qualifier} {}({})", self.function_name(id), params.join(", "));
-        if func.label.is_none() {
-            printer.line(Loc::NONE, &format!("// {}", comment(&types.display_method(func.method))));
+        let title = comment(&types.display_method(func.method));
+        match kernel.and_then(|kernel| kernel.variant.as_ref()) {
+            Some(variant) => describe_copy(&title, variant).iter().for_each(|line| printer.line(Loc::NONE, line)),
+            None if func.role == Role::Fallback => printer.line(
+                Loc::NONE,
+                &format!("// One iteration of a loop in {title}, for when its inner loops cannot be shared."),
+            ),
+            None if func.label.is_none() => printer.line(Loc::NONE, &format!("// {title}")),
+            None => {}
         }
         printer.line(
             if func.label.is_none() { self.module.start_of(func.method) } else { Loc::NONE },
@@ -332,4 +340,12 @@ impl<'a> Unit<'a> {
         printer.block(&body.lines);
         printer.text + "}"
     }
+}
+
+/// A comment that says when a copy of a kernel runs.
+fn describe_copy(title: &str, variant: &Variant) -> Vec<String> {
+    let reasons: IndexSet<_> = variant.guard.required.iter().map(|&(_, reason)| reason).collect();
+    let when = if reasons.is_empty() { "always runs in its place." } else { "runs in its place if:" };
+    let head = format!("// A faster form of {title}, which {when}");
+    [head].into_iter().chain(reasons.iter().map(|reason| format!("// - {reason}"))).collect()
 }

@@ -18,6 +18,7 @@ const MAX_INDENT: usize = 24;
 pub struct Printer<'a> {
     unit: &'a Unit<'a>,
     variables: &'a Variables,
+    vector_loops: &'a [Block],
     pub text: String,
     names: FxHashMap<Var, String>,
     /// The names in sight, and the order in which they came.
@@ -51,6 +52,7 @@ impl<'a> Printer<'a> {
         Printer {
             unit,
             variables: &body.variables,
+            vector_loops: &body.vector_loops,
             text,
             names,
             visible,
@@ -170,6 +172,9 @@ impl<'a> Printer<'a> {
     }
 
     fn repetition(&mut self, found: &Loop, loc: Loc) {
+        if self.vector_loops.contains(&found.header) && found.condition.is_some() && !found.tests_last {
+            self.line(Loc::NONE, "HYB_INDEPENDENT");
+        }
         let [init, step] = [&found.init, &found.step].map(|lines| lines.first().map(|line| self.simple(&line.stmt)));
         let condition = found.condition.as_ref().map_or("true".into(), |condition| self.expr(condition, 0));
         self.line(

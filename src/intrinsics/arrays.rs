@@ -156,7 +156,7 @@ fn copy(b: &mut Builder, (from, start): (Value, Value), (to, at): (Value, Value)
     if let Some((is_narrower, _)) = b.has_narrower_type(to) {
         let (zero, one) = (b.zero(b.ty(count)), b.constant(b.ty(count), 1));
         let tested = b.select(is_narrower, count, zero);
-        b.counted_loop(zero, tested, one, |b, index| {
+        b.counted_loop(crate::ir::LoopKind::Generated, [zero, tested, one], |b, index| {
             let address = b.index(source, index);
             let element = b.load(address);
             b.check_array_store(to, element, "InvalidCastException")
@@ -182,7 +182,7 @@ fn initialize(b: &mut Builder, array: Value, handle: Value) -> Result<Value> {
     };
     let (zero, step) = (b.zero(b.ty(total)), b.constant(b.ty(total), 1));
     if count > MAX_STORED {
-        b.counted_loop(zero, total, step, one)?;
+        b.counted_loop(crate::ir::LoopKind::Generated, [zero, total, step], one)?;
     } else {
         for index in 0..count {
             let index = b.int(index as i32);

@@ -1,7 +1,7 @@
 //! Parallel loops, and the parts of the runtime library that only a compiler can provide.
 
 use super::{Call, Expansion};
-use crate::ir::{Binary, Block, Builder, Compare, Effects, Function, Native, NativeForm, Op, Role, Value};
+use crate::ir::{Block, Builder, Dim, Effects, Function, Native, NativeForm, Nest, Op, Role, Value};
 use crate::refuse;
 use crate::types::{Flavor, Ty};
 use std::rc::Rc;
@@ -17,9 +17,7 @@ pub fn expand(call: &mut Call, class: &str) -> Expansion {
     let b = &mut *call.b;
     Ok(Some(match (class, call.name, call.args) {
         ("Threading.Tasks.Parallel", "For", &[from, to, body]) if takes_plain_body(1) => {
-            let counter = b.ty(from);
-            let (from, to) = (b.convert(from, Ty::I64), b.convert(to, Ty::I64));
-            parallel_for(b, from, to, &[body], |b, index, _| vec![b.convert(index, counter)]);
+            parallel_for(b, &[from, to], body);
             let fields = types
                 .layout(result)?
                 .fields
@@ -34,24 +32,7 @@ pub fn expand(call: &mut Call, class: &str) -> Expansion {
                 "of 'Parallel', only For(from, to, index => ...) runs on the device; drop the options and the loop state"
             )
         }
-        (".Parallel2D", "For", &[top, bottom, left, right, body]) => {
-            let [rows, columns] = [(top, bottom), (left, right)].map(|(from, to)| {
-                let (from, to) = (b.convert(from, Ty::I64), b.convert(to, Ty::I64));
-                let (is_empty, none, count) =
-                    (b.compare(Compare::Le, to, from), b.zero(Ty::I64), b.binary(Binary::Sub, to, from));
-                b.select(is_empty, none, count)
-            });
-            let (zero, count) = (b.zero(Ty::I64), b.binary(Binary::Mul, rows, columns));
-            parallel_for(b, zero, count, &[body, top, left, columns], |b, index, captures| {
-                let offsets = [(Binary::Div, captures[1]), (Binary::Rem, captures[2])].map(|(op, start)| {
-                    let offset = b.binary(op, index, captures[3]);
-                    let offset = b.convert(offset, Ty::I32);
-                    b.binary(Binary::Add, start, offset)
-                });
-                // The index of the second range comes first.
-                vec![offsets[1], offsets[0]]
-            })
-        }
+        (".Parallel2D", "For", &[top, bottom, left, right, body]) => parallel_for(b, &[top, bottom, left, right], body),
         (".SharedMemoryAllocator`1", "allocate" | "Allocate", &[_, count]) => {
             let (element, _) = types.as_array(result).expect("it returns an array");
             let count = b.convert(count, Ty::I32);
@@ -102,21 +83,17 @@ fn expand_resident(call: &mut Call) -> Expansion {
     }))
 }
 
-/// A loop over a function that calls the first capture, a delegate, with the arguments that `indices` works out.
-fn parallel_for(
-    b: &mut Builder,
-    from: Value,
-    to: Value,
-    captures: &[Value],
-    indices: impl FnOnce(&mut Builder, Value, &[Value]) -> Vec<Value>,
-) -> Value {
+/// A nest over ranges, given as `from` and `to`, whose body calls a delegate with the innermost index first.
+fn parallel_for(b: &mut Builder, bounds: &[Value], delegate: Value) -> Value {
     let mut function = Function::new(b.func.method, Role::Body, Ty::VOID);
-    let index = function.add_param(Block::ENTRY, Ty::I64, Some("index".into()));
-    let params: Vec<_> =
-        captures.iter().map(|&capture| function.add_param(Block::ENTRY, b.ty(capture), None)).collect();
+    let mut args: Vec<_> =
+        bounds.chunks(2).map(|range| function.add_param(Block::ENTRY, b.ty(range[0]), None)).collect();
+    let dims = vec![Dim { loc: b.loc }; args.len()];
+    args.push(function.add_param(Block::ENTRY, b.ty(delegate), None));
+    args.reverse();
     let inner = &mut Builder::new(b.module, &mut function, Block::ENTRY, b.loc);
-    let args = [vec![params[0]], indices(inner, index, &params)].concat();
     let result = inner.ins(Op::CallDelegate, &args, Ty::VOID);
     inner.ret(result);
-    b.ins(Op::ParallelFor(b.module.add(function)), &[&[from, to], captures].concat(), Ty::VOID)
+    let nest = Nest { body: b.module.add(function), dims, reductions: Vec::new() };
+    b.ins(Op::Parallel(Rc::new(nest)), &[bounds, &[delegate]].concat(), Ty::VOID)
 }

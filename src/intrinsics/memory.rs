@@ -166,10 +166,7 @@ pub fn fill_bytes(b: &mut Builder, to: Value, byte: Value, count: Value) -> Valu
 
 fn each_index(b: &mut Builder, count: Value, mut body: impl FnMut(&mut Builder, Value)) -> Result<Value> {
     let (zero, one) = (b.zero(b.ty(count)), b.constant(b.ty(count), 1));
-    b.counted_loop(zero, count, one, |b, index| {
-        body(b, index);
-        Ok(())
-    })?;
+    b.counted_loop(crate::ir::LoopKind::Generated, [zero, count, one], &mut body);
     Ok(b.nothing())
 }
 

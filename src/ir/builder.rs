@@ -1,6 +1,6 @@
 //! Appends instructions to a block, folding them as it goes.
 
-use super::{Access, Binary, Block, Compare, Edge, Effects, Exit, ExitKind, Function, GlobalId, Loc};
+use super::{Access, Binary, Block, Compare, Edge, Effects, Exit, ExitKind, Function, GlobalId, Loc, LoopKind};
 use super::{Module, Op, Value, eval};
 use crate::diag::{Problem, Result};
 use crate::types::{Field, Ty, Types};
@@ -272,27 +272,40 @@ impl<'a> Builder<'a> {
         ty.map(|ty| if ty == Ty::VOID { self.nothing() } else { self.func.add_param(join, ty, None) })
     }
 
-    /// `for (i = from; i < to; i += step) body(i)`, where `to + step` must not overflow. The loop is completed even
-    /// if the body refuses.
-    pub fn counted_loop(
+    /// `if (condition) then()`.
+    pub fn when(&mut self, condition: Value, then: impl FnOnce(&mut Self)) {
+        let then = |b: &mut Self| {
+            then(b);
+            Ok(b.nothing())
+        };
+        self.conditional(condition, then, |b| Ok(b.nothing())).expect("neither arm can fail");
+    }
+
+    /// Gives a value that the compiler made a name for the reader, unless it has one.
+    pub fn named(&mut self, name: &str, value: Value) -> Value {
+        self.func.suggest_name(value, Some(name.into()));
+        value
+    }
+
+    /// `for (i = from; i < to; i += step) body(i)`, where `to - 1 + step` must not overflow.
+    pub fn counted_loop<T>(
         &mut self,
-        from: Value,
-        to: Value,
-        step: Value,
-        body: impl FnOnce(&mut Self, Value) -> Result<()>,
-    ) -> Result<()> {
+        kind: LoopKind,
+        [from, to, step]: [Value; 3],
+        body: impl FnOnce(&mut Self, Value) -> T,
+    ) -> T {
         let [header, inside, after] = [(); 3].map(|()| self.func.add_block());
         let counter = self.func.add_param(header, self.ty(from), Some("index".into()));
-        self.func[header].heads_our_loop = true;
+        self.func[header].loop_kind = kind;
         self.jump(header, &[from]);
         self.block = header;
         let more = self.compare(Compare::Lt, counter, to);
         self.exit(ExitKind::Branch, Some(more), &[inside, after]);
         self.block = inside;
-        let outcome = body(self, counter);
+        let result = body(self, counter);
         let next = self.binary(if self.ty(from).is_signed() { Binary::AddExact } else { Binary::Add }, counter, step);
         self.jump(header, &[next]);
         self.block = after;
-        outcome
+        result
     }
 }

@@ -14,6 +14,8 @@ pub enum Builtin {
     /// `memmove` and `memset`.
     MoveBytes,
     FillBytes,
+    /// Moves neighbouring elements between an array and a local buffer, its second operand.
+    WideAccess,
     /// Waits for the whole block or grid.
     Barrier(BarrierResult),
     /// Whether the first of two type ids is assignable to the second. `program` defines it.
@@ -83,6 +85,7 @@ impl Builtin {
             "hyb::min" => Builtin::Min,
             "hyb::max" => Builtin::Max,
             "__popc" | "__popcll" => Builtin::PopCount,
+            _ if is_any(&["hyb::load_wide", "hyb::store_wide"]) => Builtin::WideAccess,
             "hyb::move_bytes" => Builtin::MoveBytes,
             "hyb::fill_bytes" => Builtin::FillBytes,
             _ if is_any(&["__syncthreads", "hyb::grid_sync", "hyb::block_reduce"]) => {

@@ -68,6 +68,9 @@ pub fn evaluate(op: &Op, ty: Ty, args: &[(Ty, u64)]) -> Option<u64> {
         (Op::Compare(op), &[(of, a), (_, b)]) => compare(*op, to_integer(of, a), to_integer(of, b)).into(),
         (Op::Convert, &[(from, a)]) => convert(from, ty, a),
         (Op::Bitcast, &[(_, a)]) => a,
+        (Op::Subscripts, [(_, first), rest @ ..]) => {
+            rest.chunks(2).fold(*first, |rows, pair| rows.wrapping_mul(pair[0].1).wrapping_add(pair[1].1))
+        }
         _ => return None,
     };
     Some(normalize(ty, bits))
@@ -102,13 +105,15 @@ fn integer_binary(op: Binary, ty: Ty, a: u64, b: u64) -> Option<u64> {
     Some(match op {
         Binary::Add | Binary::AddExact => a.wrapping_add(b),
         Binary::Sub => a.wrapping_sub(b),
-        Binary::Mul => a.wrapping_mul(b),
+        Binary::Mul | Binary::MulExact => a.wrapping_mul(b),
         Binary::Div | Binary::Rem if wide_b == 0 || wide_a / wide_b > range(ty).1 => return None,
         Binary::Div => (wide_a / wide_b) as u64,
         Binary::Rem => (wide_a % wide_b) as u64,
         Binary::And => a & b,
         Binary::Or => a | b,
         Binary::Xor => a ^ b,
+        Binary::Min => wide_a.min(wide_b) as u64,
+        Binary::Max => wide_a.max(wide_b) as u64,
         Binary::Shl => a << count,
         Binary::Shr => (wide_a >> count) as u64,
     })

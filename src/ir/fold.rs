@@ -25,7 +25,7 @@ impl Function {
 
     /// The least and the greatest value that an integer can have, from a look at how it was made.
     pub fn range(&self, value: Value) -> (i128, i128) {
-        self.range_within(value, 4)
+        self.range_within(value, 5)
     }
 
     fn range_within(&self, value: Value, depth: u32) -> (i128, i128) {
@@ -36,12 +36,25 @@ impl Function {
             Op::Register(super::Register::ThreadIdx, _) => (0, 1023),
             Op::Register(super::Register::BlockDim, _) => (1, 1024),
             Op::Register(..) => (0, i32::MAX.into()),
-            _ if depth == 0 => whole,
+            _ if depth == 0 || inst.ty.is_float() => whole,
             Op::Convert if !self[inst.args[0]].ty.is_float() => of(0),
             Op::Binary(Binary::And) => {
                 match [of(0), of(1)].into_iter().filter(|range| range.0 >= 0).map(|range| range.1).min() {
                     Some(greatest) => (0, greatest),
                     None => whole,
+                }
+            }
+            Op::Select => {
+                let (a, b) = (of(1), of(2));
+                (a.0.min(b.0), a.1.max(b.1))
+            }
+            Op::Binary(op @ (Binary::Min | Binary::Max | Binary::Add | Binary::AddExact | Binary::Sub)) => {
+                let (a, b) = (of(0), of(1));
+                match op {
+                    Binary::Min => (a.0.min(b.0), a.1.min(b.1)),
+                    Binary::Max => (a.0.max(b.0), a.1.max(b.1)),
+                    Binary::Sub => (a.0 - b.1, a.1 - b.0),
+                    _ => (a.0 + b.0, a.1 + b.1),
                 }
             }
             _ => whole,
@@ -53,7 +66,7 @@ impl Function {
 impl Builder<'_> {
     /// The value that an instruction can be replaced by. It may append simpler instructions to compute it.
     pub fn fold(&mut self, op: &Op, args: &[Value], ty: Ty) -> Option<Value> {
-        if args.len() <= 2 && args.iter().all(|&arg| self.func.bits(arg).is_some()) {
+        if (args.len() <= 2 || *op == Op::Subscripts) && args.iter().all(|&arg| self.func.bits(arg).is_some()) {
             let known: smallvec::SmallVec<[_; 2]> =
                 args.iter().map(|&arg| (self.ty(arg), self.func.bits(arg).unwrap_or(0))).collect();
             if let Some(bits) = eval::evaluate(op, ty, &known) {
@@ -126,8 +139,14 @@ impl Builder<'_> {
     fn fold_binary(&mut self, op: Binary, a: Value, b: Value) -> Option<Value> {
         use Binary::*;
         let ty = self.ty(a);
+        if matches!(op, Min | Max) {
+            let [lesser, greater] = [[a, b], [b, a]]
+                .into_iter()
+                .find(|&[one, other]| a == b || self.func.range(one).1 <= self.func.range(other).0)?;
+            return Some(if op == Min { lesser } else { greater });
+        }
         let ones = eval::normalize(ty, u64::MAX);
-        let commutes = matches!(op, Add | AddExact | Mul | And | Or | Xor);
+        let commutes = matches!(op, Add | AddExact | Mul | MulExact | And | Or | Xor);
         let (variable, constant) = if commutes && self.func.bits(a).is_some() { (b, a) } else { (a, b) };
         let Some(bits) = self.func.bits(constant) else {
             // The C# compiler masks a variable count itself, and so does our shift.
@@ -138,13 +157,26 @@ impl Builder<'_> {
         };
         match op {
             Add | AddExact | Sub | Or | Xor | Shl | Shr if bits == 0 => Some(variable),
-            Mul | Div if bits == 1 => Some(variable),
-            Mul | And if bits == 0 => Some(constant),
+            Add | Sub => self.fold_offsets(variable, if op == Add { bits } else { bits.wrapping_neg() }),
+            Mul | MulExact | Div if bits == 1 => Some(variable),
+            Mul | MulExact | And if bits == 0 => Some(constant),
             And if bits == ones => Some(variable),
             Or if bits == ones => Some(constant),
             Shl | Shr if bits >= ty.bits().into() => Some(self.binary_with(op, a, bits & u64::from(ty.bits() - 1))),
             _ => None,
         }
+    }
+
+    /// `x - 1 + 1`. A sum that the author named stays, for the reader's sake.
+    fn fold_offsets(&mut self, sum: Value, outer: u64) -> Option<Value> {
+        let data = &self.func[sum];
+        let (&Op::Binary(op @ (Binary::Add | Binary::Sub)), &[x, inner], None) = (&data.op, &data.args[..], &data.name)
+        else {
+            return None;
+        };
+        let inner = self.func.bits(inner)?;
+        let total = if op == Binary::Add { outer.wrapping_add(inner) } else { outer.wrapping_sub(inner) };
+        Some(self.binary_with(Binary::Add, x, total))
     }
 
     fn fold_compare(&mut self, op: Compare, a: Value, b: Value) -> Option<Value> {

@@ -139,17 +139,13 @@ impl Builder<'_> {
     /// The address of an element of an array of any rank.
     pub fn element_address(&mut self, array: Value, indices: &[Value]) -> Result<Value> {
         self.check_null(array)?;
-        let mut position = indices[0];
+        let mut operands = Vec::new();
         for (&index, field) in indices.iter().zip(1..) {
             let length = self.extract(array, field);
             self.check_index(index, length)?;
-            if field > 1 {
-                // An array has fewer than 2^32 elements, so this cannot wrap.
-                let [rows, length, index] = [position, length, index].map(|value| self.convert(value, Ty::U32));
-                let start = self.binary(Binary::Mul, rows, length);
-                position = self.binary(Binary::Add, start, index);
-            }
+            operands.extend([length, index]);
         }
+        let position = if let [index] = *indices { index } else { self.ins(Op::Subscripts, &operands[1..], Ty::I64) };
         let data = self.extract(array, 0);
         Ok(self.index(data, position))
     }

@@ -13,6 +13,7 @@ mod locate;
 mod managed;
 mod module;
 mod native_format;
+mod nest;
 mod op;
 mod print;
 mod provenance;
@@ -23,7 +24,8 @@ use crate::types::{Method, Ty};
 pub use builder::Builder;
 pub use builtin::{AtomicOp, BarrierResult, Builtin, MathFn};
 pub use graph::{Graph, Loop, has_cycle, reverse_postorder};
-pub use module::{FuncId, Global, GlobalId, HostTraits, Loc, Module, Options, Place, Summary, Usage};
+pub use module::{FuncId, Global, GlobalId, HostTraits, Loc, Module, Options, Place, Summary, Target, Usage};
+pub use nest::{Dim, Nest, Reduction};
 pub use op::{Access, Binary, Cause, Compare, Effects, Fault, Native, NativeForm, Op, Register};
 pub use provenance::Provenance;
 use rustc_hash::FxHashMap;
@@ -84,8 +86,24 @@ pub struct BlockData {
     pub params: Vec<Value>,
     pub insts: Vec<Value>,
     pub exit: Exit,
-    /// Whether it heads a loop that the compiler made, such as a thread's share of a parallel loop.
-    pub heads_our_loop: bool,
+    /// Of the loop that it heads, if any.
+    pub loop_kind: LoopKind,
+}
+
+/// What is known of a loop that its code does not show.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum LoopKind {
+    /// The author's own.
+    #[default]
+    Written,
+    /// Made by the compiler, to fill or copy.
+    Generated,
+    /// A parallel loop inside another, whose iterations may run in any order.
+    Unordered,
+    /// The iterations that fall to one thread. None depends on another.
+    Share,
+    /// Neighbouring iterations may run in the lanes of one of the CPU's vectors.
+    Vector,
 }
 
 /// What a function is for. All but the first are made by the compiler.
@@ -97,6 +115,8 @@ pub enum Role {
     Kernel,
     /// One iteration of a parallel loop.
     Body,
+    /// One iteration as the author wrote it, for when a test in a faster body fails.
+    Fallback,
     /// A callback for native code, such as a reduction's operator.
     Operator,
     /// Chooses the target of a virtual or delegate call.
@@ -111,6 +131,7 @@ impl Role {
         match self {
             Role::Method | Role::Kernel => "",
             Role::Body => "_body",
+            Role::Fallback => "_in_order",
             Role::Operator => "_operator",
             Role::Dispatcher => "_dispatch",
             Role::Launch => "_launch",
@@ -208,6 +229,12 @@ impl Function {
         self.insts().any(|inst| wanted(&self[inst].op))
     }
 
+    /// Its parallel operations.
+    pub fn nests(&self) -> impl Iterator<Item = (Value, &Nest)> {
+        self.insts()
+            .filter_map(|inst| if let Op::Parallel(nest) = &self[inst].op { Some((inst, &**nest)) } else { None })
+    }
+
     pub fn size(&self) -> usize {
         self.blocks.iter().map(|block| block.insts.len() + 1).sum()
     }
@@ -235,7 +262,7 @@ impl Function {
     /// An empty block that stands for one of another function.
     pub fn add_block_like(&mut self, other: &BlockData) -> Block {
         let block = self.add_block();
-        self[block].heads_our_loop = other.heads_our_loop;
+        self[block].loop_kind = other.loop_kind;
         block
     }
 

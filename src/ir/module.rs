@@ -66,7 +66,7 @@ pub struct Usage {
 pub struct Summary {
     pub effects: Effects,
     pub params: Vec<Usage>,
-    /// Whether it or a callee has a loop, parallel or not.
+    /// Whether it or a callee has a loop, parallel or not, or is recursive.
     pub loops: bool,
 }
 
@@ -75,6 +75,14 @@ pub struct Options {
     /// Whether indices, null references, casts and divisors are checked.
     pub checked: bool,
     pub host: HostTraits,
+    pub target: Target,
+}
+
+/// The kind of machine that loops are scheduled for. The CPU flavor can run either schedule, so tests need no GPU.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Target {
+    Gpu,
+    Cpu,
 }
 
 /// What the runtime library that will launch the kernels can do. `abi` knows the libraries; the rest asks only this.
@@ -102,6 +110,8 @@ struct Entry {
     method: Option<Method>,
     body: Option<Rc<Function>>,
     summary: Option<Rc<Summary>>,
+    /// Whether the body is newer than the summary.
+    is_stale: bool,
 }
 
 pub struct Module<'a> {
@@ -136,7 +146,7 @@ impl<'a> Module<'a> {
 
     /// Adds a function that is no method's own.
     pub fn add(&self, function: Function) -> FuncId {
-        self.add_entry(Entry { body: Some(Rc::new(function)), ..Entry::default() })
+        self.add_entry(Entry { body: Some(Rc::new(function)), is_stale: true, ..Entry::default() })
     }
 
     pub(super) fn ids(&self) -> impl Iterator<Item = FuncId> + use<> {
@@ -157,10 +167,11 @@ impl<'a> Module<'a> {
     }
 
     pub fn define(&self, id: FuncId, function: Function) {
-        self.functions.borrow_mut()[id.0 as usize].body = Some(Rc::new(function));
+        let entry = &mut self.functions.borrow_mut()[id.0 as usize];
+        (entry.body, entry.is_stale) = (Some(Rc::new(function)), true);
     }
 
-    /// Changes a copy of a function, so that the old one can be read meanwhile.
+    /// Changes a copy of a function, so that the old one can be read meanwhile. Its summary is renewed after the pass.
     pub fn edit<T>(&self, id: FuncId, change: impl FnOnce(&mut Function) -> T) -> T {
         let mut function = Function::clone(&self.function(id));
         let result = change(&mut function);
@@ -174,6 +185,11 @@ impl<'a> Module<'a> {
 
     pub fn set_summary(&self, id: FuncId, summary: Summary) {
         self.functions.borrow_mut()[id.0 as usize].summary = Some(Rc::new(summary));
+    }
+
+    /// Whether a function has been defined or edited since this was last asked.
+    pub fn take_stale(&self, id: FuncId) -> bool {
+        std::mem::take(&mut self.functions.borrow_mut()[id.0 as usize].is_stale)
     }
 
     pub fn effects_of(&self, id: FuncId) -> Effects {

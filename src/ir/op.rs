@@ -1,6 +1,6 @@
 //! The operations, and what each can do besides computing its result.
 
-use super::{AtomicOp, Builtin, FuncId, GlobalId, Message};
+use super::{AtomicOp, Builtin, FuncId, GlobalId, Message, Nest};
 use crate::diag::Problem;
 use crate::types::{Field, FieldRef, Method, Ty};
 use std::rc::Rc;
@@ -18,8 +18,12 @@ pub enum Binary {
     Xor,
     Shl,
     Shr,
-    /// A signed addition that is known not to overflow.
+    /// Signed, and known not to overflow.
     AddExact,
+    MulExact,
+    /// Of integers only.
+    Min,
+    Max,
 }
 
 /// As in C: only `Ne` is true of a NaN.
@@ -71,6 +75,9 @@ pub enum Access {
     Plain,
     Volatile,
     Unaligned,
+    /// A load that gives zeros unless its second operand is true, of memory that nothing changes while the parallel
+    /// loop runs. So it may be made anywhere.
+    Speculative,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -95,7 +102,7 @@ impl Effects {
     pub const LOOPS_IN_PARALLEL: Effects = Effects(1 << 10);
     pub const RECURSES: Effects = Effects(1 << 11);
     /// Reads a `y` or `z` index.
-    pub const PLANAR: Effects = Effects(1 << 12);
+    pub const TWO_DIMENSIONAL: Effects = Effects(1 << 12);
     /// Runs native code that we know nothing about.
     pub const FOREIGN: Effects = Effects(1 << 13);
 
@@ -233,6 +240,8 @@ pub enum Op {
     FieldAddress(Field),
     /// A pointer moved by a number of elements.
     Index,
+    /// The `long` position of an element of a `T[,]` or higher. Takes the first subscript, then each length and subscript.
+    Subscripts,
     /// An `unsigned`; the axis is 0, 1 or 2.
     Register(Register, u8),
     /// Whether an object is not null and is of a declared type.
@@ -254,8 +263,7 @@ pub enum Op {
     Native(Rc<Native>),
     /// A function with its first arguments bound, for native code to call.
     Lambda(FuncId),
-    /// Takes `from`, `to` and captures, and calls the function with each `long` in the range and the captures.
-    ParallelFor(FuncId),
+    Parallel(Rc<Nest>),
 
     /// A string that exists only for the host to format. Takes the message's values.
     Text(Message),
@@ -265,6 +273,8 @@ pub enum Op {
     Throw,
     /// Ends the thread if its first operand is true. The message's values follow.
     Fault(Rc<Fault>),
+    /// Tells the host of a fault, but goes on. Takes the message's values.
+    Record(Rc<Fault>),
     Print(Message),
     /// A use of a class whose static constructor must have run by now. None is left once the world is closed.
     Initialize(Ty),
@@ -302,7 +312,8 @@ impl Op {
     /// The functions that it may run.
     pub fn callees(&self) -> &[FuncId] {
         match self {
-            Op::Call(callee) | Op::Lambda(callee) | Op::ParallelFor(callee) => std::slice::from_ref(callee),
+            Op::Call(callee) | Op::Lambda(callee) => std::slice::from_ref(callee),
+            Op::Parallel(nest) => std::slice::from_ref(&nest.body),
             Op::Native(native) => &native.functions,
             _ => &[],
         }
@@ -312,7 +323,7 @@ impl Op {
     pub fn binding(&self) -> Option<(FuncId, usize, usize)> {
         match *self {
             Op::Call(callee) | Op::Lambda(callee) => Some((callee, 0, 0)),
-            Op::ParallelFor(body) => Some((body, 2, 1)),
+            Op::Parallel(ref nest) => Some((nest.body, 2 * nest.dims.len(), nest.dims.len())),
             _ => None,
         }
     }
@@ -320,7 +331,7 @@ impl Op {
     /// Without those of its callees.
     pub fn own_effects(&self) -> Effects {
         match self {
-            Op::Register(_, axis) => Effects::LANE | Effects::PLANAR.when(*axis > 0),
+            Op::Register(_, axis) => Effects::LANE | Effects::TWO_DIMENSIONAL.when(*axis > 0),
             Op::Load(Access::Volatile) | Op::Store(Access::Volatile) => Effects::MEMORY,
             Op::Load(_) => Effects::READS,
             Op::Store(_) | Op::Clear => Effects::WRITES,
@@ -328,8 +339,10 @@ impl Op {
             Op::AllocateShared(_) => Effects::ALLOCATES | Effects::LANE,
             Op::CallVirtual(_) | Op::CallDelegate => Effects::UNKNOWN | Effects::DISPATCHES,
             Op::Native(native) => native.effects,
-            Op::ParallelFor(_) => Effects::LOOPS_IN_PARALLEL,
-            Op::Throw | Op::Fault(_) | Op::Initialize(_) | Op::Unsupported(_) => Effects::FAULTS | Effects::CONTEXT,
+            Op::Parallel(_) => Effects::LOOPS_IN_PARALLEL,
+            Op::Throw | Op::Fault(_) | Op::Record(_) | Op::Initialize(_) | Op::Unsupported(_) => {
+                Effects::FAULTS | Effects::CONTEXT
+            }
             Op::Print(_) => Effects::PRINTS | Effects::READS | Effects::CONTEXT,
             _ => Effects::NONE,
         }

@@ -4,7 +4,7 @@
 //! - a block with no way out holds something that ends the thread, so that none was left half built;
 //! - operands have the types that their operation needs.
 
-use super::{Binary, Block, Effects, ExitKind, Function, Graph, Module, Op, Value};
+use super::{Access, Binary, Block, Effects, ExitKind, Function, Graph, Module, Op, Value};
 use crate::types::{Field, Ty};
 
 /// Panics, naming the pass that came before, if the function is not well formed. Does nothing in release builds.
@@ -74,6 +74,8 @@ fn is_well_typed(module: &Module, func: &Function, inst: Value) -> bool {
         (Op::Extract(index), &[owner]) => types.field(Field { owner, index: *index }).ty == ty,
         (Op::FieldAddress(field), &[base]) => types.pointee(base) == Some(field.owner),
         (Op::Index, &[base, index]) => base == ty && index.is_integer(),
+        (Op::Subscripts, _) => ty == Ty::I64 && args.len() % 2 == 1 && args.iter().all(|arg| arg.is_integer()),
+        (Op::Load(Access::Speculative), _) => args == [types.pointer(ty), Ty::BOOL],
         (Op::Load(_), &[address]) => types.pointee(address) == Some(ty),
         (Op::Store(_), &[address, value]) => types.pointee(address) == Some(value),
         (Op::Allocate, _) => args == [Ty::I64],
@@ -83,6 +85,21 @@ fn is_well_typed(module: &Module, func: &Function, inst: Value) -> bool {
         (Op::Call(callee), _) => module.body(*callee).is_none_or(|callee| {
             callee.result == ty && callee.params().iter().map(|&param| callee[param].ty).eq(args.iter().copied())
         }),
+        (Op::Record(fault), values) => values.len() == fault.message.value_types().count(),
+        (Op::Lambda(callee), _) => {
+            module.body(*callee).is_none_or(|callee| parameter_types(&callee).starts_with(&args))
+        }
+        (Op::Parallel(nest), _) => {
+            let Some((bounds, captures)) = args.split_at_checked(2 * nest.dims.len()) else { return false };
+            let indices = bounds.iter().step_by(2);
+            bounds.chunks(2).all(|range| range[0] == range[1] && range[0].is_integer())
+                && nest.reductions.iter().all(|reduction| reduction.capture < captures.len())
+                && indices.chain(captures).eq(&parameter_types(&module.function(nest.body)))
+        }
         (op, _) => !op.floats() && *op != Op::Param,
     }
+}
+
+fn parameter_types(func: &Function) -> Vec<Ty> {
+    func.params().iter().map(|&param| func[param].ty).collect()
 }

@@ -30,7 +30,7 @@ pub fn release_early(module: &Module, func: &mut Function) {
         carried.retain(|&param| region.age(param).fresh);
         // What another thread makes stays where it is, and could lead to what we move.
         let others_allocate = found.blocks.iter().flat_map(|&block| &func[block].insts).any(|&inst| {
-            matches!(func[inst].op, Op::ParallelFor(body) if module.summary(body).is_none_or(|summary| summary.params.iter().any(|usage| usage.links)))
+            matches!(func[inst].op, Op::Parallel(ref nest) if module.summary(nest.body).is_none_or(|summary| summary.params.iter().any(|usage| usage.links)))
         });
         let made = Made::find(module, func, &found.blocks);
         let can_move = !others_allocate && made.can_move(module.types, carried.iter().map(|&param| func[param].ty));

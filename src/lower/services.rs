@@ -1,7 +1,7 @@
 //! Faults, printing, allocation and forking become calls to the support code. Each place gets a number, which the host
 //! turns back into an exception or a line of text.
 
-use crate::analysis::reachable;
+use crate::analysis::{reachable, recursive_functions};
 use crate::ir::{
     Binary, Block, Builder, Builtin, Cause, Effects, Fault, FuncId, Loc, Message, Module, Native, NativeForm, Op,
     Place, Role, Value,
@@ -26,7 +26,8 @@ struct Services<'a> {
     sites: Interner<Site>,
 }
 
-pub fn call_support_code(module: &Module, roots: &[FuncId], recursive: &[FuncId]) -> Vec<Site> {
+pub fn call_support_code(module: &Module, roots: &[FuncId]) -> Vec<Site> {
+    let recursive = recursive_functions(module, roots);
     let services = Services { module, sites: Interner::default() };
     for id in reachable(module, roots) {
         module.edit(id, |func| {
@@ -111,7 +112,15 @@ impl Services<'_> {
                 );
                 (Native::clone(allocate), [&data.args[..], &[site]].concat())
             }
-            Op::ParallelFor(body) => {
+            Op::Record(fault) => {
+                let site = self.site(b, Some(fault.clone()), fault.message.clone());
+                let record =
+                    Native { note: Some(types.display(fault.exception)), ..native("hyb::record", Effects::NONE) };
+                (record, [&[site], &data.args[..]].concat())
+            }
+            Op::Parallel(nest) => {
+                assert_eq!(nest.dims.len(), 1, "a forked loop has been flattened");
+                let body = &nest.body;
                 let job =
                     b.int(bodies.iter().position(|found| found == body).expect("the kernel serves its loops") as i32);
                 (

@@ -3,16 +3,16 @@
 //! Each `allocate` in the source has a region of its own, as each `__shared__` array has in CUDA; calls of the method
 //! that holds it reuse that region. Two different callees never overlap, so they need no barrier between them.
 
-use super::Kernel;
-use super::slice::{host_function, is_known_at_launch, recompute};
-use crate::analysis::{Users, reachable};
+use crate::analysis::{Users, is_known_at_launch, reachable, shared_region_owner};
+use crate::nest::host_function;
+use crate::plan::Kernel;
+
 use crate::diag::Diagnostics;
 use crate::ir::{Binary, Block, Builder, Compare, Effects, FuncId, Function, Graph, Loc, Module, Native, Op, Value};
 use crate::opt;
 use crate::problem;
-use crate::types::{Method, Ty, TyKind};
+use crate::types::Ty;
 use indexmap::IndexMap;
-use rustc_hash::FxHashMap;
 use std::rc::Rc;
 
 struct Region {
@@ -20,7 +20,7 @@ struct Region {
     allocations: Vec<Value>,
 }
 
-pub fn lay_out(module: &Module, kernels: &mut [Kernel], diagnostics: &mut Diagnostics) {
+pub fn lay_out_shared_memory(module: &Module, kernels: Vec<&mut Kernel>, diagnostics: &mut Diagnostics) {
     let roots: Vec<_> = kernels.iter().map(|kernel| kernel.entry.kernel).collect();
     let is_inner = |id: &FuncId| allocations(&module.function(*id)).next().is_some() && !roots.contains(id);
     for func in reachable(module, &roots).into_iter().filter(is_inner).map(|id| module.function(id)) {
@@ -44,7 +44,7 @@ pub fn lay_out(module: &Module, kernels: &mut [Kernel], diagnostics: &mut Diagno
         // From the strictest alignment down, no region needs padding.
         sized.sort_by_key(|region| std::cmp::Reverse(module.types.shape(region.element).align));
         kernel.shared_bytes =
-            Some(host_function(module, &source, |b| offsets(b, &source, &sized, Ty::I64)[sized.len()]));
+            Some(host_function(module, &source, |b, _| offsets(b, &source, &sized, Ty::I64)[sized.len()]));
         kernel.has_unsized_shared = !others.is_empty();
         module.edit(kernel.entry.kernel, |func| replace_allocations(module, func, &source, &sized, &others));
     }
@@ -70,7 +70,7 @@ fn find_regions(module: &Module, func: &Function, diagnostics: &mut Diagnostics)
             );
             diagnostics.push(module.locate(problem, &[data.loc]));
         }
-        let method = reusable_in(module, data.loc);
+        let method = shared_region_owner(module, data.loc);
         let element = module.types.pointee(data.ty).unwrap_or(Ty::U8);
         // Through a lambda, a method can be entered again while its array is in use.
         let depth = module.places(data.loc).filter(|place| Some(place.method) == method).count();
@@ -80,31 +80,13 @@ fn find_regions(module: &Module, func: &Function, diagnostics: &mut Diagnostics)
     regions.into_values().collect()
 }
 
-/// The method whose calls can all use one region for an allocation. One that hands its array out must give each caller
-/// a different one; a kernel has no caller.
-pub(super) fn reusable_in(module: &Module, loc: Loc) -> Option<Method> {
-    module
-        .place(loc)
-        .filter(|place| place.inlined_at == Loc::NONE || !can_hand_out(module, place.method))
-        .map(|place| place.method)
-}
-
-fn can_hand_out(module: &Module, method: Method) -> bool {
-    let types = module.types;
-    let can_receive = |declared: Ty| match types.kind(types.repr(declared)) {
-        TyKind::Pointer(inner) | TyKind::Array(inner, _) => types.holds_pointers(inner),
-        _ => false,
-    };
-    let returns = types.signature(method).is_ok_and(|signature| types.holds_pointers(types.repr(signature.result)));
-    returns || types.parameters(method).unwrap_or_default().into_iter().any(can_receive)
-}
-
 /// The offset of each region, and then the total.
 fn offsets(b: &mut Builder, source: &Function, regions: &[Region], ty: Ty) -> Vec<Value> {
-    let (mut offsets, copies) = (vec![b.zero(ty)], &mut FxHashMap::default());
+    let (mut offsets, mut recomputer) =
+        (vec![b.zero(ty)], opt::Recomputer::new(source, source.params(), b.func.params()));
     for region in regions {
         let mut counts: Vec<_> =
-            region.allocations.iter().map(|&inst| recompute(b, source, source[inst].args[0], copies)).collect();
+            region.allocations.iter().map(|&inst| recomputer.value(b, source[inst].args[0])).collect();
         counts.dedup();
         let least = if counts.iter().any(|&count| b.func.range(count).0 >= 0) { counts[0] } else { b.int(0) };
         let count = counts.into_iter().fold(least, |most, count| {

@@ -2,11 +2,11 @@
 
 use super::{World, optimize};
 use crate::analysis::{Users, summarize, written_fields};
-use crate::ir::{Block, Builder, Function, Graph, Module, Op, Value};
+use crate::ir::{Block, Builder, Function, Graph, Module, Nest, Op, Value};
 use crate::types::{Field, Ty, authors_name};
 use rustc_hash::FxHashMap;
 
-/// A `ParallelFor` or a `Lambda` over a copy of its function that knows more about the captures; `None` if none would.
+/// A `Parallel` or a `Lambda` over a copy of its function that knows more about the captures; `None` if none would.
 pub fn specialize(b: &mut Builder, world: &dyn World, inst: Value) -> Option<Value> {
     let (op, args) = (b.func[inst].op.clone(), b.func[inst].args.clone());
     let (id, first_operand, first_param) = op.binding()?;
@@ -60,7 +60,11 @@ pub fn specialize(b: &mut Builder, world: &dyn World, inst: Value) -> Option<Val
     let summary = summarize(b.module, &body);
     let id = b.module.add(body);
     b.module.set_summary(id, summary);
-    Some(b.ins(if matches!(op, Op::Lambda(_)) { Op::Lambda(id) } else { Op::ParallelFor(id) }, &operands, b.ty(inst)))
+    let op = match op {
+        Op::Parallel(nest) => Op::Parallel(Nest { body: id, ..Nest::clone(&nest) }.into()),
+        _ => Op::Lambda(id),
+    };
+    Some(b.ins(op, &operands, b.ty(inst)))
 }
 
 /// The fields of a closure made here that the body reads and that nothing writes while it runs, with their addresses.
@@ -75,7 +79,8 @@ fn unwritten_fields(
     if !is_closure || !matches!(b.func[closure].op, Op::Allocate | Op::Slot(_)) {
         return Vec::new();
     }
-    let (body, written) = (b.module.function(id), std::cell::LazyCell::new(|| written_fields(b.module, id)));
+    let body = b.module.function(id);
+    let written = std::cell::LazyCell::new(|| written_fields(b.module, &body));
     let mut fields = std::collections::BTreeMap::<Field, Vec<Value>>::new();
     for inst in body.insts() {
         if let Op::FieldAddress(field) = body[inst].op

@@ -1,15 +1,20 @@
-//! Removes a check that an equal one has already made on every path.
+//! Removes what is done twice.
 
-use crate::ir::{Effects, Function, Graph, Op, Value, Values};
-use crate::types::Ty;
-use rustc_hash::{FxHashMap, FxHashSet};
+use crate::analysis::{is_speculatable, number_values};
+use crate::ir::{Block, Effects, Function, Graph, Op, Value};
+use rustc_hash::FxHashSet;
 
+/// Removes a check that an equal one has already made on every path. Other equal values are not merged, which would
+/// only add temporaries to the output.
 pub fn remove_repeated_checks(func: &mut Function) {
-    // Equal pure computations get one number. They are not merged, which would only add temporaries to the output.
-    let mut numbers: Vec<Value> = (0..func.values.len() as u32).map(Value).collect();
-    let mut known = FxHashMap::<(Op, Values, Ty), Value>::default();
+    let graph = Graph::new(func);
+    let is_pure = |inst: Value| {
+        let op = &func[inst].op;
+        op.own_effects() == Effects::NONE && op.callees().is_empty() || is_speculatable(func, inst)
+    };
+    let numbers = number_values(func, &graph, is_pure);
     let (mut passed, mut scopes) = (FxHashSet::default(), Vec::<Vec<Value>>::new());
-    for (block, is_leaving) in Graph::new(func).walk() {
+    for (block, is_leaving) in graph.walk() {
         if is_leaving {
             scopes.pop().into_iter().flatten().for_each(|condition| _ = passed.remove(&condition));
             continue;
@@ -17,21 +22,21 @@ pub fn remove_repeated_checks(func: &mut Function) {
         let mut scope = Vec::new();
         let mut insts = std::mem::take(&mut func[block].insts);
         insts.retain(|&inst| {
-            let data = &func[inst];
-            let args: Values = data.args.iter().map(|arg| numbers[arg.index()]).collect();
-            if matches!(data.op, Op::Fault(_)) && func.bits(args[0]).is_none() {
-                let is_new = passed.insert(args[0]);
-                scope.extend(is_new.then_some(args[0]));
-                return is_new;
-            }
-            if data.op.own_effects() == Effects::NONE && data.op.callees().is_empty()
-                || matches!(data.op, Op::Register(..))
-            {
-                numbers[inst.index()] = *known.entry((data.op.clone(), args, data.ty)).or_insert(inst);
-            }
-            true
+            let (Op::Fault(_), &[condition, ..]) = (&func[inst].op, &func[inst].args[..]) else { return true };
+            let is_new = passed.insert(numbers[condition.index()]);
+            scope.extend(is_new.then_some(numbers[condition.index()]));
+            is_new || func.bits(condition).is_some()
         });
         func[block].insts = insts;
         scopes.push(scope);
     }
+}
+
+/// Keeps one of each set of equal values in the entry block, where passes put what they work out in advance.
+pub fn merge_entry_values(func: &mut Function) {
+    let numbers = number_values(func, &Graph::new(func), |inst| is_speculatable(func, inst));
+    for inst in func[Block::ENTRY].insts.clone() {
+        func.replace(inst, numbers[inst.index()]);
+    }
+    func.apply_replacements();
 }

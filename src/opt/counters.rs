@@ -2,93 +2,102 @@
 //!
 //! nvcc does not unroll a loop whose counter can wrap, which costs a grid-stride sum 31%.
 
-use crate::analysis::Users;
-use crate::ir::{Binary, Block, Compare, ExitKind, Function, Graph, Loop, Module, Op, Value, eval};
+use crate::analysis::{Affine, Counter, LoopId, Loops, Users, array_behind};
+use crate::ir::{Binary, Compare, Effects, Function, Module, Op, Value, eval};
 use crate::types::Ty;
-
-/// A loop that goes on while `counter <op> bound`, and the block that then runs.
-pub(super) struct Test {
-    pub counter: Value,
-    pub op: Compare,
-    pub bound: Value,
-    pub body: Block,
-}
 
 pub fn prove_counters(module: &Module, func: &mut Function) {
     prove_offsets(module, func);
-    let (graph, homes) = (Graph::new(func), func.homes());
-    for found in graph.loops() {
-        let Some(test) = find_test(func, &graph, &found) else { continue };
-        let position = func[found.header].params.iter().position(|&param| param == test.counter).unwrap_or(0);
-        let edges =
-            found.latches.iter().flat_map(|&latch| &func[latch].exit.edges).filter(|edge| edge.to == found.header);
-        for next in edges.map(|edge| edge.args[position]).collect::<Vec<_>>() {
-            let (ty, args) = (func[next].ty, func[next].args.clone());
-            let step =
-                match (&func[next].op, &args[..]) {
-                    (Op::Binary(Binary::Add), &[a, b]) if a == test.counter || b == test.counter => {
-                        if a == test.counter { b } else { a }
-                    }
-                    (Op::Binary(Binary::Sub), &[a, b])
-                        if a == test.counter && func.range(b).0 > 0 && func.bits(b).is_some() =>
-                    {
-                        func.constant(Op::Const(eval::normalize(ty, func.bits(b).unwrap_or(0).wrapping_neg())), ty)
-                    }
-                    _ => continue,
-                };
-            let is_tested = homes[next.index()].is_some_and(|home| graph.dominates(test.body, home));
-            let is_invariant = homes[test.bound.index()].is_none_or(|home| !found.contains(home))
-                || matches!(func[test.bound].op, Op::Extract(_))
-                    && func[func[test.bound].args[0]].op == Op::Param
-                    && !func[found.header].params.contains(&func[test.bound].args[0]);
-            if is_tested
-                && (stays_in_range(func, &test, step)
-                    || is_invariant && would_index_out_of_range(module, func, &test, next))
-            {
-                (func[next].op, func[next].args) = (Op::Binary(Binary::AddExact), [test.counter, step][..].into());
-            }
-        }
+    let (loops, uses) = (Loops::new(func), std::cell::LazyCell::new(|| Users::new(module, func)));
+    let is_safe = |id, counter: &Counter| {
+        let only_counts = || uses.of(counter.induction.next).all(|user| user.is_none());
+        stays_in_range(func, counter)
+            || would_run_off_an_array(module, &loops, id, counter)
+            || would_index_out_of_range(module, &loops, id, counter) && only_counts()
+    };
+    let counters = loops.ids().filter_map(|id| {
+        loops.tested_counter(id).filter(|counter| can_be_exact(&loops, id, counter) && is_safe(id, counter))
+    });
+    let counters: Vec<_> = counters.collect();
+    drop(uses);
+    counters.iter().for_each(|counter| make_exact(func, counter.induction.next, counter.induction.param));
+}
+
+/// Whether the next value is one signed sum, which is made only after the test has passed. A step in the header, as in
+/// `while (i++ < n)`, also runs after the last iteration, where it may wrap.
+pub(super) fn can_be_exact(loops: &Loops, id: LoopId, counter: &Counter) -> bool {
+    let (func, induction) = (loops.func, &counter.induction);
+    func[induction.param].ty.is_signed()
+        && counter.op != Compare::Ne
+        && counter.offset.values().next().is_none()
+        && induction.step.values().count() == 1
+        && induction.step.subtracted.iter().all(|&step| func.bits(step).is_some_and(|bits| bits as i64 > 0))
+        && loops.is_inside(induction.next, id)
+        && loops.block_of(induction.next) != Some(loops[id].header)
+}
+
+/// For a sum that [`can_be_exact`].
+pub(super) fn make_exact(func: &mut Function, next: Value, counter: Value) {
+    let (ty, args) = (func[next].ty, &func[next].args);
+    let mut step = if args[0] == counter { args[1] } else { args[0] };
+    if let (Op::Binary(Binary::Sub), Some(bits)) = (&func[next].op, func.bits(step)) {
+        step = func.constant(Op::Const(eval::normalize(ty, bits.wrapping_neg())), ty);
+    }
+    (func[next].op, func[next].args) = (Op::Binary(Binary::AddExact), [counter, step][..].into());
+}
+
+/// Unlike [`Counter::always_ends`], this allows a step that is not constant, or may be 0.
+fn stays_in_range(func: &Function, counter: &Counter) -> bool {
+    let ((least, greatest), bound) = (eval::range(func[counter.bound].ty), func.range(counter.bound));
+    let Some(step) = counter.induction.step.added.first().map(|&step| func.range(step)) else {
+        return counter.always_ends(func);
+    };
+    let spare = i128::from(!counter.includes_bound());
+    match counter.goes_up(func) {
+        true => step.0 >= 0 && bound.1 - spare + step.1 <= greatest,
+        false => step.1 <= 0 && bound.0 + spare + step.0 >= least,
     }
 }
 
-pub(super) fn find_test(func: &Function, graph: &Graph, found: &Loop) -> Option<Test> {
-    let exit = &func[found.header].exit;
-    let condition = &func[exit.value.filter(|_| exit.kind == ExitKind::Branch)?];
-    let (&Op::Compare(op), &[left, right]) = (&condition.op, &condition.args[..]) else { return None };
-    let (op, body) =
-        if found.contains(exit.edges[0].to) { (op, exit.edges[0].to) } else { (op.negated(), exit.edges[1].to) };
-    let is_counter = |value| func[found.header].params.contains(&value) && func[value].ty.is_signed();
-    let (counter, op, bound) = if is_counter(left) { (left, op, right) } else { (right, op.swapped(), left) };
-    (is_counter(counter) && graph.preds(body).len() == 1).then_some(Test { counter, op, bound, body })
-}
-
-fn stays_in_range(func: &Function, test: &Test, step: Value) -> bool {
-    let ((least, greatest), bound, step) = (eval::range(func[step].ty), func.range(test.bound), func.range(step));
-    match test.op {
-        Compare::Lt | Compare::Le => step.0 >= 0 && bound.1 - i128::from(test.op == Compare::Lt) + step.1 <= greatest,
-        Compare::Gt | Compare::Ge => step.1 <= 0 && bound.0 + i128::from(test.op == Compare::Gt) + step.0 >= least,
-        _ => false,
+/// `for (i = a; i <= b; i++)` wraps only if it never ends. It would then run off any array that it steps through, which
+/// unchecked code is not asked to survive.
+fn would_run_off_an_array(module: &Module, loops: &Loops, id: LoopId, counter: &Counter) -> bool {
+    let func = loops.func;
+    let is_unit = counter.step(func) == Some(if counter.goes_up(func) { 1 } else { -1 });
+    if module.options.checked || !is_unit || !loops.is_invariant(counter.bound, id) || !loops.has_one_exit(id) {
+        return false;
     }
+    let (insts, affine) = (loops.insts(id), Affine::in_loop(loops, id));
+    let steps_through = |&inst: &Value| {
+        let address = &func[func[inst].args[0]];
+        address.op == Op::Index
+            && array_behind(module, func, address.args[0]).is_some()
+            && affine.line(address.args[1], id).is_some_and(|(_, slope)| matches!(slope.as_constant(), Some(1 | -1)))
+    };
+    let is_access =
+        |&&inst: &&Value| matches!(func[inst].op, Op::Load(_) | Op::Store(_)) && loops.always_runs(inst, id);
+    insts.iter().all(|&inst| !module.effects(&func[inst].op).any(Effects::FAULTS))
+        && insts.iter().filter(is_access).any(steps_through)
 }
 
-/// Each turn starts by indexing an array with the counter, so the counter is not negative. If the step wrapped it, it
-/// would be, and pass the test, and be used as an index: a fault, which unchecked code is not asked to survive.
-fn would_index_out_of_range(module: &Module, func: &Function, test: &Test, next: Value) -> bool {
+/// Each iteration starts by indexing an array with the counter, so the counter is not negative. If the step wrapped it,
+/// it would be, and pass the test, and be used as an index: a fault, which unchecked code is not asked to survive.
+fn would_index_out_of_range(module: &Module, loops: &Loops, id: LoopId, counter: &Counter) -> bool {
+    let func = loops.func;
     let indexes = |mut address: Value| {
         while let Op::FieldAddress(_) = func[address].op {
             address = func[address].args[0];
         }
         let (Op::Index, &[data, index]) = (&func[address].op, &func[address].args[..]) else { return false };
-        index == test.counter
+        index == counter.induction.param
             && func[data].op == Op::Extract(0)
             && module.types.as_array(func[func[data].args[0]].ty).is_some()
     };
     let accesses = |&inst: &Value| matches!(func[inst].op, Op::Load(_) | Op::Store(_)) && indexes(func[inst].args[0]);
-    let only_counts = func.insts().all(|inst| !func[inst].args.contains(&next));
     !module.options.checked
-        && matches!(test.op, Compare::Lt | Compare::Le)
-        && func[test.body].insts.iter().any(accesses)
-        && only_counts
+        && counter.goes_up(func)
+        && loops.is_invariant(counter.bound, id)
+        && func[counter.body].insts.iter().any(accesses)
 }
 
 /// `a[i + 1]` becomes an offset in the load, if the sum is signed. Had it wrapped, it would be past the end of any array:

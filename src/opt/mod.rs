@@ -8,22 +8,32 @@ mod copy;
 mod counters;
 mod escape;
 mod flow;
+mod indices;
 mod inline;
+mod loops;
 mod narrow;
+mod parallel;
 mod promote;
+mod recompute;
 mod resolve;
+mod selects;
 mod simplify;
 mod tail_calls;
 mod versioning;
 
 use crate::ir::{FuncId, Function, GlobalId, Module, verify};
 use crate::types::FieldRef;
-pub use checks::remove_repeated_checks;
+pub use checks::{merge_entry_values, remove_repeated_checks};
 pub use copy::{Copier, unify_returns};
 pub use counters::prove_counters;
 pub use escape::drop_first_clears;
+pub use indices::widen_indices;
 pub use inline::inline;
+pub use loops::{add_preheaders, hoist_from_headers};
 pub use narrow::narrow_math;
+pub use parallel::run_in_order;
+pub use recompute::Recomputer;
+pub use selects::branches_to_selects;
 pub use simplify::simplify;
 use std::rc::Rc;
 pub use tail_calls::join_tail_calls;
@@ -58,8 +68,8 @@ pub fn optimize(module: &Module, world: &dyn World, func: &mut Function) {
     clean_up(module, func);
 }
 
-/// What can be done without looking at other functions.
-pub fn tidy(module: &Module, func: &mut Function) {
+/// All that can be done without looking at other functions.
+pub fn optimize_locally(module: &Module, func: &mut Function) {
     clean_up(module, func);
     while escape::move_to_stack(module, func) {
         clean_up(module, func);

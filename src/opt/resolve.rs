@@ -39,7 +39,9 @@ pub fn resolve_calls(module: &Module, world: &dyn World, func: &mut Function) ->
                     };
                     b.invoke(method, is_virtual, target, &args[1..])
                 }
-                Op::ParallelFor(_) | Op::Lambda(_) => return captures::specialize(b, world, inst),
+                // The closure of an inner loop can be taken apart only once its body is part of the outer one.
+                Op::Parallel(nest) if b.func.role == Role::Body => return Some(super::run_in_order(b, &nest, &args)),
+                Op::Parallel(_) | Op::Lambda(_) => return captures::specialize(b, world, inst),
                 _ => return None,
             };
             Some(b.fit_result(result, ty))
@@ -75,7 +77,7 @@ fn should_inline(b: &Builder, id: FuncId, callee: &Function, args: &[Value]) -> 
     }
     // These have a meaning only in a kernel's own body, or beside the code that made their operands.
     if callee
-        .has(|op| matches!(op, Op::AllocateShared(_) | Op::ParallelFor(_) | Op::Text(_) | Op::Exception(_) | Op::Throw))
+        .has(|op| matches!(op, Op::AllocateShared(_) | Op::Parallel(_) | Op::Text(_) | Op::Exception(_) | Op::Throw))
     {
         return true;
     }

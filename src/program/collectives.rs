@@ -1,14 +1,12 @@
 //! Finds the collectives that the host code runs on resident arrays. A satellite holds those and no others.
 
 use super::{EntryPoint, Program, crossing};
-use crate::analysis::reachable;
 use crate::diag::{Diagnostics, Result};
-use crate::ir::{Effects, FuncId, Function, Loc, Module, Place, Role};
-use crate::lower::{Geometry, Kernel, Lowered};
+use crate::ir::{FuncId, Function, Loc, Place, Role};
 use crate::metadata::Token;
 use crate::opt::World;
+use crate::refuse;
 use crate::types::{Method, RUNTIME, Ty, Types};
-use crate::{problem, refuse};
 
 const CLASS: &str = "ArrayCollectives";
 /// CUB keeps a tile of items in a block's 48 KB of static shared memory.
@@ -36,7 +34,7 @@ pub struct Collective {
     /// The items' type, then that of the operator or the values, if there is one.
     pub arguments: Vec<Ty>,
     pub algorithm: Algorithm,
-    call: Loc,
+    pub call: Loc,
 }
 
 pub fn is_collective(types: &Types, method: Method) -> bool {
@@ -50,7 +48,7 @@ pub fn are_mentioned(types: &Types) -> bool {
     assemblies.any(|assembly| assembly.rows(Token::TYPE_REF).any(|row| assembly.type_ref(row).2 == CLASS))
 }
 
-/// Each C# operator joins `entries`, to be lowered as a kernel is, until `take_operators` removes it.
+/// Each C# operator joins `entries`, to be lowered as a kernel is, until the last pass removes it.
 pub fn find(program: &Program, entries: &mut Vec<EntryPoint>, diagnostics: &mut Diagnostics) -> Vec<Collective> {
     let (module, types) = (program.module, program.module.types);
     let mut found = Vec::<Collective>::new();
@@ -131,46 +129,4 @@ impl Collective {
             _ => None,
         }
     }
-}
-
-/// Takes the operators out of the kernels, and refuses those that need what only a kernel of ours is given.
-pub fn take_operators(module: &Module, found: &[Collective], lowered: &mut Lowered, diagnostics: &mut Diagnostics) {
-    lowered.kernels.retain(|kernel| {
-        let user = found.iter().find(|collective| collective.custom_operator() == Some(kernel.entry.kernel));
-        user.inspect(|collective| check_operator(module, collective, kernel, diagnostics)).is_none()
-    });
-}
-
-fn check_operator(module: &Module, collective: &Collective, operator: &Kernel, diagnostics: &mut Diagnostics) {
-    let (types, id) = (module.types, operator.entry.kernel);
-    let forbidden = [
-        (Effects::PRINTS, "prints"),
-        (Effects::ALLOCATES, "allocates"),
-        (Effects::RECURSES, "is recursive"),
-        (Effects::FAULTS, "can throw (in a checked build, so can an index or an integer division)"),
-        (Effects::LANE | Effects::SYNCS | Effects::CONTEXT, "depends on the thread that runs it"),
-    ];
-    let (reason, culprit) = match forbidden.into_iter().find(|&(effects, _)| module.effects_of(id).any(effects)) {
-        _ if matches!(operator.geometry, Geometry::Loop | Geometry::Fork) => ("has a parallel loop".into(), None),
-        Some((effects, reason)) => {
-            let first = |id| {
-                let func = module.function(id);
-                func.insts().find(|&inst| module.effects(&func[inst].op).any(effects)).map(|inst| func[inst].loc)
-            };
-            (reason.to_owned(), reachable(module, &[id]).into_iter().find_map(first))
-        }
-        None => match operator.statics.first() {
-            Some(found) => (format!("uses the static field '{}'", types.display_field(found.field)), None),
-            None => return,
-        },
-    };
-    let problem = problem!(
-        UnsupportedOperation,
-        "the operator '{}' {reason}; one that is given to '{}' may only compute its result from its operands and its \
-         own fields",
-        types.display(collective.arguments[1]),
-        collective.name
-    );
-    let place = culprit.filter(|&loc| module.user_place(loc).is_some()).unwrap_or(collective.call);
-    diagnostics.push(module.locate(problem, &[place]));
 }

@@ -80,6 +80,11 @@ impl Fixture {
         self.path.parent().expect("a fixture is in a group")
     }
 
+    pub fn has_parallel_loops(&self) -> Result<bool> {
+        let text = fs::read_to_string(&self.path)?;
+        Ok(text.contains("Parallel.For") || text.contains("Parallel2D.For"))
+    }
+
     /// Whether one of its libraries stands in for Hybridizer's own runtime.
     pub fn has_own_runtime(&self) -> bool {
         self.libraries.iter().any(|source| source.file_stem().is_some_and(|name| name == RUNTIME))

@@ -7,8 +7,8 @@ use crate::abi::{Wrapper, place_argument};
 use crate::cxx::{Unit, escape};
 use crate::diag::Result;
 use crate::ir::{Effects, Module, Usage};
-use crate::lower::{Geometry, Kernel};
 use crate::metadata::ParamRow;
+use crate::plan::{Geometry, Kernel};
 use crate::program::{Program, entry_attribute};
 use crate::refuse;
 use crate::types::{Category, FieldRef, Flavor, Method, Ty, TyKind};
@@ -110,7 +110,7 @@ impl Entries<'_> {
                 Err(problem) => self.tables.problems.push((problem, self.tables.loc)),
             }
         }
-        let number = |found: &crate::lower::FieldUse| {
+        let number = |found: &crate::plan::FieldUse| {
             Some(2 * self.tables.fields.get_index_of(&found.field)? + usize::from(found.assigns))
         };
         let effects = module.effects_of(kernel.entry.kernel);

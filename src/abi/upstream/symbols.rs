@@ -4,7 +4,7 @@
 use crate::cxx::{braces, escape};
 use crate::diag::Result;
 use crate::ir::{Op, Usage};
-use crate::lower::Static;
+use crate::plan::Static;
 use crate::program::Program;
 
 pub struct Symbol {

@@ -15,7 +15,7 @@ impl Report {
         self.lines.insert((within, loc, format!("applied: {what}")));
     }
 
-    pub fn blocked(&mut self, within: Method, loc: Loc, what: &str, why: &str) {
+    pub fn blocked(&mut self, within: Method, loc: Loc, what: &str, why: impl std::fmt::Display) {
         self.lines.insert((within, loc, format!("blocked: {what}, because {why}")));
     }
 

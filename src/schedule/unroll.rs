@@ -1,14 +1,18 @@
-//! Runs several iterations of a parallel loop on one thread, instruction by instruction, so that all their loads are in
+//! Unroll-and-jam: runs a *pack* of several iterations of a parallel loop on one thread, instruction by instruction, so that all their loads are in
 //! flight together and neighbouring elements move in one 16-byte access.
 //!
 //! Legality: `Parallel.For` puts its iterations in no order, so any interleaving of them is one of its executions, also
 //! when arrays overlap. The body must have no loop, so none can wait for another. A wide access needs an aligned array.
 
-use super::sharing::has_loops;
+use super::distribute::is_long;
+use crate::analysis::{Affine, Atom, Loops, Poly, is_known_at_launch};
 use crate::ir::{
-    Access, Binary, Block, Builder, Effects, Exit, ExitKind, FuncId, Function, Graph, Module, Native, Op, Value,
+    Access, Binary, Block, Builder, Compare, Effects, Exit, ExitKind, FuncId, Function, Graph, Module, Native, Op,
+    Target, Value,
 };
+use crate::nest::{Guard, Requirement};
 use crate::opt::{self, Copier};
+use crate::report::Report;
 use crate::types::Ty;
 use rustc_hash::FxHashMap;
 use std::rc::Rc;
@@ -25,37 +29,70 @@ pub struct Pack {
     pub wide: Vec<(usize, Vec<u32>, u32)>,
 }
 
+/// For a kernel whose one parallel loop has one dimension.
+pub fn choose_pack(module: &Module, kernel: &Function, report: &mut Report) -> Option<Pack> {
+    let (parallel, nest) = kernel.nests().next().filter(|(_, nest)| nest.dims.len() == 1)?;
+    let (operands, loc) = (&kernel[parallel].args, kernel[parallel].loc);
+    let is_checkable = |pack: &Pack| {
+        let arrays = pack.wide.iter().map(|&(capture, ..)| nest.captures(operands)[capture]);
+        arrays.chain([operands[0]]).all(|value| is_known_at_launch(kernel, value))
+    };
+    let chosen = pack(module, nest.body, true)
+        .and_then(|wide| if is_checkable(&wide) { Ok(wide) } else { pack(module, nest.body, false) });
+    let chosen =
+        chosen.map_err(|why| report.blocked(kernel.method, loc, "running several iterations together", why)).ok()?;
+    let how = if chosen.wide.is_empty() { "" } else { ", with wide accesses if the arrays are aligned" };
+    report.applied(kernel.method, loc, format_args!("each thread runs {} iterations together{how}", chosen.size));
+    Some(chosen)
+}
+
+/// The CPU's wide accesses need no alignment. Says whether the guard gained a condition.
+pub fn require_alignment(module: &Module, kernel: &Function, pack: &Pack, guard: &mut Guard) -> bool {
+    let (parallel, nest) = kernel.nests().next().expect("the kernel has its loop");
+    let (operands, arrays) =
+        (&kernel[parallel].args, if module.options.target == Target::Gpu { &pack.wide[..] } else { &[] });
+    for (capture, path, bytes) in arrays {
+        guard.require(module, Requirement::Aligned, (kernel, kernel.params()), |b, recomputer| {
+            let (from, array) =
+                (recomputer.value(b, operands[0]), recomputer.value(b, nest.captures(operands)[*capture]));
+            let data = path.iter().fold(array, |value, &field| b.extract(value, field));
+            let (start, from) = (b.convert(data, Ty::I64), b.convert(from, Ty::I64));
+            let offset = b.binary_with(Binary::Mul, from, (*bytes).into());
+            let first = b.binary(Binary::Add, start, offset);
+            let excess = b.binary_with(Binary::And, first, (pack.size * bytes - 1).into());
+            b.compare_with(Compare::Eq, excess, 0)
+        });
+    }
+    !arrays.is_empty()
+}
+
 /// The reason, if the loop is better left alone.
-pub fn pack(module: &Module, id: FuncId, allows_wide: bool) -> Result<Pack, &'static str> {
+fn pack(module: &Module, id: FuncId, allows_wide: bool) -> Result<Pack, &'static str> {
     let (types, mut body) = (module.types, Function::clone(&module.function(id)));
-    if has_loops(module, id) {
+    if is_long(module, &body) {
         return Err("the body has a loop of its own");
     }
     if module.effects_of(id).any(Effects::ALLOCATES | Effects::PRINTS | Effects::FOREIGN | Effects::SYNCS) {
         return Err("the body allocates, prints or calls unknown native code");
     }
     let end = opt::unify_returns(&mut body).ok_or("the body always throws")?;
-    let graph = Graph::new(&body);
-    let spine: Vec<_> = graph.order.iter().copied().filter(|&block| graph.dominates(block, end)).collect();
+    let loops = Loops::new(&body);
+    let (graph, affine, index) = (&loops.graph, Affine::in_function(&loops), Atom::Value(body.params()[0]));
+    let always_run: Vec<_> = graph.order.iter().copied().filter(|&block| graph.dominates(block, end)).collect();
 
-    let is_index = |value: Value| {
-        value == body.params()[0]
-            || body[value].op == Op::Convert && body[value].ty.bits() >= 32 && body[value].args[0] == body.params()[0]
+    // What is added to the loop's index, in an address that moves by one element with it.
+    let offset = |address: Value| {
+        let (slope, offset) =
+            (body[address].op == Op::Index).then(|| affine.of(body[address].args[1]).split(index))??;
+        (slope == Poly::constant(1)).then_some(offset)
     };
-    let is_near = |value: Value| {
-        matches!(body[value].op, Op::Binary(Binary::Add | Binary::Sub))
-            && body[value].args.iter().any(|&arg| is_index(arg))
-    };
-    let streams: Vec<_> = body
-        .insts()
-        .filter(|&inst| body[inst].op == Op::Index && (is_index(body[inst].args[1]) || is_near(body[inst].args[1])))
-        .collect();
-    let element = |address: Value| types.pointee(body[address].ty).unwrap_or(Ty::VOID);
+    let streams: Vec<_> = body.insts().filter(|&inst| offset(inst).is_some()).collect();
+    let element = |address: Value| types.pointee(body[address].ty).expect("an address");
     if streams.is_empty() || streams.iter().any(|&address| element(address).primitive().is_none()) {
         return Err("the body does not just step through arrays of numbers");
     }
     let mut wide = FxHashMap::default();
-    for &inst in spine
+    for &inst in always_run
         .iter()
         .flat_map(|&block| &body[block].insts)
         .filter(|&&inst| matches!(body[inst].op, Op::Load(Access::Plain) | Op::Store(Access::Plain)))
@@ -70,7 +107,7 @@ pub fn pack(module: &Module, id: FuncId, allows_wide: bool) -> Result<Pack, &'st
     // A pack of neighbours would make any other access skip through memory.
     let is_covered = |&address: &Value| {
         let array = captured_array(module, &body, body[address].args[0]);
-        is_index(body[address].args[1])
+        offset(address).is_some_and(|offset| offset.is_zero())
             && wide.values().any(|(capture, path, _)| array == Some((*capture, path.clone())))
     };
     if !allows_wide || !streams.iter().all(is_covered) {
@@ -85,7 +122,7 @@ pub fn pack(module: &Module, id: FuncId, allows_wide: bool) -> Result<Pack, &'st
     arrays.sort();
     arrays.dedup();
     Ok(Pack {
-        body: interleave(module, &body, &graph, &spine, size, |inst| wide.contains_key(&inst), !arrays.is_empty()),
+        body: interleave(module, &body, graph, &always_run, size, |inst| wide.contains_key(&inst), !arrays.is_empty()),
         size,
         wide: arrays,
     })
@@ -102,36 +139,38 @@ fn captured_array(module: &Module, body: &Function, mut value: Value) -> Option<
     Some((body.params()[1..].iter().position(|&param| param == value)?, path))
 }
 
-/// The blocks of the `spine` run once in every iteration and are interleaved; the branches between them go in turn.
+/// The blocks that always run are interleaved; the branches between them go in turn.
 fn interleave(
     module: &Module,
     body: &Function,
     graph: &Graph,
-    spine: &[Block],
+    always_run: &[Block],
     size: u32,
     is_wide: impl Fn(Value) -> bool,
     is_adjacent: bool,
 ) -> Function {
     let mut func = Function::new(body.method, body.role, Ty::VOID);
-    let [first, distance] = [(); 2].map(|()| func.add_param(Block::ENTRY, Ty::I64, None));
+    let index_type = body[body.params()[0]].ty;
+    let [first, distance] = [(); 2].map(|()| func.add_param(Block::ENTRY, index_type, None));
     let captures: Vec<_> =
         body.params()[1..].iter().map(|&param| (param, func.add_param(Block::ENTRY, body[param].ty, None))).collect();
     let b = &mut Builder::new(module, &mut func, Block::ENTRY, body[Block::ENTRY].exit.loc);
     let copier = |number: u32| {
-        let step = if is_adjacent { b.constant(Ty::I64, 1) } else { distance };
+        let step = if is_adjacent { b.constant(index_type, 1) } else { distance };
         let offset = b.binary_with(Binary::Mul, step, number.into());
         let index = b.binary(Binary::Add, first, offset);
+        b.func.suggest_name(index, body[body.params()[0]].name.as_deref().map(Into::into));
         Copier::new(body, captures.iter().copied().chain([(body.params()[0], index)]))
     };
     let mut copiers: Vec<_> = (0..size).map(copier).collect();
-    for (position, &block) in spine.iter().enumerate() {
+    for (position, &block) in always_run.iter().enumerate() {
         for &inst in &body[block].insts {
             match is_wide(inst) {
                 true => copy_wide(b, body, &mut copiers, inst),
                 false => copiers.iter_mut().for_each(|copier| _ = copier.inst(b, inst)),
             }
         }
-        let Some(&next) = spine.get(position + 1) else { break };
+        let Some(&next) = always_run.get(position + 1) else { break };
         let between: Vec<_> = graph
             .order
             .iter()

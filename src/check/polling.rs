@@ -1,10 +1,10 @@
 //! Warns of a loop that polls a `volatile` which the kernel never writes. It waits for the host, but a kernel works on
 //! a copy of the host's data that was made at launch.
 
-use super::access::FieldUses;
 use crate::analysis::{Incoming, Located, Users, reachable};
 use crate::diag::Diagnostics;
 use crate::ir::{Access, Block, FuncId, Graph, Loc, Module, Op, Value};
+use crate::plan::FieldUses;
 use crate::problem;
 use crate::types::{Field, FieldRef, Ty, TyKind, authors_name};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -72,7 +72,7 @@ impl Reach<'_> {
             let func = self.module.function(id);
             locs.push(func[inst].loc);
             let mut graphs = self.graphs.borrow_mut();
-            if matches!(func[inst].op, Op::ParallelFor(_))
+            if matches!(func[inst].op, Op::Parallel(_))
                 || graphs.entry(id).or_insert_with(|| Graph::new(&func)).is_on_cycle(block)
             {
                 return Some(locs);

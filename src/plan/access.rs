@@ -1,6 +1,6 @@
 //! What a kernel reads and writes of the host's data, so that the runtime copies no more than it must.
 
-use super::{Geometry, Kernel, Static};
+use super::Static;
 use crate::analysis::{Addresses, Users, call_groups, find_overrun};
 use crate::diag::Diagnostics;
 use crate::ir::{FuncId, Function, Module, Op};
@@ -53,7 +53,7 @@ impl FieldUses {
         known
     }
 
-    fn of(&self, id: FuncId) -> &[FieldUse] {
+    pub(super) fn of(&self, id: FuncId) -> &[FieldUse] {
         self.0.get(&id).map_or(&[], |fields| fields)
     }
 
@@ -78,33 +78,7 @@ fn own_uses<'a>(module: &'a Module<'a>, func: &'a Function) -> impl Iterator<Ite
     })
 }
 
-pub fn describe(
-    module: &Module,
-    uses: &FieldUses,
-    addresses: &Addresses,
-    statics: Vec<Static>,
-    entry: EntryPoint,
-    diagnostics: &mut Diagnostics,
-) -> Kernel {
-    warn_of_wrong_directions(module, &entry, diagnostics);
-    let usages = module.summary(entry.kernel).map(|summary| summary.params.clone()).unwrap_or_default();
-    let fields = uses.of(entry.kernel).to_vec();
-    let parameter_uses = parameter_uses(module, addresses, &statics, &entry, diagnostics);
-    Kernel {
-        entry,
-        statics,
-        usages,
-        parameter_uses,
-        fields,
-        geometry: Geometry::Threads,
-        shared_bytes: None,
-        iterations: None,
-        has_unsized_shared: false,
-        variant: None,
-    }
-}
-
-fn parameter_uses(
+pub(super) fn parameter_uses(
     module: &Module,
     addresses: &Addresses,
     statics: &[Static],
@@ -138,7 +112,7 @@ fn parameter_uses(
     declared.into_iter().zip(func.params()).map(describe).collect()
 }
 
-fn warn_of_wrong_directions(module: &Module, entry: &EntryPoint, diagnostics: &mut Diagnostics) {
+pub(super) fn warn_of_wrong_directions(module: &Module, entry: &EntryPoint, diagnostics: &mut Diagnostics) {
     let (types, method, func) = (module.types, entry.method, module.function(entry.kernel));
     let (assembly, users) = (types.assembly(method.def), Users::new(module, &func));
     let Ok(signature) = types.signature(method) else { return };

@@ -1,0 +1,181 @@
+//! The memory that each instruction touches: which array, field or local, and which element.
+
+use super::{Affine, Atom, Poly, Users, reachable};
+use crate::ir::{Access, Effects, FuncId, Function, Module, Op, Usage, Value};
+use crate::types::{Field, Ty};
+use std::ops::Range;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Mode {
+    Read,
+    Write,
+    /// An atomic addition to an integer, whose result is not used. Any order of these gives the same sum.
+    Add,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Memory {
+    /// A slot.
+    Local(Value),
+    Constant,
+    /// Of some object.
+    Field(Field),
+    Array(Value),
+    /// Near a pointer whose extent is not known.
+    Pointer(Value),
+    Unknown,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Element {
+    pub size: u32,
+    /// From the start of the array, or from the pointer.
+    pub index: Poly,
+    /// Those of a `T[,]` or higher.
+    pub subscripts: Vec<Poly>,
+    /// The part of a struct that is touched.
+    pub bytes: Range<u32>,
+}
+
+#[derive(Clone, Debug)]
+pub struct MemoryAccess {
+    pub inst: Value,
+    pub mode: Mode,
+    pub memory: Memory,
+    /// `None` if it may be any part of the memory.
+    pub element: Option<Element>,
+}
+
+/// Those of these instructions. A call has one for each thing that it is given.
+pub fn accesses(module: &Module, affine: &Affine, insts: impl Iterator<Item = Value>) -> Vec<MemoryAccess> {
+    let (func, mut found) = (affine.loops.func, Vec::new());
+    let users = std::cell::LazyCell::new(|| Users::new(module, func));
+    for inst in insts {
+        let (data, effects) = (&func[inst], module.effects(&func[inst].op));
+        let mut add = |mode, (memory, element)| found.push(MemoryAccess { inst, mode, memory, element });
+        let at_address = || locate(module, affine, data.args[0]);
+        match &data.op {
+            Op::Load(Access::Speculative) | Op::Fault(_) => {}
+            Op::Load(Access::Plain | Access::Unaligned) => add(Mode::Read, at_address()),
+            Op::Store(Access::Plain | Access::Unaligned) | Op::Clear => add(Mode::Write, at_address()),
+            op if op.is_atomic_addition() && data.ty.is_integer() && users.of(inst).next().is_none() => {
+                add(Mode::Add, at_address())
+            }
+            _ if !effects.any(Effects::MEMORY | Effects::FOREIGN | Effects::PRINTS) => {}
+            &Op::Call(callee) if !effects.any(Effects::PRINTS) && !is_opaque(module, callee) => {
+                let usages = module.summary(callee).expect("a callee has a summary").params.clone();
+                let writes_elsewhere = effects.any(Effects::WRITES) && !usages.iter().any(|usage| usage.may_write());
+                writes_elsewhere.then(|| add(Mode::Write, (Memory::Unknown, None)));
+                for (&arg, usage) in data.args.iter().zip(usages) {
+                    passed(module, affine, arg, usage).into_iter().for_each(|(mode, memory)| add(mode, (memory, None)));
+                }
+            }
+            // Volatile accesses, other atomics and native code keep their order with everything.
+            _ => add(Mode::Write, (Memory::Unknown, None)),
+        }
+    }
+    found
+}
+
+fn passed(module: &Module, affine: &Affine, arg: Value, usage: Usage) -> Vec<(Mode, Memory)> {
+    let (types, ty) = (module.types, affine.loops.func[arg].ty);
+    let memory = match () {
+        () if types.as_array(ty).is_some() => Memory::Array(affine.canonical(arg)),
+        // The object's class stands for all of its fields.
+        () if types.class_of(ty).is_some() && !usage.writes => Memory::Field(types.header()),
+        () if types.class_of(ty).is_none() && types.pointee(ty).is_some() => locate(module, affine, arg).0,
+        () => Memory::Unknown,
+    };
+    let uses = [
+        (usage.reads, Mode::Read, memory),
+        (usage.writes, Mode::Write, memory),
+        (usage.reads_deep, Mode::Read, Memory::Unknown),
+        (usage.may_write_deep(), Mode::Write, Memory::Unknown),
+    ];
+    uses.into_iter().filter_map(|(is_so, mode, memory)| is_so.then_some((mode, memory))).collect()
+}
+
+/// Whether a function or its callees may reach memory that its arguments do not lead to, or must see it in order.
+pub fn is_opaque(module: &Module, id: FuncId) -> bool {
+    reachable(module, &[id]).into_iter().map(|id| module.function(id)).any(|func| {
+        func.insts().any(|inst| {
+            let data = &func[inst];
+            let makes_pointer = || data.ty.primitive().is_none() && func[data.args[0]].ty.primitive().is_some();
+            data.op.own_effects().any(Effects::FOREIGN) || data.op == Op::Convert && makes_pointer()
+        })
+    })
+}
+
+/// The pointer itself, where a span of a null array would have null in its place.
+fn unless_null(func: &Function, pointer: Value) -> Option<Value> {
+    let (Op::Select, &[_, then, otherwise]) = (&func[pointer].op, &func[pointer].args[..]) else { return None };
+    [(then, otherwise), (otherwise, then)].into_iter().find(|&(null, _)| func.bits(null) == Some(0)).map(|pair| pair.1)
+}
+
+/// The array that an address lies in, if that shows.
+pub fn array_behind(module: &Module, func: &Function, address: Value) -> Option<Value> {
+    let base = func.base(address);
+    match func[base].op {
+        Op::Extract(0) => Some(func[base].args[0]).filter(|&array| module.types.as_array(func[array].ty).is_some()),
+        _ => array_behind(module, func, unless_null(func, base)?),
+    }
+}
+
+/// Follows an address back to where it comes from.
+fn locate(module: &Module, affine: &Affine, mut address: Value) -> (Memory, Option<Element>) {
+    let (types, loops, func) = (module.types, affine.loops, affine.loops.func);
+    let size_behind =
+        |pointer: Value| types.pointee(func[pointer].ty).filter(|&ty| ty != Ty::VOID).map(|ty| types.size(ty));
+    let mut element = size_behind(address).map(|size| Element {
+        size,
+        index: Poly::default(),
+        subscripts: Vec::new(),
+        bytes: 0..size,
+    });
+    loop {
+        let data = &func[address];
+        let mut moved = |by: Poly, subscripts| {
+            if let Some(element) = &mut element {
+                element.subscripts = if element.index.is_zero() { subscripts } else { Vec::new() };
+                element.index = element.index.plus(&by);
+            }
+        };
+        address = match data.op {
+            Op::Slot(_) => return (Memory::Local(address), element),
+            Op::Global(_) => return (Memory::Constant, None),
+            Op::FieldAddress(field) if types.imaged(field.owner).is_some() => return (Memory::Field(field), None),
+            Op::Extract(0) if types.as_array(func[data.args[0]].ty).is_some() => {
+                return (Memory::Array(affine.canonical(data.args[0])), element);
+            }
+            Op::FieldAddress(field) => {
+                let (layout, size) = (types.field(field), types.size(field.owner));
+                element = element.filter(|inner| inner.index.is_zero() || layout.count.is_some()).map(|inner| {
+                    let shifted = inner.bytes.start + layout.offset..inner.bytes.end + layout.offset;
+                    let bytes = if inner.index.is_zero() { shifted } else { 0..size };
+                    Element { size, index: Poly::default(), subscripts: Vec::new(), bytes }
+                });
+                data.args[0]
+            }
+            Op::Index => {
+                let position = &func[data.args[1]];
+                let subscripts = position.args.iter().step_by(2).filter(|_| position.op == Op::Subscripts);
+                moved(affine.of(data.args[1]), subscripts.map(|&subscript| affine.of(subscript)).collect());
+                data.args[0]
+            }
+            Op::Convert if types.pointee(func[data.args[0]].ty).is_some() => {
+                element = element.filter(|element| size_behind(data.args[0]) == Some(element.size));
+                data.args[0]
+            }
+            Op::Select if let Some(pointer) = unless_null(func, address) => pointer,
+            Op::Param
+                if let Some(id) = loops.headed_by(address)
+                    && let Some(induction) = loops.induction(id, address)
+                    && let Some(start) = induction.start =>
+            {
+                moved(affine.of_sum(&induction.step).times(&Poly::atom(Atom::Iteration(id))), Vec::new());
+                start
+            }
+            _ => return (Memory::Pointer(affine.canonical(address)), element),
+        };
+    }
+}

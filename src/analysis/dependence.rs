@@ -1,0 +1,300 @@
+//! The one dependence test: when can two accesses not touch the same memory?
+//!
+//! An index is taken as `base + slope * t + window`, where `t` is the iteration of the loop in question, and the window
+//! is what other loops add. Each test shows that the difference of two indices is not 0 and is too small to wrap to 0.
+
+use super::conditions::WRAP;
+use super::{Affine, Atom, Condition, LoopId, Memory, MemoryAccess, Mode, Poly, Term, is_computable, is_speculatable};
+use crate::ir::{Module, Op, Value};
+
+/// A test that passes only for loops shorter than this would never pay.
+const MIN_USEFUL_TRIPS: i64 = 64;
+
+/// Which runs of two instructions must be independent.
+#[derive(Clone, Copy)]
+pub enum Relation {
+    /// Those with different iteration numbers, each in its own loop. The loops may be one.
+    DifferentIterations(LoopId, LoopId),
+    All,
+}
+
+pub struct Dependence<'a> {
+    pub module: &'a Module<'a>,
+    pub affine: &'a Affine<'a>,
+    /// Whether accesses in different iterations of a loop are known to be independent, or are of no interest.
+    pub is_settled: &'a dyn Fn(LoopId) -> bool,
+    /// Whether a value is the same for the whole parallel loop. Only such a value is worth testing for a rare case.
+    pub is_uniform: &'a dyn Fn(Value) -> bool,
+}
+
+/// `base + slope * t`, plus a multiple of the iteration number of each of some other loops.
+#[derive(Clone)]
+struct Line {
+    base: Poly,
+    slope: Poly,
+    window: Vec<(Poly, LoopId)>,
+}
+
+/// The least and the greatest value of a sum, if the loops in it end.
+struct Hull {
+    low: Term,
+    high: Term,
+    ends: Condition,
+}
+
+impl Hull {
+    fn magnitude(&self) -> Term {
+        self.high.clone().max(self.low.clone().negated())
+    }
+}
+
+impl Dependence<'_> {
+    /// When the order of two accesses cannot matter. One local is left to the caller, since each thread has its own.
+    pub fn independent(&self, a: &MemoryAccess, b: &MemoryAccess, relation: Relation) -> Condition {
+        use Memory::*;
+        let sizes = [a, b].map(|access| access.element.as_ref().map(|element| element.size));
+        if a.mode == b.mode && (a.mode == Mode::Read || a.mode == Mode::Add && sizes[0] == sizes[1]) {
+            return Condition::TRUE;
+        }
+        let is_same = |value: Value| self.is_same_in_both(value, a.inst, b.inst);
+        match (a.memory, b.memory) {
+            (Constant, _) | (_, Constant) => Condition::TRUE,
+            (Pointer(one), Pointer(other)) if one == other && is_same(one) => self.elements_differ(a, b, relation),
+            (Unknown | Pointer(_), _) | (_, Unknown | Pointer(_)) => Condition::FALSE,
+            (Field(one), Field(other)) => {
+                Condition::known(one != other && ![one, other].contains(&self.module.types.header()))
+            }
+            (Array(one), Array(other)) => self.in_arrays(a, b, [one, other], relation),
+            _ => Condition::TRUE,
+        }
+    }
+
+    fn in_arrays(&self, a: &MemoryAccess, b: &MemoryAccess, [one, other]: [Value; 2], relation: Relation) -> Condition {
+        let (types, func) = (self.module.types, self.affine.loops.func);
+        let elements = [one, other].map(|array| types.as_array(func[array].ty).expect("an array").0);
+        if types.holds_pointers(elements[0]) != types.holds_pointers(elements[1]) {
+            return Condition::TRUE;
+        }
+        let are_fixed = [one, other].iter().all(|&array| self.is_same_in_both(array, a.inst, b.inst));
+        let differ = self.elements_differ(a, b, relation);
+        if one == other && are_fixed {
+            return differ;
+        }
+        let apart = if are_fixed { Condition::Apart(one, other) } else { Condition::FALSE };
+        // Rows of jagged arrays are whole arrays, so two of them are either the same or apart.
+        if self.is_row(one) && self.is_row(other) {
+            return Condition::any([
+                Condition::known(types.size(elements[0]) != types.size(elements[1])),
+                differ,
+                apart,
+            ]);
+        }
+        let is_counted =
+            |id| self.affine.loops.counter(id).is_some_and(|counter| counter.values().all(self.is_uniform));
+        let differ = differ.restricted(&self.is_uniform, &is_counted);
+        let can_coincide = Condition::known(are_fixed && func[one].ty == func[other].ty);
+        Condition::any([apart, Condition::all([can_coincide, Condition::Coincide(one, other), differ])])
+    }
+
+    fn is_row(&self, array: Value) -> bool {
+        let (func, types) = (self.affine.loops.func, self.module.types);
+        matches!(func[array].op, Op::Load(_))
+            && func[func[array].args[0]].op == Op::Index
+            && types.as_array(func[array].ty).is_some_and(|(_, rank)| rank == 1)
+            && super::array_behind(self.module, func, func[array].args[0]).is_some()
+    }
+
+    /// Whether two instructions are only compared within one iteration of a loop.
+    fn is_common(&self, id: LoopId, a: Value, b: Value) -> bool {
+        (self.is_settled)(id) && self.affine.loops.is_inside(a, id) && self.affine.loops.is_inside(b, id)
+    }
+
+    fn is_same_in_both(&self, value: Value, a: Value, b: Value) -> bool {
+        let loops = self.affine.loops;
+        let is_fixed =
+            |leaf| !is_speculatable(loops.func, leaf) && loops.around(leaf).all(|id| self.is_common(id, a, b));
+        is_computable(loops.func, value, is_fixed)
+    }
+
+    /// For two accesses to one array.
+    fn elements_differ(&self, a: &MemoryAccess, b: &MemoryAccess, relation: Relation) -> Condition {
+        let (Some(one), Some(other)) = (&a.element, &b.element) else { return Condition::FALSE };
+        if one.size != other.size {
+            return Condition::FALSE;
+        }
+        if one.bytes.end <= other.bytes.start || other.bytes.end <= one.bytes.start {
+            return Condition::TRUE;
+        }
+        let has_subscripts = one.subscripts.len() == other.subscripts.len();
+        let subscripts = one.subscripts.iter().zip(&other.subscripts).filter(|_| has_subscripts);
+        let differ = |(one, other): (&Poly, &Poly)| self.indices_differ([one, other], [a.inst, b.inst], relation);
+        Condition::any(subscripts.chain([(&one.index, &other.index)]).map(differ))
+    }
+
+    fn indices_differ(&self, indices: [&Poly; 2], insts: [Value; 2], relation: Relation) -> Condition {
+        let lines = |owners: [Option<LoopId>; 2]| {
+            Some([self.line(indices[0], owners[0], insts)?, self.line(indices[1], owners[1], [insts[1], insts[0]])?])
+        };
+        let by_iteration = match relation {
+            Relation::DifferentIterations(one, other) => lines([Some(one), Some(other)])
+                .filter(|[a, b]| a.slope == b.slope && !a.slope.is_zero())
+                .map(|lines| self.steps_apart(&lines, [one, other])),
+            Relation::All => None,
+        };
+        Condition::any(by_iteration.into_iter().chain(lines([None; 2]).map(|lines| self.ranges_apart(&lines))))
+    }
+
+    /// Of the index that `a` uses, for a comparison with `b`.
+    fn line(&self, index: &Poly, owner: Option<LoopId>, [a, b]: [Value; 2]) -> Option<Line> {
+        let (slope, mut base) =
+            owner.map_or(Some((Poly::default(), index.clone())), |id| index.split(Atom::Iteration(id)))?;
+        let is_same = |atom| match atom {
+            Atom::Value(value) => self.is_same_in_both(value, a, b),
+            Atom::Iteration(id) => self.is_common(id, a, b),
+        };
+        let mut window = Vec::new();
+        loop {
+            let Some(varying) = base.atoms().find(|&atom| !is_same(atom)) else { break };
+            let Atom::Iteration(id) = varying else { return None };
+            // In the header and after the loop, the number is one past that of the last iteration.
+            let loops = self.affine.loops;
+            if !loops.is_inside(a, id) || loops.block_of(a) == Some(loops[id].header) {
+                return None;
+            }
+            let (factor, rest) = base.split(varying)?;
+            window.push((factor, id));
+            base = rest;
+        }
+        let is_line = window.iter().map(|(factor, _)| factor).chain([&slope]).flat_map(Poly::atoms).all(is_same);
+        is_line.then_some(Line { base, slope, window })
+    }
+
+    /// A bound on a loop's iteration number, and when it holds.
+    fn last(&self, id: LoopId) -> (Term, Condition) {
+        let (loops, func) = (self.affine.loops, self.affine.loops.func);
+        let Some((counter, start)) =
+            loops.counter(id).and_then(|counter| Some((counter.clone(), counter.induction.start?)))
+        else {
+            return (Term::Last(id), Condition::FALSE);
+        };
+        if let Some(trips) = counter.trips(func).filter(|&trips| trips < WRAP.into()) {
+            return (Term::Const((trips as i64 - 1).max(0)), Condition::TRUE);
+        }
+        let is_sure = counter.always_ends(func) && func[counter.bound].ty.bits() == 32;
+        // In `for (k = 4 * x; k < 4 * x + 4; k++)` both ends vary, but not their distance.
+        let distance =
+            self.affine.of(counter.bound).minus(&self.affine.of(start)).minus(&self.affine.of_sum(&counter.offset));
+        let varies = |atom| matches!(atom, Atom::Iteration(_));
+        if is_sure && counter.goes_up(func) && self.affine.of(start).atoms().any(varies) {
+            let last = Term::unsigned(&distance).minus(Term::Const((!counter.includes_bound()).into()));
+            return (last.max(Term::Const(0)), Condition::TRUE);
+        }
+        (Term::Last(id), if is_sure { Condition::TRUE } else { Condition::Ends(id) })
+    }
+
+    /// Of `offset`, plus the first window, minus the second.
+    fn hull(&self, offset: &Poly, added: &[(Poly, LoopId)], subtracted: &[(Poly, LoopId)]) -> Hull {
+        let (mut low, mut high, mut ends) = (Term::signed(offset), Term::signed(offset), Vec::new());
+        for (window, is_added) in [(added, true), (subtracted, false)] {
+            for (factor, id) in window {
+                let (factor, (last, holds)) = (Term::signed(factor), self.last(*id));
+                let [up, down] =
+                    [factor.clone(), factor.negated()].map(|part| part.max(Term::Const(0)).times(last.clone()));
+                (low, high) =
+                    if is_added { (low.minus(down), high.plus(up)) } else { (low.minus(up), high.plus(down)) };
+                ends.push(holds);
+            }
+        }
+        Hull { low, high, ends: Condition::all(ends) }
+    }
+
+    /// All that one touches lies before or after all that the other does.
+    fn ranges_apart(&self, [a, b]: &[Line; 2]) -> Condition {
+        let offset = a.base.minus(&b.base);
+        let hull = self.hull(&offset, &a.window, &b.window);
+        let is_useless = offset.as_constant().is_some_and(|offset| i64::from(offset).abs() < MIN_USEFUL_TRIPS);
+        let is_positive = |term: Term| match Condition::less(Term::Const(0), term) {
+            Condition::Less(..) if is_useless => Condition::FALSE,
+            condition => condition,
+        };
+        let sides = Condition::any([is_positive(hull.low.clone()), is_positive(hull.high.clone().negated())]);
+        Condition::all([sides, Condition::less(hull.magnitude(), Term::Const(WRAP)), hull.ends])
+    }
+
+    /// For equal slopes. What the two differ in is either less than one step, as the channels of a pixel are, or a
+    /// multiple of something greater than all the steps together, as the rows of an image are.
+    fn steps_apart(&self, lines: &[Line; 2], owners: [LoopId; 2]) -> Condition {
+        let [a, b] = lines;
+        let offset = a.base.minus(&b.base);
+        let factors = a.window.iter().chain(&b.window).map(|(factor, _)| factor);
+        let strides: indexmap::IndexSet<_> = factors.chain([&offset]).filter(|stride| !stride.is_zero()).collect();
+        let tests = [None]
+            .into_iter()
+            .chain(strides.into_iter().map(Some))
+            .map(|stride| self.with_stride(lines, &offset, owners, stride));
+        Condition::any(tests)
+    }
+
+    fn with_stride(&self, [a, b]: &[Line; 2], offset: &Poly, owners: [LoopId; 2], stride: Option<&Poly>) -> Condition {
+        let quotient = |poly: &Poly| poly.divided_by(stride?);
+        let [(a_far, a_near), (b_far, b_near)] = [a, b].map(|line| {
+            let far = line.window.iter().filter_map(|(factor, id)| Some((quotient(factor)?, *id)));
+            let near = line.window.iter().filter(|(factor, _)| quotient(factor).is_none()).cloned();
+            (far.collect::<Vec<_>>(), near.collect::<Vec<_>>())
+        });
+        let (far_offset, near_offset) =
+            quotient(offset).map_or((Poly::default(), offset.clone()), |far| (far, Poly::default()));
+        let (far, near) = (self.hull(&far_offset, &a_far, &b_far), self.hull(&near_offset, &a_near, &b_near));
+        let step = Term::signed(&a.slope).abs();
+        // A window with a stride that is not known is hardly ever narrower than a step that is.
+        let is_hopeless = a.slope.as_constant().is_some()
+            && a_near
+                .iter()
+                .chain(&b_near)
+                .map(|(factor, _)| factor)
+                .chain([&near_offset])
+                .any(|poly| poly.as_constant().is_none());
+        let within_step = Condition::all([
+            Condition::known(!is_hopeless),
+            Condition::less(near.magnitude(), step.clone()),
+            near.ends.clone(),
+        ]);
+        // Steps of 1 come back to where they began only after more iterations than a loop that ends can have.
+        if stride.is_none() && step == Term::Const(1) && near.magnitude() == Term::Const(0) {
+            return within_step;
+        }
+        let [(a_last, a_ends), (b_last, b_ends)] = owners.map(|id| self.last(id));
+        let reach = step.times(a_last.max(b_last)).plus(near.magnitude());
+        let fits = match stride.map(|stride| Term::signed(stride).abs()) {
+            None => Condition::less(reach, Term::Const(WRAP)),
+            Some(Term::Const(stride)) if stride < MIN_USEFUL_TRIPS && !matches!(reach, Term::Const(_)) => {
+                Condition::FALSE
+            }
+            Some(stride) => {
+                let whole = stride.clone().times(far.magnitude().plus(Term::Const(1)));
+                Condition::all([Condition::less(reach, stride), Condition::less(whole, Term::Const(WRAP)), far.ends])
+            }
+        };
+        Condition::all([within_step, fits, a_ends, b_ends])
+    }
+
+    /// When an index, in every iteration of the loops around its use, is from 0 to below a length.
+    pub fn stays_below(&self, index: &Poly, length: Term, inst: Value) -> Condition {
+        let Some(line) = self.line(index, None, [inst; 2]) else { return Condition::FALSE };
+        let hull = self.hull(&line.base, &line.window, &[]);
+        Condition::all([Condition::less(Term::Const(-1), hull.low), Condition::less(hull.high, length), hull.ends])
+    }
+
+    /// When an access certainly stays inside its array or its local.
+    pub fn is_in_bounds(&self, access: &MemoryAccess) -> Condition {
+        let length = match access.memory {
+            Memory::Local(slot) if let Op::Slot(count) = self.affine.loops.func[slot].op => Term::Const(count.into()),
+            Memory::Array(array) => Term::Length(array),
+            _ => return Condition::FALSE,
+        };
+        access
+            .element
+            .as_ref()
+            .map_or(Condition::FALSE, |element| self.stays_below(&element.index, length, access.inst))
+    }
+}

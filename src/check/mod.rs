@@ -1,0 +1,11 @@
+//! Warnings and refusals that need the whole program. Nothing here changes code.
+
+mod barriers;
+mod captures;
+mod operators;
+mod polling;
+
+pub use barriers::warn_of_divergence;
+pub use captures::refuse_written_captures;
+pub use operators::check_operator;
+pub use polling::warn_of_polling;

@@ -1,0 +1,103 @@
+//! A parallel operation, taken out of its function to be changed.
+
+use crate::analysis::{is_computable, summarize};
+use crate::ir::{Binary, Block, Builder, Dim, FuncId, Function, Module, Name, Nest, Op, Reduction, Value, verify};
+use crate::opt::{self, Recomputer};
+use crate::types::Ty;
+
+/// `ranges` and `captures` are values of the parent, the function that has the operation.
+#[derive(Clone)]
+pub struct Draft {
+    pub body: Function,
+    pub dims: Vec<Dim>,
+    pub ranges: Vec<[Value; 2]>,
+    pub captures: Vec<Value>,
+    pub reductions: Vec<Reduction>,
+}
+
+/// Offers each parallel operation to `change`, with a builder before it. A draft is kept if that gives true.
+pub fn rewrite_nests(
+    module: &Module,
+    func: &mut Function,
+    mut change: impl FnMut(&mut Builder, &mut Draft) -> bool,
+) -> bool {
+    let changed = Builder::rewrite(module, func, |b, inst| {
+        let (Op::Parallel(nest), operands) = (&b.func[inst].op, &b.func[inst].args) else { return None };
+        let mut draft = Draft {
+            body: Function::clone(&module.function(nest.body)),
+            dims: nest.dims.clone(),
+            ranges: nest.ranges(operands).to_vec(),
+            captures: nest.captures(operands).to_vec(),
+            reductions: nest.reductions.clone(),
+        };
+        change(b, &mut draft).then(|| draft.finish(b))
+    });
+    opt::simplify(module, func);
+    changed
+}
+
+/// Adds a function that passes may call or ask about at once.
+pub(super) fn add_function(module: &Module, func: Function) -> FuncId {
+    verify(module, &func, "changing a nest");
+    let summary = summarize(module, &func);
+    let id = module.add(func);
+    module.set_summary(id, summary);
+    id
+}
+
+impl Draft {
+    fn finish(mut self, b: &mut Builder) -> Value {
+        opt::clean_up(b.module, &mut self.body);
+        let nest = Nest { body: add_function(b.module, self.body), dims: self.dims, reductions: self.reductions };
+        b.ins(Op::Parallel(nest.into()), &[self.ranges.as_flattened(), &self.captures].concat(), Ty::VOID)
+    }
+
+    pub fn indices(&self) -> &[Value] {
+        &self.body.params()[..self.dims.len()]
+    }
+
+    /// The body's parameters that stand for the captures.
+    pub fn captured(&self) -> &[Value] {
+        &self.body.params()[self.dims.len()..]
+    }
+
+    /// Passes a value of the parent to the body, and gives what stands for it there.
+    pub fn capture(&mut self, b: &Builder, value: Value) -> Value {
+        if b.func[value].op.is_constant() {
+            return self.body.constant(b.func[value].op.clone(), b.ty(value));
+        }
+        self.captures.push(value);
+        self.body.add_param(Block::ENTRY, b.ty(value), b.func[value].name.as_deref().map(Name::from))
+    }
+
+    /// Adds a dimension at a position, and gives its index.
+    pub fn add_dim(&mut self, b: &Builder, position: usize, dim: Dim, range: [Value; 2]) -> Value {
+        let index = self.body.add(Op::Param, &[], b.ty(range[0]), crate::ir::Loc::NONE);
+        self.body[Block::ENTRY].params.insert(position, index);
+        self.dims.insert(position, dim);
+        self.ranges.insert(position, range);
+        index
+    }
+
+    /// Whether a value of the body is the same in all iterations, and the parent could compute it.
+    pub fn is_uniform(&self, value: Value) -> bool {
+        is_computable(&self.body, value, |value| self.captured().contains(&value))
+    }
+
+    /// Whether it has inner loops to share out, or several dimensions to put in order.
+    pub fn may_gain_dimensions(&self, module: &Module) -> bool {
+        self.dims.len() > 1 || summarize(module, &self.body).loops
+    }
+
+    /// Computes uniform values in the parent.
+    pub fn to_parent(&self) -> Recomputer<'_> {
+        Recomputer::new(&self.body, self.captured(), &self.captures)
+    }
+}
+
+/// The number of indices in a range, as a `long`.
+pub fn size_of(b: &mut Builder, [from, to]: [Value; 2]) -> Value {
+    let [from, to] = [from, to].map(|bound| b.convert(bound, Ty::I64));
+    let end = b.binary(Binary::Max, to, from);
+    b.binary(Binary::Sub, end, from)
+}

@@ -1,0 +1,258 @@
+//! Decides whether some loops in a parallel loop's body can be spread over threads.
+//!
+//! Thread `t` would run iteration `t` of each of these loops, and nothing else of them. Every thread runs the code that
+//! leads to them, but only thread 0 makes its stores; what cannot lead to one of them, only thread 0 runs. That gives the
+//! author's result if no two threads touch the same memory, unless both only read it. A loop around them stays, so
+//! each element still gets its values in the author's order.
+
+use super::conditions::testable;
+use super::{Draft, faults, locals};
+use crate::analysis::{Affine, Condition, Dependence, LoopId, Loops, Memory, MemoryAccess, Mode, Relation, accesses};
+use crate::ir::{Access, Block, Effects, LoopKind, Module, Name, Op, Value};
+use crate::types::authors_name;
+
+/// More would take longer to test than they could save.
+const MAX_CONDITIONS: usize = 96;
+const MAX_PAIRS: usize = 20_000;
+
+/// Why a loop stays on one thread.
+#[derive(Clone, Debug)]
+pub enum Obstacle {
+    Uncounted,
+    Exits,
+    Carries(Option<Name>),
+    Effects,
+    Depends(Option<Name>),
+    Faults,
+    TooLarge,
+}
+
+impl std::fmt::Display for Obstacle {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        let named =
+            |name: &Option<Name>, otherwise: &str| name.as_ref().map_or(otherwise.into(), |name| format!("'{name}'"));
+        match self {
+            Obstacle::Uncounted => write!(f, "its number of iterations is not known when it starts"),
+            Obstacle::Exits => write!(f, "it can end early"),
+            Obstacle::Carries(name) => {
+                write!(f, "it carries {} from one iteration to the next, or beyond", named(name, "a value"))
+            }
+            Obstacle::Effects => {
+                write!(f, "the code in or around it allocates, prints, synchronises or calls something that writes")
+            }
+            Obstacle::Depends(name) => {
+                write!(f, "an iteration may touch {} where other code writes it", named(name, "memory"))
+            }
+            Obstacle::Faults => write!(f, "a later iteration might fail in another way than the first one that fails"),
+            Obstacle::TooLarge => write!(f, "it has too many accesses to compare"),
+        }
+    }
+}
+
+/// What is known of a body.
+pub struct Facts<'a> {
+    pub module: &'a Module<'a>,
+    pub draft: &'a Draft,
+    pub loops: &'a Loops<'a>,
+    pub affine: &'a Affine<'a>,
+    /// The parameters that a test may use: not the indices of loops that were spread before.
+    pub params: &'a [Value],
+    /// The loads that were moved out of loops' headers, in the hope that nothing writes what they read.
+    pub hoisted: &'a [Value],
+}
+
+/// Loops that would be spread together, and where the rest of the body stands to them.
+pub struct Group {
+    pub loops: Vec<LoopId>,
+    /// For each block, whether it can lead to one of the loops, and whether one can lead to it.
+    pub leads_in: Vec<bool>,
+    pub follows: Vec<bool>,
+}
+
+pub struct Verdict {
+    pub independent: Condition,
+    pub faults: faults::Verdict,
+    /// The stores that only thread 0 makes, though all come to them.
+    pub single_stores: Vec<Value>,
+}
+
+impl Group {
+    pub fn new(loops: &Loops, members: Vec<LoopId>) -> Group {
+        let spread = |next: &dyn Fn(Block) -> Vec<Block>| {
+            let (mut reached, mut work) =
+                (vec![false; loops.func.blocks.len()], Vec::from_iter(members.iter().map(|&id| loops[id].header)));
+            while let Some(block) = work.pop() {
+                if !std::mem::replace(&mut reached[block.index()], true) {
+                    work.extend(next(block));
+                }
+            }
+            reached
+        };
+        let leads_in = spread(&|block| loops.graph.preds(block).to_vec());
+        let follows = spread(&|block| loops.func[block].exit.edges.iter().map(|edge| edge.to).collect());
+        Group { loops: members, leads_in, follows }
+    }
+
+    pub fn owner(&self, loops: &Loops, inst: Value) -> Option<LoopId> {
+        loops.around(inst).find(|id| self.loops.contains(id))
+    }
+
+    /// Whether the iterations are in no order that the rest of the body could impose either.
+    pub fn is_unordered(&self, loops: &Loops) -> bool {
+        let mut around = std::iter::successors(loops.parent(self.loops[0]), |&id| loops.parent(id));
+        self.loops.len() == 1
+            && loops.kind(self.loops[0]) == LoopKind::Unordered
+            && around.all(|id| loops.kind(id) == LoopKind::Share)
+    }
+}
+
+impl Facts<'_> {
+    pub fn with_dependence<T>(&self, query: impl FnOnce(&Dependence) -> T) -> T {
+        let is_settled = |id| self.loops.kind(id) == LoopKind::Share;
+        query(&Dependence {
+            module: self.module,
+            affine: self.affine,
+            is_settled: &is_settled,
+            is_uniform: &|value| self.draft.is_uniform(value),
+        })
+    }
+
+    pub fn testable(&self, condition: Condition) -> Condition {
+        testable(condition, self.loops, self.params)
+    }
+
+    fn block(&self, inst: Value) -> usize {
+        self.loops.block_of(inst).expect("an instruction is in a block").index()
+    }
+
+    /// Whether a loop's iterations are independent of each other, whatever the rest of the body does.
+    pub fn check_alone(&self, id: LoopId) -> Result<(), Obstacle> {
+        self.check_form(id)?;
+        let group = Group::new(self.loops, vec![id]);
+        let inside = accesses(self.module, self.affine, self.loops.insts(id).into_iter());
+        self.independence(&group, &inside).map(drop)
+    }
+
+    /// The same for loops that have passed that check, together with all around them.
+    pub fn check(&self, group: &Group) -> Result<Verdict, Obstacle> {
+        let (loops, func) = (self.loops, self.loops.func);
+        let outside = func.insts().filter(|&inst| group.owner(loops, inst).is_none());
+        let is_refused = |inst: Value| self.module.effects(&func[inst].op).any(Effects::PRINTS | Effects::FOREIGN);
+        let is_crowded = |op: &Op| self.module.effects(op).any(Effects::ALLOCATES | Effects::SYNCS | Effects::LANE);
+        if func.has(is_crowded)
+            || outside.into_iter().any(is_refused)
+            || self.hoisted.iter().any(|&load| !group.leads_in[self.block(load)])
+        {
+            return Err(Obstacle::Effects);
+        }
+        let all = accesses(self.module, self.affine, func.insts());
+        locals::check(self, group, &all)?;
+        let is_repeated = |access: &&MemoryAccess| {
+            group.owner(loops, access.inst).is_none() && group.leads_in[self.block(access.inst)]
+        };
+        let writes = all
+            .iter()
+            .filter(is_repeated)
+            .filter(|access| access.mode != Mode::Read && !matches!(access.memory, Memory::Local(_)));
+        let single_stores: Vec<_> = writes.map(|access| access.inst).collect();
+        if single_stores.iter().any(|&inst| !matches!(func[inst].op, Op::Store(Access::Plain | Access::Unaligned))) {
+            return Err(Obstacle::Effects);
+        }
+        Ok(Verdict {
+            independent: self.independence(group, &all)?,
+            faults: faults::check(self, group, &all)?,
+            single_stores,
+        })
+    }
+
+    /// Counted, with no other way out, and with no value that outlives its iteration.
+    fn check_form(&self, id: LoopId) -> Result<(), Obstacle> {
+        let (loops, func, found) = (self.loops, self.loops.func, &self.loops[id]);
+        loops.counter(id).ok_or(Obstacle::Uncounted)?;
+        if !loops.has_one_exit(id) {
+            return Err(Obstacle::Exits);
+        }
+        let carried = func[found.header].params.iter().copied().filter(|&param| loops.induction(id, param).is_none());
+        let way_out = func[found.header]
+            .exit
+            .edges
+            .iter()
+            .filter(|edge| !found.contains(edge.to))
+            .flat_map(|edge| edge.args.clone());
+        let outside = func.block_ids().filter(|&block| !found.contains(block));
+        let used_outside = outside.flat_map(|block| {
+            func[block].insts.iter().flat_map(|&inst| func[inst].args.clone()).chain(func[block].exit.operands())
+        });
+        if let Some(value) =
+            carried.chain(way_out.chain(used_outside).filter(|&value| loops.is_inside(value, id))).next()
+        {
+            return Err(Obstacle::Carries(func[value].name.clone()));
+        }
+        // The header runs once more than the rest. Its checks are looked at with the others.
+        let is_seen = |&inst: &Value| {
+            !matches!(func[inst].op, Op::Fault(_)) && self.module.effects(&func[inst].op).any(Effects::OBSERVABLE)
+        };
+        if func[found.header].insts.iter().any(is_seen) { Err(Obstacle::Effects) } else { Ok(()) }
+    }
+
+    /// When the loops end, and no two threads would conflict in these accesses.
+    fn independence(&self, group: &Group, all: &[MemoryAccess]) -> Result<Condition, Obstacle> {
+        let mut conditions: Vec<_> = group.loops.iter().map(|&id| self.ends(id)).collect();
+        if conditions.contains(&Condition::FALSE) {
+            return Err(Obstacle::Uncounted);
+        }
+        let writes: Vec<_> = all.iter().filter(|access| access.mode != Mode::Read).collect();
+        if writes.len() * all.len() > MAX_PAIRS {
+            return Err(Obstacle::TooLarge);
+        }
+        let is_unordered = group.is_unordered(self.loops);
+        for (write, other) in writes.into_iter().flat_map(|write| all.iter().map(move |other| (write, other))) {
+            let Some(relation) = self.relation(group, is_unordered, write, other) else { continue };
+            match self.testable(self.with_dependence(|dependence| dependence.independent(write, other, relation))) {
+                condition if condition == Condition::FALSE => {
+                    return Err(Obstacle::Depends(self.name_of(write).or(self.name_of(other))));
+                }
+                condition => conditions.push(condition),
+            }
+        }
+        Some(Condition::all(conditions)).filter(|all| all.parts().len() <= MAX_CONDITIONS).ok_or(Obstacle::TooLarge)
+    }
+
+    /// Which runs of two accesses would be on different threads; `None` if none, or if their order was never fixed.
+    fn relation(
+        &self,
+        group: &Group,
+        is_unordered: bool,
+        write: &MemoryAccess,
+        other: &MemoryAccess,
+    ) -> Option<Relation> {
+        let [write_block, other_block] = [write, other].map(|access| self.block(access.inst));
+        let is_connected = |block: usize| group.leads_in[block] || group.follows[block];
+        match [write, other].map(|access| group.owner(self.loops, access.inst)) {
+            [Some(_), Some(_)] if is_unordered => None,
+            [Some(one), Some(other)] => Some(Relation::DifferentIterations(one, other)),
+            [Some(_), None] => is_connected(other_block).then_some(Relation::All),
+            [None, Some(_)] => is_connected(write_block).then_some(Relation::All),
+            // Each thread has its own locals, and thread 0 keeps its own accesses in order.
+            [None, None] if matches!(write.memory, Memory::Local(_)) => None,
+            [None, None] => (other.mode == Mode::Read && group.leads_in[other_block]).then_some(Relation::All),
+        }
+    }
+
+    fn ends(&self, id: LoopId) -> Condition {
+        let (func, counter) = (self.loops.func, self.loops.counter(id).expect("its form was checked"));
+        // An index is below its own bound, so `j <= i` ends.
+        let is_below_limit =
+            counter.step(func) == Some(1) && counter.goes_up(func) && self.draft.indices().contains(&counter.bound);
+        let is_sure = (counter.always_ends(func) || is_below_limit) && func[counter.bound].ty.bits() == 32;
+        if is_sure { Condition::TRUE } else { self.testable(Condition::Ends(id)) }
+    }
+
+    fn name_of(&self, access: &MemoryAccess) -> Option<Name> {
+        match access.memory {
+            Memory::Array(value) | Memory::Pointer(value) | Memory::Local(value) => self.loops.func[value].name.clone(),
+            Memory::Field(field) => Some(authors_name(&self.module.types.field(field).name).into()),
+            Memory::Constant | Memory::Unknown => None,
+        }
+    }
+}

@@ -1,0 +1,27 @@
+//! Which loops there are: the passes that give a parallel operation more dimensions, or a better order of them.
+//!
+//! A pass that needs something that it cannot prove adds it to the kernel's [`Guard`], if the host can test it before
+//! the launch. Otherwise the loop's body tests it, and falls back on the author's order.
+
+mod conditions;
+mod delinearize;
+mod draft;
+mod faults;
+mod guard;
+mod interchange;
+mod legality;
+mod locals;
+mod normalize;
+mod raise;
+mod reductions;
+mod share;
+mod vectorize;
+
+pub use delinearize::delinearize;
+pub use draft::{Draft, rewrite_nests, size_of};
+pub use guard::{Guard, Requirement, are_apart, byte_range, host_function};
+pub use interchange::interchange;
+pub use normalize::{inline_helpers, normalize};
+pub use reductions::find_reductions;
+pub use share::share_inner_loops;
+pub use vectorize::mark_vector_loops;

@@ -1,0 +1,206 @@
+//! Brings a loop's body into one form, however it was spelled, so that the analyses can see its subscripts.
+//!
+//! Helpers and indexers are inlined, short branches become selects, fields and rows that stay the same are loaded
+//! first, and a running offset gets a formula after its loop. None of this changes what an iteration does.
+
+use super::Draft;
+use crate::analysis::{Loops, Users, is_computable, summarize, written_fields};
+use crate::ir::{Access, Block, Builder, Compare, Effects, FuncId, Function, Module, Op, Role, Value, has_cycle};
+use crate::opt::{self, Recomputer};
+use crate::types::{Field, Ty};
+use rustc_hash::FxHashSet;
+
+const MAX_HELPER_SIZE: usize = 600;
+const MAX_ARITHMETIC_HELPER_SIZE: usize = 60;
+const MAX_HELPER_DEPTH: usize = 6;
+pub(super) const MAX_BODY_SIZE: usize = 4000;
+/// Each load that is made early holds registers, or goes to the other threads as a capture.
+const MAX_LOADED_BYTES: u32 = 32;
+const MAX_CAPTURES: usize = 64;
+
+pub fn normalize(b: &mut Builder, draft: &mut Draft) -> bool {
+    let module = b.module;
+    if draft.body.size() > MAX_BODY_SIZE {
+        return false;
+    }
+    inline_helpers(module, &mut draft.body);
+    let has_loops = has_cycle(&draft.body);
+    if has_loops {
+        opt::branches_to_selects(module, &mut draft.body);
+    }
+    while hoist_loads(module, &mut draft.body, has_loops) {}
+    opt::merge_entry_values(&mut draft.body);
+    opt::simplify(module, &mut draft.body);
+    capture_uniform_loads(b, draft);
+    if has_loops {
+        close_inductions(module, &mut draft.body);
+    }
+    true
+}
+
+/// Inlines the author's methods that touch memory or can throw, and small ones that may compute an index.
+pub fn inline_helpers(module: &Module, func: &mut Function) {
+    let is_wanted = |id: FuncId| {
+        let (callee, summary) = (module.function(id), module.summary(id).expect("a callee has a summary"));
+        let limit = match summary.effects.any(Effects::MEMORY | Effects::FAULTS) {
+            true => MAX_HELPER_SIZE,
+            false if summary.loops || callee.result.is_float() => 0,
+            false => MAX_ARITHMETIC_HELPER_SIZE,
+        };
+        callee.role == Role::Method
+            && callee.size() <= limit
+            && !summary.effects.any(Effects::ALLOCATES)
+            && !module.types.is_never_inlined(callee.method)
+            && !callee.has(|op| op.callees().contains(&id) || matches!(op, Op::Parallel(_)))
+    };
+    for _ in 0..MAX_HELPER_DEPTH {
+        let mut room = MAX_BODY_SIZE.saturating_sub(func.size());
+        let changed = Builder::rewrite(module, func, |b, inst| {
+            let Op::Call(id) = b.func[inst].op else { return None };
+            let callee = is_wanted(id).then(|| module.function(id))?;
+            room = room.checked_sub(callee.size())?;
+            Some(opt::inline(b, &callee, &b.func[inst].args.clone()))
+        });
+        if !changed {
+            return;
+        }
+        opt::optimize_locally(module, func);
+    }
+}
+
+/// Makes at the body's start, where that is safe whatever the path, the loads of fields that the loop never assigns, and
+/// those of the rows of a jagged array if it stores no reference.
+fn hoist_loads(module: &Module, body: &mut Function, hoists_rows: bool) -> bool {
+    let Some(assigned) = written_fields(module, body) else { return false };
+    let hoists_rows = hoists_rows && summarize(module, body).params.iter().all(|usage| !usage.links && !usage.captures);
+    let is_param = |value| body.params().contains(&value);
+    let loads = body.insts().filter(|&inst| {
+        body[inst].op == Op::Load(Access::Plain)
+            && module.types.size(body[inst].ty) <= MAX_LOADED_BYTES
+            && is_computable(body, body[inst].args[0], is_param)
+    });
+    let source_of =
+        |load| stable_field(module, body, load, &assigned).or_else(|| row(module, body, load).filter(|_| hoists_rows));
+    let loads: Vec<_> = loads.filter_map(|load| Some((load, source_of(load)?))).collect();
+    let (source, loc) = (body.clone(), body[Block::ENTRY].exit.loc);
+    let mut recomputer = Recomputer::in_place(&source, |value| source.params().contains(&value));
+    Builder::insert(module, body, Block::ENTRY, 0, loc, |b| {
+        for (load, origin) in &loads {
+            b.loc = source[*load].loc;
+            let is_valid = match *origin {
+                Origin::Object(object, _) => {
+                    let object = recomputer.value(b, object);
+                    b.is_set(object)
+                }
+                Origin::Row { array, index } => {
+                    let (array, index) = (recomputer.value(b, array), recomputer.value(b, index));
+                    let length = b.element_count(array);
+                    let [index, length] = [index, length].map(|value| b.convert(value, Ty::U32));
+                    b.compare(Compare::Lt, index, length)
+                }
+            };
+            let address = recomputer.value(b, source[*load].args[0]);
+            let early = b.ins(Op::Load(Access::Speculative), &[address, is_valid], source[*load].ty);
+            b.func.replace(*load, early);
+            if let Origin::Object(_, field) = *origin {
+                b.named(&crate::types::authors_name(&module.types.field(field).name), early);
+            }
+        }
+    });
+    body.apply_replacements();
+    opt::simplify(module, body);
+    !loads.is_empty()
+}
+
+enum Origin {
+    /// With the innermost field.
+    Object(Value, Field),
+    Row {
+        array: Value,
+        index: Value,
+    },
+}
+
+fn stable_field(module: &Module, body: &Function, load: Value, assigned: &FxHashSet<Field>) -> Option<Origin> {
+    let (types, mut address) = (module.types, body[load].args[0]);
+    let Op::FieldAddress(innermost) = body[address].op else { return None };
+    while let Op::FieldAddress(field) = body[address].op {
+        address = body[address].args[0];
+        let Some(owner) = types.imaged(field.owner) else { continue };
+        // After a cast to a subclass, the field exists only on the paths where a test of the type has passed.
+        let object = body.uncast(address);
+        let has_field = matches!(body[object].op, Op::Param | Op::Load(_) | Op::Extract(_))
+            && types
+                .class_of(body[object].ty)
+                .is_some_and(|class| types.is_assignable(class, owner).is_ok_and(|is_so| is_so));
+        return (has_field && field != types.header() && !assigned.contains(&field))
+            .then_some(Origin::Object(object, innermost));
+    }
+    None
+}
+
+fn row(module: &Module, body: &Function, load: Value) -> Option<Origin> {
+    let (types, address) = (module.types, &body[body[load].args[0]]);
+    let (Op::Index, &[data, index]) = (&address.op, &address.args[..]) else { return None };
+    let (Op::Extract(0), &[array]) = (&body[data].op, &body[data].args[..]) else { return None };
+    let is_reference = types.as_array(body[load].ty).is_some() || types.class_of(body[load].ty).is_some();
+    (is_reference && body[index].ty == Ty::I32 && types.as_array(body[array].ty).is_some_and(|(_, rank)| rank == 1))
+        .then_some(Origin::Row { array, index })
+}
+
+/// What every iteration would load alike is loaded once, before the loop.
+fn capture_uniform_loads(b: &mut Builder, draft: &mut Draft) {
+    let is_uniform_load =
+        |&inst: &Value| draft.body[inst].op == Op::Load(Access::Speculative) && draft.is_uniform(inst);
+    let loads = draft.body.insts().filter(is_uniform_load).take(MAX_CAPTURES.saturating_sub(draft.captures.len()));
+    let mut to_parent = draft.to_parent();
+    let loads: Vec<_> = loads.map(|load| (load, to_parent.value(b, load))).collect();
+    drop(to_parent);
+    for (load, value) in loads {
+        let captured = draft.capture(b, value);
+        draft.body.replace(load, captured);
+    }
+    draft.body.apply_replacements();
+    opt::simplify(b.module, &mut draft.body);
+}
+
+/// After `for (x = 0; x < w; x++) a[at++] = ...`, `at` is its start plus the number of iterations. Once that is written
+/// out, the loop around sees `at` grow by the same in each of its own.
+fn close_inductions(module: &Module, body: &mut Function) {
+    opt::add_preheaders(body);
+    for _ in 0..MAX_CAPTURES {
+        let source = body.clone();
+        let (loops, users) = (Loops::new(&source), Users::new(module, &source));
+        let is_used_after = |id, param: Value| {
+            let by_exit = |block: Block| {
+                source[block].exit.edges.iter().any(|edge| !loops[id].contains(edge.to) && edge.args.contains(&param))
+            };
+            let in_exit = |block: Block| !loops[id].contains(block) && source[block].exit.value == Some(param);
+            users.of(param).flatten().any(|(user, _)| !loops.is_inside(user, id))
+                || source.block_ids().any(|block| by_exit(block) || in_exit(block))
+        };
+        let found = loops.ids().rev().filter(|&id| loops.has_one_exit(id)).find_map(|id| {
+            let counter = loops.counter(id).filter(|counter| counter.always_ends(&source))?;
+            let params = source[loops[id].header].params.iter().filter(|&&param| is_used_after(id, param));
+            Some((id, counter, params.into_iter().find_map(|&param| loops.induction(id, param))?))
+        });
+        let Some((id, counter, induction)) = found else { return };
+        let b = &mut Builder::new(module, body, loops.preheader(id).expect("preheaders were added"), loops.loc(id));
+        let mut recomputer = Recomputer::in_place(&source, |value| !loops.is_inside(value, id));
+        let trips = recomputer.trips(b, &counter);
+        let last = recomputer.after(b, &induction, trips);
+        let substitute = |value: &mut Value| *value = if *value == induction.param { last } else { *value };
+        for block in source.block_ids() {
+            let leaving = body[block]
+                .exit
+                .edges
+                .iter_mut()
+                .filter(|edge| !loops[id].contains(block) || !loops[id].contains(edge.to));
+            leaving.flat_map(|edge| &mut edge.args).for_each(substitute);
+            if !loops[id].contains(block) {
+                body[block].exit.value.iter_mut().for_each(substitute);
+                source[block].insts.iter().for_each(|&inst| body[inst].args.iter_mut().for_each(substitute));
+            }
+        }
+    }
+}

@@ -1,0 +1,62 @@
+//! Makes the copies of a kernel that the passes then try to speed up.
+
+use super::geometry::set_up_reads;
+use super::{FieldUses, Geometry, Kernel, Purpose, Variant, arrays_in};
+use crate::analysis::{is_known_at_launch, is_opaque};
+use crate::ir::{Function, Module, Role};
+use crate::nest::{Guard, Requirement, are_apart};
+use crate::program::EntryPoint;
+
+/// `None` where a copy could gain nothing. The loops of a forking kernel are improved where they stand.
+pub fn fast_copy(module: &Module, uses: &FieldUses, general: &Kernel) -> Option<Kernel> {
+    let func = module.function(general.id());
+    let (geometry, guard) = match general.geometry {
+        _ if func.role != Role::Kernel => return None,
+        Geometry::Fork => (Geometry::Loop, guard_set_up(module, uses, &func)?),
+        geometry => (geometry, Guard::new(&func)),
+    };
+    let variant = Variant { of: general.id(), guard, purpose: Purpose::Fast, is_faster: geometry != general.geometry };
+    Some(Kernel { geometry, variant: Some(variant), ..general.clone() }.copy(module, Purpose::Fast))
+}
+
+impl Kernel {
+    /// Another copy that starts as this one now is.
+    pub fn copy(&self, module: &Module, purpose: Purpose) -> Kernel {
+        let mut func = Function::clone(&module.function(self.id()));
+        let suffix = match purpose {
+            Purpose::Fast => "fast".into(),
+            Purpose::Unaligned => "unaligned".into(),
+            Purpose::Ungathered => "ungathered".into(),
+            Purpose::BlockShape(x, y) => format!("{x}x{y}"),
+        };
+        func.label = Some(format!("{}_{suffix}", module.types.method_name(func.method)));
+        let variant = self.variant.clone().map(|variant| Variant { purpose, ..variant });
+        Kernel { entry: EntryPoint { kernel: module.add(func), ..self.entry.clone() }, variant, ..self.clone() }
+    }
+}
+
+/// After `float s = scale[0];`, every thread can repeat that load if the loop writes no array that overlaps `scale`.
+fn guard_set_up(module: &Module, uses: &FieldUses, func: &Function) -> Option<Guard> {
+    let read = set_up_reads(module, uses, func)?;
+    let (parallel, nest) = func.nests().next()?;
+    let usages = module.summary(nest.body).filter(|_| !is_opaque(module, nest.body))?.params.clone();
+    let captures = nest.captures(&func[parallel].args).iter().zip(&usages[nest.dims.len()..]);
+    let written: Vec<_> = captures.filter(|(_, usage)| usage.may_write()).map(|(&capture, _)| capture).collect();
+    if !read.iter().chain(&written).all(|&value| is_known_at_launch(func, value)) {
+        return None;
+    }
+    let mut guard = Guard::new(func);
+    for capture in written {
+        for (path, &array) in arrays_in(module.types, func[capture].ty, false)?
+            .iter()
+            .flat_map(|path| read.iter().map(move |array| (path, array)))
+        {
+            guard.require(module, Requirement::SetUpApart, (func, func.params()), |b, recomputer| {
+                let (array, capture) = (recomputer.value(b, array), recomputer.value(b, capture));
+                let other = path.iter().fold(capture, |value, &field| b.extract(value, field));
+                are_apart(b, array, other)
+            });
+        }
+    }
+    Some(guard)
+}

@@ -1,0 +1,91 @@
+//! Decides how each kernel runs: on every thread, as one loop, or on one thread that hands out its loops.
+
+use super::{FieldUses, Geometry};
+use crate::analysis::{Users, array_behind, outward_effects};
+use crate::ir::{Access, Effects, Function, Graph, Module, Nest, Op, Value};
+use crate::program::{EntryPoint, Execution};
+
+pub fn choose(module: &Module, uses: &FieldUses, entry: &EntryPoint) -> Geometry {
+    let is_repeatable =
+        || set_up_reads(module, uses, &module.function(entry.kernel)).is_some_and(|arrays| arrays.is_empty());
+    match entry.execution() {
+        Execution::AsLaunched => Geometry::Any,
+        Execution::PerThread | Execution::ByArguments => Geometry::Threads,
+        Execution::Once if is_repeatable() => Geometry::Loop,
+        Execution::Once => Geometry::Fork,
+    }
+}
+
+/// The arrays that a kernel's only loop must not write, for no one to tell if every thread runs the code around it.
+/// `None` if someone could tell anyway.
+pub fn set_up_reads(module: &Module, uses: &FieldUses, func: &Function) -> Option<Vec<Value>> {
+    let (graph, mut all) = (Graph::new(func), func.nests());
+    let (Some((parallel, nest)), None, false) = (all.next(), all.next(), crate::ir::has_cycle(func)) else {
+        return None;
+    };
+    let body_writes = module.effects_of(nest.body).any(Effects::WRITES);
+    let is_harmless = |inst: Value| {
+        let (data, effects) = (&func[inst], outward_effects(module, func, inst));
+        let is_own = |address: Value| matches!(func[func.base(address)].op, Op::Allocate | Op::Global(_));
+        match data.op {
+            Op::Allocate => func.bits(data.args[0]).is_some(),
+            Op::Load(_) | Op::Store(_) if is_own(data.args[0]) => true,
+            Op::Load(_) if effects.any(Effects::READS) && !effects.any(Effects::WRITES) && body_writes => {
+                let field = std::iter::successors(Some(data.args[0]), |&address| func[address].args.first().copied())
+                    .map_while(
+                        |address| if let Op::FieldAddress(field) = func[address].op { Some(field) } else { None },
+                    );
+                field.last().is_some_and(|field| {
+                    field == module.types.header()
+                        || module.types.imaged(field.owner).is_some()
+                            && uses.assigned_by(nest.body).all(|assigned| assigned != field)
+                })
+            }
+            _ => !effects.any(
+                Effects::WRITES
+                    | Effects::PRINTS
+                    | Effects::LOOPS_IN_PARALLEL
+                    | Effects::ALLOCATES
+                    | Effects::READS.when(body_writes),
+            ),
+        }
+    };
+    let insts: Vec<_> = graph.order.iter().flat_map(|&block| &func[block].insts).copied().collect();
+    let (before, after) = insts.split_at(insts.iter().position(|&inst| inst == parallel)?);
+    let ends_quietly =
+        after[1..].iter().all(|&inst| is_harmless(inst) && !module.effects(&func[inst].op).any(Effects::READS));
+    if !ends_quietly || local_written_by(module, func, parallel, nest).is_some() {
+        return None;
+    }
+    let array_read = |&inst: &Value| {
+        (func[inst].op == Op::Load(Access::Plain)).then(|| array_behind(module, func, func[inst].args[0]))?
+    };
+    before.iter().filter(|&&inst| !is_harmless(inst)).map(array_read).collect()
+}
+
+/// A capture that may lead to the calling thread's own memory, and through which a loop's body may write.
+fn local_written_by(module: &Module, func: &Function, parallel: Value, nest: &Nest) -> Option<Value> {
+    let (summary, users) = (module.summary(nest.body)?, Users::new(module, func));
+    let is_made_here = |value: Value| {
+        matches!(func[value].op, Op::Allocate | Op::Slot(_))
+            || module.effects(&func[value].op).any(Effects::ALLOCATES)
+                && !matches!(func[value].op, Op::AllocateShared(_))
+    };
+    func.operands()
+        .filter(|&value| is_made_here(value))
+        .map(|value| users.trace(value).usage)
+        .find(|usage| usage.shares || usage.captures)?;
+    let is_from_host = |value: Value| {
+        let mut work = vec![value];
+        for _ in 0..1000 {
+            let Some(value) = work.pop() else { return true };
+            if is_made_here(value) || func[value].op == Op::Param && !func.params().contains(&value) {
+                return false;
+            }
+            work.extend(func[value].args.iter().filter(|&&arg| module.types.holds_pointers(func[arg].ty)));
+        }
+        false
+    };
+    let mut captures = nest.captures(&func[parallel].args).iter().zip(&summary.params[nest.dims.len()..]);
+    captures.find(|&(&capture, usage)| usage.may_write() && !is_from_host(capture)).map(|(&capture, _)| capture)
+}

@@ -1,0 +1,105 @@
+//! Which launches there are: each entry point's kernel, what it needs from the host, and its faster copies.
+
+mod access;
+mod copies;
+mod geometry;
+mod overlap;
+mod statics;
+
+use crate::analysis::Addresses;
+use crate::diag::Diagnostics;
+use crate::ir::{FuncId, Function, Module, Usage};
+use crate::nest::Guard;
+use crate::program::EntryPoint;
+use crate::types::FieldRef;
+pub use access::{FieldUse, FieldUses, ParameterUse};
+pub use copies::fast_copy;
+pub use overlap::arrays_in;
+pub use statics::pass_statics;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Geometry {
+    /// Reads thread indices, and runs once per thread.
+    Threads,
+    /// Runs once per thread, but cannot tell them apart.
+    Any,
+    /// One parallel loop, whose set-up every thread repeats.
+    Loop,
+    /// Sequential code on one thread, which hands its loops to the others.
+    Fork,
+}
+
+/// A static field that the host sends with each launch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Static {
+    pub field: FieldRef,
+    pub by_ref: bool,
+}
+
+/// A copy of a kernel for some of its launches. The wrapper takes the first whose guard holds, and otherwise the general
+/// kernel, which stays as the author wrote it.
+#[derive(Clone)]
+pub struct Variant {
+    pub of: FuncId,
+    pub guard: Guard,
+    pub purpose: Purpose,
+    /// Whether a pass has made it faster than the general kernel. If none does, it is dropped.
+    pub is_faster: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Purpose {
+    Fast,
+    /// Gathers additions where the arrays are not aligned for the first copy.
+    Unaligned,
+    /// Shares out loops where the additions of the first copy cannot be gathered.
+    Ungathered,
+    BlockShape(u64, u64),
+}
+
+#[derive(Clone)]
+pub struct Kernel {
+    pub entry: EntryPoint,
+    /// They follow the method's parameters.
+    pub statics: Vec<Static>,
+    /// For each parameter and static.
+    pub usages: Vec<Usage>,
+    pub parameter_uses: Vec<ParameterUse>,
+    pub fields: Vec<FieldUse>,
+    pub geometry: Geometry,
+    /// Host functions of the kernel's parameters and the geometry: the bytes of shared memory, and the threads that the
+    /// loop can keep busy.
+    pub shared_bytes: Option<Function>,
+    pub iterations: Option<Function>,
+    pub has_unsized_shared: bool,
+    pub variant: Option<Variant>,
+}
+
+impl Kernel {
+    pub fn new(
+        module: &Module,
+        uses: &FieldUses,
+        addresses: &Addresses,
+        statics: Vec<Static>,
+        entry: EntryPoint,
+        diagnostics: &mut Diagnostics,
+    ) -> Kernel {
+        access::warn_of_wrong_directions(module, &entry, diagnostics);
+        Kernel {
+            parameter_uses: access::parameter_uses(module, addresses, &statics, &entry, diagnostics),
+            statics,
+            usages: module.summary(entry.kernel).expect("a kernel has a summary").params.clone(),
+            fields: uses.of(entry.kernel).to_vec(),
+            geometry: geometry::choose(module, uses, &entry),
+            entry,
+            shared_bytes: None,
+            iterations: None,
+            has_unsized_shared: false,
+            variant: None,
+        }
+    }
+
+    pub fn id(&self) -> FuncId {
+        self.entry.kernel
+    }
+}

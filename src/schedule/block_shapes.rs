@@ -1,0 +1,78 @@
+//! Copies a kernel for the usual shapes of a block, so that nvcc can unroll the loops that run over one.
+
+use super::MAX_COPIED_SIZE;
+use crate::ir::{Binary, Block, Builder, Compare, Effects, Function, Graph, Loc, Module, Op, Register, Target, Value};
+use crate::nest::Requirement;
+use crate::opt;
+use crate::plan::{Kernel, Purpose};
+use crate::report::Report;
+use crate::types::Ty;
+
+const ROW_SHAPES: [[u64; 2]; 2] = [[128, 1], [256, 1]];
+const SQUARE_SHAPES: [[u64; 2]; 2] = [[16, 16], [32, 32]];
+
+pub fn copies_for_block_shapes(module: &Module, kernel: &Kernel, report: &mut Report) -> Vec<Kernel> {
+    let (func, most) = (module.function(kernel.id()), u64::from(kernel.entry.launch_bounds.0));
+    let Some(loc) = tiled_loop(module, &func) else { return Vec::new() };
+    let shapes = if module.effects_of(kernel.id()).any(Effects::TWO_DIMENSIONAL) { SQUARE_SHAPES } else { ROW_SHAPES };
+    let copy_for = |[x, y]: [u64; 2]| {
+        report.applied(
+            func.method,
+            loc,
+            format_args!("a copy for blocks of {x} x {y}, in which this loop has a fixed length"),
+        );
+        let mut copy = kernel.copy(module, Purpose::BlockShape(x, y));
+        module.edit(copy.id(), |func| assume_block(module, func, [x, y, 1]));
+        let variant = copy.variant.as_mut().expect("only a copy is copied");
+        variant.guard.require(module, Requirement::BlockShape(x, y), (&func, &[]), |b, _| has_block(b, [x, y, 1]));
+        variant.is_faster = true;
+        copy
+    };
+    shapes.into_iter().filter(|[x, y]| most == 0 || x * y <= most).map(copy_for).collect()
+}
+
+fn has_block(b: &mut Builder, shape: [u64; 3]) -> Value {
+    shape.into_iter().zip(0..).fold(b.bool(true), |holds, (wanted, axis)| {
+        let size = b.ins(Op::Register(Register::BlockDim, axis), &[], Ty::U32);
+        let is_it = b.compare_with(Compare::Eq, size, wanted);
+        b.binary(Binary::And, holds, is_it)
+    })
+}
+
+/// A loop without barriers that counts up to a block's size, which nvcc would unroll if it knew that.
+fn tiled_loop(module: &Module, func: &Function) -> Option<Loc> {
+    let is_block_size = |mut value: Value| {
+        while func[value].op == Op::Convert {
+            value = func[value].args[0];
+        }
+        matches!(func[value].op, Op::Register(Register::BlockDim, _))
+    };
+    let waits =
+        |block: &Block| func[*block].insts.iter().any(|&inst| module.effects(&func[inst].op).any(Effects::SYNCS));
+    let loops = if module.options.target == Target::Gpu && func.size() <= MAX_COPIED_SIZE {
+        Graph::new(func).loops()
+    } else {
+        Vec::new()
+    };
+    let mut exits = loops.iter().filter(|found| !found.blocks.iter().any(waits)).map(|found| &func[found.header].exit);
+    exits
+        .find(|exit| {
+            exit.value.is_some_and(|test| {
+                matches!(func[test].op, Op::Compare(_)) && func[test].args.iter().any(|&arg| is_block_size(arg))
+            })
+        })
+        .map(|exit| exit.loc)
+}
+
+fn assume_block(module: &Module, func: &mut Function, shape: [u64; 3]) {
+    Builder::rewrite(module, func, |b, inst| match b.func[inst].op {
+        Op::Register(Register::BlockDim, axis) => Some(b.constant(Ty::U32, shape[usize::from(axis)])),
+        // The mask changes nothing, but tells range analysis, ours and nvcc's, which checks cannot fail.
+        Op::Register(Register::ThreadIdx, axis) => {
+            let index = b.ins(Op::Register(Register::ThreadIdx, axis), &[], Ty::U32);
+            Some(b.binary_with(Binary::And, index, shape[usize::from(axis)] - 1))
+        }
+        _ => None,
+    });
+    opt::simplify(module, func);
+}

@@ -1,0 +1,363 @@
+//! Gives each thread its part of a parallel loop, as plain loops.
+//!
+//! The points of the loop are grouped into *items*, which are numbered so that neighbouring items touch neighbouring
+//! memory. Each thread then runs its share of the items.
+
+use super::Pack;
+use crate::analysis::is_known_at_launch;
+use crate::ir::{Binary, Block, Builder, Builtin, Compare, Effects, Function, LoopKind, Module, Op, Register, Role};
+use crate::ir::{Target, Value, has_cycle};
+use crate::nest::{Draft, host_function, rewrite_nests, size_of};
+use crate::opt;
+use crate::report::Report;
+use crate::types::Ty;
+
+/// A thread takes up to 32 rows of a column: twice as many for each 2^22 points, so that a small loop keeps its threads.
+const MAX_ROWS_LOG2: u64 = 5;
+const POINTS_PER_DOUBLING_LOG2: u64 = 22;
+/// A block of 256 threads takes 32 columns of 8 rows, so that it finds in its cache what the neighbouring rows loaded.
+const TILE_COLUMNS_LOG2: u64 = 5;
+const TILE_ROWS_LOG2: u64 = 3;
+/// In narrower rows, a block covers several anyway, and the last tile of each would be a large waste.
+const MIN_TILED_COLUMNS: u64 = 256;
+
+#[derive(Clone, Copy)]
+pub enum Team<'a> {
+    /// The thread that meets the loop runs all of it.
+    Alone,
+    /// The grid that the user chose, of any shape.
+    Grid,
+    /// A grid of one dimension that the launch chooses for this loop.
+    Launch(Option<&'a Pack>),
+}
+
+/// Replaces the function's parallel loops. Gives how many threads the last one can keep busy, if the host can tell.
+pub fn distribute(module: &Module, func: &mut Function, team: Team, report: &mut Report) -> Option<Function> {
+    let mut items = None;
+    Builder::rewrite(module, func, |b, inst| {
+        let (Op::Parallel(nest), operands) = (b.func[inst].op.clone(), b.func[inst].args.clone()) else { return None };
+        if let Team::Alone = team {
+            return Some(opt::run_in_order(b, &nest, &operands));
+        }
+        let body = module.function(nest.body);
+        let space = Space::new(b, &body, nest.ranges(&operands), nest.captures(&operands));
+        let (method, loc) = (b.func.method, b.loc);
+        let mut tell =
+            |how: &str| report.applied(method, loc, format_args!("a loop over {} dimensions, {how}", nest.dims.len()));
+        items = Some(match (team, module.options.target) {
+            (Team::Launch(Some(pack)), _) => space.in_packs(b, pack),
+            (Team::Launch(None), Target::Cpu) if nest.dims.len() > 1 => {
+                tell("in runs along its rows");
+                space.in_runs(b)
+            }
+            (Team::Launch(None), Target::Gpu) if nest.dims.len() > 1 && is_long(module, &body) => {
+                tell("with a thread for each point, in tiles");
+                space.in_tiles(b)
+            }
+            (Team::Launch(None), Target::Gpu) if nest.dims.len() > 1 => {
+                tell("with a thread for a few points of a column");
+                space.in_strips(b)
+            }
+            _ => space.one_by_one(b, team),
+        });
+        Some(b.nothing())
+    });
+    let items = items.filter(|&items| is_known_at_launch(func, items));
+    let items = items.map(|items| host_function(module, func, |b, recomputer| recomputer.value(b, items)));
+    opt::optimize_locally(module, func);
+    items
+}
+
+/// Gives each parallel loop one dimension, which is all that a forking kernel can hand out.
+pub fn flatten(module: &Module, func: &mut Function) {
+    rewrite_nests(module, func, |parent, draft| {
+        if draft.dims.len() == 1 {
+            return false;
+        }
+        let count = Space::new(parent, &draft.body, &draft.ranges, &[]).count(parent);
+        let (body, mut flat) = (draft.body.clone(), Function::new(draft.body.method, Role::Body, Ty::VOID));
+        let number = flat.add_param(Block::ENTRY, Ty::I64, Some("item".into()));
+        let old = std::mem::replace(
+            draft,
+            Draft {
+                body: flat,
+                dims: vec![draft.dims[0]],
+                ranges: vec![[parent.zero(Ty::I64), count]],
+                captures: Vec::new(),
+                reductions: Vec::new(),
+            },
+        );
+        let ranges: Vec<_> = old.ranges.iter().map(|range| range.map(|bound| draft.capture(parent, bound))).collect();
+        let captures: Vec<_> = old.captures.iter().map(|&capture| draft.capture(parent, capture)).collect();
+        let b = &mut Builder::new(module, &mut draft.body, Block::ENTRY, parent.loc);
+        let space = Space::new(b, &body, &ranges, &captures);
+        let offsets = split(b, number, &space.sizes);
+        space.run(b, &body, &offsets);
+        let nothing = b.nothing();
+        b.ret(nothing);
+        true
+    });
+}
+
+/// Whether one point is much work. What a body falls back on is rare, and does not count.
+pub(super) fn is_long(module: &Module, body: &Function) -> bool {
+    let has_loops =
+        |&id: &_| module.function(id).role != Role::Fallback && module.summary(id).is_none_or(|summary| summary.loops);
+    has_cycle(body) || body.has(|op| op.callees().iter().any(has_loops))
+}
+
+/// The points of a parallel loop. Sizes, offsets and the numbers of items are `long`s.
+struct Space<'a> {
+    body: &'a Function,
+    starts: Vec<Value>,
+    sizes: Vec<Value>,
+    captures: &'a [Value],
+}
+
+/// The offsets along each dimension of the point with this number.
+fn split(b: &mut Builder, mut number: Value, sizes: &[Value]) -> Vec<Value> {
+    let mut offsets = Vec::new();
+    for &size in sizes[1..].iter().rev() {
+        offsets.insert(0, b.binary(Binary::Rem, number, size));
+        number = b.binary(Binary::Div, number, size);
+    }
+    offsets.insert(0, number);
+    offsets
+}
+
+fn product(b: &mut Builder, sizes: &[Value]) -> Value {
+    sizes.iter().fold(b.constant(Ty::I64, 1), |product, &size| b.binary(Binary::MulExact, product, size))
+}
+
+/// How many groups of `1 << shift` it takes to hold `count`.
+fn groups(b: &mut Builder, count: Value, shift: Value) -> Value {
+    let last = minus_one(b, count);
+    let last = b.binary(Binary::Shr, last, shift);
+    b.binary_with(Binary::AddExact, last, 1)
+}
+
+fn minus_one(b: &mut Builder, size: Value) -> Value {
+    b.binary_with(Binary::AddExact, size, -1i64 as u64)
+}
+
+/// This thread's first item below `count`, its end and its step.
+fn share(b: &mut Builder, team: Team, count: Value) -> [Value; 3] {
+    let [rank, step] = match (team, b.module.options.target) {
+        (Team::Alone | Team::Grid, _) => {
+            ["hyb::grid_rank", "hyb::grid_size"].map(|name| b.native(name, Effects::LANE, &[], Ty::U32))
+        }
+        // The launch keeps its grid below 2^31 threads.
+        (Team::Launch(_), Target::Gpu) => {
+            let [thread, block, size, size_again, blocks] =
+                [Register::ThreadIdx, Register::BlockIdx, Register::BlockDim, Register::BlockDim, Register::GridDim]
+                    .map(|which| register(b, which));
+            let start = b.binary(Binary::Mul, block, size);
+            [b.binary(Binary::Add, start, thread), b.binary(Binary::Mul, size_again, blocks)]
+        }
+        // On the CPU a block is one thread, and runs through memory in order.
+        (Team::Launch(_), Target::Cpu) => {
+            let [block, blocks] = [Register::BlockIdx, Register::GridDim].map(|which| register(b, which));
+            let [block, blocks] = [block, blocks].map(|value| b.convert(value, Ty::I64));
+            let [first, end] =
+                [("first", block), ("end", b.binary_with(Binary::Add, block, 1))].map(|(name, position)| {
+                    let scaled = b.binary(Binary::MulExact, count, position);
+                    let item = b.binary(Binary::Div, scaled, blocks);
+                    b.named(name, item)
+                });
+            return [first, end, b.constant(Ty::I64, 1)];
+        }
+    };
+    let [rank, step] = [rank, step].map(|value| b.convert(value, Ty::I64));
+    [rank, count, b.named("stride", step)]
+}
+
+fn register(b: &mut Builder, register: Register) -> Value {
+    b.ins(Op::Register(register, 0), &[], Ty::U32)
+}
+
+fn repeat(b: &mut Builder, name: &str, range: [Value; 3], body: impl FnOnce(&mut Builder, Value)) {
+    b.counted_loop(LoopKind::Share, range, |b, counter| {
+        b.func[counter].name = Some(name.into());
+        body(b, counter)
+    });
+}
+
+impl<'a> Space<'a> {
+    fn new(b: &mut Builder, body: &'a Function, ranges: &[[Value; 2]], captures: &'a [Value]) -> Space<'a> {
+        let names: &[&str] = if ranges.len() == 1 { &["count"] } else { &["columns", "rows"] };
+        let size = |(from_last, &range): (usize, &[Value; 2])| {
+            let size = size_of(b, range);
+            b.named(names.get(from_last).unwrap_or(&"planes"), size)
+        };
+        let sizes = (0..ranges.len()).rev().zip(ranges).map(size).collect();
+        Space { body, starts: ranges.iter().map(|range| range[0]).collect(), sizes, captures }
+    }
+
+    fn count(&self, b: &mut Builder) -> Value {
+        let count = product(b, &self.sizes);
+        b.named("count", count)
+    }
+
+    fn index(&self, b: &mut Builder, dim: usize, offset: Value) -> Value {
+        let offset = b.convert(offset, b.ty(self.starts[dim]));
+        let index = b.binary(Binary::Add, self.starts[dim], offset);
+        b.func.suggest_name(index, self.body[self.body.params()[dim]].name.as_deref().map(Into::into));
+        index
+    }
+
+    fn run(&self, b: &mut Builder, body: &Function, offsets: &[Value]) {
+        let indices: Vec<_> = offsets.iter().enumerate().map(|(dim, &offset)| self.index(b, dim, offset)).collect();
+        opt::inline(b, body, &[&indices, self.captures].concat());
+    }
+
+    /// Runs a point, given its row among those of all the outer dimensions.
+    fn run_at(&self, b: &mut Builder, row: Value, column: Value) {
+        let outer = split(b, row, &self.sizes[..self.sizes.len() - 1]);
+        self.run(b, self.body, &[&outer[..], &[column]].concat());
+    }
+
+    /// An item is a point.
+    fn one_by_one(&self, b: &mut Builder, team: Team) -> Value {
+        let count = self.count(b);
+        let share = share(b, team, count);
+        repeat(b, "index", share, |b, number| {
+            let offsets = split(b, number, &self.sizes);
+            self.run(b, self.body, &offsets);
+        });
+        count
+    }
+
+    /// An item is a pack, and then one of the points that are left over.
+    fn in_packs(&self, b: &mut Builder, pack: &Pack) -> Value {
+        let (count, team) = (self.sizes[0], Team::Launch(Some(pack)));
+        let packs = b.binary_with(Binary::Shr, count, pack.size.ilog2().into());
+        b.named("packs", packs);
+        let whole = share(b, team, packs);
+        repeat(b, "pack", whole, |b, number| {
+            let first =
+                if pack.wide.is_empty() { number } else { b.binary_with(Binary::MulExact, number, pack.size.into()) };
+            let first = self.index(b, 0, first);
+            let distance = b.convert(packs, b.ty(first));
+            opt::inline(b, &pack.body, &[&[first, distance], self.captures].concat());
+        });
+        drop_clears_of_wide_buffers(b.func);
+        let (done, left) = (
+            b.binary_with(Binary::MulExact, packs, pack.size.into()),
+            b.binary_with(Binary::And, count, (pack.size - 1).into()),
+        );
+        let (done, left) = (b.named("packed", done), b.named("left_over", left));
+        let rest = share(b, team, left);
+        repeat(b, "index", rest, |b, number| {
+            let offset = b.binary(Binary::AddExact, done, number);
+            self.run(b, self.body, &[offset]);
+        });
+        b.binary_with(Binary::AddExact, packs, 1)
+    }
+
+    /// An item is a point, and a thread's items are neighbours. It divides only where a row begins.
+    fn in_runs(&self, b: &mut Builder) -> Value {
+        let (count, one) = (self.count(b), b.constant(Ty::I64, 1));
+        let columns = b.binary(Binary::Max, self.sizes[self.sizes.len() - 1], one);
+        let [first, end, _] = share(b, Team::Launch(None), count);
+        let (top, padded) = (b.binary(Binary::Div, first, columns), b.binary(Binary::AddExact, end, columns));
+        let last = minus_one(b, padded);
+        let bottom = b.binary(Binary::Div, last, columns);
+        b.named("bottom", bottom);
+        repeat(b, "row", [top, bottom, one], |b, row| {
+            let start = b.binary(Binary::MulExact, row, columns);
+            let (left, right) = (b.binary(Binary::Sub, first, start), b.binary(Binary::Sub, end, start));
+            let (left, right) = (b.binary_with(Binary::Max, left, 0), b.binary(Binary::Min, right, columns));
+            let (right, outer) = (b.named("right", right), split(b, row, &self.sizes[..self.sizes.len() - 1]));
+            repeat(b, "column", [left, right, one], |b, column| {
+                self.run(b, self.body, &[&outer[..], &[column]].concat())
+            });
+        });
+        count
+    }
+
+    /// An item is a few rows of one column, which spreads the cost of finding it. A warp stays on neighbouring columns.
+    fn in_strips(&self, b: &mut Builder) -> Value {
+        let (planes, &[rows, columns]) = self.sizes.split_last_chunk().expect("there are two dimensions");
+        let (count, one) = (self.count(b), b.constant(Ty::I64, 1));
+        let wanted = b.binary_with(Binary::Shr, count, POINTS_PER_DOUBLING_LOG2);
+        let shift = b.binary_with(Binary::Min, wanted, MAX_ROWS_LOG2);
+        let shift = b.binary_with(Binary::Max, shift, 0);
+        let shift = b.convert(shift, Ty::I32);
+        b.named("height_log2", shift);
+        let (height, bands) = (b.binary(Binary::Shl, one, shift), groups(b, rows, shift));
+        let (height, bands) = (b.named("strip_height", height), b.named("bands", bands));
+        let sizes = [planes, &[bands, columns]].concat();
+        let strips = product(b, &sizes);
+        let share = share(b, Team::Launch(None), strips);
+        b.named("strips", strips);
+        repeat(b, "strip", share, |b, strip| {
+            let mut offsets = split(b, strip, &sizes);
+            let top = b.binary(Binary::MulExact, offsets[planes.len()], height);
+            let bottom = b.binary(Binary::AddExact, top, height);
+            let bottom = b.binary(Binary::Min, bottom, rows);
+            let ty = b.ty(self.starts[planes.len()]).with_sign(false);
+            b.named("top", top);
+            let range = [top, bottom, one].map(|value| b.convert(value, ty));
+            b.named("bottom", range[1]);
+            b.named("column", offsets[planes.len() + 1]);
+            repeat(b, "row", range, |b, row| {
+                offsets[planes.len()] = row;
+                self.run(b, self.body, &offsets);
+            });
+        });
+        strips
+    }
+
+    /// An item is a point, and the points are numbered tile by tile. A narrow loop has tiles of one point.
+    fn in_tiles(&self, b: &mut Builder) -> Value {
+        let (&columns, outer) = self.sizes.split_last().expect("there is a dimension");
+        let rows = product(b, outer);
+        let (is_wide, is_tall) = (
+            b.compare_with(Compare::Ge, columns, MIN_TILED_COLUMNS),
+            b.compare_with(Compare::Ge, rows, 1 << TILE_ROWS_LOG2),
+        );
+        let is_tiled = b.binary(Binary::And, is_wide, is_tall);
+        b.named("is_tiled", is_tiled);
+        let [(across, width), (down, height)] = [("tile_width", TILE_COLUMNS_LOG2), ("tile_height", TILE_ROWS_LOG2)]
+            .map(|(name, log2)| {
+                let [shift, none, size, one] = [(Ty::I32, log2), (Ty::I32, 0), (Ty::I64, 1 << log2), (Ty::I64, 1)]
+                    .map(|(ty, bits)| b.constant(ty, bits));
+                let (shift, size) = (b.select(is_tiled, shift, none), b.select(is_tiled, size, one));
+                (b.named(&format!("{name}_log2"), shift), b.named(name, size))
+            });
+        let (tiles_across, tiles_down) = (groups(b, columns, across), groups(b, rows, down));
+        let items = product(b, &[tiles_across, tiles_down, width, height]);
+        for (name, value) in [("all_rows", rows), ("tiles_across", tiles_across), ("items", items)] {
+            b.named(name, value);
+        }
+        let share = share(b, Team::Launch(None), items);
+        repeat(b, "item", share, |b, item| {
+            let line = b.binary(Binary::Shr, item, across);
+            let tile = b.binary(Binary::Shr, line, down);
+            b.named("line", line);
+            b.named("tile", tile);
+            let place = split(b, tile, &[tiles_down, tiles_across]);
+            let [row, column] = [("row", place[0], line, height), ("column", place[1], item, width)].map(
+                |(name, tile, low_bits, size)| {
+                    let (start, mask) = (b.binary(Binary::MulExact, tile, size), minus_one(b, size));
+                    let within = b.binary(Binary::And, low_bits, mask);
+                    let offset = b.binary(Binary::AddExact, start, within);
+                    b.named(name, offset)
+                },
+            );
+            let (has_row, has_column) = (b.compare(Compare::Lt, row, rows), b.compare(Compare::Lt, column, columns));
+            let is_inside = b.binary(Binary::And, has_row, has_column);
+            b.when(is_inside, |b| self.run_at(b, row, column));
+        });
+        items
+    }
+}
+
+/// Inlining zeroes a body's locals, but a wide access fills all of its buffer.
+fn drop_clears_of_wide_buffers(func: &mut Function) {
+    let is_wide = |&inst: &Value| func[inst].op.builtin() == Some(Builtin::WideAccess);
+    let buffers: Vec<_> = func.insts().filter(is_wide).map(|inst| func[inst].args[1]).collect();
+    let clears: Vec<_> =
+        func.insts().filter(|&inst| func[inst].op == Op::Clear && buffers.contains(&func[inst].args[0])).collect();
+    func.blocks.iter_mut().for_each(|block| block.insts.retain(|inst| !clears.contains(inst)));
+}

@@ -1,0 +1,16 @@
+//! Which thread does what. These passes ask for the target, and never for the flavor, so the CPU flavor can run them all.
+
+mod atomics;
+mod block_shapes;
+mod distribute;
+mod unroll;
+mod unswitch;
+
+pub use atomics::{Gathering, gather_additions};
+pub use block_shapes::copies_for_block_shapes;
+pub use distribute::{Team, distribute, flatten};
+pub use unroll::{Pack, choose_pack, require_alignment};
+pub use unswitch::unswitch;
+
+/// Larger kernels would take nvcc too long to compile three times.
+const MAX_COPIED_SIZE: usize = 600;
