@@ -47,6 +47,7 @@ impl<'a> NeedsWriter<'a> {
                 "data": data,
                 "readsThreadIndex": target.reads_thread_index,
                 "loops": target.loops_in_parallel,
+                "prints": target.prints,
             }));
         }
         rows
@@ -76,6 +77,7 @@ impl<'a> NeedsWriter<'a> {
             "dispatchers": self.reached(&needs.dispatchers),
             "initializes": self.initializations(&needs.initializations),
             "readsThreadIndex": execution == Execution::PerThread,
+            "prints": needs.prints,
             "once": execution == Execution::Once,
             "statics": statics.collect::<Vec<_>>(),
             "fields": fields.collect::<Vec<_>>(),

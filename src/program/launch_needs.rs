@@ -1,5 +1,5 @@
 //! What a launch needs only if the host passes a certain class or delegate: static fields and fields to send, static
-//! constructors to run, and a different geometry. A candidate that is not passed must cost nothing.
+//! constructors to run, a log to wait for, and a different geometry. A candidate that is not passed must cost nothing.
 //!
 //! The runtime repeats our reachability analysis on what it is given, over the few dispatch arms for which that matters.
 
@@ -31,6 +31,7 @@ pub struct TargetNeeds {
     pub initializations: Vec<Initialization>,
     pub reads_thread_index: bool,
     pub loops_in_parallel: bool,
+    pub prints: bool,
     pub made: IndexSet<Tag>,
     pub dispatchers: Vec<FuncId>,
 }
@@ -41,6 +42,7 @@ pub struct KernelNeeds {
     pub initializations: Vec<Initialization>,
     /// Classes that a candidate uses, and why their static constructors must not run before this kernel.
     pub hazards: Vec<(Ty, String)>,
+    pub prints: bool,
     pub made: IndexSet<Tag>,
     pub dispatchers: Vec<FuncId>,
     data: IndexSet<HostData>,
@@ -84,6 +86,7 @@ impl LaunchNeeds {
                         initializations: constructors.plan(target, &functions),
                         reads_thread_index: effects.any(Effects::LANE),
                         loops_in_parallel: effects.any(Effects::LOOPS_IN_PARALLEL),
+                        prints: effects.any(Effects::PRINTS),
                         made,
                         dispatchers,
                     };
@@ -109,10 +112,12 @@ impl LaunchNeeds {
             let others = risky.iter().filter(|&&class| initializations.iter().all(|found| found.class != class));
             let others = others.filter(|_| !reach.dispatchers.is_empty());
             let reasons = others.filter_map(|&class| Some((class, in_one_line(&hazards.find(*kernel, class, None)?))));
+            let prints = classifier.effects(reach.functions.iter().copied()).any(Effects::PRINTS);
             let (hazards, made, dispatchers) = (reasons.collect(), reach.made.clone(), reach.dispatchers.clone());
-            needs
-                .kernels
-                .insert(*kernel, KernelNeeds { initializations, hazards, made, dispatchers, data: IndexSet::new() });
+            needs.kernels.insert(
+                *kernel,
+                KernelNeeds { initializations, hazards, prints, made, dispatchers, data: IndexSet::new() },
+            );
         }
         // This adds static fields of its own.
         constructors.finish();
@@ -153,7 +158,8 @@ impl LaunchNeeds {
             let has_need = !found.data.is_empty()
                 || !found.initializations.is_empty()
                 || found.reads_thread_index
-                || found.loops_in_parallel;
+                || found.loops_in_parallel
+                || found.prints;
             let effects = found
                 .made
                 .iter()

@@ -162,9 +162,9 @@ internal sealed unsafe class Call
                 Launch.WorkspaceHeaderBytes + (entry.Allocates || entry.Forks ? runner.ArenaBytes : 0);
             launch.Workspace = marshaller.Pack.RentBuffer(launch.WorkspaceBytes).Address;
         }
-        if (entry.Prints)
+        if (entry.NeedsLog)
         {
-            launch.LogBytes = runner.LogBytes;
+            launch.LogBytes = entry.Prints ? runner.LogBytes : Log.HeaderBytes;
             launch.Log = marshaller.Pack.RentBuffer(launch.LogBytes).Address;
         }
         return launch;

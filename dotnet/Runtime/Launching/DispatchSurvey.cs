@@ -21,6 +21,7 @@ internal sealed unsafe class DispatchSurvey : IDisposable
 
     public bool ReadsThreadIndex { get; private set; }
     public bool Loops { get; private set; }
+    public bool Prints { get; private set; }
 
     public bool Uses(int datum) => data.Contains(datum);
 
@@ -31,7 +32,7 @@ internal sealed unsafe class DispatchSurvey : IDisposable
         // A static constructor may launch a kernel too.
         DispatchSurvey survey = idle ?? new DispatchSurvey();
         idle = null;
-        (survey.needs, survey.ReadsThreadIndex, survey.Loops) = (needs, false, false);
+        (survey.needs, survey.ReadsThreadIndex, survey.Loops, survey.Prints) = (needs, false, false, false);
         survey.endings = Turn.Endings;
         survey.Add(needs.Entry);
         int known;
@@ -71,6 +72,7 @@ internal sealed unsafe class DispatchSurvey : IDisposable
             if (dispatchers.Add(dispatcher)) reached.Add(dispatcher);
         ReadsThreadIndex |= code.ReadsThreadIndex;
         Loops |= code.Loops;
+        Prints |= code.Prints;
     }
 
     void FollowDispatchers()

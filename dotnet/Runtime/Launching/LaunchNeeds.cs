@@ -17,7 +17,7 @@ internal enum ThreadRule
 /// <summary>
 /// Launches a kernel whose needs depend on its arguments. A kernel holds the code of every class and delegate that the
 /// host might pass, but one that is not passed must cost nothing: its static fields are not sent, its static
-/// constructors do not run, and its thread indices do not change the geometry.
+/// constructors do not run, its thread indices do not change the geometry, and the call does not wait for its text.
 /// </summary>
 internal sealed unsafe class LaunchNeeds
 {
@@ -32,15 +32,17 @@ internal sealed unsafe class LaunchNeeds
     readonly Dictionary<int, int> optionalStatics;
     /// <summary>Those, and the ones whose static constructor has thrown.</summary>
     readonly int[] deferred;
+    readonly int[] optionalData;
     readonly StaticAddress?[] addresses;
     readonly bool[] isInitialized;
-    readonly List<(bool[] Fields, ThreadRule Threads, CompiledKernel Kernel)> variants = [];
+    readonly List<(bool[] IsUsed, ThreadRule Threads, bool Prints, CompiledKernel Kernel)> variants = [];
 
     LaunchNeeds(CompiledKernel kernel, NeedsEntry entry)
     {
         (this.kernel, Entry) = (kernel, entry);
         optionalStatics = entry.Statics.ToDictionary(item => item.Argument, item => item.Data);
         deferred = [.. Enumerable.Range(0, kernel.Arguments.Length).Where(i => optionalStatics.ContainsKey(i) || HasFailed(i))];
+        optionalData = [.. entry.Fields.Select(item => item.Data), .. optionalStatics.Values];
         addresses = new StaticAddress[kernel.Arguments.Length];
         isInitialized = new bool[Dispatch.Targets.Length];
 
@@ -151,24 +153,27 @@ internal sealed unsafe class LaunchNeeds
         if (threads == ThreadRule.One || IsOpen(launch.Block)) launch.Block = 1;
     }
 
-    /// <summary>The kernel without the class fields that this launch does not use.</summary>
+    /// <summary>The kernel without the fields that this launch does not use.</summary>
     public CompiledKernel VariantFor(DispatchSurvey survey, ThreadRule threads)
     {
-        Span<bool> isUsed = stackalloc bool[Entry.Fields.Length];
-        for (int i = 0; i < isUsed.Length; i++) isUsed[i] = survey.Uses(Entry.Fields[i].Data);
+        Span<bool> isUsed = stackalloc bool[optionalData.Length];
+        for (int i = 0; i < isUsed.Length; i++) isUsed[i] = survey.Uses(optionalData[i]);
         lock (variants)
         {
             foreach (var known in variants)
-                if (known.Threads == threads && isUsed.SequenceEqual(known.Fields)) return known.Kernel;
-            return AddVariant(isUsed.ToArray(), threads);
+                if (known.Threads == threads && known.Prints == survey.Prints && isUsed.SequenceEqual(known.IsUsed))
+                    return known.Kernel;
+            return AddVariant(isUsed.ToArray(), threads, survey);
         }
     }
 
-    CompiledKernel AddVariant(bool[] isUsed, ThreadRule threads)
+    CompiledKernel AddVariant(bool[] isUsed, ThreadRule threads, DispatchSurvey survey)
     {
-        HashSet<int> unused = [.. Entry.Fields.Where((_, i) => !isUsed[i]).Select(field => field.Id)];
-        var variant = new CompiledKernel(kernel.Satellite, kernel.Entry.Narrowed(unused, threads), kernel.Method);
-        variants.Add((isUsed, threads, variant));
+        HashSet<int> fields = [.. Entry.Fields.Where(item => !survey.Uses(item.Data)).Select(item => item.Id)];
+        HashSet<int> statics = [.. Entry.Statics.Where(item => !survey.Uses(item.Data)).Select(item => item.Argument)];
+        KernelEntry entry = kernel.Entry.Narrowed(fields, statics, threads, survey.Prints);
+        var variant = new CompiledKernel(kernel.Satellite, entry, kernel.Method);
+        variants.Add((isUsed, threads, survey.Prints, variant));
         return variant;
     }
 }

@@ -6,7 +6,8 @@ namespace Hybridizer.Runtime.CUDAImports.Host;
 /// <summary>Writes what a kernel printed to <see cref="Console.Out"/>.</summary>
 internal static unsafe class Log
 {
-    const int HeaderBytes = 16, SlotBytes = 8;
+    public const int HeaderBytes = 16;
+    const int SlotBytes = 8;
 
     public static void Print(CompiledKernel kernel, Gpu? gpu, IntPtr log, long logBytes)
     {

@@ -20,6 +20,7 @@ internal class CodeEntry(Json json)
     public readonly (string Class, bool IsChecked)[] Initializes =
         json.List("initializes", item => (item.Text("class")!, item.Flag("checked")));
     public readonly bool ReadsThreadIndex = json.Flag("readsThreadIndex"), Loops = json.Flag("loops");
+    public readonly bool Prints = json.Flag("prints");
 
     static int[] Numbers(Json json, string name) => json.List(name, item => item.Value.GetInt32());
 }

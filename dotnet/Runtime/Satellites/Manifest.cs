@@ -108,21 +108,23 @@ internal sealed class KernelEntry(Json json) : MemberEntry(json)
 {
     public readonly string Name = json.Text("name")!, Symbol = json.Text("symbol")!;
     public readonly int Size = json.Int("size");
-    public readonly ArgumentEntry[] Arguments = json.List("arguments", item => new ArgumentEntry(item));
+    public ArgumentEntry[] Arguments { get; private set; } = json.List("arguments", item => new ArgumentEntry(item));
     public (int Id, bool Assigns, bool Writes)[] Fields { get; private set; } =
         json.List("fields", item => (item.Int("id"), item.Flag("assigns"), item.Flag("writes")));
-    public readonly bool Faults = json.Flag("faults"), Prints = json.Flag("prints");
+    public readonly bool Faults = json.Flag("faults"), NeedsLog = json.Flag("prints");
+    public bool Prints { get; private set; } = json.Flag("prints");
     public readonly bool Allocates = json.Flag("allocates"), Forks = json.Flag("forks");
     public readonly bool SyncsGrid = json.Flag("syncsGrid");
     public NeedsEntry? Needs { get; private set; } = json.Member("needs") is { } needs ? new NeedsEntry(needs) : null;
     public ThreadRule Threads { get; private set; }
 
     /// <summary>The entry for launches whose needs are known.</summary>
-    public KernelEntry Narrowed(HashSet<int> unusedFields, ThreadRule threads)
+    public KernelEntry Narrowed(HashSet<int> unusedFields, HashSet<int> unusedArguments, ThreadRule threads, bool prints)
     {
         var copy = (KernelEntry)MemberwiseClone();
         copy.Fields = Array.FindAll(Fields, field => !unusedFields.Contains(field.Id));
-        (copy.Needs, copy.Threads) = (null, threads);
+        copy.Arguments = [.. Arguments.Select((argument, i) => unusedArguments.Contains(i) ? argument.Unwritten() : argument)];
+        (copy.Needs, copy.Threads, copy.Prints) = (null, threads, Prints && prints);
         return copy;
     }
 }
@@ -140,9 +142,17 @@ internal sealed class ArgumentEntry(Json json)
     public readonly ArgumentSource Source = Enum.Parse<ArgumentSource>(json.Text("source")!, ignoreCase: true);
     public readonly string Name = json.Text("name") ?? "", Owner = json.Text("owner") ?? "";
     public readonly int Type = json.Int("type"), Offset = json.Int("offset");
-    public readonly bool ByRef = json.Flag("byRef"), Reads = json.Flag("reads"), Writes = json.Flag("writes");
+    public readonly bool ByRef = json.Flag("byRef"), Reads = json.Flag("reads");
+    public bool Writes { get; private set; } = json.Flag("writes");
     public readonly bool In = json.Flag("in"), Out = json.Flag("out");
     public readonly bool Follows = json.Flag("follows"), Spans = json.Flag("spans");
+
+    public ArgumentEntry Unwritten()
+    {
+        var copy = (ArgumentEntry)MemberwiseClone();
+        copy.Writes = false;
+        return copy;
+    }
 }
 
 /// <summary>
