@@ -44,7 +44,8 @@ public sealed partial class HybRunner
     static readonly AsyncLocal<Pending?> pending = new();
 
     readonly object gate = new();
-    Settings shared;
+    // Replaced as a whole, so that a launch reads it with no lock.
+    volatile StrongBox<Settings> shared = new();
 
     public int GridDimX { get => Grid.x; set => SetGrid(Whole(Grid) with { x = value }); }
     public int GridDimY { get => Grid.y; set => SetGrid(Whole(Grid) with { y = value }); }
@@ -128,8 +129,9 @@ public sealed partial class HybRunner
         Settings settings;
         lock (gate)
         {
-            change(ref shared, value);
-            settings = shared;
+            settings = shared.Value;
+            change(ref settings, value);
+            if (!settings.SameAs(shared.Value)) shared = new StrongBox<Settings>(settings);
         }
         if (own is { Holds: true })
         {
@@ -149,20 +151,13 @@ public sealed partial class HybRunner
 
     Pending? Own(Pending? last) => last != null && last.Owner == gate && last.IsThisThreads ? last : null;
 
-    internal Settings PeekSettings()
-    {
-        if (Own(pending.Value) is { Holds: true } own) return own.Settings;
-        lock (gate) return shared;
-    }
+    internal Settings PeekSettings() => Own(pending.Value) is { Holds: true } own ? own.Settings : shared.Value;
 
     [MethodImpl(Call.Hot)]
     internal Settings TakeSettings()
     {
-        if (pending.Value is { Holds: true } last && Own(last) is { } own)
-        {
-            own.Holds = false;
-            return own.Settings;
-        }
-        lock (gate) return shared;
+        if (pending.Value is not { Holds: true } last || Own(last) is not { } own) return shared.Value;
+        own.Holds = false;
+        return own.Settings;
     }
 }

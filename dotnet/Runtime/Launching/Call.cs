@@ -11,6 +11,9 @@ internal sealed unsafe class Call
     /// </summary>
     public const MethodImplOptions Hot = MethodImplOptions.AggressiveOptimization;
 
+    /// <summary>For the small steps on that path, whose calls would cost more than they do.</summary>
+    public const MethodImplOptions Inline = MethodImplOptions.AggressiveInlining;
+
     static readonly object Success = 0;
 
     [ThreadStatic] static Call? idle;

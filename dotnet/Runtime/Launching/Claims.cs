@@ -25,13 +25,14 @@ internal sealed unsafe class Claims
 
     public bool WritesVariables => variables.Exists(static variable => variable.Writes);
 
-    [MethodImpl(Call.Hot)]
+    [MethodImpl(Call.Inline)]
     public void Add(object value, long extent, Parts parts)
     {
         if (count == claims.Length) Array.Resize(ref claims, 2 * count);
         claims[count++] = new Claim(value, extent, parts);
     }
 
+    [MethodImpl(Call.Inline)]
     public void Add(ResidentArray? resident, bool writes)
     {
         if (resident != null) Add(resident, 0, Parts.Whole(writes));
@@ -47,10 +48,15 @@ internal sealed unsafe class Claims
             if (claim.Parts.Written != 0) Add(claim.Value, claim.Extent, claim.Parts with { Used = 0 });
     }
 
-    [MethodImpl(Call.Hot)]
+    [MethodImpl(Call.Inline)]
     public void Clear()
     {
-        if (IsEmpty) return;
+        if (!IsEmpty) ClearAll();
+    }
+
+    [MethodImpl(Call.Hot)]
+    void ClearAll()
+    {
         if (claims.Length > MaxIdleCapacity && count < claims.Length / 16) claims = new Claim[MaxScanned];
         else claims.AsSpan(0, count).Clear();
         variables.Clear();

@@ -14,27 +14,32 @@ internal sealed class Turn : IDisposable
 {
     enum Stage { Idle, Reading, Waiting, Running }
 
-    // Oldest first. Its lock guards the stage and the claims of every turn in it.
-    static readonly List<Turn> queue = [];
-    static int sleepers;
+    // Guards the queue, and all but the wanted claims of every turn in it. Each launch takes it three times, and a
+    // monitor would cost it twice as much.
+    static SpinLock gate = new(enableThreadOwnerTracking: false);
+    static Turn? oldest, newest;
     static long readings, endings;
 
     [ThreadStatic] static Turn? idle;
 
+    Turn? older, newer;
+    Stage stage;
     Claims held = new();
     /// <summary>What the calls that ended while this one was reading may have written.</summary>
     readonly Claims missed = new();
-    Stage stage;
     /// <summary>Numbers the readings of all turns in the order in which they began.</summary>
     long reading;
-    /// <summary>Counts the changes of <see cref="held"/>, for the turns that wait for one.</summary>
-    int version;
+    /// <summary>The turn that will wake this one when its claims change.</summary>
+    Turn? awaited;
+    readonly ManualResetEventSlim woken = new();
 
     /// <summary>How many turns have ended. While it stays the same, no call has changed the host's data.</summary>
     public static long Endings => Volatile.Read(ref endings);
 
     /// <summary>To be filled in before <see cref="Start"/> or <see cref="TryStart"/>.</summary>
     public Claims Wanted { get; private set; } = new();
+
+    bool IsAlone => older == null && newer == null;
 
     /// <summary>A turn that is not in the queue yet. Disposing of it ends it, and keeps it for the next.</summary>
     [MethodImpl(Call.Hot)]
@@ -59,55 +64,43 @@ internal sealed class Turn : IDisposable
     [MethodImpl(Call.Hot)]
     public void Start()
     {
-        lock (queue)
-        {
-            queue.Add(this);
-            Claim();
-            stage = Stage.Running;
-        }
+        using var locked = new Locked();
+        Join();
+        Claim();
+        stage = Stage.Running;
     }
 
     /// <summary>Joins the queue, before the call reads its arguments.</summary>
     [MethodImpl(Call.Hot)]
     public void BeginReading()
     {
-        lock (queue)
-        {
-            queue.Add(this);
-            (stage, reading) = (Stage.Reading, ++readings);
-        }
+        using var locked = new Locked();
+        Join();
+        (stage, reading) = (Stage.Reading, ++readings);
     }
 
     /// <summary>Waits for the claims. False means that what was read may be stale, and has to be read again.</summary>
     [MethodImpl(Call.Hot)]
     public bool TryStart()
     {
-        lock (queue)
-        {
-            bool waited = Claim();
-            bool isCurrent = !waited && (missed.IsEmpty || !missed.ConflictsWith(held));
-            missed.Clear();
-            if (isCurrent) stage = Stage.Running;
-            else (stage, reading) = (Stage.Reading, ++readings);
-            return isCurrent;
-        }
+        using var locked = new Locked();
+        bool waited = Claim();
+        bool isCurrent = !waited && (missed.IsEmpty || !missed.ConflictsWith(held));
+        missed.Clear();
+        if (isCurrent) stage = Stage.Running;
+        else (stage, reading) = (Stage.Reading, ++readings);
+        return isCurrent;
     }
 
     /// <summary>Leaves the queue, if it is in it.</summary>
     [MethodImpl(Call.Hot)]
     public void End()
     {
-        if (stage != Stage.Idle)
-            lock (queue)
-                try
-                {
-                    if (stage == Stage.Running && queue.Count > 1) TellReaders();
-                }
-                finally
-                {
-                    Leave();
-                }
         Wanted.Clear();
+        if (stage == Stage.Idle) return;
+        using var locked = new Locked();
+        if (stage == Stage.Running && !IsAlone) TellReaders();
+        Leave();
     }
 
     public void Dispose()
@@ -116,35 +109,56 @@ internal sealed class Turn : IDisposable
         idle = this;
     }
 
+    [MethodImpl(Call.Inline)]
+    void Join()
+    {
+        if (newest == null) oldest = this;
+        else (older = newest).newer = this;
+        newest = this;
+    }
+
+    [MethodImpl(Call.Inline)]
+    void Leave()
+    {
+        if (IsAlone) oldest = newest = null;
+        else Unlink();
+        stage = Stage.Idle;
+        endings++;
+        held.Clear();
+        missed.Clear();
+    }
+
+    void Unlink()
+    {
+        WakeWaiters();
+        (older == null ? ref oldest : ref older.newer) = newer;
+        (newer == null ? ref newest : ref newer.older) = older;
+        older = newer = null;
+    }
+
     /// <returns>Whether it had to wait.</returns>
-    [MethodImpl(Call.Hot)]
+    [MethodImpl(Call.Inline)]
     bool Claim()
     {
         (held, Wanted, stage) = (Wanted, held, Stage.Waiting);
         Wanted.Clear();
-        Changed();
+        return !IsAlone && WaitForBlockers();
+    }
+
+    bool WaitForBlockers()
+    {
+        WakeWaiters();
         bool waited = false;
-        try
-        {
-            for (; queue.Count > 1 && Blocker() is { } blocker; waited = true)
-                for (int seen = blocker.version; blocker.version == seen;) Sleep();
-        }
-        catch (ThreadInterruptedException)
-        {
-            Leave();
-            throw;
-        }
+        for (; Blocker() is { } blocker; waited = true) WaitFor(blocker);
         return waited;
     }
 
     Turn? Blocker()
     {
-        bool isOlder = true;
-        foreach (Turn other in queue)
-        {
-            if (other == this) isOlder = false;
-            else if ((isOlder || other.stage == Stage.Running) && other.held.ConflictsWith(held)) return other;
-        }
+        for (Turn? other = older; other != null; other = other.older)
+            if (other.held.ConflictsWith(held)) return other;
+        for (Turn? other = newer; other != null; other = other.newer)
+            if (other.stage == Stage.Running && other.held.ConflictsWith(held)) return other;
         return null;
     }
 
@@ -153,46 +167,60 @@ internal sealed class Turn : IDisposable
         // A variable is known by its address, which means nothing once this call no longer pins it. So the call stays
         // until the readers have claimed, and they meet it in the queue.
         if (held.WritesVariables)
-            for (long latest = readings; IsStillReading(latest);) Sleep();
-        foreach (Turn other in queue)
+            for (long latest = readings; ReaderUpTo(latest) is { } reader;) WaitFor(reader);
+        for (Turn? other = oldest; other != null; other = other.newer)
             if (other.stage == Stage.Reading) other.missed.AddWritten(held);
     }
 
-    static bool IsStillReading(long latest)
+    static Turn? ReaderUpTo(long latest)
     {
-        foreach (Turn turn in queue)
-            if (turn.stage == Stage.Reading && turn.reading <= latest) return true;
-        return false;
+        for (Turn? turn = oldest; turn != null; turn = turn.newer)
+            if (turn.stage == Stage.Reading && turn.reading <= latest) return turn;
+        return null;
     }
 
-    [MethodImpl(Call.Hot)]
-    void Leave()
+    /// <summary>Lets go of the gate until another turn has claimed or left.</summary>
+    void WaitFor(Turn other)
     {
-        if (queue.Count == 1) queue.RemoveAt(0);
-        else queue.Remove(this);
-        stage = Stage.Idle;
-        endings++;
-        held.Clear();
-        missed.Clear();
-        Changed();
-    }
-
-    void Changed()
-    {
-        version++;
-        if (sleepers > 0) Monitor.PulseAll(queue);
-    }
-
-    static void Sleep()
-    {
-        sleepers++;
+        awaited = other;
+        woken.Reset();
+        gate.Exit();
         try
         {
-            Monitor.Wait(queue);
+            woken.Wait();
         }
-        finally
+        catch (ThreadInterruptedException)
         {
-            sleepers--;
+            EnterGate();
+            Leave();
+            throw;
         }
+        EnterGate();
+    }
+
+    void WakeWaiters()
+    {
+        for (Turn? other = oldest; other != null; other = other.newer)
+        {
+            if (other.awaited != this) continue;
+            other.awaited = null;
+            other.woken.Set();
+        }
+    }
+
+    [MethodImpl(Call.Inline)]
+    static void EnterGate()
+    {
+        bool taken = false;
+        gate.Enter(ref taken);
+    }
+
+    readonly struct Locked : IDisposable
+    {
+        [MethodImpl(Call.Inline)]
+        public Locked() => EnterGate();
+
+        [MethodImpl(Call.Inline)]
+        public void Dispose() => gate.Exit(useMemoryBarrier: false);
     }
 }

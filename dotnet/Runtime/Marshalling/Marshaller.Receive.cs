@@ -14,7 +14,7 @@ internal sealed unsafe partial class Marshaller
     /// <summary>From the image that is being read to its copy from before the launch.</summary>
     nint toOriginal;
 
-    [MethodImpl(Call.Hot)]
+    [MethodImpl(Call.Inline)]
     static bool IsCopiedBack(in Node node) => node.Kind switch
     {
         NodeKind.Object => node.Class!.IsAssigned && (node.Access & Access.Returns) != 0,

@@ -14,7 +14,7 @@ internal sealed unsafe partial class Marshaller
 
     readonly List<ResidentSlot> residentSlots = [];
 
-    [MethodImpl(Call.Hot)]
+    [MethodImpl(Call.Inline)]
     void WriteResident(Layout layout, ResidentArray resident, byte* to, Access access)
     {
         // [In] saves a copy back, and there is none to save.
@@ -40,7 +40,7 @@ internal sealed unsafe partial class Marshaller
         hasHiddenAddresses |= element != null && HasFollowedAddresses(element, access);
     }
 
-    [MethodImpl(Call.Hot)]
+    [MethodImpl(Call.Inline)]
     int UseResident(ResidentArray resident, Access access, Routes route = Routes.None)
     {
         int index = nodes.Find(resident);
@@ -53,10 +53,11 @@ internal sealed unsafe partial class Marshaller
     }
 
     /// <summary>Where the call needs a resident array's device copy. Null on the CPU flavor.</summary>
+    [MethodImpl(Call.Inline)]
     Gpu? GpuFor(in Node node) =>
         (node.Routes & Routes.DevicePointer) == 0 ? gpu : Unsafe.As<ResidentArray>(node.Value).Home ?? gpu;
 
-    [MethodImpl(Call.Hot)]
+    [MethodImpl(Call.Inline)]
     void LoadResident(ref Node node)
     {
         var resident = Unsafe.As<ResidentArray>(node.Value);
@@ -66,7 +67,7 @@ internal sealed unsafe partial class Marshaller
         else node.Place = new Place(resident.UseDevice(target, onStream, upload: capture == null), null, 0);
     }
 
-    [MethodImpl(Call.Hot)]
+    [MethodImpl(Call.Inline)]
     void FillResidentSlots()
     {
         foreach (ref ResidentSlot slot in CollectionsMarshal.AsSpan(residentSlots))

@@ -41,7 +41,7 @@ internal sealed unsafe partial class Marshaller
             if (isRawPointer[i]) WriteRawArray(argument, *(IntPtr*)values[i], to);
             else Write(argument.Layout, ref *values[i], to, argument.Access);
         }
-        WriteImages();
+        if (unwritten.Count > 0) WriteImages();
         if (kernel.References.Length > 0) SendReferences(values, block);
         if (hasArraysOfAddresses) SendArraysOfAddresses();
         if (hasHiddenAddresses) UseExposedResidents();
@@ -177,7 +177,7 @@ internal sealed unsafe partial class Marshaller
         return nodes[index].Place.Address;
     }
 
-    [MethodImpl(Call.Hot)]
+    [MethodImpl(Call.Inline)]
     int Add(object value, NodeKind kind)
     {
         int index = nodes.Add(value, kind);

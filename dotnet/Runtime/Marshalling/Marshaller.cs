@@ -24,7 +24,7 @@ internal sealed unsafe partial class Marshaller
     /// <summary>Whether the call has to wait for the kernel, to copy something back.</summary>
     public bool HasResults { get; private set; }
 
-    [MethodImpl(Call.Hot)]
+    [MethodImpl(Call.Inline)]
     public void Begin(CompiledKernel target, Gpu? device, bool stream, Capture? recording) =>
         (kernel, gpu, Pack.Gpu, onStream, capture) = (target, device, device, stream, recording);
 
@@ -33,14 +33,14 @@ internal sealed unsafe partial class Marshaller
     public void Reset()
     {
         nodes.Reset();
-        unwritten.Clear();
+        if (unwritten.Count > 0) unwritten.Clear();
         residentSlots.Clear();
         references.Clear();
         Pack.Reset();
         HasResults = hasReferenceResults = hasArraysOfAddresses = hasHiddenAddresses = false;
     }
 
-    [MethodImpl(Call.Hot)]
+    [MethodImpl(Call.Inline)]
     public void End()
     {
         Reset();

@@ -67,7 +67,7 @@ internal sealed class NodeTable
 
     public Span<Node> All => nodes.AsSpan(0, Count);
 
-    [MethodImpl(Call.Hot)]
+    [MethodImpl(Call.Inline)]
     public int Add(object value, NodeKind kind)
     {
         if (Count == nodes.Length) Array.Resize(ref nodes, 2 * Count);
@@ -76,15 +76,18 @@ internal sealed class NodeTable
         return Count++;
     }
 
-    [MethodImpl(Call.Hot)]
+    [MethodImpl(Call.Inline)]
     public int Find(object value)
     {
-        if (Count <= MaxScanned)
-        {
-            for (int i = 0; i < Count; i++)
-                if (nodes[i].Value == value) return i;
-            return -1;
-        }
+        if (Count > MaxScanned) return FindByHash(value);
+        for (int i = 0; i < Count; i++)
+            if (nodes[i].Value == value) return i;
+        return -1;
+    }
+
+    [MethodImpl(Call.Hot)]
+    int FindByHash(object value)
+    {
         for (int i = byValue.Count; i < Count; i++) byValue.Add(nodes[i].Value, i);
         return byValue.TryGetValue(value, out int index) ? index : -1;
     }
@@ -107,8 +110,8 @@ internal sealed class NodeTable
         }
         if (nodes.Length > MaxIdleCapacity && Count < nodes.Length / 16)
             (nodes, byValue, byAddress) = (new Node[16], new(ReferenceEqualityComparer.Instance), []);
-        byValue.Clear();
-        byAddress.Clear();
+        if (byValue.Count > 0) byValue.Clear();
+        if (byAddress.Count > 0) byAddress.Clear();
         Count = 0;
     }
 }

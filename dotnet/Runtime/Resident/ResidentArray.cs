@@ -194,12 +194,17 @@ public abstract unsafe class ResidentArray : IDisposable
     /// <summary>
     /// The device copy, for a caller that has its turn. A capture does not <paramref name="upload"/>: each replay does.
     /// </summary>
-    [MethodImpl(Call.Hot)]
+    [MethodImpl(Call.Inline)]
     internal IntPtr UseDevice(Gpu target, bool onStream, bool upload = true)
     {
         // The default stream does not wait for a non-blocking one.
         if (queued && !onStream) Settle();
-        if (gpu == target && status != ResidentArrayStatus.DeviceNeedsRefresh && !isUploading) return device;
+        bool isFresh = gpu == target && status != ResidentArrayStatus.DeviceNeedsRefresh && !isUploading;
+        return isFresh ? device : RefreshInGate(target, upload);
+    }
+
+    IntPtr RefreshInGate(Gpu target, bool upload)
+    {
         lock (gate) return Refresh(target, upload);
     }
 
