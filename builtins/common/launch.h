@@ -19,11 +19,16 @@ enum : unsigned {
 };
 struct kernel_info {
     geometry kind;
-    unsigned traits;
-    int max_threads;
-    long long iterations;
+    unsigned traits = 0;
+    int max_threads = 0;
+    long long iterations = -1;
     int stack_margin = 0;  // what a recursive kernel may use after its last check of the stack
 };
+}
+
+//: hyb::no_shared_memory [host]
+namespace hyb {
+static inline long long no_shared_memory(dim3, dim3) { return 0; }
 }
 
 //: hyb::refuse [host]

@@ -9,7 +9,7 @@ using word_of = std::conditional_t<sizeof(T) == 8, unsigned long long,
 namespace hyb {
 // The hardware has no atomics on a thread's own stack, and needs none: there, changed(old) is simply stored.
 // nvcc folds the tests where it knows the space, and the round trips keep it from warning about the dead branches.
-// Their first halves are PTX, because nvcc takes __cvta_generic_to_shared(at) as proof that `at` is shared on every path.
+// Their first halves are PTX: nvcc takes __cvta_generic_to_shared(at) as proof that `at` is shared on every path.
 template <class W, class Atomic, class Change>
 static __forceinline__ __device__ W atomically(W* at, Atomic atomic, Change changed) {
     size_t address;

@@ -7,8 +7,8 @@ mod needs;
 mod stack;
 pub mod upstream;
 
-use crate::cxx::{Unit, comment};
-use crate::ir::{Effects, Module};
+use crate::cxx::{HostInput, Unit, comment};
+use crate::ir::{Effects, Function, Module};
 use crate::lower::Lowered;
 use crate::plan::{Geometry, Kernel};
 use crate::program::ClosedWorld;
@@ -45,8 +45,9 @@ struct Argument {
 
 #[derive(Serialize)]
 struct HostFunction {
-    name: String,
     code: String,
+    /// As the wrapper writes it.
+    call: String,
 }
 
 pub struct Exports {
@@ -92,22 +93,27 @@ fn wrapper(module: &Module, unit: &mut Unit, kernel: &Kernel) -> Wrapper {
     let (func, effects) = (module.function(kernel.entry.kernel), module.effects_of(kernel.entry.kernel));
     let name = unit.function_name(kernel.entry.kernel).to_owned();
     let names = unit.member_names(func.params().iter().map(|&param| func[param].name.as_deref().unwrap_or("argument")));
-    let arguments = func
+    let arguments: Vec<_> = func
         .params()
         .iter()
         .zip(names)
         .map(|(&param, name)| Argument { ty: unit.type_name(func[param].ty), name })
         .collect();
     let guard = kernel.variant.as_ref().map(|variant| variant.guard.for_host(module));
-    let [shared_bytes, iterations, guard] = [
-        (kernel.shared_bytes.as_ref(), "shared_bytes"),
-        (kernel.iterations.as_ref(), "iterations"),
-        (guard.as_ref(), "fits"),
-    ]
-    .map(|(func, what)| {
+    let mut host_function = |func: Option<&Function>, what: &str, [grid, block]: [&str; 2]| {
         let (func, name) = (func?, unit.fresh_name(&format!("{name}_{what}")));
-        Some(HostFunction { code: unit.print_host_function(func, &name), name })
-    });
+        let (code, inputs) = unit.print_host_function(func, &name);
+        let values = inputs.into_iter().map(|input| match input {
+            HostInput::Grid => grid.to_owned(),
+            HostInput::Block => block.to_owned(),
+            HostInput::Argument(position) => format!("arguments->{}", arguments[position].name),
+        });
+        Some(HostFunction { code, call: format!("{name}({})", values.collect::<Vec<_>>().join(", ")) })
+    };
+    // Only the shared memory is worked out once the geometry is chosen.
+    let shared_bytes = host_function(kernel.shared_bytes.as_ref(), "shared_bytes", ["grid", "block"]);
+    let iterations = host_function(kernel.iterations.as_ref(), "iterations", ["dim3()", "dim3()"]);
+    let guard = host_function(guard.as_ref(), "fits", ["dim3()", "hyb::extent(launch->block)"]);
     let traits = [
         ("syncs", effects.any(Effects::SYNCS)),
         ("syncs_grid", effects.any(Effects::SYNCS_GRID)),

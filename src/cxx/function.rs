@@ -9,7 +9,7 @@ use super::tree::{Expr, Line, Stmt, Var};
 use super::variables::{Variable, Variables};
 use super::{data, tidy};
 use crate::analysis::Users;
-use crate::ir::{Access, Block, Edge, ExitKind, Function, Graph, Loc, Module, NativeForm, Op, Value};
+use crate::ir::{Access, Block, Edge, Effects, ExitKind, Function, Graph, Loc, Module, NativeForm, Op, Value};
 use crate::program::FloatMode;
 use crate::types::Ty;
 use rustc_hash::FxHashMap;
@@ -20,6 +20,8 @@ pub struct Body {
     pub params: Vec<Var>,
     /// The headers of the loops whose iterations are independent.
     pub vector_loops: Vec<Block>,
+    /// Whether it calls native code of the author's, which may be a macro.
+    pub may_use_macros: bool,
 }
 
 pub fn translate(unit: &Unit, func: &Function, float_mode: FloatMode) -> Body {
@@ -46,7 +48,8 @@ pub fn translate(unit: &Unit, func: &Function, float_mode: FloatMode) -> Body {
     };
     scopes::declare(&mut lines, need, has_backward_goto);
     let vector_loops = func.block_ids().filter(|&block| func[block].loop_kind == crate::ir::LoopKind::Vector).collect();
-    Body { lines, variables, params, vector_loops }
+    let may_use_macros = func.has(|op| op.own_effects().any(Effects::FOREIGN));
+    Body { lines, variables, params, vector_loops, may_use_macros }
 }
 
 fn is_bare_return(func: &Function, block: Block) -> bool {
@@ -133,6 +136,7 @@ impl Translator<'_> {
                     let saved = self.variables.add(Variable {
                         ty: self.variables.get(old).ty,
                         name: Some("saved".into()),
+                        description: String::new(),
                         slot: None,
                     });
                     copies.iter_mut().for_each(|(_, value)| value.substitute(old, &Expr::Var(saved)));

@@ -1,6 +1,7 @@
 //! From the lowered program to C++ that reads as if a person wrote it. Every flavor gets the same tree and printer.
 
 mod data;
+mod describe;
 mod expr;
 mod function;
 mod namer;
@@ -11,10 +12,11 @@ mod structure;
 mod tidy;
 mod tree;
 mod variables;
+mod wrap;
 
 use crate::diag::Span;
 use crate::intrinsics::Support;
-use crate::ir::{Effects, FuncId, Function, GlobalId, Loc, Module, Op, Role};
+use crate::ir::{Effects, FuncId, Function, GlobalId, Loc, Module, Op, Register, Role};
 use crate::lower::Lowered;
 use crate::plan::{Kernel, Variant};
 use crate::program::{ClosedWorld, FloatMode};
@@ -26,9 +28,18 @@ pub use namer::{comment, escape};
 use print::Printer;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::rc::Rc;
+pub use wrap::wrap;
 
 /// A satellite has 64 KB of constant memory, and the support code may want a little.
 const CONSTANT_BYTES: usize = 63 << 10;
+
+/// What a function that runs before a launch can be given.
+pub enum HostInput {
+    Grid,
+    Block,
+    /// The kernel's, by position.
+    Argument(usize),
+}
 
 /// The declarations of one output file.
 pub struct Unit<'a> {
@@ -116,7 +127,7 @@ impl<'a> Unit<'a> {
             Op::TypeId(_) | Op::MethodId(..) if self.ids.get(op).is_none() => {
                 let name = match *op {
                     Op::MethodId(method, _) => format!("method_{}", self.wanted_method_name(method)),
-                    Op::TypeId(ty) => format!("type_{}", declared.display(ty)),
+                    Op::TypeId(ty) => format!("type_{}", self.class_name(ty)),
                     _ => unreachable!("an id"),
                 };
                 self.ids.insert(op.clone(), self.namer.global(&name));
@@ -166,6 +177,7 @@ impl<'a> Unit<'a> {
         match types.source_name(method) {
             SourceName::Lambda { within } => format!("{within}_lambda"),
             SourceName::Constructor { class } => format!("{class}_new"),
+            SourceName::Iterator { within, member } => format!("{within}_{member}"),
             SourceName::Member(name) if types.method_name(method).starts_with("set_") => format!("{name}_set"),
             SourceName::Member(name) => name,
         }
@@ -176,6 +188,7 @@ impl<'a> Unit<'a> {
         let (module, types) = (self.module, self.module.types);
         let bare = |func: &Function| {
             Some(types.method_name(func.method))
+                .filter(|_| !types.is_generated(func.method.owner))
                 .filter(|name| name.chars().all(char::is_alphanumeric) && !types.is_library(func.method.owner))
         };
         let mut counts = FxHashMap::<_, FxHashSet<_>>::default();
@@ -253,9 +266,9 @@ impl<'a> Unit<'a> {
             let global = self.module.global(id);
             let left = room.checked_sub(global.bytes.len().next_multiple_of(16)).filter(|_| global.in_constant_memory);
             room = left.unwrap_or(room);
-            self.define_global(id, left.is_some()) + "\n"
+            wrap(&self.define_global(id, left.is_some())) + "\n"
         });
-        let mut parts = vec![self.define_types(), ids.collect(), globals.collect(), String::new()];
+        let mut parts = vec![wrap(&self.define_types()), ids.collect(), globals.collect(), String::new()];
         let (prototypes, mut defined) = (parts.len() - 1, FxHashSet::default());
         let called_early: FxHashSet<FuncId> = self
             .lowered
@@ -274,7 +287,7 @@ impl<'a> Unit<'a> {
         let kernels: FxHashMap<_, _> = kernels.map(|kernel| (kernel.entry.kernel, kernel)).collect();
         for &id in &self.lowered.functions {
             let (head, definition) = self.print_function(id, kernels.get(&id).copied());
-            parts[prototypes].extend(called_early.contains(&id).then(|| head + ";\n"));
+            parts[prototypes].extend(called_early.contains(&id).then(|| wrap(&(head + ";\n"))));
             parts.push(definition);
         }
         parts
@@ -309,7 +322,10 @@ impl<'a> Unit<'a> {
             None => format!("__device__ {}", self.type_name(func.result)),
         };
         let head = format!("static {qualifier} {}({})", self.function_name(id), params.join(", "));
-        let title = comment(&types.display_method(func.method));
+        let title = comment(&match types.source_name(func.method) {
+            SourceName::Iterator { within, member } => format!("{member} of the iterator {within}"),
+            _ => types.display_method(func.method),
+        });
         match kernel.and_then(|kernel| kernel.variant.as_ref()) {
             Some(variant) => describe_copy(&title, variant).iter().for_each(|line| printer.line(Loc::NONE, line)),
             None if func.role == Role::Fallback => printer.line(
@@ -331,14 +347,26 @@ impl<'a> Unit<'a> {
         (head, printer.text)
     }
 
-    /// A function that the host runs before a launch, which reads `gridDim` and `blockDim` from its parameters.
-    pub fn print_host_function(&self, func: &Function, name: &str) -> String {
+    /// A function that the host runs before a launch. It takes only the inputs that it reads.
+    pub fn print_host_function(&self, func: &Function, name: &str) -> (String, Vec<HostInput>) {
         let body = function::translate(self, func, FloatMode::Exact);
         let mut printer = Printer::new(self, &body);
-        let params: String = body.params.iter().map(|&param| format!(", {}", printer.declare(param))).collect();
-        printer.line(Loc::NONE, &format!("static long long {name}(dim3 gridDim, dim3 blockDim{params}) {{"));
+        let (mut inputs, mut params) = (Vec::new(), Vec::new());
+        for (register, input) in [(Register::GridDim, HostInput::Grid), (Register::BlockDim, HostInput::Block)] {
+            if func.has(|op| matches!(op, Op::Register(read, _) if *read == register)) {
+                inputs.push(input);
+                params.push(format!("dim3 {}", register.name()));
+            }
+        }
+        for (position, (param, &var)) in func.params().iter().zip(&body.params).enumerate() {
+            if body.variables.uses[param.index()] > 0 {
+                inputs.push(HostInput::Argument(position));
+                params.push(printer.declare(var));
+            }
+        }
+        printer.line(Loc::NONE, &format!("static long long {name}({}) {{", params.join(", ")));
         printer.block(&body.lines);
-        printer.text + "}"
+        (printer.text + "}", inputs)
     }
 }
 

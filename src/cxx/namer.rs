@@ -19,7 +19,7 @@ const RESERVED: &str = "\
     hyper i386 interface issubnormal le16toh le32toh le64toh linux major makedev math_errhandling minor near offsetof \
     pascal sa_handler sa_sigaction sched_priority setjmp si_addr si_pid si_status si_uid si_value sigmask small stderr \
     stdin stdout strdupa strndupa unix va_arg va_copy va_end va_start IN \
-    app arguments ctx dim3 hyb launch services std";
+    app arguments ctx dim3 hyb launch launch_bytes launch_info services std";
 
 pub struct Namer<'a> {
     support: &'a Support,

@@ -5,6 +5,7 @@ use super::function::Body;
 use super::namer::{comment, escape};
 use super::tree::{Expr, Line, Loop, Stmt, Var, ends_in_jump};
 use super::variables::Variables;
+use super::wrap::{WIDTH, break_line};
 use crate::ir::{Block, Loc};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::rc::Rc;
@@ -24,9 +25,12 @@ pub struct Printer<'a> {
     /// The names in sight, and the order in which they came.
     visible: FxHashSet<String>,
     declared: Vec<String>,
+    /// The author's names, which a description must leave free.
+    written: FxHashSet<&'a str>,
     suffixes: FxHashMap<String, u32>,
     labels: FxHashMap<Block, usize>,
     depth: usize,
+    may_use_macros: bool,
     /// The file and the line that the C++ compiler takes the next line to be.
     position: Option<(Rc<str>, u32)>,
 }
@@ -57,9 +61,11 @@ impl<'a> Printer<'a> {
             names,
             visible,
             declared,
+            written: body.variables.list.iter().filter_map(|variable| variable.name.as_deref()).collect(),
             suffixes,
             labels,
             depth: 0,
+            may_use_macros: body.may_use_macros,
             position,
         }
     }
@@ -67,12 +73,11 @@ impl<'a> Printer<'a> {
     /// Brings a variable into scope, and gives its declarator.
     pub fn declare(&mut self, var: Var) -> String {
         let variable = self.variables.get(var);
-        let wanted = variable.name.as_deref().unwrap_or("t");
+        let wanted = variable.name.as_deref().unwrap_or(&variable.description);
         let suffix = self.suffixes.entry(wanted.to_owned()).or_default();
-        let name = match variable.name {
-            Some(_) => self.unit.namer.local(wanted, *suffix, |name| self.visible.contains(name)),
-            None => self.unit.namer.local(&format!("t{}", *suffix + 1), 0, |name| self.visible.contains(name)),
-        };
+        let is_taken =
+            |name: &str| self.visible.contains(name) || variable.name.is_none() && self.written.contains(name);
+        let name = self.unit.namer.local(wanted, *suffix, is_taken);
         *suffix += u32::from(name != wanted);
         self.visible.insert(name.clone());
         self.declared.push(name.clone());
@@ -88,7 +93,21 @@ impl<'a> Printer<'a> {
         self.declared.drain(count..).for_each(|name| _ = self.visible.remove(&name));
     }
 
+    /// Each piece of a line that has to be broken is placed at `loc`.
     pub fn line(&mut self, loc: Loc, text: &str) {
+        let line = " ".repeat(self.indent()) + text;
+        // That takes a `#line` for each, and MSVC allows none among a macro's arguments.
+        if line.len() <= WIDTH || self.may_use_macros && self.unit.line_of(loc).is_some() {
+            return self.whole_line(loc, &line);
+        }
+        break_line(&line).iter().for_each(|piece| self.whole_line(loc, piece));
+    }
+
+    fn indent(&self) -> usize {
+        4 * self.depth.min(MAX_INDENT)
+    }
+
+    fn whole_line(&mut self, loc: Loc, text: &str) {
         if let Some(span) = self.unit.line_of(loc).filter(|span| self.position != Some((span.file.clone(), span.line)))
         {
             let is_same_file = self.position.as_ref().is_some_and(|(file, _)| *file == span.file);
@@ -99,7 +118,7 @@ impl<'a> Printer<'a> {
             self.position = Some((span.file, span.line));
         }
         self.position.iter_mut().for_each(|(_, line)| *line += 1);
-        self.text.extend(std::iter::repeat_n("    ", self.depth.min(MAX_INDENT)).chain([text, "\n"]));
+        self.text.extend([text, "\n"]);
     }
 
     pub fn block(&mut self, lines: &[Line]) {
@@ -157,8 +176,11 @@ impl<'a> Printer<'a> {
         if let ([only] | [only, Line { stmt: Stmt::Unreachable, .. }], [], "") = (&then[..], &otherwise[..], lead)
             && is_brief(&only.stmt)
         {
-            let text = self.terminated(&only.stmt);
-            return self.line(line.loc, &format!("{head} {text}"));
+            let code = self.simple(&only.stmt);
+            if self.indent() + head.len() + code.len() + " ;".len() <= WIDTH {
+                let text = self.terminated(&only.stmt);
+                return self.line(line.loc, &format!("{head} {text}"));
+            }
         }
         self.line(line.loc, &format!("{head} {{"));
         self.block(then);

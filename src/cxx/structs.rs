@@ -55,8 +55,14 @@ impl Unit<'_> {
             (Some(class), _) if types.class_of(types.repr(class)).is_none() => {
                 Ok(format!("Boxed_{}", types.display(class)))
             }
-            _ => Ok(types.display(ty).replace("<>c__DisplayClass", "Closure").replace("<>c", "Lambdas")),
+            _ => Ok(self.class_name(ty)),
         }
+    }
+
+    /// With words in place of the marks that the C# compiler gives to the classes that it makes.
+    pub(super) fn class_name(&self, ty: Ty) -> String {
+        let marks = [("<>c__DisplayClass", "Closure"), ("<>c", "Lambdas"), (">d__", "_Iterator")];
+        marks.iter().fold(self.module.types.display(ty), |name, (mark, word)| name.replace(mark, word))
     }
 
     /// An image holds only the fields that the program uses, so that the others' types need no definitions.

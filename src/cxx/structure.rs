@@ -114,7 +114,7 @@ impl Structurer<'_> {
         };
         let main_exits: Vec<_> = loops.iter().map(main_exit).collect();
         for &block in &graph.order[1..] {
-            let parent = graph.parent(block).unwrap_or(Block::ENTRY);
+            let parent = graph.parent(block).expect("only the entry has no dominator");
             let is_join = graph.preds(block).iter().filter(|&&pred| !graph.dominates(block, pred)).count() > 1;
             let mut left = enclosing[parent.index()].iter().filter(|&&index| !loops[index].contains(block));
             match left.find(|&&index| is_join || main_exits[index] == Some(block)) {
@@ -179,7 +179,10 @@ impl Structurer<'_> {
         });
         let stmt = match cases {
             Some(cases) => Stmt::Switch(test, cases.into_iter().zip(bodies).collect()),
-            None => Stmt::If(test, bodies.next().unwrap_or_default(), bodies.next().unwrap_or_default()),
+            None => {
+                let [then, otherwise] = [(); 2].map(|()| bodies.next().expect("a branch has two arms"));
+                Stmt::If(test, then, otherwise)
+            }
         };
         out.push(stmt.at(loc));
     }

@@ -1,5 +1,6 @@
 //! Leaves SSA: decides which values are written inside the expression that uses them, and which share a variable.
 
+use super::describe::Describer;
 use super::tree::Var;
 use crate::ir::{Binary, Block, Effects, ExitKind, Function, Graph, Module, Name, NativeForm, Op, Value};
 use crate::types::Ty;
@@ -11,7 +12,10 @@ const MAX_TREE: u32 = 24;
 
 pub struct Variable {
     pub ty: Ty,
+    /// The author's. A variable that has one is never written into the expression that reads it.
     pub name: Option<Name>,
+    /// What to call it if it has no name.
+    pub description: String,
     /// For a slot: how many values of `ty` it holds.
     pub slot: Option<u32>,
 }
@@ -35,6 +39,7 @@ impl Variables {
         };
         let mut classes = Classes::new(func, graph, &variables);
         classes.coalesce(&variables);
+        let mut members = indexmap::IndexMap::<Value, Vec<Value>>::new();
         let slots = func.operands().filter(|&value| matches!(func[value].op, Op::Slot(_)));
         for value in func.blocks.iter().flat_map(|block| block.params.iter().chain(&block.insts).copied()).chain(slots)
         {
@@ -43,18 +48,18 @@ impl Variables {
             {
                 continue;
             }
-            let leader = classes.leader(value);
-            let var = variables.of_value.get(&leader).copied().unwrap_or_else(|| {
-                variables.add(match func[value].op {
-                    Op::Slot(count) => Variable {
-                        ty: module.types.pointee(func[value].ty).unwrap_or(Ty::U8),
-                        name: func[value].name.clone(),
-                        slot: Some(count),
-                    },
-                    _ => Variable { ty: func[value].ty, name: classes.name(leader), slot: None },
-                })
-            });
-            variables.of_value.extend([(leader, var), (value, var)]);
+            members.entry(classes.leader(value)).or_default().push(value);
+        }
+        let describer = Describer::new(module, func);
+        for (leader, values) in members {
+            let (data, name) = (&func[leader], classes.name(leader));
+            let description = if name.is_some() { String::new() } else { describer.describe(&values) };
+            let (ty, slot) = match data.op {
+                Op::Slot(count) => (module.types.pointee(data.ty).expect("a slot is an address"), Some(count)),
+                _ => (data.ty, None),
+            };
+            let var = variables.add(Variable { ty, name, description, slot });
+            variables.of_value.extend(values.into_iter().chain([leader]).map(|value| (value, var)));
         }
         variables
     }

@@ -4,7 +4,7 @@ mod files;
 mod headers;
 
 use crate::abi::Exports;
-use crate::cxx::{Unit, escape};
+use crate::cxx::{Unit, escape, wrap};
 use crate::intrinsics::Support;
 use crate::ir::Target;
 use crate::program::FloatMode;
@@ -15,7 +15,7 @@ use tera::{Context, Tera};
 
 const TEMPLATES: [(&str, &str); 4] = [
     ("satellite", include_str!("../../templates/satellite.tera")),
-    ("program", include_str!("../../templates/program.tera")),
+    ("wrappers", include_str!("../../templates/wrappers.tera")),
     ("collectives", include_str!("../../templates/collectives.tera")),
     ("upstream", include_str!("../../templates/upstream.tera")),
 ];
@@ -46,15 +46,14 @@ pub fn render(
     let mut tera = Tera::new();
     tera.add_raw_templates(TEMPLATES).expect("the templates are valid");
     let mut context = Context::new();
-    context.insert("code", &unit.print());
     context.insert("wrappers", &exports.wrappers);
     context.insert("end_of_code", END_OF_CODE);
     context.insert("collectives", &exports.collectives);
     context.insert("upstream", &exports.upstream);
     context.insert("flavor", flavor.name());
-    let [program, collectives, upstream_exports] = ["program", "collectives", "upstream"]
-        .map(|name| tera.render(name, &context).expect("the template fits its context"));
-    let program = program + &collectives;
+    let [wrappers, collectives, upstream_exports] = ["wrappers", "collectives", "upstream"]
+        .map(|name| wrap(&tera.render(name, &context).expect("the template fits its context")));
+    let (code, wrappers) = (unit.print(), wrappers + &collectives);
 
     let pieces = exports.manifest.iter().flat_map(|line| {
         line.chars()
@@ -66,9 +65,16 @@ pub fn render(
     let includes =
         unit.includes.iter().map(|file| if file.starts_with('<') { file.clone() } else { format!("\"{file}\"") });
     let for_headers = if unit.includes.is_empty() { "" } else { "DLL_PUBLIC" };
-    context.insert("support", &support.assemble(&[&program, &upstream_exports, for_headers]));
+    let mut support = support.assemble(&[&code, for_headers], &[&wrappers, &upstream_exports]);
+    // The macros in the author's headers must not reach our code.
+    if !unit.includes.is_empty() {
+        support.before_kernels += &format!("\n\n{}", std::mem::take(&mut support.after_kernels));
+    }
+    context.insert("support", support.before_kernels.trim_end());
+    context.insert("host_support", &support.after_kernels);
     context.insert("upstream_exports", upstream_exports.trim());
-    context.insert("program", program.trim());
+    context.insert("code", &code);
+    context.insert("wrappers", wrappers.trim());
     context.insert("manifest", &pieces.collect::<Vec<_>>());
     context.insert("includes", &includes.collect::<Vec<_>>());
     context.insert("borrows_schedule", &(flavor == Flavor::Omp && target == Target::Gpu));

@@ -35,6 +35,13 @@ pub struct Support {
     by_name: FxHashMap<&'static str, Vec<usize>>,
 }
 
+/// The support code of one output.
+pub struct Assembled {
+    pub before_kernels: String,
+    /// What only the exports need.
+    pub after_kernels: String,
+}
+
 /// The identifiers in C++ code, outside its line comments.
 pub fn identifiers(code: &str) -> impl Iterator<Item = &str> {
     paths(code).flat_map(|path| path.split(':')).filter(|word| !word.is_empty())
@@ -128,17 +135,26 @@ impl Support {
         self.named(stem(name)).map(|section| self.sections[section].effects).reduce(|all, effects| all | effects)
     }
 
-    /// The sections that these pieces of generated code use, each after those that it needs.
-    pub fn assemble(&self, generated: &[&str]) -> String {
-        let used = generated.iter().flat_map(|code| paths(code)).flat_map(|path| self.named(stem(path)));
-        let is_held = self.closure(used, |need| !need.is_optional);
-        let mut held: Vec<_> = (0..self.sections.len()).filter(|&section| is_held[section]).collect();
-        held.sort_by_key(|&section| self.sections[section].side);
+    /// The sections that the kernels' code and the exports' code use, each after those that it needs.
+    pub fn assemble(&self, kernels: &[&str], exports: &[&str]) -> Assembled {
+        let used_by = |pieces: &[&str]| {
+            pieces.iter().flat_map(|code| paths(code)).flat_map(|path| self.named(stem(path))).collect::<Vec<_>>()
+        };
+        let (of_kernels, is_needed) = (used_by(kernels), |need: &Need| !need.is_optional);
+        let is_held = self.closure(of_kernels.iter().copied().chain(used_by(exports)), is_needed);
+        let on_device = of_kernels.into_iter().filter(|&section| self.sections[section].side != Side::Host);
+        let is_early = self.closure(on_device, is_needed);
 
-        let (mut order, mut is_placed) = (Vec::from_iter(self.named(ALWAYS)), vec![false; is_held.len()]);
-        held.into_iter().for_each(|section| self.place(section, &is_held, &mut is_placed, &mut order));
-        let code = order.into_iter().map(|section| self.sections[section].code.trim_matches('\n'));
-        code.filter(|code| !code.is_empty()).collect::<Vec<_>>().join("\n\n")
+        let mut is_placed = vec![false; is_held.len()];
+        let mut join = |mut order: Vec<usize>, is_wanted: &[bool]| {
+            let mut wanted: Vec<_> = (0..self.sections.len()).filter(|&section| is_wanted[section]).collect();
+            wanted.sort_by_key(|&section| self.sections[section].side);
+            wanted.into_iter().for_each(|section| self.place(section, &is_held, &mut is_placed, &mut order));
+            let code = order.into_iter().map(|section| self.sections[section].code.trim_matches('\n'));
+            code.filter(|code| !code.is_empty()).collect::<Vec<_>>().join("\n\n")
+        };
+        let before_kernels = join(self.named(ALWAYS).collect(), &is_early);
+        Assembled { before_kernels, after_kernels: join(Vec::new(), &is_held) }
     }
 
     fn named(&self, name: &str) -> impl Iterator<Item = usize> {

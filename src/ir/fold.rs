@@ -88,7 +88,7 @@ impl Builder<'_> {
             (Op::Select, &[condition, a, b]) => self.func.bits(condition).map(|bits| if bits != 0 { a } else { b }),
             (Op::Aggregate, _) => self.fold_aggregate(args, ty),
             (Op::Extract(index), &[whole]) => match self.func[whole].op {
-                Op::Aggregate => Some(self.func[whole].args[*index as usize]),
+                Op::Aggregate => Some(self.take_part(whole, *index as usize)),
                 Op::Const(0) => Some(self.zero(ty)),
                 _ => None,
             },
@@ -248,6 +248,19 @@ impl Builder<'_> {
         let is_castable = [from, to].iter().all(|ty| ty.primitive().is_some())
             || [from, to].iter().all(|ty| ty.bits() == 64 && !ty.is_float());
         ((keeps_value || only_truncates) && is_castable).then(|| self.convert(inner, to))
+    }
+
+    /// A field of a value that was put together here. The whole may now go unused, so the part remembers its name.
+    fn take_part(&mut self, whole: Value, index: usize) -> Value {
+        let (data, part) = (&self.func[whole], self.func[whole].args[index]);
+        if let Some(name) = data.name.as_ref().or(data.part_name.as_ref())
+            && !self.types().is_generated(data.ty)
+        {
+            let layout = self.types().shape(data.ty);
+            let field = crate::types::plain_field_name(&layout.fields[index].name);
+            self.func.suggest_part_name(part, Some(format!("{name}_{field}").into()));
+        }
+        part
     }
 
     fn fold_aggregate(&mut self, fields: &[Value], ty: Ty) -> Option<Value> {

@@ -53,6 +53,8 @@ pub struct Inst {
     pub ty: Ty,
     pub loc: Loc,
     pub name: Option<Name>,
+    /// `offset_X`, for a part of a named struct that was taken apart. It is only for the reader of the output.
+    pub part_name: Option<Name>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -274,7 +276,7 @@ impl Function {
 
     /// Makes a value that is in no block yet.
     pub fn add(&mut self, op: Op, args: &[Value], ty: Ty, loc: Loc) -> Value {
-        self.values.push(Inst { op, args: args.into(), ty, loc, name: None });
+        self.values.push(Inst { op, args: args.into(), ty, loc, name: None, part_name: None });
         Value(self.values.len() as u32 - 1)
     }
 
@@ -320,12 +322,19 @@ impl Function {
         }
     }
 
+    pub fn suggest_part_name(&mut self, value: Value, name: Option<Name>) {
+        if self[value].part_name.is_none() && !self[value].op.is_constant() {
+            self[value].part_name = name;
+        }
+    }
+
     /// Takes effect for [`Function::resolve`] at once, and in operands at [`Function::apply_replacements`].
     pub fn replace(&mut self, old: Value, new: Value) {
         let new = self.resolve(new);
         debug_assert_eq!(self[old].ty, self[new].ty, "{:?} replaced by {:?}", self[old], self[new]);
         if old != new {
             self.suggest_name(new, self[old].name.clone());
+            self.suggest_part_name(new, self[old].part_name.clone());
             self.replacements.insert(old, new);
         }
     }

@@ -98,6 +98,7 @@ impl Inliner<'_, '_> {
         let (copy, name) = (self.b.ins(data.op.clone(), &args, data.ty), self.name(inst));
         if !args.contains(&copy) {
             self.b.func.suggest_name(copy, name.filter(|_| self.keeps_names));
+            self.b.func.suggest_part_name(copy, data.part_name.clone().filter(|_| self.keeps_names));
         }
         self.values.insert(inst, copy);
     }

@@ -14,7 +14,7 @@ mod upstream;
 use crate::diag::Result;
 use crate::metadata::{Assembly, AssemblyId, Loader, Primitive, Sig, Token};
 pub use layout::{Field, FieldLayout, Layout, Storage};
-pub use names::{SourceName, authors_name};
+pub use names::{SourceName, authors_name, plain_field_name};
 pub use resolve::{Callee, Generics, Signature};
 use rustc_hash::FxHashMap;
 use std::cell::RefCell;

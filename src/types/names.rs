@@ -24,8 +24,17 @@ const NAMES: [(&str, &str); 15] = [
 /// How the source refers to a method. Each name includes the class.
 pub enum SourceName {
     Member(String),
-    Lambda { within: String },
-    Constructor { class: String },
+    Lambda {
+        within: String,
+    },
+    Constructor {
+        class: String,
+    },
+    /// `MoveNext`, `Current` and the rest of the class that stands for a method with `yield`.
+    Iterator {
+        within: String,
+        member: String,
+    },
 }
 
 pub(super) fn system_name(primitive: Primitive) -> &'static str {
@@ -90,7 +99,7 @@ impl Types<'_> {
 
     pub fn display_method(&self, method: Method) -> String {
         match self.source_name(method) {
-            SourceName::Member(name) => name,
+            SourceName::Member(name) | SourceName::Iterator { within: name, .. } => name,
             SourceName::Lambda { within } => format!("a lambda in {within}"),
             SourceName::Constructor { class } => format!("new {class}"),
         }
@@ -101,6 +110,11 @@ impl Types<'_> {
         let name = self.method_name(method);
         let owner = self.display(method.owner);
         let (outer, generated) = owner.split_once(".<").unwrap_or((&owner, ""));
+        if let Some((iterator, _)) = generated.split_once(">d__") {
+            let member = if name == ".ctor" { "new" } else { name.rsplit('.').next().unwrap_or(&name) };
+            let member = authors_name(member.trim_start_matches("get_")).to_owned();
+            return SourceName::Iterator { within: format!("{outer}.{iterator}"), member };
+        }
         if let Some((within, rest)) = name.strip_prefix('<').and_then(|rest| rest.rsplit_once('>')) {
             return match rest.strip_prefix("g__") {
                 Some(local) => SourceName::Member(format!("{outer}.{}", local.split('|').next().unwrap_or(local))),
@@ -108,9 +122,8 @@ impl Types<'_> {
                 None => SourceName::Member(format!("{outer}.{within}")),
             };
         }
-        match (name.as_str(), generated.split_once(">d__")) {
-            (_, Some((iterator, _))) => SourceName::Member(format!("{outer}.{iterator}")),
-            (".ctor", _) => SourceName::Constructor { class: owner.clone() },
+        match name.as_str() {
+            ".ctor" => SourceName::Constructor { class: owner.clone() },
             _ => {
                 let name = name.strip_prefix("get_").or(name.strip_prefix("set_")).unwrap_or(&name);
                 SourceName::Member(format!("{owner}.{name}{}", self.display_arguments(&self.items(method.arguments))))
@@ -181,4 +194,9 @@ pub fn authors_name(name: &str) -> &str {
         Some((inner, _)) => inner,
         None => name.trim_start_matches("$VB$Local_"),
     }
+}
+
+/// A field's name without the mark of a private one: `real` for `m_real` and `_real`.
+pub fn plain_field_name(name: &str) -> &str {
+    authors_name(name).trim_start_matches("m_").trim_start_matches('_')
 }

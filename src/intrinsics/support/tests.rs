@@ -84,6 +84,22 @@ fn what_the_gpu_uses_needs_no_host_code() {
 #[test]
 fn a_name_in_hyb_counts_only_with_its_namespace() {
     let support = Support::new(Flavor::Cuda);
-    assert!(!support.assemble(&["collective_sort(a);"]).contains("cub/"));
-    assert!(support.assemble(&["::hyb::collective_sort<int>(a);"]).contains("cub/"));
+    assert!(!support.assemble(&[], &["collective_sort(a);"]).after_kernels.contains("cub/"));
+    assert!(support.assemble(&[], &["::hyb::collective_sort<int>(a);"]).after_kernels.contains("cub/"));
+}
+
+#[test]
+fn what_only_the_exports_need_comes_after_the_kernels() {
+    for flavor in FLAVORS {
+        let code = Support::new(flavor).assemble(&["hyb::services s; hyb::shl(1, 2);"], &["hyb::run<K>();"]);
+        for (text, is_early) in
+            [("struct services", true), (" shl(", true), ("int prepare_services(", false), ("int run(", false)]
+        {
+            assert_eq!(
+                (code.before_kernels.contains(text), code.after_kernels.contains(text)),
+                (is_early, !is_early),
+                "{text}"
+            );
+        }
+    }
 }
