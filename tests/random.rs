@@ -1,4 +1,5 @@
-//! Compares random kernels with the CLR: on the CPU flavor under UBSan, in Debug and Release, and on the GPU if there is one.
+//! Compares random kernels with the CLR, in Debug and Release: on the CPU flavor under UBSan, with its own schedules
+//! and with the GPU's, and on the GPU if there is one.
 //!
 //! | Variable | Meaning |
 //! | --- | --- |
@@ -17,6 +18,8 @@
 //! HYBRIDIZER_RANDOM_COUNT=500 HYBRIDIZER_RANDOM_PREBUILD=DIR ./dev exec cargo test --test random
 //! DIR/run PATH/TO/hybridizer 0 500   # there, with DIR and the compiler copied over
 //! ```
+//!
+//! The script also works here, and is faster without UBSan: `FLAGS="--schedule gpu" ONLY=Release DIR/run COMPILER`.
 
 mod common;
 #[path = "random/mod.rs"]
@@ -98,8 +101,11 @@ fn test(batch: &[Kernel], build: Build) -> Result<()> {
     let flags: Vec<_> = flags.split_whitespace().collect();
     in_scratch(|folder| {
         let assembly = compile(batch, build, folder)?;
-        let satellite = build_omp(&assembly.transcode(Flavor::Omp, &flags)?, Cxx::Sanitized, &[])?;
-        run(&assembly, Flavor::Omp, &satellite)?;
+        let run_on_cpu = |flags: &[&str]| {
+            run(&assembly, Flavor::Omp, &build_omp(&assembly.transcode(Flavor::Omp, flags)?, Cxx::Sanitized, &[])?)
+        };
+        run_on_cpu(&flags)?;
+        run_on_cpu(&[&flags[..], &["--schedule", "gpu"]].concat()).context("with the GPU's schedules")?;
         if has_gpu() {
             run(&assembly, Flavor::Cuda, &build_cuda(&assembly.transcode(Flavor::Cuda, &flags)?, &[])?)?;
         }
