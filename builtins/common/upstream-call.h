@@ -17,25 +17,25 @@ static inline long long setting(const char* variable, long long otherwise) {
 
 namespace {
 struct fault_slot {
-    fault_record record;
+    fault_record recorded;
     const program* all;
 
     // The kernel that faulted must have ended.
     int report() {
-        if (!record.claimed) return 0;
+        if (!recorded.claimed) return 0;
         std::string message = "a kernel overwrote its fault record";
-        if (record.site >= 0 && record.site < all->sites.count) {
-            const site_type *site = &all->sites.rows[record.site], *place = site;
-            if (!site->has_line && record.caller >= 0 && record.caller < all->sites.count) place = &all->sites.rows[record.caller];
-            all->format(message = site->exception, site->format, (const char*)record.values);
+        if (recorded.site >= 0 && recorded.site < all->sites.count) {
+            const site_type *site = &all->sites.rows[recorded.site], *place = site;
+            if (!site->has_line && recorded.caller >= 0 && recorded.caller < all->sites.count) place = &all->sites.rows[recorded.caller];
+            all->format(message = site->exception, site->format, (const char*)recorded.values);
             message.append(" [").append(place->place);
-            for (const unsigned* index : {record.block, record.thread})
-                message += (index == record.block ? "block (" : ", thread (") + std::to_string(index[0]) + ", " +
+            for (const unsigned* index : {recorded.block, recorded.thread})
+                message += (index == recorded.block ? "block (" : ", thread (") + std::to_string(index[0]) + ", " +
                            std::to_string(index[1]) + ", " + std::to_string(index[2]) + ")";
             message += ']';
         }
         fprintf(stderr, "hybridizer: %s\n", message.c_str());
-        return record = {}, device_assert;
+        return recorded = {}, device_assert;
     }
 #ifdef __CUDACC__  // a call on the CPU always waits, and MinGW would run this on freed memory
     ~fault_slot() { report(); }
@@ -134,7 +134,7 @@ static inline int call(const program& all, const entry& kernel, launch l, bool w
         if (!values.changes.empty()) memory.hand_back((const transfer*)(base + values.changes_at), values.changes.size());
         if (memory.is_capturing) return 0;
         if (kernel.needs & needs_log) print_log(all, memory, l);
-        if (!waits && !*(volatile int*)&faults.slot.record.claimed) return 0;
+        if (!waits && !*(volatile int*)&faults.slot.recorded.claimed) return 0;
         return memory.wait(), faults.slot.report();
     });
 }

@@ -54,7 +54,10 @@ fn a_section_needs_all_that_it_mentions() {
             }
         }
     }
-    assert!(missing.is_empty(), "add these to the sections' needs: {missing:#?}");
+    assert!(
+        missing.is_empty(),
+        "add these to the sections' needs, or rename a variable that only shares the name: {missing:#?}"
+    );
 }
 
 #[test]
