@@ -18,14 +18,9 @@ pub struct Application {
     exposures: OnceCell<FxHashMap<AssemblyId, Exposure>>,
 }
 
-/// What own code can get from a package.
-#[derive(Default)]
-struct Exposure {
-    /// The definitions of the types that the members in use hand out, and of their supertypes.
-    types: FxHashSet<Def>,
-    /// Own code extends one of its types, and so can be called with anything.
-    is_extended: bool,
-}
+/// What own code can get from a package: the definitions of the types that the members in use hand out, or that its
+/// overrides are called with, and of their supertypes.
+type Exposure = FxHashSet<Def>;
 
 impl Application {
     pub fn new(types: &Types) -> Application {
@@ -75,7 +70,7 @@ impl Application {
             return self.dependencies[&package].contains(&def.assembly);
         }
         let exposure = self.exposures.get_or_init(|| self.find_exposures(types)).get(&package);
-        exposure.is_some_and(|exposure| exposure.is_extended || exposure.types.contains(&def))
+        exposure.is_some_and(|exposure| exposure.contains(&def))
     }
 
     fn find_exposures(&self, types: &Types) -> FxHashMap<AssemblyId, Exposure> {
@@ -91,12 +86,19 @@ impl Application {
             for row in assembly.rows(Token::TYPE_DEF) {
                 for package in assembly.type_def(row).base.into_iter().chain(assembly.interfaces(row)).flat_map(makers)
                 {
-                    exposures.entry(package).or_default().is_extended = true;
+                    let exposed = exposures.entry(package).or_default();
+                    let methods = assembly.type_def(row).methods.map(|row| assembly.method(row));
+                    let overrides = methods.filter(|method| method.is_virtual());
+                    let parameters =
+                        overrides.flat_map(|method| MethodSig::parse(method.signature)).flat_map(|sig| sig.parameters);
+                    parameters
+                        .flat_map(|sig| types.instantiate(id, &sig, Generics::OPEN))
+                        .for_each(|ty| expose(types, ty, exposed));
                 }
             }
             for member in assembly.rows(Token::MEMBER_REF).map(|row| assembly.member_ref(row)) {
                 for package in makers(member.parent) {
-                    let exposed = &mut exposures.entry(package).or_default().types;
+                    let exposed = exposures.entry(package).or_default();
                     for sig in handed_out(member.signature) {
                         // What we cannot load cannot reach a kernel.
                         types

@@ -10,6 +10,9 @@ use std::cell::{Cell, RefCell};
 /// Each overrun halves what later work is allowed, this many times, so that many of them stay cheap.
 const MAX_HALVINGS: u32 = 3;
 
+/// The instructions for all the candidates together that only a package knows of. There can be many thousands.
+pub const UNNAMED_CANDIDATES: u64 = 500_000;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Allowance {
     /// A call from the application into .NET, with all that it leads to.

@@ -21,7 +21,7 @@ pub enum Arm {
     Class(Ty, Method),
     /// A candidate whose method did not compile. It throws the message.
     Refused {
-        tag: Tag,
+        arm: Box<Arm>,
         message: String,
         found: Found,
     },
@@ -169,7 +169,7 @@ impl Arm {
     fn id(&self, b: &mut Builder) -> Value {
         match *self {
             Arm::Class(class, _) | Arm::Instance(class) => b.type_id(class),
-            Arm::Refused { tag, .. } => b.ins(tag.id(), &[], Ty::I64),
+            Arm::Refused { ref arm, .. } => arm.id(b),
             Arm::Delegate(method, is_virtual) => b.ins(Op::MethodId(method, is_virtual), &[], Ty::I64),
         }
     }

@@ -7,8 +7,8 @@
 use super::budget::Allowance;
 use super::candidates::HostType;
 use super::dispatch::{self, Arm, DispatchSite, Selector};
-use super::problems::{Found, in_one_line};
-use super::reach::{CallGraph, GuardedCall, Tag};
+use super::problems::{Found, in_one_line, own_problems};
+use super::reach::{CallGraph, GuardedCall};
 use super::subtypes::Subtypes;
 use super::vetting::Vetting;
 use super::{EntryPoint, Program, crossing};
@@ -322,7 +322,8 @@ impl<'a> Growth<'a> {
                 {
                     continue;
                 }
-                let arm = if stage == Stage::Certain { arm } else { self.vetted(arm) };
+                let arm =
+                    if stage == Stage::Certain { arm } else { self.vetted(self.state.targets.keys()[index], arm) };
                 callees.extend(arm.callee(module.types).map(|method| module.declare(method)));
                 self.state.targets[index].arms.push(arm);
                 self.state.targets[index].is_built = false;
@@ -353,15 +354,22 @@ impl<'a> Growth<'a> {
     }
 
     /// The arm, or one that throws if the arm's code does not compile.
-    fn vetted(&mut self, arm: Arm) -> Arm {
-        let types = self.program.module.types;
-        let (Some((tag, _)), Some(found)) = (arm.target(), self.vetting.problem_behind(&arm)) else { return arm };
-        let subject = match tag {
-            Tag::Class(class) => format!("A {}", types.display(class)),
-            Tag::Method(method) => types.display_method(method),
+    fn vetted(&mut self, dispatcher: FuncId, arm: Arm) -> Arm {
+        let (module, types) = (self.program.module, self.program.module.types);
+        let (Arm::Class(_, method) | Arm::Delegate(method, _)) = arm else { return arm };
+        // The call itself can fail too, if it has to convert an array to an `object`.
+        let problem_in_call = || {
+            let Dispatcher { selector, site, .. } = &self.dispatchers[&dispatcher];
+            let call = dispatch::build(module, selector, site, std::slice::from_ref(&arm));
+            own_problems(module, &call).next().map(|(problem, _)| (problem, vec![module.start_of(method)]))
+        };
+        let Some(found) = self.vetting.problem_behind(&arm).or_else(problem_in_call) else { return arm };
+        let subject = match arm {
+            Arm::Class(class, _) => format!("A {}", types.display(class)),
+            _ => types.display_method(method),
         };
         let message = format!("{subject} cannot be used on the device. {}", self.describe(&found));
-        Arm::Refused { tag, message, found }
+        Arm::Refused { arm: Box::new(arm), message, found }
     }
 
     /// A class that the host might never pass is worth a warning. It is an error if the kernel names that very class,
@@ -371,12 +379,13 @@ impl<'a> Growth<'a> {
         for (id, targets) in &self.state.targets {
             let is_hopeless = targets.arms.iter().all(|arm| matches!(arm, Arm::Refused { .. }));
             for arm in &targets.arms {
-                let Arm::Refused { tag: Tag::Class(class), found: (problem, locs), .. } = arm else { continue };
+                let Arm::Refused { arm, found: (problem, locs), .. } = arm else { continue };
+                let Arm::Class(class, _) = &**arm else { continue };
                 let is_own =
                     types.def(*class).is_some_and(|def| self.program.application().own.contains(&def.assembly));
                 let problem = if is_hopeless && self.state.host_types.iter().any(|wanted| wanted.declared == *class) {
                     problem.clone()
-                } else if is_hopeless || is_own {
+                } else if is_hopeless || is_own && !types.is_generated(*class) {
                     let class = types.display(*class);
                     problem!(RefusedClass, "a kernel will throw if it is passed a '{class}': {}", problem.message)
                 } else {

@@ -97,6 +97,10 @@ impl HostUses {
         uses
     }
 
+    pub fn names(&self, ty: Ty) -> bool {
+        self.seen_types.contains(&ty)
+    }
+
     pub fn subtypes(&self, types: &Types) -> &Subtypes {
         self.subtypes.get_or_init(|| {
             let mut subtypes = Subtypes::default();

@@ -1,6 +1,7 @@
 //! Finds out whether the code of a candidate compiles, before any of it joins the program.
 
 use super::Program;
+use super::budget::UNNAMED_CANDIDATES;
 use super::dispatch::{self, Arm};
 use super::problems::{Found, own_problems};
 use crate::diag::Problem;
@@ -18,12 +19,14 @@ pub struct Vetting<'a> {
     problems: FxHashMap<FuncId, Found>,
     /// Fields of the host's classes that cannot cross.
     forbidden: FxHashMap<Field, Problem>,
+    /// The work on methods of packages whose classes the application does not name.
+    spent_on_unnamed: u64,
 }
 
 impl<'a> Vetting<'a> {
     pub fn new(program: &'a Program<'a>) -> Vetting<'a> {
         let (certain, sound, problems, forbidden) = Default::default();
-        Vetting { program, certain, sound, problems, forbidden }
+        Vetting { program, certain, sound, problems, forbidden, spent_on_unnamed: 0 }
     }
 
     pub fn trust(&mut self, functions: &FxHashSet<FuncId>) {
@@ -42,7 +45,23 @@ impl<'a> Vetting<'a> {
         if module.types.attribute(method.def, "Kernel").is_some() {
             return None;
         }
-        self.search(module.declare(method))
+        let (id, budget) = (module.declare(method), &self.program.budget);
+        let is_unnamed =
+            self.program.application().is_package(method.def.assembly) && !self.program.host().names(method.owner);
+        if !is_unnamed || self.certain.contains(&id) || self.sound.contains(&id) || self.problems.contains_key(&id) {
+            return self.search(id);
+        }
+        if self.spent_on_unnamed > UNNAMED_CANDIDATES {
+            let problem = problem!(
+                Limit,
+                "the referenced libraries offer too many classes and delegates to compile them all; name this one's class in your own code"
+            );
+            return Some((problem, vec![module.start_of(method)]));
+        }
+        let start = budget.spent();
+        let found = self.search(id);
+        self.spent_on_unnamed += budget.spent() - start;
+        found
     }
 
     pub fn problem_behind(&mut self, arm: &Arm) -> Option<Found> {

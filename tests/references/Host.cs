@@ -47,3 +47,10 @@ public class Kernels
     ];
 #endif
 }
+
+#if LIBRARIES
+// A library calls these with objects and delegates of its own.
+public class Walker : Microsoft.CodeAnalysis.CSharp.CSharpSyntaxWalker;
+public class Resolver : Newtonsoft.Json.Serialization.DefaultContractResolver;
+public class Logger : Microsoft.Build.Logging.ConsoleLogger;
+#endif
