@@ -150,7 +150,7 @@ impl Writer<'_> {
     }
 
     fn describe(&mut self, declared: Ty) -> Json {
-        let (types, layout) = (self.types, self.types.shape(self.types.repr(declared)));
+        let (types, layout) = (self.types, self.types.layout_or_opaque(self.types.repr(declared)));
         let details = match (types.kind(declared), types.resident_element(declared)) {
             (TyKind::Array(element, rank), _) => {
                 let covariant = types.narrower_type_field(types.repr(declared)).is_some();
@@ -181,7 +181,7 @@ impl Writer<'_> {
 
     fn class(&mut self, class: Ty, id: usize, used: &IndexSet<Field>) -> Json {
         let (types, image) = (self.types, self.types.image(class));
-        let layout = types.shape(image);
+        let layout = types.layout_or_opaque(image);
         let head =
             json!({ "id": id, "name": types.reflection_name(class), "size": layout.size, "align": layout.align });
         if class == types.string {
@@ -192,7 +192,8 @@ impl Writer<'_> {
             let boxed = with(json!({ "id": self.fields.insert_full(value).0 }), self.field(value));
             return with(head, json!({ "boxed": with(boxed, json!({ "type": self.index(class) })) }));
         }
-        let mut images: Vec<_> = std::iter::successors(Some(image), |&image| types.shape(image).base).collect();
+        let mut images: Vec<_> =
+            std::iter::successors(Some(image), |&image| types.layout_or_opaque(image).base).collect();
         images.retain(|&image| image != types.header().owner);
         let is_deep = images.len() > MAX_REPEATED_BASES && types.runtime_internal("BaseEntry").is_some();
         let base = is_deep.then(|| self.base(images.split_off(1)[0], used));
@@ -205,7 +206,7 @@ impl Writer<'_> {
         if let Some(known) = self.bases.get_index_of(&image) {
             return known;
         }
-        let base = self.types.shape(image).base.filter(|&base| base != self.types.header().owner);
+        let base = self.types.layout_or_opaque(image).base.filter(|&base| base != self.types.header().owner);
         let base = base.map(|base| self.base(base, used));
         let row = json!({ "fields": self.declared_fields(image, used), "base": base });
         self.bases.insert_full(image, row).0
@@ -213,10 +214,10 @@ impl Writer<'_> {
 
     fn declared_fields(&mut self, image: Ty, used: &IndexSet<Field>) -> Vec<Json> {
         let types = self.types;
-        let fields = (0..types.shape(image).fields.len() as u32).map(|index| Field { owner: image, index });
+        let fields = (0..types.layout_or_opaque(image).fields.len() as u32).map(|index| Field { owner: image, index });
         let row = |field| {
             let (id, layout) = (self.fields.insert_full(field).0, types.field(field));
-            let owner = types.imaged(image).map(|class| types.reflection_name(class));
+            let owner = types.class_of_image(image).map(|class| types.reflection_name(class));
             with(json!({ "id": id, "owner": owner, "name": &*layout.name }), self.field(field))
         };
         fields.filter(|field| used.contains(field)).map(row).collect()
@@ -318,7 +319,7 @@ impl Writer<'_> {
     }
 
     fn argument(&mut self, declared: Ty, usage: Usage, end: &mut u32) -> Json {
-        let offset = super::place_argument(&self.types.shape(self.types.repr(declared)), end);
+        let offset = super::place_argument(&self.types.layout_or_opaque(self.types.repr(declared)), end);
         let (value, by_ref) =
             if let TyKind::ByRef(inner) = self.types.kind(declared) { (inner, true) } else { (declared, false) };
         json!({ "type": self.index(value), "offset": offset, "byRef": by_ref, "reads": usage.may_read(), "writes": usage.may_write() })

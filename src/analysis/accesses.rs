@@ -143,7 +143,9 @@ fn locate(module: &Module, affine: &Affine, mut address: Value) -> (Memory, Opti
         address = match data.op {
             Op::Slot(_) => return (Memory::Local(address), element),
             Op::Global(_) => return (Memory::Constant, None),
-            Op::FieldAddress(field) if types.imaged(field.owner).is_some() => return (Memory::Field(field), None),
+            Op::FieldAddress(field) if types.class_of_image(field.owner).is_some() => {
+                return (Memory::Field(field), None);
+            }
             Op::Extract(0) if types.as_array(func[data.args[0]].ty).is_some() => {
                 return (Memory::Array(affine.canonical(data.args[0])), element);
             }

@@ -255,7 +255,7 @@ pub fn written_fields(module: &Module, root: &Function) -> Option<FxHashSet<Fiel
         for inst in func.insts() {
             match func[inst].op {
                 Op::CallVirtual(_) | Op::CallDelegate => return None,
-                Op::FieldAddress(field) if module.types.imaged(field.owner).is_some() => {
+                Op::FieldAddress(field) if module.types.class_of_image(field.owner).is_some() => {
                     let usage = users.trace(inst).usage;
                     fields.extend((usage.writes || usage.captures || usage.returns).then_some(field));
                 }

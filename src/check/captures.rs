@@ -17,7 +17,8 @@ pub fn refuse_written_captures(module: &Module, uses: &FieldUses, kernel: FuncId
         let captured = uses
             .assigned_by(nest.body)
             .filter(|field| {
-                made.contains(&field.owner) && types.imaged(field.owner).is_some_and(|class| types.is_generated(class))
+                made.contains(&field.owner)
+                    && types.class_of_image(field.owner).is_some_and(|class| types.is_generated(class))
             })
             .min();
         if let Some(field) = captured {

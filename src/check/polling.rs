@@ -100,7 +100,7 @@ impl Reach<'_> {
                 (&Op::Static(field), _) => Origin::Static(field),
                 // A raw pointer may lead to memory that the host shares.
                 (&Op::FieldAddress(field), _) if is_loaded && self.is_raw(types.field(field).declared) => return None,
-                (&Op::FieldAddress(field), _) if types.imaged(field.owner).is_some() => Origin::Field(field),
+                (&Op::FieldAddress(field), _) if types.class_of_image(field.owner).is_some() => Origin::Field(field),
                 (&Op::Extract(index), _) if self.extracts_raw(func[data.args[0]].ty, index) => return None,
                 (op, _) => {
                     match op {
@@ -131,7 +131,7 @@ impl Reach<'_> {
 
     fn extracts_raw(&self, owner: Ty, index: u32) -> bool {
         let types = self.module.types;
-        let field = types.shape(owner).fields.get(index as usize).cloned();
+        let field = types.layout_or_opaque(owner).fields.get(index as usize).cloned();
         field.is_some_and(|field| field.def.is_some() && self.is_raw(field.declared))
     }
 
@@ -140,7 +140,7 @@ impl Reach<'_> {
         let (module, types) = (self.module, self.module.types);
         match origin {
             Origin::Field(field) => {
-                let (class, found) = (types.imaged(field.owner)?, self.uses.find(self.kernel, field)?);
+                let (class, found) = (types.class_of_image(field.owner)?, self.uses.find(self.kernel, field)?);
                 // .NET's own classes use volatile fields to publish data, and not to wait for it.
                 (!(found.assigns || is_loaded && found.writes || types.is_library(class)))
                     .then(|| authors_name(&types.field(field).name).to_string())

@@ -111,7 +111,7 @@ impl Unit<'_> {
                 _ => integer_text(ty, bits),
             };
         }
-        let layout = types.shape(ty);
+        let layout = types.layout_or_opaque(ty);
         if layout.storage == Storage::Bytes {
             return format!("{{{}}}", self.elements(global, offset, Ty::U8, layout.size));
         }

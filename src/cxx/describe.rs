@@ -119,10 +119,10 @@ impl<'a> Describer<'a> {
     }
 
     fn field(&self, whole: Value, owner: Ty, index: u32, reach: u32) -> String {
-        let (types, layout) = (self.module.types, self.module.types.shape(owner));
+        let (types, layout) = (self.module.types, self.module.types.layout_or_opaque(owner));
         let field = plain_field_name(&layout.fields[index as usize].name);
         // A captured variable keeps its own name.
-        let is_captured = types.is_generated(types.imaged(owner).unwrap_or(owner));
+        let is_captured = types.is_generated(types.class_of_image(owner).unwrap_or(owner));
         let helps = |whole: &String| !is_captured && whole != "self" && whole.len() + field.len() < MAX_SPELLED;
         match self.mention(whole, reach).filter(helps) {
             Some(whole) => format!("{whole}_{field}"),
@@ -278,7 +278,8 @@ impl<'a> Describer<'a> {
 
     fn type_word(&self, ty: Ty) -> String {
         let types = self.module.types;
-        let class = types.pointee(ty).and_then(|image| types.imaged(image)).or(types.imaged(ty)).unwrap_or(ty);
+        let class =
+            types.pointee(ty).and_then(|image| types.class_of_image(image)).or(types.class_of_image(ty)).unwrap_or(ty);
         match types.kind(class) {
             TyKind::Array(..) => "items".into(),
             TyKind::Pointer(_) => "pointer".into(),

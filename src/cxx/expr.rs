@@ -153,7 +153,7 @@ impl<'a> Translator<'a> {
 
     /// A native struct's field may be declared as another type of the same size, such as `char`.
     fn loaded_type(&self, address: Value, ty: Ty) -> Ty {
-        let is_native = matches!(self.inline_op(address), Some(Op::FieldAddress(field)) if matches!(self.types().shape(field.owner).storage, Storage::Native(_)));
+        let is_native = matches!(self.inline_op(address), Some(Op::FieldAddress(field)) if matches!(self.types().layout_or_opaque(field.owner).storage, Storage::Native(_)));
         if is_native && ty.is_integer() && ty.bits() != 32 { ty.with_sign(!ty.is_signed()) } else { ty }
     }
 
@@ -184,8 +184,8 @@ impl<'a> Translator<'a> {
     pub fn native(&self, native: &Native, mut args: Vec<Expr>, ty: Ty) -> Expr {
         let takes_arguments = !args.is_empty();
         let bit_cast = |to: &str, expr| Expr::call(&format!("hyb::bit_cast<{to}>"), vec![expr]);
-        for (arg, twin) in args.iter_mut().zip(&native.twins) {
-            *arg = twin.iter().fold(arg.clone(), |arg, twin| bit_cast(twin, arg));
+        for (arg, counterpart) in args.iter_mut().zip(&native.counterparts) {
+            *arg = counterpart.iter().fold(arg.clone(), |arg, counterpart| bit_cast(counterpart, arg));
         }
         let template = native
             .type_arguments
@@ -215,8 +215,8 @@ impl<'a> Translator<'a> {
             }
             _ => self.call(&name, native.effects, args),
         };
-        if let Some(Some(twin)) = native.twins.last() {
-            return bit_cast(&self.unit.type_name(ty), Expr::Cast(twin.clone(), false, Box::new(expr)));
+        if let Some(Some(counterpart)) = native.counterparts.last() {
+            return bit_cast(&self.unit.type_name(ty), Expr::Cast(counterpart.clone(), false, Box::new(expr)));
         }
         // Only our own functions and the C library's are sure to return the declared type.
         let is_trusted = ty == Ty::VOID
@@ -395,7 +395,7 @@ impl<'a> Translator<'a> {
             }
             () => {
                 let mut bases = std::iter::successors(types.pointee(from), |&image| {
-                    types.imaged(image).and_then(|_| types.shape(image).base)
+                    types.class_of_image(image).and_then(|_| types.layout_or_opaque(image).base)
                 });
                 let is_upcast = types.pointee(to).is_some_and(|base| bases.any(|found| found == base));
                 self.cast(to, is_upcast, self.value(value))
@@ -418,7 +418,7 @@ impl<'a> Translator<'a> {
             Op::Extract(0) if self.types().as_array(self.ty(args[0])).is_some() => Some(self.value(args[0])),
             Op::FieldAddress(field)
                 if self.types().field(*field).count.is_some()
-                    && self.types().shape(field.owner).storage != Storage::Bytes =>
+                    && self.types().layout_or_opaque(field.owner).storage != Storage::Bytes =>
             {
                 Some(self.place(args[0], is_written).member(self.unit.field_name(*field)))
             }
@@ -445,7 +445,7 @@ impl<'a> Translator<'a> {
                 self.cast(data.ty, false, Expr::atom(self.unit.global_name(*id)).address()).deref()
             }
             (_, Op::Global(id)) => Expr::atom(self.unit.global_name(*id)),
-            (_, Op::FieldAddress(field)) if self.types().shape(field.owner).storage == Storage::Bytes => {
+            (_, Op::FieldAddress(field)) if self.types().layout_or_opaque(field.owner).storage == Storage::Bytes => {
                 let bytes = self.place(data.args[0], is_written).member("bytes");
                 self.cast(
                     data.ty,
@@ -481,7 +481,7 @@ impl<'a> Translator<'a> {
 
     fn address(&self, value: Value) -> Expr {
         let data = &self.func[value];
-        let is_native = matches!(data.op, Op::FieldAddress(field) if matches!(self.types().shape(field.owner).storage, Storage::Native(_)));
+        let is_native = matches!(data.op, Op::FieldAddress(field) if matches!(self.types().layout_or_opaque(field.owner).storage, Storage::Native(_)));
         match data.op {
             Op::Index => self.element(value, true, false).address(),
             _ if is_native => self.cast(data.ty, false, self.place_of(value, &data.op, true).address()),

@@ -135,9 +135,10 @@ impl<'a> Unit<'a> {
             Op::Global(id) if !self.globals.contains_key(&id) => {
                 let global = self.module.global(id);
                 global.links.values().for_each(|link| self.collect_constant(link, types));
-                for owner in std::iter::successors(Some(global.ty), |&image| declared.shape(image).base) {
-                    self.used_fields
-                        .extend((0..declared.shape(owner).fields.len() as u32).map(|index| Field { owner, index }));
+                for owner in std::iter::successors(Some(global.ty), |&image| declared.layout_or_opaque(image).base) {
+                    self.used_fields.extend(
+                        (0..declared.layout_or_opaque(owner).fields.len() as u32).map(|index| Field { owner, index }),
+                    );
                 }
                 self.globals.insert(id, String::new());
                 types.push(global.ty);

@@ -49,7 +49,7 @@ impl Unit<'_> {
     /// The name to ask the namer for; `Err` for one that is already C++.
     pub(super) fn wanted_type_name(&self, ty: Ty) -> Result<String, String> {
         let types = self.module.types;
-        match (types.imaged(ty), &types.shape(ty).storage) {
+        match (types.class_of_image(ty), &types.layout_or_opaque(ty).storage) {
             (_, Storage::Native(name)) => Err(name.to_string()),
             (Some(class), _) if class == types.object => Err("hyb::object".into()),
             (Some(class), _) if types.class_of(types.repr(class)).is_none() => {
@@ -68,7 +68,7 @@ impl Unit<'_> {
     /// An image holds only the fields that the program uses, so that the others' types need no definitions.
     pub(super) fn members(&self, ty: Ty) -> Rc<[Member]> {
         self.members.get(ty, || {
-            let (types, layout) = (self.module.types, self.module.types.shape(ty));
+            let (types, layout) = (self.module.types, self.module.types.layout_or_opaque(ty));
             let is_ours = !matches!(layout.storage, Storage::Native(_));
             let (mut members, mut end, mut align) = (Vec::new(), layout.base.map_or(0, |base| types.size(base)), 1);
             for (field, index) in
@@ -76,7 +76,7 @@ impl Unit<'_> {
                     layout.base.is_none() || self.used_fields.contains(&Field { owner: ty, index })
                 })
             {
-                let own = types.shape(field.ty);
+                let own = types.layout_or_opaque(field.ty);
                 members.extend(
                     (is_ours && end.next_multiple_of(own.align) < field.offset)
                         .then(|| Member::Padding { offset: end, size: field.offset - end }),
@@ -95,7 +95,7 @@ impl Unit<'_> {
 
     pub(super) fn field_name(&self, field: Field) -> String {
         let names = self.field_names.get(field.owner, || {
-            let (types, layout) = (self.module.types, self.module.types.shape(field.owner));
+            let (types, layout) = (self.module.types, self.module.types.layout_or_opaque(field.owner));
             let is_verbatim = matches!(layout.storage, Storage::Native(_))
                 || !self.type_names.contains_key(&field.owner)
                 || field == types.header();
@@ -133,7 +133,7 @@ impl Unit<'_> {
 
     /// The types that must be complete before this one, and those that it only points to.
     pub(super) fn parts(&self, ty: Ty) -> Vec<Ty> {
-        let layout = self.module.types.shape(ty);
+        let layout = self.module.types.layout_or_opaque(ty);
         let fields = self
             .members(ty)
             .iter()
@@ -189,7 +189,7 @@ impl Unit<'_> {
             _ => {
                 self.parts(ty).into_iter().for_each(|part| self.define_type(part, defined, text));
                 let base = layout.base.map(|base| format!(" : {}", self.type_name(base))).unwrap_or_default();
-                let is_raised = types.twin(ty).is_some() && layout.align >= 8;
+                let is_raised = types.counterpart(ty).is_some() && layout.align >= 8;
                 let align = if is_raised { format!("alignas({}) ", layout.align) } else { String::new() };
                 _ = writeln!(text, "\nstruct {align}{name}{base} {{");
                 for member in self.members(ty).iter() {

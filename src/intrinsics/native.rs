@@ -125,7 +125,7 @@ impl Intrinsics<'_> {
         let operands: Vec<_> = types.parameters(method)?.into_iter().map(|ty| types.repr(ty)).collect();
         let pointee = operands.first().and_then(|&first| types.pointee(first));
         native.builtin.take_if(|builtin| known.is_none() || !builtin.fits(pointee, &operands, call.result()));
-        twins(types, method, &mut native)?;
+        counterparts(types, method, &mut native)?;
         Ok(Some(Rc::new(native)))
     }
 
@@ -183,7 +183,7 @@ fn unnamed(call: &mut Call, name: &str) -> Option<Value> {
 }
 
 /// Gives a native function CUDA's types in place of those of Hybridizer's runtime library.
-pub(super) fn twins(types: &Types, method: Method, native: &mut Native) -> Result<()> {
+pub(super) fn counterparts(types: &Types, method: Method, native: &mut Native) -> Result<()> {
     let mut declared = types.parameters(method)?;
     declared.push(types.signature(method)?.result);
     for ty in declared {
@@ -191,7 +191,7 @@ pub(super) fn twins(types: &Types, method: Method, native: &mut Native) -> Resul
             TyKind::Pointer(inner) | TyKind::ByRef(inner) | TyKind::Array(inner, _) => (inner, "*"),
             _ => (ty, ""),
         };
-        if types.lacks_twin(inner) {
+        if types.lacks_counterpart(inner) {
             refuse!(
                 BadIntrinsic,
                 "a '{}' has no C++ type to give the native '{}'; pass its fields",
@@ -199,9 +199,9 @@ pub(super) fn twins(types: &Types, method: Method, native: &mut Native) -> Resul
                 native.name
             );
         }
-        let twin = types.twin(inner);
-        native.includes.extend(twin.iter().filter_map(|(_, header)| header.map(str::to_owned)));
-        native.twins.push(twin.map(|(name, _)| format!("::{name}{star}")));
+        let counterpart = types.counterpart(inner);
+        native.includes.extend(counterpart.iter().filter_map(|(_, header)| header.map(str::to_owned)));
+        native.counterparts.push(counterpart.map(|(name, _)| format!("::{name}{star}")));
     }
     Ok(())
 }

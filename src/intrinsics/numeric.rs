@@ -75,7 +75,7 @@ pub fn expand(call: &mut Call, class: &str) -> Expansion {
 }
 
 fn negate_fields(b: &mut Builder, vector: Value) -> Value {
-    let (ty, count) = (b.ty(vector), b.types().shape(b.ty(vector)).fields.len() as u32);
+    let (ty, count) = (b.ty(vector), b.types().layout_or_opaque(b.ty(vector)).fields.len() as u32);
     let negate = |field| {
         let element = b.extract(vector, field);
         b.ins(Op::Negate, &[element], b.ty(element))

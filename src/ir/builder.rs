@@ -213,8 +213,13 @@ impl<'a> Builder<'a> {
             (true, true) => self.ins(Op::Bitcast, &[value], to),
             // The slot is of the type that needs the stricter alignment.
             (false, _) => {
-                let slot =
-                    self.slot(if self.types().shape(from).align >= self.types().shape(to).align { from } else { to });
+                let slot = self.slot(
+                    if self.types().layout_or_opaque(from).align >= self.types().layout_or_opaque(to).align {
+                        from
+                    } else {
+                        to
+                    },
+                );
                 let (written, read) = (self.cast_pointer(slot, from), self.cast_pointer(slot, to));
                 self.store(written, value);
                 self.load(read)

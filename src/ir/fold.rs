@@ -256,7 +256,7 @@ impl Builder<'_> {
         if let Some(name) = data.name.as_ref().or(data.part_name.as_ref())
             && !self.types().is_generated(data.ty)
         {
-            let layout = self.types().shape(data.ty);
+            let layout = self.types().layout_or_opaque(data.ty);
             let field = crate::types::plain_field_name(&layout.fields[index].name);
             self.func.suggest_part_name(part, Some(format!("{name}_{field}").into()));
         }
@@ -325,7 +325,7 @@ impl Builder<'_> {
         let end = offset.checked_add(self.types().size(ty))?;
         let bytes = global.bytes.get(offset as usize..end as usize)?;
         if !self.types().is_scalar(ty) {
-            let layout = Some(self.types().shape(ty)).filter(|layout| layout.storage == Storage::Fields)?;
+            let layout = Some(self.types().layout_or_opaque(ty)).filter(|layout| layout.storage == Storage::Fields)?;
             let fields: Option<Vec<_>> =
                 layout.fields.iter().map(|field| self.read(global, offset + field.offset, field.ty)).collect();
             return Some(self.ins(Op::Aggregate, &fields?, ty));

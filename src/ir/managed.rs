@@ -153,7 +153,8 @@ impl Builder<'_> {
     /// Moves a pointer by a number of bytes, in whole elements where that can be seen to be the same.
     pub fn offset_bytes(&mut self, pointer: Value, bytes: Value) -> Value {
         let size = i64::from(self.types().size(self.pointee(pointer)));
-        let is_sized = self.pointee(pointer) != Ty::VOID && self.types().imaged(self.pointee(pointer)).is_none();
+        let is_sized =
+            self.pointee(pointer) != Ty::VOID && self.types().class_of_image(self.pointee(pointer)).is_none();
         match self.divide_exactly(bytes, size).filter(|_| is_sized) {
             Some(count) => self.index(pointer, count),
             None => {

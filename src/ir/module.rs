@@ -239,7 +239,7 @@ impl<'a> Module<'a> {
 
     pub fn string_units(&self, id: GlobalId) -> Option<Vec<u16>> {
         let global = self.global(id);
-        (self.types.imaged(global.ty) == Some(self.types.string)).then(|| {
+        (self.types.class_of_image(global.ty) == Some(self.types.string)).then(|| {
             let length = super::eval::from_bytes(Ty::U32, &global.bytes[8..]) as usize;
             global.bytes[12..].as_chunks().0.iter().take(length).map(|&unit| u16::from_le_bytes(unit)).collect()
         })

@@ -164,14 +164,14 @@ pub struct Native {
     pub functions: Vec<FuncId>,
     pub includes: Vec<String>,
     /// For each argument and then the result, the C++ type with the same bytes that the function has in its place.
-    pub twins: Vec<Option<String>>,
+    pub counterparts: Vec<Option<String>>,
     /// A comment for the reader of the output.
     pub note: Option<String>,
 }
 
 impl Native {
     pub fn new(name: &str, effects: Effects) -> Native {
-        let (type_arguments, functions, includes, twins) = Default::default();
+        let (type_arguments, functions, includes, counterparts) = Default::default();
         Native {
             name: name.into(),
             builtin: Builtin::named(name),
@@ -180,7 +180,7 @@ impl Native {
             type_arguments,
             functions,
             includes,
-            twins,
+            counterparts,
             note: None,
         }
     }

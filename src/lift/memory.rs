@@ -213,8 +213,8 @@ impl Lifter<'_, '_> {
             return Some(base);
         }
         let found = self.types.locate(field).ok()??;
-        let is_plain =
-            self.types.shape(found.owner).storage != Storage::Bytes && self.types.field(found).count.is_none();
+        let is_plain = self.types.layout_or_opaque(found.owner).storage != Storage::Bytes
+            && self.types.field(found).count.is_none();
         (found.owner == self.b.ty(base) && is_plain).then(|| self.b.extract(base, found.index))
     }
 

@@ -55,7 +55,7 @@ pub fn guard_misaligned(module: &Module, functions: &[FuncId]) {
 }
 
 fn align_of(types: &Types, pointer: Ty) -> u32 {
-    types.pointee(pointer).map_or(1, |pointee| types.shape(pointee).align)
+    types.pointee(pointer).map_or(1, |pointee| types.layout_or_opaque(pointee).align)
 }
 
 fn misaligns(types: &Types, func: &Function, value: Value) -> bool {
@@ -66,7 +66,7 @@ fn misaligns(types: &Types, func: &Function, value: Value) -> bool {
             source.op != Op::Allocate && align_of(types, data.ty) > align_of(types, source.ty)
         }
         Op::FieldAddress(field) => {
-            let (owner, align) = (types.shape(field.owner), align_of(types, data.ty));
+            let (owner, align) = (types.layout_or_opaque(field.owner), align_of(types, data.ty));
             owner.storage == Storage::Bytes && (owner.align < align || !types.field(field).offset.is_multiple_of(align))
         }
         _ => false,

@@ -125,10 +125,10 @@ fn can_link(types: &Types, ty: Ty) -> bool {
         TyKind::Pointer(inner) | TyKind::Array(inner, _) => {
             inner == Ty::VOID
                 || types.holds_pointers(inner)
-                || types.imaged(inner).is_some_and(|class| !types.is_sealed(class))
+                || types.class_of_image(inner).is_some_and(|class| !types.is_sealed(class))
         }
         TyKind::Primitive(_) => false,
-        _ => types.shape(ty).fields.iter().any(|field| can_link(types, field.ty)),
+        _ => types.layout_or_opaque(ty).fields.iter().any(|field| can_link(types, field.ty)),
     }
 }
 

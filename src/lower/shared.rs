@@ -42,7 +42,7 @@ pub fn lay_out_shared_memory(module: &Module, kernels: Vec<&mut Kernel>, diagnos
             |region: &Region| region.allocations.iter().all(|&inst| is_known_at_launch(&source, source[inst].args[0]));
         let (mut sized, others): (Vec<_>, Vec<_>) = regions.into_iter().partition(is_sized);
         // From the strictest alignment down, no region needs padding.
-        sized.sort_by_key(|region| std::cmp::Reverse(module.types.shape(region.element).align));
+        sized.sort_by_key(|region| std::cmp::Reverse(module.types.layout_or_opaque(region.element).align));
         kernel.shared_bytes =
             Some(host_function(module, &source, |b, _| offsets(b, &source, &sized, Ty::I64)[sized.len()]));
         kernel.has_unsized_shared = !others.is_empty();

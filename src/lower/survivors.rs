@@ -17,7 +17,7 @@ const MAX_SURVIVORS: u32 = 24;
 pub struct Made(IndexSet<Ty>);
 
 fn lineage(types: &Types, image: Ty) -> impl Iterator<Item = Ty> {
-    std::iter::successors(Some(image), |&image| types.shape(image).base)
+    std::iter::successors(Some(image), |&image| types.layout_or_opaque(image).base)
 }
 
 impl Made {
@@ -27,7 +27,7 @@ impl Made {
         let callees: Vec<_> = reachable(module, &callees).into_iter().map(|id| module.function(id)).collect();
         let all = own().chain(callees.iter().flat_map(|callee| callee.insts().map(|inst| &callee[inst])));
         let made = all.filter(|data| data.op == Op::Allocate).filter_map(|data| module.types.pointee(data.ty));
-        Made(made.filter(|&ty| module.types.imaged(ty).is_some()).collect())
+        Made(made.filter(|&ty| module.types.class_of_image(ty).is_some()).collect())
     }
 
     /// Those that a reference of this type can lead to.
@@ -39,8 +39,9 @@ impl Made {
     /// The fields that hold pointers in any of them.
     fn links(&self, types: &Types, reference: Ty) -> IndexSet<Field> {
         let owners = self.behind(types, reference).into_iter().flat_map(|image| lineage(types, image));
-        let fields = owners
-            .flat_map(|owner| (0..types.shape(owner).fields.len() as u32).map(move |index| Field { owner, index }));
+        let fields = owners.flat_map(|owner| {
+            (0..types.layout_or_opaque(owner).fields.len() as u32).map(move |index| Field { owner, index })
+        });
         fields.filter(|&field| types.holds_pointers(types.field(field).ty)).collect()
     }
 
@@ -65,7 +66,7 @@ impl Made {
             }
             // A `ref` or a pointer may be to the middle of anything.
             _ => {
-                let layout = types.shape(ty);
+                let layout = types.layout_or_opaque(ty);
                 layout.storage == Storage::Fields && layout.fields.iter().all(|field| self.fits(types, field.ty, room))
             }
         }
@@ -122,7 +123,7 @@ impl Copier<'_> {
             return self.object(b, value);
         }
         let mut fields: Vec<_> =
-            (0..types.shape(ty).fields.len() as u32).map(|field| b.extract(value, field)).collect();
+            (0..types.layout_or_opaque(ty).fields.len() as u32).map(|field| b.extract(value, field)).collect();
         if let Some((element, _)) = types.as_array(ty) {
             fields[0] = self.block(b, fields[0], |b| {
                 let count = b.element_count(value);
@@ -139,7 +140,7 @@ impl Copier<'_> {
         let (types, images) = (b.types(), self.made.behind(b.types(), b.ty(old)));
         let Some((&first, others)) = images.split_first() else { return Ok(old) };
         let is = |b: &mut Builder, id: Value, image: Ty| {
-            let wanted = b.type_id(types.imaged(image).expect("only images are listed"));
+            let wanted = b.type_id(types.class_of_image(image).expect("only images are listed"));
             b.compare(Compare::Eq, id, wanted)
         };
         let new = self.block(b, old, |b| {

@@ -126,7 +126,7 @@ fn stable_field(module: &Module, body: &Function, load: Value, assigned: &FxHash
     let Op::FieldAddress(innermost) = body[address].op else { return None };
     while let Op::FieldAddress(field) = body[address].op {
         address = body[address].args[0];
-        let Some(owner) = types.imaged(field.owner) else { continue };
+        let Some(owner) = types.class_of_image(field.owner) else { continue };
         // After a cast to a subclass, the field exists only on the paths where a test of the type has passed.
         let object = body.uncast(address);
         let has_field = matches!(body[object].op, Op::Param | Op::Load(_) | Op::Extract(_))

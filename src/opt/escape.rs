@@ -39,7 +39,7 @@ pub fn move_to_stack(module: &Module, func: &mut Function) -> bool {
         let viewed = casts
             .filter_map(|(cast, _)| module.types.pointee(func[cast].ty))
             .filter(|&ty| ty != Ty::VOID && module.types.layout(ty).is_ok());
-        let element = viewed.max_by_key(|&ty| module.types.shape(ty).align).unwrap_or(own);
+        let element = viewed.max_by_key(|&ty| module.types.layout_or_opaque(ty).align).unwrap_or(own);
         Some(Fate::Slot(element, (bytes as u32).div_ceil(module.types.size(element)).max(1)))
     };
     let fates: FxHashMap<Value, Fate> = func

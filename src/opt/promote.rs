@@ -151,7 +151,7 @@ fn plan(types: &Types, func: &Function, slot: Value, uses: &[Use], variables: &m
         Kind::Store => found.ty == ty,
         Kind::Zero => found.size == size,
     };
-    if func[slot].op == Op::Slot(1) && types.imaged(ty).is_none() && uses.iter().all(suits_whole) {
+    if func[slot].op == Op::Slot(1) && types.class_of_image(ty).is_none() && uses.iter().all(suits_whole) {
         variables.push(Variable { ty, name: name.clone() });
         return Some(Split { is_whole: true, pieces: [(0, variables.len() - 1)].into() });
     }
@@ -188,14 +188,14 @@ fn plan(types: &Types, func: &Function, slot: Value, uses: &[Use], variables: &m
 }
 
 fn can_split(types: &Types, ty: Ty) -> bool {
-    matches!(types.kind(ty), TyKind::Named(..)) && types.shape(ty).storage == Storage::Fields
+    matches!(types.kind(ty), TyKind::Named(..)) && types.layout_or_opaque(ty).storage == Storage::Fields
 }
 
 fn leaves(types: &Types, ty: Ty, offset: u32) -> Vec<(u32, Ty)> {
     if !can_split(types, ty) {
         return vec![(offset, ty)];
     }
-    types.shape(ty).fields.iter().flat_map(|field| leaves(types, field.ty, offset + field.offset)).collect()
+    types.layout_or_opaque(ty).fields.iter().flat_map(|field| leaves(types, field.ty, offset + field.offset)).collect()
 }
 
 /// The fields to extract from a `whole`, one after another, to reach a `part` at an offset.
@@ -203,7 +203,7 @@ fn path_to(types: &Types, whole: Ty, offset: u32, part: Ty) -> Option<Vec<u32>> 
     if whole == part && offset == 0 {
         return Some(Vec::new());
     }
-    let layout = Some(types.shape(whole)).filter(|layout| layout.storage != Storage::Bytes)?;
+    let layout = Some(types.layout_or_opaque(whole)).filter(|layout| layout.storage != Storage::Bytes)?;
     let index = layout.fields.iter().rposition(|field| field.offset <= offset)?;
     let field = Some(&layout.fields[index]).filter(|field| field.count.is_none())?;
     Some([vec![index as u32], path_to(types, field.ty, offset - field.offset, part)?].concat())
@@ -211,8 +211,8 @@ fn path_to(types: &Types, whole: Ty, offset: u32, part: Ty) -> Option<Vec<u32>> 
 
 /// `point_X`; a captured variable keeps its own name.
 fn piece_name(types: &Types, prefix: Option<&str>, ty: Ty, offset: u32) -> Option<Name> {
-    let layout = types.shape(ty);
-    let is_generated = types.is_generated(types.imaged(ty).unwrap_or(ty));
+    let layout = types.layout_or_opaque(ty);
+    let is_generated = types.is_generated(types.class_of_image(ty).unwrap_or(ty));
     let Some(field) = layout
         .fields
         .iter()
@@ -333,7 +333,7 @@ impl Promoter<'_> {
         } else if can_split(self.types, ty) {
             let fields: Vec<_> = self
                 .types
-                .shape(ty)
+                .layout_or_opaque(ty)
                 .fields
                 .iter()
                 .map(|field| self.read(b, slot, offset + field.offset, field.ty))
@@ -346,7 +346,7 @@ impl Promoter<'_> {
 
     fn write(&mut self, b: &mut Builder, slot: Value, offset: u32, value: Value) {
         if !self.plans[&slot].is_whole && can_split(self.types, b.ty(value)) {
-            for (field, index) in self.types.shape(b.ty(value)).fields.iter().zip(0..) {
+            for (field, index) in self.types.layout_or_opaque(b.ty(value)).fields.iter().zip(0..) {
                 let part = b.extract(value, index);
                 self.write(b, slot, offset + field.offset, part);
             }

@@ -105,17 +105,17 @@ fn should_inline(b: &Builder, id: FuncId, callee: &Function, args: &[Value]) -> 
             Op::Text(_) | Op::Exception(_) => true,
             Op::Global(_) => {
                 is_open
-                    || types.imaged(pointee) == Some(types.string)
+                    || types.class_of_image(pointee) == Some(types.string)
                         && summary.effects.any(Effects::FAULTS | Effects::PRINTS)
                         && size <= MODEST
             }
             // An object made here can be taken apart, and its type tells where calls on it go.
-            Op::Allocate | Op::Slot(_) if types.holds_pointers(pointee) || types.imaged(pointee).is_some() => {
+            Op::Allocate | Op::Slot(_) if types.holds_pointers(pointee) || types.class_of_image(pointee).is_some() => {
                 is_open
                     || is_generated
                     || usage.links
                     || usage.captures
-                    || size <= MODEST && types.imaged(pointee).is_some()
+                    || size <= MODEST && types.class_of_image(pointee).is_some()
             }
             Op::Aggregate => is_open && types.holds_pointers(source.ty) || usage.captures && size <= MODEST,
             _ => false,

@@ -69,7 +69,7 @@ impl FieldUses {
 fn own_uses<'a>(module: &'a Module<'a>, func: &'a Function) -> impl Iterator<Item = FieldUse> {
     let users = LazyCell::new(|| Users::new(module, func));
     func.insts().filter_map(move |inst| match func[inst].op {
-        Op::FieldAddress(field) if module.types.shape(field.owner).base.is_some() => {
+        Op::FieldAddress(field) if module.types.layout_or_opaque(field.owner).base.is_some() => {
             let usage = users.trace(inst).usage;
             let assigns = usage.writes || usage.captures || usage.returns;
             Some(FieldUse { field, assigns, writes: usage.may_write_deep() || usage.returns })

@@ -37,7 +37,7 @@ pub fn set_up_reads(module: &Module, uses: &FieldUses, func: &Function) -> Optio
                     );
                 field.last().is_some_and(|field| {
                     field == module.types.header()
-                        || module.types.imaged(field.owner).is_some()
+                        || module.types.class_of_image(field.owner).is_some()
                             && uses.assigned_by(nest.body).all(|assigned| assigned != field)
                 })
             }

@@ -8,11 +8,12 @@ pub fn arrays_in(types: &Types, ty: Ty, is_parameter: bool) -> Option<Vec<Vec<u3
         _ if !types.holds_pointers(ty) => Some(Vec::new()),
         TyKind::Array(element, _) => (!types.holds_pointers(element)).then(|| vec![Vec::new()]),
         TyKind::Pointer(value) => {
-            (is_parameter && !types.holds_pointers(value) && types.imaged(value).is_none()).then(|| vec![Vec::new()])
+            (is_parameter && !types.holds_pointers(value) && types.class_of_image(value).is_none())
+                .then(|| vec![Vec::new()])
         }
         TyKind::Named(..) => {
             let mut paths = Vec::new();
-            for (field, index) in types.shape(ty).fields.iter().zip(0..) {
+            for (field, index) in types.layout_or_opaque(ty).fields.iter().zip(0..) {
                 paths.extend(
                     arrays_in(types, field.ty, false)
                         .filter(|_| field.count.is_none())?

@@ -183,7 +183,7 @@ impl<'a> Growth<'a> {
         }
         for inst in func.insts() {
             match func[inst].op {
-                Op::FieldAddress(field) if module.types.imaged(field.owner).is_some() => {
+                Op::FieldAddress(field) if module.types.class_of_image(field.owner).is_some() => {
                     _ = self.state.fields.entry(field).or_insert(func[inst].loc)
                 }
                 Op::Unsupported(_) => self.state.has_problem = true,

@@ -223,7 +223,9 @@ impl<'a> DataUses<'a> {
         let (module, types, mut all) = (self.module, self.module.types, IndexSet::new());
         let data = |op: &Op| match *op {
             Op::Static(field) => Some(HostData::Static(field)),
-            Op::FieldAddress(field) if types.imaged(field.owner).is_some_and(|class| self.classes.contains(&class)) => {
+            Op::FieldAddress(field)
+                if types.class_of_image(field.owner).is_some_and(|class| self.classes.contains(&class)) =>
+            {
                 types.holds_pointers(types.field(field).ty).then_some(HostData::Field(field))
             }
             _ => None,

@@ -273,7 +273,7 @@ impl opt::World for Program<'_> {
 
     fn is_stable(&self, field: Field) -> bool {
         let types = self.module.types;
-        let is_closure = types.imaged(field.owner).is_some_and(|class| types.is_closure(class));
+        let is_closure = types.class_of_image(field.owner).is_some_and(|class| types.is_closure(class));
         is_closure
             && types
                 .field(field)

@@ -138,7 +138,7 @@ impl Types<'_> {
             return Ok(true);
         }
         // An image stands for "can be unboxed as", which an enum and its integer are of each other.
-        if let Some(value) = self.imaged(to) {
+        if let Some(value) = self.class_of_image(to) {
             return Ok(self.underlying(from) == self.underlying(value));
         }
         if let (Some((from, rank)), Some((to, to_rank))) = (self.as_array(from), self.as_array(to)) {

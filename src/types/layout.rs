@@ -70,17 +70,17 @@ impl Types<'_> {
     }
 
     /// For passes, which cannot fail: a type with no layout is opaque to them, and is reported if it survives.
-    pub fn shape(&self, ty: Ty) -> Rc<Layout> {
+    pub fn layout_or_opaque(&self, ty: Ty) -> Rc<Layout> {
         let opaque = |_| Rc::new(Layout { size: 1, align: 1, holds_pointers: true, ..Layout::default() });
         self.layout(ty).unwrap_or_else(opaque)
     }
 
     pub fn size(&self, ty: Ty) -> u32 {
-        ty.primitive().map_or_else(|| self.shape(ty).size, |primitive| primitive.size().max(1))
+        ty.primitive().map_or_else(|| self.layout_or_opaque(ty).size, |primitive| primitive.size().max(1))
     }
 
     pub fn holds_pointers(&self, ty: Ty) -> bool {
-        ty.primitive().is_none() && self.shape(ty).holds_pointers
+        ty.primitive().is_none() && self.layout_or_opaque(ty).holds_pointers
     }
 
     /// `RuntimeHelpers.IsReferenceOrContainsReferences` of a declared type.
@@ -91,7 +91,7 @@ impl Types<'_> {
     }
 
     pub fn field(&self, field: Field) -> FieldLayout {
-        self.shape(field.owner).fields[field.index as usize].clone()
+        self.layout_or_opaque(field.owner).fields[field.index as usize].clone()
     }
 
     /// The type id at the start of every image.
@@ -228,7 +228,7 @@ impl Types<'_> {
                 count: None,
             };
             let layout = self.in_order(ty, names.iter().map(field).collect(), 0, 0)?;
-            return Ok(Layout { align: layout.align.max(self.twin_alignment(ty)), ..layout });
+            return Ok(Layout { align: layout.align.max(self.counterpart_alignment(ty)), ..layout });
         }
         let mut inline_length = None;
         if let [only] = &mut fields[..] {
@@ -292,7 +292,7 @@ impl Types<'_> {
         if info.is_library && matches!(info.full_name.as_str(), "System.Int128" | "System.UInt128") {
             layout.placement = 16;
         }
-        layout.align = layout.align.max(self.twin_alignment(ty));
+        layout.align = layout.align.max(self.counterpart_alignment(ty));
         if let Some(name) = self.native_type(ty, def) {
             layout.align = layout
                 .align

@@ -328,7 +328,7 @@ impl<'a> Types<'a> {
     }
 
     /// The class or value type that an image stores.
-    pub fn imaged(&self, ty: Ty) -> Option<Ty> {
+    pub fn class_of_image(&self, ty: Ty) -> Option<Ty> {
         match self.kind(ty) {
             TyKind::Image(class) => Some(class),
             _ => None,
@@ -337,7 +337,7 @@ impl<'a> Types<'a> {
 
     /// The class that a represented reference points to.
     pub fn class_of(&self, reference: Ty) -> Option<Ty> {
-        self.imaged(self.pointee(reference)?)
+        self.class_of_image(self.pointee(reference)?)
     }
 
     pub fn object_pointer(&self) -> Ty {

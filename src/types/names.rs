@@ -67,7 +67,9 @@ impl Types<'_> {
                 let names: Vec<_> = path.filter_map(|name| name.split('`').next()).collect();
                 names.join(".") + &self.display_arguments(&self.items(arguments))
             }
-            TyKind::Pointer(to) => self.imaged(to).map_or_else(|| self.display(to) + "*", |class| self.display(class)),
+            TyKind::Pointer(to) => {
+                self.class_of_image(to).map_or_else(|| self.display(to) + "*", |class| self.display(class))
+            }
             TyKind::ByRef(to) => format!("ref {}", self.display(to)),
             TyKind::Array(element, rank) => self.display(element) + &rank_suffix(rank),
             TyKind::Function(_) => "delegate*".into(),

@@ -9,7 +9,7 @@ const VECTORS: [&str; 12] = [
 ];
 
 /// CUDA's types with the same bytes but other fields: the C# name, the C++ name and its header.
-const TWINS: [(&str, &str, Option<&str>); 14] = [
+const COUNTERPARTS: [(&str, &str, Option<&str>); 14] = [
     ("size_t", "size_t", None),
     ("dim3", "dim3", None),
     ("long2", "longlong2", None),
@@ -96,7 +96,7 @@ impl Types<'_> {
     }
 
     /// The C++ type that a native function takes in place of a declared one, and its header.
-    pub fn twin(&self, declared: Ty) -> Option<(String, Option<&'static str>)> {
+    pub fn counterpart(&self, declared: Ty) -> Option<(String, Option<&'static str>)> {
         let name = self.upstream_name(declared).filter(|name| self.flavor == Flavor::Cuda || name == "size_t")?;
         if let Some(Category::Enum(_)) = self.category(declared) {
             let attribute = self.attribute(self.def(declared)?, "IntrinsicType")?;
@@ -104,12 +104,15 @@ impl Types<'_> {
             let name = attribute.text("Name", 0).filter(|name| name.starts_with("cuda") && !name.ends_with("Flags"))?;
             return Some((name.to_owned(), None));
         }
-        TWINS.iter().find(|(managed, ..)| *managed == name).map(|&(_, native, header)| (native.to_owned(), header))
+        COUNTERPARTS
+            .iter()
+            .find(|(managed, ..)| *managed == name)
+            .map(|&(_, native, header)| (native.to_owned(), header))
     }
 
-    /// What a twin needs beyond its fields, so that a native function can be given an address.
-    pub(super) fn twin_alignment(&self, ty: Ty) -> u32 {
-        match self.twin(ty).as_ref().map(|(name, _)| &**name) {
+    /// What a counterpart needs beyond its fields, so that a native function can be given an address.
+    pub(super) fn counterpart_alignment(&self, ty: Ty) -> u32 {
+        match self.counterpart(ty).as_ref().map(|(name, _)| &**name) {
             Some("cuComplex") => 8,
             Some("cuDoubleComplex" | "longlong2" | "curandStatePhilox4_32_10_t") => 16,
             _ => 1,
@@ -117,13 +120,13 @@ impl Types<'_> {
     }
 
     /// Whether its attribute promises a native function a C++ type that we cannot give it.
-    pub fn lacks_twin(&self, declared: Ty) -> bool {
+    pub fn lacks_counterpart(&self, declared: Ty) -> bool {
         self.flavor == Flavor::Cuda
             && self.category(declared) == Some(Category::Struct)
             && self
                 .def(declared)
                 .is_some_and(|def| self.is_upstream(def) && self.attribute(def, "IntrinsicType").is_some())
             && !self.is_upstream_vector(declared)
-            && self.twin(declared).is_none()
+            && self.counterpart(declared).is_none()
     }
 }

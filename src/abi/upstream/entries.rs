@@ -79,7 +79,7 @@ impl Entries<'_> {
         let (assembly, has_this) = (types.assembly(method.def), types.signature(method).ok()?.has_this);
         let (mut parts, mut parameters, mut size) = (Vec::new(), Vec::new(), 0u32);
         for (position, (&param, argument)) in func.params().iter().zip(&wrapper.arguments).enumerate() {
-            let offset = place_argument(&types.shape(func[param].ty), &mut size);
+            let offset = place_argument(&types.layout_or_opaque(func[param].ty), &mut size);
             let own = if let Some(&declared) = declared.get(position) {
                 let row = position.checked_sub(has_this.into()).and_then(|at| assembly.parameter(method.def.row(), at));
                 let usage = (uses[param.index()] > 0).then(|| kernel.usages[position]);

@@ -98,7 +98,7 @@ fn place_struct(types: &Types, ty: Ty, form: Form) -> Result<Placed> {
     }
     // CUDA aligns its vector types more strictly than .NET, and that is all that sets our layouts apart.
     let is_realigned = |(field, member): (&crate::types::FieldLayout, &Placed)| {
-        !member.is_ours || member.align != types.shape(field.ty).placement
+        !member.is_ours || member.align != types.layout_or_opaque(field.ty).placement
     };
     let is_recomputed =
         ours.fields.iter().zip(&members).any(is_realigned) || matches!(ours.storage, Storage::Native(_));

@@ -282,7 +282,7 @@ impl<'a> Tables<'a> {
         let owners = types.lineage(class)?;
         let declared_in = |&owner: &Ty| {
             let owner = types.image(owner);
-            (0..types.shape(owner).fields.len() as u32).map(move |index| Field { owner, index })
+            (0..types.layout_or_opaque(owner).fields.len() as u32).map(move |index| Field { owner, index })
         };
         let used: Vec<_> =
             owners.iter().flat_map(declared_in).filter_map(|field| self.fields.get_full(&field)).collect();
@@ -312,7 +312,7 @@ impl<'a> Tables<'a> {
         }
         for (number, &field) in used {
             let layout = types.field(field);
-            let (Some(def), Some(owner)) = (layout.def, types.imaged(field.owner)) else { continue };
+            let (Some(def), Some(owner)) = (layout.def, types.class_of_image(field.owner)) else { continue };
             let declared = FieldRef { def, owner };
             self.loc = self.survey.place_of(field);
             let [first, second] =
@@ -343,7 +343,8 @@ impl<'a> Tables<'a> {
         // The runtime sends fields that no kernel uses too, and throws if a delegate's method has no token.
         let is_idle = |owner: Ty| {
             let owner = self.types.image(owner);
-            let mut fields = (0..self.types.shape(owner).fields.len() as u32).map(|index| Field { owner, index });
+            let mut fields =
+                (0..self.types.layout_or_opaque(owner).fields.len() as u32).map(|index| Field { owner, index });
             fields.any(|field| self.types.field(field).ty == Ty::DELEGATE && !self.fields.contains(&field))
         };
         if self.classes.iter().flat_map(|class| self.types.lineage(class.ty).unwrap_or_default().to_vec()).any(is_idle)

@@ -30,13 +30,13 @@ pub fn expand(call: &mut Call, native: &str) -> Expansion {
             Some(call.native("hyb::atomic_apply", &[at, value, operator], result))
         }
         ("load", &[at, alignment]) if points_to(at, result) => {
-            Some(b.ins(Op::Load(access(b.func.bits(alignment), types.shape(result).align)), &[at], result))
+            Some(b.ins(Op::Load(access(b.func.bits(alignment), types.layout_or_opaque(result).align)), &[at], result))
         }
         ("store", &[at, value, alignment]) if types.pointee(b.ty(at)).is_some() => {
             let (vector, splat) = (b.pointee(at), name.starts_with("store_splat"));
             let value =
                 if splat { assemble(b, &[value], vector) } else { Some(value).filter(|_| b.ty(value) == vector) };
-            let access = access(b.func.bits(alignment), types.shape(vector).align);
+            let access = access(b.func.bits(alignment), types.layout_or_opaque(vector).align);
             value.map(|value| b.ins(Op::Store(access), &[at, value], Ty::VOID))
         }
         ("select", &[mask, left, right]) if b.ty(left) == result && b.ty(right) == result => {

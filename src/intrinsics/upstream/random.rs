@@ -2,7 +2,7 @@
 
 use super::vectors::assemble;
 use crate::diag::Result;
-use crate::intrinsics::native::twins;
+use crate::intrinsics::native::counterparts;
 use crate::intrinsics::{Call, Expansion};
 use crate::ir::{Binary, Compare, Effects, Native, Op, Value, eval};
 use crate::refuse;
@@ -20,7 +20,7 @@ pub fn expand(call: &mut Call, class: &str, native: &str) -> Expansion {
     match (generator, name, call.args) {
         ("XORWOW", ..) if types.flavor == Flavor::Cuda => {
             let mut native = Native::new(name, Effects::MEMORY);
-            twins(types, call.method, &mut native)?;
+            counterparts(types, call.method, &mut native)?;
             Ok(Some(call.b.ins(Op::Native(Rc::new(native)), call.args, result)))
         }
         (_, "curand_poisson", _) => {
@@ -68,7 +68,7 @@ fn log_normal(call: &mut Call) -> Result<Value> {
     let (types, owner, args, b) = (call.types(), call.method.owner, call.args, &mut *call.b);
     let draw_pair = types.find_method(owner, "curand_log_normal2_double", &[], &[Ty::F64; 2])?;
     let [Some(kind), Some(spare)] = ["boxmuller_flag_double", "boxmuller_extra_double"].map(|name| {
-        let index = types.shape(owner).fields.iter().position(|field| &*field.name == name)?;
+        let index = types.layout_or_opaque(owner).fields.iter().position(|field| &*field.name == name)?;
         Some(b.field_address(args[0], Field { owner, index: index as u32 }))
     }) else {
         refuse!(MissingReference, "'{}' has no room for a spare value", types.display(owner))

@@ -23,7 +23,7 @@ fn lane_types(types: &Types, ty: Ty) -> Vec<Ty> {
     if types.category(ty) != Some(Category::Struct) {
         return Vec::from_iter(ty.primitive().map(|_| ty).filter(|&ty| ty != Ty::VOID));
     }
-    let layout = types.shape(ty);
+    let layout = types.layout_or_opaque(ty);
     let is_plain = matches!(layout.storage, Storage::Fields | Storage::Native(_))
         && layout.fields.iter().all(|field| field.ty.primitive().is_some() && field.count.is_none());
     layout.fields.iter().filter(|_| is_plain).map(|field| field.ty).collect()
