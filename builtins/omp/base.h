@@ -2,6 +2,9 @@
 // .NET reads memory as any type, and rounds a product before it adds. With clang, pass -fno-strict-aliasing.
 #if defined(__GNUC__) && !defined(__clang__)
 #pragma GCC optimize("no-strict-aliasing")
+// At -O2, g++ vectorises only loops that leave none over. Every such option must precede all the code: g++ does not
+// inline a function that was defined under other options.
+#pragma GCC optimize("vect-cost-model=dynamic")
 #endif
 #if defined(HYB_FMA) || defined(HYB_FAST_MATH)
 #define HYB_CONTRACTS
@@ -55,12 +58,11 @@ static thread_local dim3 threadIdx, blockIdx, blockDim, gridDim;
 constexpr int warpSize = 32;
 
 //: HYB_INDEPENDENT [device]
-// Stands before a loop whose iterations are independent. At -O2, g++ vectorises only loops that leave none over.
+// Stands before a loop whose iterations are independent.
 #if defined(_MSC_VER)
 #define HYB_INDEPENDENT __pragma(loop(ivdep))
 #elif defined(__clang__)
 #define HYB_INDEPENDENT
 #else
 #define HYB_INDEPENDENT _Pragma("GCC ivdep")
-#pragma GCC optimize("vect-cost-model=dynamic")
 #endif

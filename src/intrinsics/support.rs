@@ -73,10 +73,10 @@ impl Section {
                 "device" => device = true,
                 "pure" => memory = Effects::NONE,
                 "reads" => memory = Effects::READS,
-                "lane" => effects = effects | Effects::LANE,
-                "sync" => effects = effects | Effects::LANE | Effects::SYNCS,
-                "grid" => effects = effects | Effects::LANE | Effects::SYNCS | Effects::SYNCS_GRID,
-                "context" => effects = effects | Effects::CONTEXT,
+                "lane" => effects |= Effects::LANE,
+                "sync" => effects |= Effects::LANE | Effects::SYNCS,
+                "grid" => effects |= Effects::LANE | Effects::SYNCS | Effects::SYNCS_GRID,
+                "context" => effects |= Effects::CONTEXT,
                 _ => panic!("the section '{names}' has the unknown trait '{name}'"),
             }
         }
