@@ -11,7 +11,7 @@ struct launch {
     void* log;
     long long log_bytes;
 };
-enum : unsigned { cooperative_flag = 1, query_flag = 2, spread_flag = 4 };
+enum : unsigned { cooperative_flag = 1, query_flag = 2, spread_flag = 4, unshared_rows_flag = 8 };
 
 enum class geometry { threads, any, loop, fork };
 enum : unsigned {

@@ -32,6 +32,7 @@ pub struct Wrapper {
     shared_bytes: Option<HostFunction>,
     iterations: Option<HostFunction>,
     guard: Option<HostFunction>,
+    needs_unshared_rows: bool,
     /// The copies to try first.
     variants: Vec<Wrapper>,
 }
@@ -141,6 +142,7 @@ fn wrapper(module: &Module, unit: &mut Unit, kernel: &Kernel) -> Wrapper {
         shared_bytes,
         iterations,
         guard,
+        needs_unshared_rows: kernel.variant.as_ref().is_some_and(|variant| variant.guard.needs_unshared_rows),
         variants: Vec::new(),
     }
 }

@@ -3,7 +3,7 @@
 //! The arithmetic is modulo 2^32, as an `int`'s is, so a polynomial is exact whatever wraps. Of a `long` it gives the low
 //! half. Two indices whose polynomials differ in value are therefore different indices.
 
-use super::{LoopId, Loops, Sum, is_speculatable, number_values};
+use super::{LoopId, Loops, Numbers, Sum, is_speculatable};
 use crate::ir::{Binary, Op, Value};
 use rustc_hash::FxHashMap;
 use std::cell::RefCell;
@@ -103,33 +103,25 @@ impl Poly {
 
 pub struct Affine<'a> {
     pub loops: &'a Loops<'a>,
-    scope: Scope,
+    /// The loop outside which each value is an atom.
+    scope: Option<LoopId>,
+    numbers: Numbers,
     known: RefCell<FxHashMap<Value, Poly>>,
-}
-
-enum Scope {
-    /// With the number of each value, so that equal values are one atom.
-    Function(Vec<Value>),
-    /// Each value from outside the loop is an atom.
-    Loop(LoopId),
 }
 
 impl<'a> Affine<'a> {
     pub fn in_function(loops: &'a Loops<'a>) -> Affine<'a> {
-        let numbers = number_values(loops.func, &loops.graph, |value| is_speculatable(loops.func, value));
-        Affine { loops, scope: Scope::Function(numbers), known: RefCell::default() }
+        Affine { loops, scope: None, numbers: Numbers::new(loops.func), known: RefCell::default() }
     }
 
     pub fn in_loop(loops: &'a Loops<'a>, id: LoopId) -> Affine<'a> {
-        Affine { loops, scope: Scope::Loop(id), known: RefCell::default() }
+        let pure = loops.insts(id).into_iter().filter(|&inst| is_speculatable(loops.func, inst));
+        Affine { loops, scope: Some(id), numbers: Numbers::among(loops.func, pure), known: RefCell::default() }
     }
 
     /// The value that stands for this one and those equal to it.
     pub fn canonical(&self, value: Value) -> Value {
-        match &self.scope {
-            Scope::Function(numbers) => numbers[value.index()],
-            Scope::Loop(_) => value,
-        }
+        self.numbers.of(value)
     }
 
     pub fn of(&self, value: Value) -> Poly {
@@ -173,9 +165,7 @@ impl<'a> Affine<'a> {
         let is_wide_enough = |value: Value| func[value].ty.is_integer() && func[value].ty.bits() >= 32;
         Some(match (&data.op, &data.args[..]) {
             (&Op::Const(bits), _) => Poly::constant(bits as i32),
-            _ if !is_wide_enough(value)
-                || matches!(self.scope, Scope::Loop(id) if !self.loops.is_inside(value, id)) =>
-            {
+            _ if !is_wide_enough(value) || self.scope.is_some_and(|id| !self.loops.is_inside(value, id)) => {
                 return None;
             }
             (Op::Convert, &[a]) if is_wide_enough(a) => of(a),

@@ -134,6 +134,8 @@ pub enum Condition {
     Is(Value, bool),
     /// A counted loop meets its bound without wrapping, in fewer than [`WRAP`] iterations.
     Ends(LoopId),
+    /// The host has found each row of a jagged array in just one place. Only ever one of the outermost conditions.
+    UnsharedRows,
     /// True if empty.
     All(Vec<Condition>),
     /// False if empty.
@@ -196,6 +198,7 @@ impl Condition {
             Condition::Less(a, b) => a.all_parts(value, counted) && b.all_parts(value, counted),
             Condition::Is(flag, _) => value(*flag),
             Condition::Ends(id) => counted(*id),
+            Condition::UnsharedRows => true,
             Condition::All(parts) => {
                 return Condition::all(parts.iter().map(|part| part.clone().restricted(value, counted)));
             }

@@ -43,6 +43,14 @@ struct Hull {
 }
 
 impl Hull {
+    /// With `factor` times anything from 0 to `last` added or subtracted.
+    fn widened(self, factor: &Poly, last: Term, is_added: bool) -> Hull {
+        let factor = Term::signed(factor);
+        let [up, down] = [factor.clone(), factor.negated()].map(|part| part.max(Term::Const(0)).times(last.clone()));
+        let (rise, fall) = if is_added { (up, down) } else { (down, up) };
+        Hull { low: self.low.minus(fall), high: self.high.plus(rise), ends: self.ends }
+    }
+
     fn magnitude(&self) -> Term {
         self.high.clone().max(self.low.clone().negated())
     }
@@ -81,27 +89,64 @@ impl Dependence<'_> {
             return differ;
         }
         let apart = if are_fixed { Condition::Apart(one, other) } else { Condition::FALSE };
+        let differ = self.if_uniform(differ);
         // Rows of jagged arrays are whole arrays, so two of them are either the same or apart.
-        if self.is_row(one) && self.is_row(other) {
+        if self.row(one).is_some() && self.row(other).is_some() {
             return Condition::any([
                 Condition::known(types.size(elements[0]) != types.size(elements[1])),
                 differ,
                 apart,
             ]);
         }
-        let is_counted =
-            |id| self.affine.loops.counter(id).is_some_and(|counter| counter.values().all(self.is_uniform));
-        let differ = differ.restricted(&self.is_uniform, &is_counted);
         let can_coincide = Condition::known(are_fixed && func[one].ty == func[other].ty);
         Condition::any([apart, Condition::all([can_coincide, Condition::Coincide(one, other), differ])])
     }
 
-    fn is_row(&self, array: Value) -> bool {
+    fn if_uniform(&self, condition: Condition) -> Condition {
+        let is_counted =
+            |id| self.affine.loops.counter(id).is_some_and(|counter| counter.values().all(self.is_uniform));
+        condition.restricted(&self.is_uniform, &is_counted)
+    }
+
+    /// For a row of a jagged array: that array, and the row's index in it.
+    fn row(&self, array: Value) -> Option<(Value, Value)> {
         let (func, types) = (self.affine.loops.func, self.module.types);
-        matches!(func[array].op, Op::Load(_))
-            && func[func[array].args[0]].op == Op::Index
-            && types.as_array(func[array].ty).is_some_and(|(_, rank)| rank == 1)
-            && super::array_behind(self.module, func, func[array].args[0]).is_some()
+        let address = &func[matches!(func[array].op, Op::Load(_)).then(|| func[array].args[0])?];
+        let (Op::Index, &[data, index]) = (&address.op, &address.args[..]) else { return None };
+        let outer = (func[data].op == Op::Extract(0)).then(|| func[data].args[0])?;
+        let is_vector = |array: Value| types.as_array(func[array].ty).is_some_and(|(_, rank)| rank == 1);
+        (is_vector(array) && is_vector(outer)).then(|| (self.affine.canonical(outer), index))
+    }
+
+    /// When two accesses are to different arrays, given that nothing but its one element refers to a row. `is_no_row` says
+    /// that an array was reached by something else than an element.
+    pub fn differ_if_unshared(
+        &self,
+        a: &MemoryAccess,
+        b: &MemoryAccess,
+        relation: Relation,
+        is_no_row: &dyn Fn(Value) -> bool,
+    ) -> Condition {
+        let (Memory::Array(mut one), Memory::Array(mut other)) = (a.memory, b.memory) else { return Condition::FALSE };
+        let mut ways = Vec::new();
+        loop {
+            match (self.row(one), self.row(other)) {
+                (Some(left), Some(right)) => {
+                    let indices = [left.1, right.1].map(|index| self.affine.of(index));
+                    ways.push(self.if_uniform(self.indices_differ(
+                        [&indices[0], &indices[1]],
+                        [a.inst, b.inst],
+                        relation,
+                    )));
+                    (one, other) = (left.0, right.0);
+                    let are_fixed = [one, other].iter().all(|&array| self.is_same_in_both(array, a.inst, b.inst));
+                    ways.extend((are_fixed && one != other).then_some(Condition::Apart(one, other)));
+                }
+                (Some(_), None) if is_no_row(other) => return Condition::TRUE,
+                (None, Some(_)) if is_no_row(one) => return Condition::TRUE,
+                _ => return Condition::any(ways),
+            }
+        }
     }
 
     /// Whether two instructions are only compared within one iteration of a loop.
@@ -194,18 +239,14 @@ impl Dependence<'_> {
 
     /// Of `offset`, plus the first window, minus the second.
     fn hull(&self, offset: &Poly, added: &[(Poly, LoopId)], subtracted: &[(Poly, LoopId)]) -> Hull {
-        let (mut low, mut high, mut ends) = (Term::signed(offset), Term::signed(offset), Vec::new());
+        let mut hull = Hull { low: Term::signed(offset), high: Term::signed(offset), ends: Condition::TRUE };
         for (window, is_added) in [(added, true), (subtracted, false)] {
             for (factor, id) in window {
-                let (factor, (last, holds)) = (Term::signed(factor), self.last(*id));
-                let [up, down] =
-                    [factor.clone(), factor.negated()].map(|part| part.max(Term::Const(0)).times(last.clone()));
-                (low, high) =
-                    if is_added { (low.minus(down), high.plus(up)) } else { (low.minus(up), high.plus(down)) };
-                ends.push(holds);
+                let (last, ends) = self.last(*id);
+                hull = Hull { ends: Condition::all([hull.ends.clone(), ends]), ..hull.widened(factor, last, is_added) };
             }
         }
-        Hull { low, high, ends: Condition::all(ends) }
+        hull
     }
 
     /// All that one touches lies before or after all that the other does.
@@ -278,10 +319,12 @@ impl Dependence<'_> {
         Condition::all([within_step, fits, a_ends, b_ends])
     }
 
-    /// When an index, in every iteration of the loops around its use, is from 0 to below a length.
-    pub fn stays_below(&self, index: &Poly, length: Term, inst: Value) -> Condition {
+    /// When an index, in every iteration of the loops around its use, is from 0 to below a length. To it are added the
+    /// `others`: each is a factor, times anything from 0 to a bound.
+    pub fn stays_below(&self, index: &Poly, others: &[(Poly, Term)], length: Term, inst: Value) -> Condition {
         let Some(line) = self.line(index, None, [inst; 2]) else { return Condition::FALSE };
         let hull = self.hull(&line.base, &line.window, &[]);
+        let hull = others.iter().fold(hull, |hull, (factor, last)| hull.widened(factor, last.clone(), true));
         Condition::all([Condition::less(Term::Const(-1), hull.low), Condition::less(hull.high, length), hull.ends])
     }
 
@@ -295,6 +338,6 @@ impl Dependence<'_> {
         access
             .element
             .as_ref()
-            .map_or(Condition::FALSE, |element| self.stays_below(&element.index, length, access.inst))
+            .map_or(Condition::FALSE, |element| self.stays_below(&element.index, &[], length, access.inst))
     }
 }

@@ -26,4 +26,4 @@ pub use loops::{Counter, Induction, LoopId, Loops, Sum};
 pub use overruns::find_overrun;
 pub use pointers::{Users, outward_effects, summarize, written_fields};
 pub use shared::shared_region_owner;
-pub use values::{is_computable, is_known_at_launch, is_speculatable, number_values};
+pub use values::{Numbers, is_computable, is_known_at_launch, is_speculatable};

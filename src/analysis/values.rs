@@ -1,24 +1,38 @@
 //! Which values are equal, and which can be computed somewhere else than where they stand.
 
-use crate::ir::{Access, Binary, Function, Graph, Op, Register, Value, Values};
+use crate::ir::{Access, Binary, Function, Op, Register, Value, Values, reverse_postorder};
 use crate::types::Ty;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// A value that takes more instructions than this is not worth computing again.
 const MAX_SLICE: usize = 2000;
 
-/// For each value, the first that the same pure operation makes of the same operands. That one need not dominate it.
-pub fn number_values(func: &Function, graph: &Graph, is_pure: impl Fn(Value) -> bool) -> Vec<Value> {
-    let mut numbers: Vec<Value> = (0..func.values.len() as u32).map(Value).collect();
-    let mut known = FxHashMap::<(&Op, Values, Ty), Value>::default();
-    for &inst in graph.order.iter().flat_map(|&block| &func[block].insts) {
-        let data = &func[inst];
-        if is_pure(inst) {
-            let args = data.args.iter().map(|arg| numbers[arg.index()]).collect();
-            numbers[inst.index()] = *known.entry((&data.op, args, data.ty)).or_insert(inst);
+/// Value numbering: for each pure instruction, the first that is the same operation on the same operands. That one need
+/// not dominate it.
+pub struct Numbers(FxHashMap<Value, Value>);
+
+impl Numbers {
+    /// Each instruction must come after those of its operands that are among them.
+    pub fn among(func: &Function, insts: impl Iterator<Item = Value>) -> Numbers {
+        let (mut numbers, mut known) =
+            (Numbers(FxHashMap::default()), FxHashMap::<(&Op, Values, Ty), Value>::default());
+        for inst in insts {
+            let args = func[inst].args.iter().map(|&arg| numbers.of(arg)).collect();
+            let first = *known.entry((&func[inst].op, args, func[inst].ty)).or_insert(inst);
+            numbers.0.extend((first != inst).then_some((inst, first)));
         }
+        numbers
     }
-    numbers
+
+    /// Of all that is speculatable in a function.
+    pub fn new(func: &Function) -> Numbers {
+        let insts = reverse_postorder(func).into_iter().flat_map(|block| &func[block].insts).copied();
+        Numbers::among(func, insts.filter(|&inst| is_speculatable(func, inst)))
+    }
+
+    pub fn of(&self, value: Value) -> Value {
+        self.0.get(&value).copied().unwrap_or(value)
+    }
 }
 
 /// Whether an instruction gives the same for the same operands, and is harmless even where it would not have run.

@@ -84,7 +84,7 @@ pub struct Transcode {
     #[arg(long, hide = true)]
     dump_ir: bool,
     /// Prints the IR after a pass to standard error.
-    #[arg(long, hide = true, value_name = "PASS", value_parser = PASSES.map(|pass| pass.name))]
+    #[arg(long, hide = true, value_name = "PASS", value_parser = clap::builder::PossibleValuesParser::new(PASSES.iter().map(|pass| pass.name)))]
     dump_ir_after: Option<String>,
     /// Gives the CPU flavor the GPU's schedules, so that tests can run them without a GPU.
     #[arg(long, hide = true)]

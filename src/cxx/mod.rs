@@ -373,7 +373,7 @@ impl<'a> Unit<'a> {
 
 /// A comment that says when a copy of a kernel runs.
 fn describe_copy(title: &str, variant: &Variant) -> Vec<String> {
-    let reasons: IndexSet<_> = variant.guard.required.iter().map(|&(_, reason)| reason).collect();
+    let reasons = variant.guard.reasons();
     let when = if reasons.is_empty() { "always runs in its place." } else { "runs in its place if:" };
     let head = format!("// A faster form of {title}, which {when}");
     [head].into_iter().chain(reasons.iter().map(|reason| format!("// - {reason}"))).collect()

@@ -42,8 +42,13 @@ pub fn expand(call: &mut Call, class: &str) -> Expansion {
         }
         // Without branches, a loop's bound is plainly fixed, and the host can work out a size.
         ("Math", "Min" | "Max", &[left, right]) if result.is_integer() => {
-            let is_left = b.compare(if call.name == "Min" { Compare::Lt } else { Compare::Gt }, left, right);
-            b.select(is_left, left, right)
+            extreme(b, if call.name == "Min" { Binary::Min } else { Binary::Max }, left, right)
+        }
+        ("Math", "Clamp", &[value, low, high]) if result.is_integer() => {
+            let is_empty = b.compare(Compare::Gt, low, high);
+            b.fault_if(is_empty, "ArgumentException", "'{}' cannot be greater than {}.", &[low, high])?;
+            let raised = extreme(b, Binary::Max, value, low);
+            extreme(b, Binary::Min, raised, high)
         }
         ("Math" | "MathF", "SinCos", &[x]) => {
             let pair = ["sin", "cos"].map(|name| b.native(&for_floats(name, b.ty(x)), Effects::NONE, &[x], b.ty(x)));
@@ -82,4 +87,12 @@ fn negate_fields(b: &mut Builder, vector: Value) -> Value {
     };
     let fields: Vec<_> = (0..count).map(negate).collect();
     b.ins(Op::Aggregate, &fields, ty)
+}
+
+/// The lesser or the greater of two integers of any width.
+fn extreme(b: &mut Builder, op: Binary, left: Value, right: Value) -> Value {
+    let ty = b.ty(left);
+    let [left, right] = [left, right].map(|value| b.convert(value, if ty.bits() < 32 { Ty::I32 } else { ty }));
+    let result = b.binary(op, left, right);
+    b.convert(result, ty)
 }

@@ -44,6 +44,11 @@ impl Function {
                     None => whole,
                 }
             }
+            Op::Binary(Binary::Mul) if inst.ty == Ty::I64 => {
+                let (a, b) = (of(0), of(1));
+                let corners = [a.0 * b.0, a.0 * b.1, a.1 * b.0, a.1 * b.1];
+                (corners.into_iter().fold(i128::MAX, i128::min), corners.into_iter().fold(i128::MIN, i128::max))
+            }
             Op::Select => {
                 let (a, b) = (of(1), of(2));
                 (a.0.min(b.0), a.1.max(b.1))

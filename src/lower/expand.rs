@@ -31,8 +31,7 @@ pub fn expand_abstractions(module: &Module, func: &mut Function) {
 fn position(b: &mut Builder, operands: &[Value]) -> Value {
     let wide: Vec<_> = operands.iter().map(|&operand| b.convert(operand, Ty::I64)).collect();
     wide[1..].chunks(2).fold(wide[0], |rows, pair| {
-        // An array has fewer than 2^32 elements, and a subscript outside it is the program's fault.
-        let start = b.binary(Binary::MulExact, rows, pair[0]);
-        b.binary(Binary::AddExact, start, pair[1])
+        let start = b.binary(Binary::Mul, rows, pair[0]);
+        b.binary(Binary::Add, start, pair[1])
     })
 }

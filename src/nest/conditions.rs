@@ -22,7 +22,8 @@ pub fn require(
     condition: &Condition,
     reason: Requirement,
 ) {
-    for part in condition.parts() {
+    tests.needs_unshared_rows |= condition.parts().contains(&Condition::UnsharedRows);
+    for part in condition.parts().iter().filter(|&part| *part != Condition::UnsharedRows) {
         tests.require(b.module, reason, (loops.func, params), |b, recomputer| {
             Evaluator { loops, recomputer }.condition(b, part)
         });
@@ -32,6 +33,7 @@ pub fn require(
 /// Moves the conditions that the host can test from the guard of a loop's body, as `draft` has it, to that of the kernel.
 pub fn move_to_launch(b: &mut Builder, draft: &Draft, tests: &mut Guard, launch: &mut Guard) {
     let (func, captured) = (&tests.func, &tests.func.params()[draft.dims.len()..]);
+    launch.needs_unshared_rows |= tests.needs_unshared_rows;
     let mut to_parent = Recomputer::new(func, captured, &draft.captures);
     tests.required.retain(|&(condition, reason)| {
         let in_parent =
@@ -40,6 +42,16 @@ pub fn move_to_launch(b: &mut Builder, draft: &Draft, tests: &mut Guard, launch:
         launch.require(b.module, reason, (b.func, b.func.params()), |host, recomputer| recomputer.value(host, known));
         false
     });
+}
+
+/// The same if the host can test all of them, and otherwise nothing. Says which.
+pub fn move_all_to_launch(b: &mut Builder, draft: &Draft, mut tests: Guard, launch: &mut Guard) -> bool {
+    let known = launch.required.len();
+    move_to_launch(b, draft, &mut tests, launch);
+    if !tests.required.is_empty() {
+        launch.required.truncate(known);
+    }
+    tests.required.is_empty()
 }
 
 struct Evaluator<'a, 'r> {
@@ -72,6 +84,7 @@ impl Evaluator<'_, '_> {
                 if wanted { flag } else { b.not(flag) }
             }
             &Condition::Ends(id) => self.recomputer.ends(b, &self.loops.counter(id).expect("the loop is counted")),
+            Condition::UnsharedRows => unreachable!("the wrapper tests this"),
             Condition::All(parts) => self.joined(b, Binary::And, parts),
             Condition::Any(parts) => self.joined(b, Binary::Or, parts),
         }

@@ -3,8 +3,8 @@
 //! Legality: for `k` from 0, `k = row * columns + column` meets each index once, and the division gives just these two.
 
 use super::Draft;
-use crate::analysis::number_values;
-use crate::ir::{Binary, Block, Builder, Compare, ExitKind, Graph, Op, Value};
+use crate::analysis::Numbers;
+use crate::ir::{Binary, Block, Builder, Compare, ExitKind, Op, Value};
 use crate::types::Ty;
 
 /// A smaller constant divides cheaply, and makes rows that are too short for a warp.
@@ -41,9 +41,9 @@ fn divisor_of(b: &Builder, draft: &Draft, dim: usize) -> Option<Value> {
     if divisions.is_empty() || body[index].ty != Ty::I32 || b.func.bits(draft.ranges[dim][0]) != Some(0) {
         return None;
     }
-    let numbers = numbers(draft);
+    let numbers = Numbers::new(&draft.body);
     let has_remainder = |divisor: Value| {
-        divisions.iter().any(|&(op, other)| op == Binary::Rem && numbers[other.index()] == numbers[divisor.index()])
+        divisions.iter().any(|&(op, other)| op == Binary::Rem && numbers.of(other) == numbers.of(divisor))
     };
     divisions
         .iter()
@@ -52,13 +52,9 @@ fn divisor_of(b: &Builder, draft: &Draft, dim: usize) -> Option<Value> {
         .min_by_key(|&divisor| !has_remainder(divisor))
 }
 
-fn numbers(draft: &Draft) -> Vec<Value> {
-    number_values(&draft.body, &Graph::new(&draft.body), |value| crate::analysis::is_speculatable(&draft.body, value))
-}
-
 fn split(parent: &mut Builder, draft: &mut Draft, dim: usize, divisor: Value) {
-    let (module, flat, numbers) = (parent.module, draft.indices()[dim], numbers(draft));
-    let is_ours = |&(_, (_, other)): &(Value, (Binary, Value))| numbers[other.index()] == numbers[divisor.index()];
+    let (module, flat, numbers) = (parent.module, draft.indices()[dim], Numbers::new(&draft.body));
+    let is_ours = |&(_, (_, other)): &(Value, (Binary, Value))| numbers.of(other) == numbers.of(divisor);
     let divisions: Vec<_> =
         draft.body.insts().filter_map(|inst| Some((inst, division(draft, inst, flat)?))).filter(is_ours).collect();
 

@@ -5,7 +5,7 @@
 //! must end, and stay inside its arrays. A check that can be decided beforehand becomes a condition instead.
 
 use super::legality::{Facts, Group, Obstacle};
-use crate::analysis::{Condition, MemoryAccess, Term, reachable};
+use crate::analysis::{Condition, MemoryAccess, Poly, Term, reachable};
 use crate::ir::{Cause, Compare, Effects, ExitKind, Fault, Op, Value};
 use crate::types::Ty;
 use std::rc::Rc;
@@ -101,14 +101,18 @@ fn all_end(facts: &Facts) -> bool {
 }
 
 /// When a check passes, or is not reached because of a branch before it.
-fn never_fails(facts: &Facts, check: Value) -> Condition {
+pub fn never_fails(facts: &Facts, check: Value) -> Condition {
     let (loops, func) = (facts.loops, facts.loops.func);
-    if !matches!(func[check].op, Op::Fault(_)) {
-        return Condition::FALSE;
+    let (Op::Fault(fault), &[fails, ..]) = (&func[check].op, &func[check].args[..]) else { return Condition::FALSE };
+    // A check that was taken out of a branch has that branch's condition before its own. All of a `throw`'s is its own.
+    let (mut own, mut branches) = (fails, Vec::new());
+    while fault.cause != Cause::Thrown && func[own].op == Op::Binary(crate::ir::Binary::And) {
+        branches.push(Condition::Is(func[own].args[0], false));
+        own = func[own].args[1];
     }
-    let passes = facts.testable(is_false(facts, func[check].args[0]));
-    if passes == Condition::FALSE {
-        return passes;
+    let passes = facts.testable(Condition::Is(own, false));
+    if passes == Condition::FALSE || func.bits(own).is_some() {
+        return Condition::FALSE;
     }
     let dominators = std::iter::successors(loops.block_of(check), |&block| loops.graph.parent(block));
     let turns_away = dominators.filter_map(|block| {
@@ -116,29 +120,19 @@ fn never_fails(facts: &Facts, check: Value) -> Condition {
         let exit = Some(&func[pred].exit).filter(|exit| exit.kind == ExitKind::Branch)?;
         Some(Condition::Is(exit.value?, exit.edges[0].to != block))
     });
-    Condition::any([passes].into_iter().chain(turns_away))
-}
-
-/// A check that was taken out of a branch has that branch's condition joined to its own.
-fn is_false(facts: &Facts, flag: Value) -> Condition {
-    let data = &facts.loops.func[flag];
-    match data.op {
-        Op::Binary(crate::ir::Binary::And) => Condition::any(data.args.iter().map(|&part| is_false(facts, part))),
-        _ => Condition::Is(flag, false),
-    }
+    Condition::any([passes].into_iter().chain(branches).chain(turns_away))
 }
 
 /// When a check of an affine index passes in all iterations.
 fn index_in_range(facts: &Facts, check: Value) -> Condition {
+    let Some((index, length)) = checked_index(facts, check) else { return Condition::FALSE };
+    facts.with_dependence(|dependence| dependence.stays_below(&index, &[], length, check))
+}
+
+/// The index and the length, if an instruction checks the one against the other.
+pub fn checked_index(facts: &Facts, check: Value) -> Option<(Poly, Term)> {
     let func = facts.loops.func;
-    let Some(condition) = matches!(func[check].op, Op::Fault(_)).then(|| &func[func[check].args[0]]) else {
-        return Condition::FALSE;
-    };
-    match (&condition.op, &condition.args[..]) {
-        (Op::Compare(Compare::Ge), &[index, length]) if func[index].ty == Ty::U32 => {
-            let (index, length) = (facts.affine.of(index), Term::signed(&facts.affine.of(length)));
-            facts.with_dependence(|dependence| dependence.stays_below(&index, length, check))
-        }
-        _ => Condition::FALSE,
-    }
+    let condition = matches!(func[check].op, Op::Fault(_)).then(|| &func[func[check].args[0]])?;
+    let (Op::Compare(Compare::Ge), &[index, length]) = (&condition.op, &condition.args[..]) else { return None };
+    (func[index].ty == Ty::U32).then(|| (facts.affine.of(index), Term::signed(&facts.affine.of(length))))
 }

@@ -1,7 +1,7 @@
 //! The conditions under which a faster form of some code may run.
 
-use crate::analysis::number_values;
-use crate::ir::{Binary, Block, Builder, Compare, Function, Graph, Loc, Module, Op, Role, Value};
+use crate::analysis::Numbers;
+use crate::ir::{Binary, Block, Builder, Compare, Function, Loc, Module, Op, Role, Value};
 use crate::opt::{self, Recomputer};
 use crate::types::Ty;
 use indexmap::IndexSet;
@@ -10,6 +10,7 @@ use indexmap::IndexSet;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Requirement {
     Independent,
+    UnsharedRows,
     NoFault,
     Aligned,
     SumsApart,
@@ -22,6 +23,7 @@ impl std::fmt::Display for Requirement {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
         f.write_str(match self {
             Requirement::Independent => "the arrays and sizes keep the inner loops' iterations independent",
+            Requirement::UnsharedRows => "no row of a jagged array is also found in another place",
             Requirement::NoFault => "the checks that it leaves out cannot fail",
             Requirement::Aligned => "the arrays are aligned for wide accesses",
             Requirement::SumsApart => "no other argument overlaps what it adds to",
@@ -37,11 +39,13 @@ impl std::fmt::Display for Requirement {
 pub struct Guard {
     pub func: Function,
     pub required: Vec<(Value, Requirement)>,
+    /// See [`Requirement::UnsharedRows`]. The runtime finds this out while it sends the arguments.
+    pub needs_unshared_rows: bool,
 }
 
 impl Guard {
     pub fn new(guarded: &Function) -> Guard {
-        Guard { func: with_parameters_of(guarded), required: Vec::new() }
+        Guard { func: with_parameters_of(guarded), required: Vec::new(), needs_unshared_rows: false }
     }
 
     /// `build` gets values of `source`, which has the guarded function's parameters as `params`, from a recomputer.
@@ -59,6 +63,11 @@ impl Guard {
         }
     }
 
+    pub fn reasons(&self) -> IndexSet<Requirement> {
+        let rows = self.needs_unshared_rows.then_some(Requirement::UnsharedRows);
+        self.required.iter().map(|&(_, reason)| reason).chain(rows).collect()
+    }
+
     /// Whether all the conditions hold, where `args` stand for the parameters.
     pub fn holds(&self, b: &mut Builder, args: &[Value]) -> Value {
         let mut recomputer = Recomputer::new(&self.func, self.func.params(), args);
@@ -70,12 +79,11 @@ impl Guard {
 
     /// The conditions without repeats, and without those that another implies: `a || b` adds nothing to `a`.
     fn essential(&self) -> Vec<Value> {
-        let (func, numbers) = (&self.func, number_values(&self.func, &Graph::new(&self.func), |_| true));
-        let all: IndexSet<_> = self.required.iter().map(|(condition, _)| numbers[condition.index()]).collect();
+        let (func, numbers) = (&self.func, Numbers::new(&self.func));
+        let all: IndexSet<_> = self.required.iter().map(|&(condition, _)| numbers.of(condition)).collect();
         let is_implied = |condition: Value| {
-            let first_alternative = |&value: &Value| {
-                (func[value].op == Op::Binary(Binary::Or)).then(|| numbers[func[value].args[0].index()])
-            };
+            let first_alternative =
+                |&value: &Value| (func[value].op == Op::Binary(Binary::Or)).then(|| numbers.of(func[value].args[0]));
             std::iter::successors(first_alternative(&condition), first_alternative)
                 .any(|alternative| all.contains(&alternative))
         };

@@ -59,6 +59,8 @@ pub struct Facts<'a> {
     pub params: &'a [Value],
     /// The loads that were moved out of loops' headers, in the hope that nothing writes what they read.
     pub hoisted: &'a [Value],
+    /// If the launch can tell whether rows are shared: the captures that are certainly not taken from an array of rows.
+    pub non_rows: Option<&'a [Value]>,
 }
 
 /// Loops that would be spread together, and where the rest of the body stands to them.
@@ -208,7 +210,7 @@ impl Facts<'_> {
         let is_unordered = group.is_unordered(self.loops);
         for (write, other) in writes.into_iter().flat_map(|write| all.iter().map(move |other| (write, other))) {
             let Some(relation) = self.relation(group, is_unordered, write, other) else { continue };
-            match self.testable(self.with_dependence(|dependence| dependence.independent(write, other, relation))) {
+            match self.with_dependence(|dependence| self.independent(dependence, write, other, relation)) {
                 condition if condition == Condition::FALSE => {
                     return Err(Obstacle::Depends(self.name_of(write).or(self.name_of(other))));
                 }
@@ -216,6 +218,22 @@ impl Facts<'_> {
             }
         }
         Some(Condition::all(conditions)).filter(|all| all.parts().len() <= MAX_CONDITIONS).ok_or(Obstacle::TooLarge)
+    }
+
+    fn independent(
+        &self,
+        dependence: &Dependence,
+        a: &MemoryAccess,
+        b: &MemoryAccess,
+        relation: Relation,
+    ) -> Condition {
+        let condition = self.testable(dependence.independent(a, b, relation));
+        let Some(non_rows) = self.non_rows.filter(|_| condition == Condition::FALSE) else { return condition };
+        let is_no_row = |array| is_root_or_field(self.loops.func, array, non_rows);
+        Condition::all([
+            Condition::UnsharedRows,
+            self.testable(dependence.differ_if_unshared(a, b, relation, &is_no_row)),
+        ])
     }
 
     /// Which runs of two accesses would be on different threads; `None` if none, or if their order was never fixed.
@@ -255,4 +273,18 @@ impl Facts<'_> {
             Memory::Constant | Memory::Unknown => None,
         }
     }
+}
+
+/// Whether a value is one of some roots, or a field of something that they lead to.
+pub fn is_root_or_field(func: &crate::ir::Function, value: Value, roots: &[Value]) -> bool {
+    let is_field = match func[value].op {
+        Op::Load(_) => matches!(func[func[value].args[0]].op, Op::FieldAddress(_)),
+        ref op => matches!(op, Op::Extract(_)),
+    };
+    let source = |&value: &Value| {
+        let follows =
+            matches!(func[value].op, Op::Load(_) | Op::Extract(_) | Op::FieldAddress(_) | Op::Index | Op::Convert);
+        follows.then(|| func[value].args[0])
+    };
+    roots.contains(&value) || is_field && std::iter::successors(Some(value), source).any(|value| roots.contains(&value))
 }

@@ -3,6 +3,7 @@
 //! A pass that needs something that it cannot prove adds it to the kernel's [`Guard`], if the host can test it before
 //! the launch. Otherwise the loop's body tests it, and falls back on the author's order.
 
+mod checks;
 mod conditions;
 mod delinearize;
 mod draft;
@@ -17,6 +18,7 @@ mod reductions;
 mod share;
 mod vectorize;
 
+pub use checks::check_at_launch;
 pub use delinearize::delinearize;
 pub use draft::{Draft, rewrite_nests, size_of};
 pub use guard::{Guard, Requirement, are_apart, byte_range, host_function};

@@ -2,12 +2,12 @@
 
 use super::conditions::{move_to_launch, require};
 use super::draft::add_function;
-use super::legality::{Facts, Group, Obstacle, Verdict};
+use super::legality::{Facts, Group, Obstacle, Verdict, is_root_or_field};
 use super::normalize::MAX_BODY_SIZE;
 use super::raise::{Width, choose_width, raise};
 use super::{Draft, Guard, Requirement};
-use crate::analysis::{Affine, LoopId, Loops};
-use crate::ir::{Binary, Block, Builder, Compare, ExitKind, Loc, LoopKind, Op, Target, Value, has_cycle};
+use crate::analysis::{Affine, LoopId, Loops, summarize};
+use crate::ir::{Binary, Block, Builder, Compare, Effects, ExitKind, Loc, LoopKind, Op, Target, Value, has_cycle};
 use crate::opt;
 use crate::report::Report;
 use crate::types::Ty;
@@ -26,9 +26,10 @@ pub fn share_inner_loops(b: &mut Builder, draft: &mut Draft, launch: Option<&mut
         return false;
     }
     let (original, mut tests, mut obstacles) = (draft.clone(), Guard::new(&draft.body), Obstacles::new());
-    let mut shared = Vec::new();
+    let (mut shared, non_rows) = (Vec::new(), launch.as_ref().and_then(|_| non_rows(b, draft)));
     while draft.dims.len() < MAX_DIMS
-        && let Some(locs) = share_level(b, draft, original.body.params(), &mut tests, &mut obstacles)
+        && let Some(locs) =
+            share_level(b, draft, original.body.params(), non_rows.as_deref(), &mut tests, &mut obstacles)
     {
         shared.extend(locs);
     }
@@ -40,7 +41,7 @@ pub fn share_inner_loops(b: &mut Builder, draft: &mut Draft, launch: Option<&mut
     if shared.is_empty() {
         return false;
     }
-    let caveat = if tests.required.is_empty() { "" } else { ", if a test of the arrays and sizes passes" };
+    let caveat = if tests.reasons().is_empty() { "" } else { ", if a test of the arrays and sizes passes" };
     for (loc, _) in shared.into_iter().filter(|&(_, kind)| kind != LoopKind::Unordered) {
         report.applied(b.func.method, loc, format_args!("this loop is shared among threads{caveat}"));
     }
@@ -51,11 +52,22 @@ pub fn share_inner_loops(b: &mut Builder, draft: &mut Draft, launch: Option<&mut
     true
 }
 
+/// The captured arrays that are no row of a jagged array. `None` if the kernel could link rows anew, or the runtime does not
+/// say whether they are shared.
+fn non_rows(b: &Builder, draft: &Draft) -> Option<Vec<Value>> {
+    let keeps_rows = summarize(b.module, &draft.body).params.iter().all(|usage| !usage.links && !usage.captures);
+    let is_no_row = |&(_, &capture): &(&Value, &Value)| is_root_or_field(b.func, capture, b.func.params());
+    let captured = draft.captured().iter().zip(&draft.captures).filter(is_no_row).map(|(&param, _)| param);
+    let allocates = b.func.has(|op| b.module.effects(op).any(Effects::ALLOCATES));
+    (keeps_rows && !allocates && b.module.options.host.inspects_arguments).then(|| captured.collect())
+}
+
 /// Adds one dimension, and gives the loops that it replaces.
 fn share_level(
     b: &mut Builder,
     draft: &mut Draft,
     params: &[Value],
+    non_rows: Option<&[Value]>,
     tests: &mut Guard,
     obstacles: &mut Obstacles,
 ) -> Option<Vec<(Loc, LoopKind)>> {
@@ -70,6 +82,7 @@ fn share_level(
         affine: &Affine::in_function(&loops),
         params,
         hoisted: &hoisted,
+        non_rows,
     };
     let (group, verdict) = choose(&facts, obstacles)?;
     let width = choose_width(&facts, &group, params);

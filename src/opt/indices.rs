@@ -6,7 +6,7 @@
 
 use super::{Recomputer, add_preheaders, simplify};
 use crate::analysis::{Affine, LoopId, Loops, Poly, array_behind, is_computable};
-use crate::ir::{Binary, Builder, Function, Loc, LoopKind, Module, Op, Target, Value};
+use crate::ir::{Binary, Builder, Function, Loc, LoopKind, Module, Name, Op, Target, Value};
 use crate::types::Ty;
 use rustc_hash::FxHashMap;
 
@@ -16,12 +16,21 @@ const MAX_LOOP_SIZE: usize = 600;
 
 /// A running index, and the addresses whose index is that plus a constant.
 struct Position {
-    /// The first index of the kind, and its first value.
+    /// The first index of the kind.
     index: Value,
-    start: Poly,
-    slope: Poly,
-    array: Value,
+    /// Its start and slope; for a `T[,]`, those of each subscript and length.
+    lines: Vec<(Poly, Poly)>,
+    /// Of the array, if all the addresses are in one.
+    name: Option<Name>,
     addresses: Vec<(Value, i32)>,
+}
+
+impl Position {
+    fn offset_to(&self, lines: &[(Poly, Poly)]) -> Option<i32> {
+        let (((own_start, own_slope), own_rest), ((start, slope), rest)) =
+            self.lines.split_last().zip(lines.split_last())?;
+        start.minus(own_start).as_constant().filter(|_| slope == own_slope && rest == own_rest)
+    }
 }
 
 pub fn widen_indices(module: &Module, func: &mut Function) {
@@ -48,7 +57,8 @@ fn positions(module: &Module, loops: &Loops, id: LoopId) -> Vec<Position> {
     let mut positions = Vec::<Position>::new();
     // On the GPU, a thread's share of the whole loop is seldom more than one iteration.
     let is_narrow = loops.counter(id).is_some_and(|counter| func[counter.bound].ty.bits() == 32);
-    if loops.kind(id) == LoopKind::Share && module.options.target == Target::Gpu && !is_narrow {
+    let is_gpu_share = loops.kind(id) == LoopKind::Share && module.options.target == Target::Gpu;
+    if is_gpu_share && !is_narrow {
         return positions;
     }
     let is_given = |value| {
@@ -66,25 +76,33 @@ fn positions(module: &Module, loops: &Loops, id: LoopId) -> Vec<Position> {
             address = func[address].args[0];
         }
         let (Op::Index, &[base, index]) = (&func[address].op, &func[address].args[..]) else { continue };
-        let Some((array, (start, slope))) = array_behind(module, func, base).zip(affine.line(index, id)) else {
-            continue;
-        };
+        let Some(array) = array_behind(module, func, base) else { continue };
         let is_rank_one = module.types.as_array(func[array].ty).is_some_and(|(_, rank)| rank == 1);
-        if func[index].ty != Ty::I32
-            || !is_rank_one
-            || slope.is_zero()
-            || is_plain(loops, index)
-            || !is_computable(func, index, is_given)
+        let parts = match func[index].op {
+            Op::Subscripts => &func[index].args[..],
+            _ if is_rank_one && !is_plain(loops, index) => std::slice::from_ref(&index),
+            _ => continue,
+        };
+        let line = |&part: &Value| affine.line(part, id).filter(|_| func[part].ty == Ty::I32);
+        let Some(lines) = parts.iter().map(line).collect::<Option<Vec<_>>>() else { continue };
+        let has_fixed_lengths = lines.iter().skip(1).step_by(2).all(|(_, slope)| slope.is_zero());
+        if lines.iter().all(|(_, slope)| slope.is_zero()) || !has_fixed_lengths || !is_computable(func, index, is_given)
         {
             continue;
         }
-        let offset = |known: &Position| start.minus(&known.start).as_constant().filter(|_| known.slope == slope);
-        match positions.iter_mut().find_map(|known| Some((offset(known)?, known))) {
-            Some((offset, known)) => known.addresses.push((address, offset)),
-            None => positions.push(Position { index, start, slope, array, addresses: vec![(address, 0)] }),
+        match positions.iter_mut().find_map(|known| Some((known.offset_to(&lines)?, known))) {
+            Some((offset, known)) => {
+                known.name.take_if(|name| Some(&*name) != func[array].name.as_ref());
+                known.addresses.push((address, offset));
+            }
+            None => {
+                positions.push(Position { index, lines, name: func[array].name.clone(), addresses: vec![(address, 0)] })
+            }
         }
     }
-    positions
+    // A thread's few rows repay the registers only if neighbours can then be reached by a constant offset.
+    let has_neighbours = positions.iter().flat_map(|position| &position.addresses).any(|&(_, offset)| offset != 0);
+    if is_gpu_share && !has_neighbours { Vec::new() } else { positions }
 }
 
 /// Whether an index is a loop's own counter, or a sum that is known not to wrap.
@@ -104,28 +122,38 @@ fn add_positions(module: &Module, func: &mut Function, loops: &Loops, id: LoopId
         .iter()
         .zip(&source[preheader].exit.edges[0].args)
         .for_each(|(&param, &start)| at_start.bind(param, start));
-    let mut steps = FxHashMap::default();
+    let (mut steps, mut widened) = (FxHashMap::default(), FxHashMap::default());
     for (number, position) in positions.iter().enumerate() {
         let b = &mut Builder::new(module, func, preheader, loops.loc(id));
         let start = at_start.value(b, position.index);
         let start = b.convert(start, Ty::I64);
-        let step = *steps.entry(&position.slope).or_insert_with(|| {
-            let step = at_start.poly(b, &position.slope);
-            let step = b.convert(step, Ty::I64);
-            b.named("step", step)
-        });
+        let step = match &position.lines[..] {
+            [(_, slope)] => *steps.entry(slope).or_insert_with(|| at_start.poly(b, slope)),
+            lines => {
+                let operand = |(at, (start, slope))| at_start.poly(b, if at % 2 == 0 { slope } else { start });
+                let operands: Vec<_> =
+                    lines.iter().map(|(start, slope)| (start, slope)).enumerate().map(operand).collect();
+                b.ins(Op::Subscripts, &operands, Ty::I64)
+            }
+        };
+        let step = *widened.entry(step).or_insert_with(|| b.convert(step, Ty::I64));
+        b.named("step", step);
         // Before the loop's own parameters, so that its counter is stepped last and it still prints as a `for`.
         let running = b.func.add(Op::Param, &[], Ty::I64, Loc::NONE);
-        b.named(
-            &source[position.array].name.as_ref().map_or("position".into(), |array| format!("in_{array}")),
-            running,
-        );
+        b.named(&position.name.as_ref().map_or("at".into(), |array| format!("in_{array}")), running);
         b.func[header].params.insert(number, running);
         b.func[preheader].exit.edges[0].args.insert(number, start);
         for &latch in &loops[id].latches {
-            b.block = latch;
-            let next = b.binary(Binary::AddExact, running, step);
-            b.func[latch]
+            let steps_counter = func[latch]
+                .insts
+                .last()
+                .zip(loops.tested_counter(id))
+                .is_some_and(|(&last, counter)| last == counter.induction.next);
+            let at = func[latch].insts.len() - usize::from(steps_counter);
+            let next =
+                Builder::insert(module, func, latch, at, loops.loc(id), |b| b.binary(Binary::AddExact, running, step));
+            func[next].name = func[running].name.clone();
+            func[latch]
                 .exit
                 .edges
                 .iter_mut()

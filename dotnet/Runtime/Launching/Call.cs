@@ -155,7 +155,7 @@ internal sealed unsafe class Call
             Block = settings.Block,
             SharedBytes = settings.SharedBytes,
             StackBytes = runner.StackBytes,
-            Flags = settings.GridSync ? Launch.Cooperative : 0,
+            Flags = (settings.GridSync ? Launch.Cooperative : 0) | (marshaller.MayShareRows ? 0 : Launch.UnsharedRows),
             Stream = stream,
         };
         if (entry.Threads != ThreadRule.AsCompiled) LaunchNeeds.Apply(entry.Threads, ref launch);

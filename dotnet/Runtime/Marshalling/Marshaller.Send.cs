@@ -38,6 +38,7 @@ internal sealed unsafe partial class Marshaller
             if (argument.Entry.ByRef) continue;
             (parent, field) = (~i, "");
             byte* to = block + argument.Entry.Offset;
+            MayShareRows |= isRawPointer[i];
             if (isRawPointer[i]) WriteRawArray(argument, *(IntPtr*)values[i], to);
             else Write(argument.Layout, ref *values[i], to, argument.Access);
         }
@@ -70,7 +71,11 @@ internal sealed unsafe partial class Marshaller
         if (reference == null) NativeMemory.Clear(to, (nuint)layout.Size);
         else if (layout.Kind == TypeKind.Object) *(IntPtr*)to = SendObject(reference, access);
         else if (layout.Kind == TypeKind.Delegate) WriteDelegate((Delegate)reference, to, access);
-        else if (reference is ResidentArray resident) WriteResident(layout, resident, to, access);
+        else if (reference is ResidentArray resident)
+        {
+            MayShareRows |= IsArray(parent);
+            WriteResident(layout, resident, to, access);
+        }
         else WriteArray(layout, (Array)reference, to, access);
     }
 
@@ -87,6 +92,9 @@ internal sealed unsafe partial class Marshaller
         Layout element = layout.Element;
         int index = nodes.Find(array);
         owner ??= index >= 0 ? nodes[index].Resident : element.IsPlain ? ResidentArray.Owning(array) : null;
+        if (owner != null) MayShareRows |= IsArray(parent);
+        else if (index >= 0 && nodes[index].Reference != (IntPtr)to && array.Length > 0)
+            MayShareRows |= IsArray(parent) || IsArray(nodes[index].Parent);
         if (owner != null && gpu != null)
         {
             PointAtResident(to, layout, owner, 0, access, Routes.HostCopy);
@@ -95,7 +103,11 @@ internal sealed unsafe partial class Marshaller
         // This node comes first, so that the host copy is refreshed before it is packed.
         if (owner != null) UseResident(owner, access);
 
-        if (index < 0) index = AddArray(array, element);
+        if (index < 0)
+        {
+            index = AddArray(array, element);
+            nodes[index].Reference = (IntPtr)to;
+        }
         else if (nodes[index].Element!.Size != element.Size)
             throw CannotSend($"the same array is also passed as one of {nodes[index].Element!.Type}");
         if (owner != null) nodes[index].Resident = owner;
@@ -107,6 +119,8 @@ internal sealed unsafe partial class Marshaller
         else Grant(index, access);
         *(IntPtr*)to = nodes[index].Place.Address;
     }
+
+    bool IsArray(int node) => node >= 0 && nodes[node].Class == null;
 
     [MethodImpl(Call.Hot)]
     int AddArray(Array array, Layout element)

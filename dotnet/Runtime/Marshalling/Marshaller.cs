@@ -24,6 +24,12 @@ internal sealed unsafe partial class Marshaller
     /// <summary>Whether the call has to wait for the kernel, to copy something back.</summary>
     public bool HasResults { get; private set; }
 
+    /// <summary>
+    /// Whether an array that another holds may also be reached in some other way. If none is, a kernel can take the
+    /// different rows of its jagged arrays for different memory.
+    /// </summary>
+    public bool MayShareRows { get; private set; }
+
     [MethodImpl(Call.Inline)]
     public void Begin(CompiledKernel target, Gpu? device, bool stream, Capture? recording) =>
         (kernel, gpu, Pack.Gpu, onStream, capture) = (target, device, device, stream, recording);
@@ -37,7 +43,7 @@ internal sealed unsafe partial class Marshaller
         residentSlots.Clear();
         references.Clear();
         Pack.Reset();
-        HasResults = hasReferenceResults = hasArraysOfAddresses = hasHiddenAddresses = false;
+        HasResults = MayShareRows = hasReferenceResults = hasArraysOfAddresses = hasHiddenAddresses = false;
     }
 
     [MethodImpl(Call.Inline)]

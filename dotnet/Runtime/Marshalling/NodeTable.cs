@@ -41,6 +41,8 @@ internal struct Node
     /// <summary>On the CPU flavor, the resident array whose host copy this is.</summary>
     public ResidentArray? Resident;
     public GCHandle Pin;
+    /// <summary>For an array, where the first reference to it was written.</summary>
+    public IntPtr Reference;
     /// <summary>
     /// How it was first reached, for messages: a node, or the complement of an argument's index, and a field.
     /// </summary>

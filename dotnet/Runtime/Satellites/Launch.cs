@@ -6,7 +6,7 @@ namespace Hybridizer.Runtime.CUDAImports.Host;
 [StructLayout(LayoutKind.Sequential)]
 internal unsafe struct Launch
 {
-    public const uint Cooperative = 1, Query = 2;
+    public const uint Cooperative = 1, Query = 2, UnsharedRows = 8;
     public const int WorkspaceHeaderBytes = 65536;
 
     public dim3 Grid, Block;

@@ -1,0 +1,76 @@
+//! Applies the passes that work on one function at a time.
+
+use super::{State, float_mode_of};
+use crate::analysis::reachable;
+use crate::ir::{Access, Effects, Function, Op, has_cycle};
+use crate::program::FloatMode;
+use crate::{lower, opt};
+use std::collections::BTreeSet;
+
+pub fn narrow_math(state: &mut State) {
+    let (module, out) = (state.module, &mut state.out);
+    // A function that several kernels share is held to the strictest of their modes.
+    let kernels =
+        || out.kernels.iter().chain(&out.variants).map(|kernel| (float_mode_of(kernel, state.settings), kernel.id()));
+    for mode in kernels().map(|(mode, _)| mode).collect::<BTreeSet<_>>().into_iter().rev() {
+        let roots: Vec<_> = kernels().filter(|&(own, _)| own == mode).map(|(_, id)| id).collect();
+        out.float_modes.extend(reachable(module, &roots).into_iter().map(|id| (id, mode)));
+    }
+    let widens = |func: &Function| func.insts().any(|inst| func[inst].ty == crate::types::Ty::F64);
+    for id in state.functions().into_iter().filter(|&id| widens(&module.function(id))) {
+        let (is_fast, report) = (state.out.float_modes[&id] == FloatMode::FastMath, &mut state.out.report);
+        module.edit(id, |func| {
+            opt::narrow_math(module, func, is_fast)
+                .into_iter()
+                .for_each(|loc| report.applied(func.method, loc, "double arithmetic is done in float"))
+        });
+    }
+}
+
+pub fn prove_counters(state: &mut State) {
+    state.edit_all(
+        |_| true,
+        |module, func| {
+            opt::remove_repeated_checks(func);
+            opt::drop_first_clears(func);
+            opt::clean_up(module, func);
+            opt::prove_counters(module, func);
+        },
+    );
+}
+
+pub fn version_loops(state: &mut State) {
+    let mut report = std::mem::take(&mut state.out.report);
+    state.edit_all(
+        |func| !state.settings.general_only && has_cycle(func),
+        |module, func| {
+            for (loc, outcome) in opt::version_loops(module, func) {
+                match outcome {
+                    Ok(()) => report.applied(func.method, loc, "this loop's checks are made once, before or after it"),
+                    Err(why) => report.blocked(func.method, loc, "taking the checks out of this loop", why),
+                }
+            }
+        },
+    );
+    state.out.report = report;
+}
+
+pub fn widen_indices(state: &mut State) {
+    state.edit_all(has_cycle, opt::widen_indices);
+}
+
+pub fn expand(state: &mut State) {
+    let has_abstractions =
+        |func: &Function| func.has(|op| matches!(op, Op::Subscripts | Op::Load(Access::Speculative)));
+    state.edit_all(has_abstractions, lower::expand_abstractions);
+}
+
+pub fn release_arena(state: &mut State) {
+    state.edit_all(
+        |func| func.has(|op| state.module.effects(op).any(Effects::ALLOCATES)),
+        |module, func| {
+            lower::release_early(module, func);
+            opt::clean_up(module, func);
+        },
+    );
+}

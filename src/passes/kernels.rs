@@ -1,0 +1,43 @@
+//! The passes that make the list of kernels, or need all of it.
+
+use super::State;
+use crate::analysis::Addresses;
+use crate::plan::{FieldUses, Geometry, Kernel};
+use crate::{check, lower, plan};
+
+pub fn make_kernels(state: &mut State) {
+    let (module, uses) = (state.module, FieldUses::new(state.module, &state.roots()));
+    state.out.addresses = Addresses::new(module, &state.functions());
+    for entry in std::mem::take(&mut state.entries) {
+        // A kernel that uses no static has no entry.
+        let statics = state.statics.remove(&entry.kernel).unwrap_or_default();
+        let kernel = Kernel::new(module, &uses, &state.out.addresses, statics, entry, state.diagnostics);
+        if kernel.geometry == Geometry::Threads {
+            check::refuse_written_captures(module, &uses, kernel.id(), state.diagnostics);
+        }
+        let copy = (!state.settings.general_only).then(|| plan::fast_copy(module, &uses, &kernel)).flatten();
+        if kernel.geometry == Geometry::Fork && copy.is_none() {
+            let (method, why) =
+                (kernel.entry.method, "it has several loops, or code around its loop that must run only once");
+            state.out.report.blocked(method, module.start_of(method), "a thread for each iteration", why);
+        }
+        state.out.kernels.push(kernel);
+        state.out.variants.extend(copy);
+    }
+}
+
+pub fn lay_out_shared_memory(state: &mut State) {
+    let kernels = state.out.kernels.iter_mut().chain(&mut state.out.variants).collect();
+    lower::lay_out_shared_memory(state.module, kernels, state.diagnostics);
+}
+
+/// The collectives' operators have gone through the passes as kernels, but are not launched.
+pub fn take_operators(state: &mut State) {
+    for collective in state.collectives {
+        let is_operator = |kernel: &mut Kernel| collective.custom_operator() == Some(kernel.id());
+        for operator in state.out.kernels.extract_if(.., is_operator).collect::<Vec<_>>() {
+            check::check_operator(state.module, collective, &operator, state.diagnostics);
+            state.operators.push(operator.id());
+        }
+    }
+}

@@ -1,0 +1,129 @@
+//! Applies the passes of [`crate::nest`] to the kernels that may have them.
+
+use super::{State, float_mode_of};
+use crate::ir::{Builder, Effects, Op, Target};
+use crate::nest::{self, Draft, Guard};
+use crate::plan::{Geometry, Kernel};
+use crate::program::FloatMode;
+use crate::report::Report;
+
+/// One parallel loop, as a nest pass gets it.
+struct Nested<'a, 'b> {
+    b: &'a mut Builder<'b>,
+    draft: &'a mut Draft,
+    guard: Option<&'a mut Guard>,
+    float_mode: FloatMode,
+    report: &'a mut Report,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Change {
+    None,
+    /// Only for the sake of later passes.
+    Prepared,
+    Faster,
+}
+
+impl Change {
+    fn when(self, changed: bool) -> Change {
+        if changed { self } else { Change::None }
+    }
+}
+
+/// Offers a nest pass the loops that we may rearrange: those of each copy, whose guard it gets, and those of forking
+/// kernels, which have no copy. It says what it did.
+fn change_nests(state: &mut State, mut change: impl FnMut(Nested) -> Change) {
+    let (module, settings, out) = (state.module, state.settings, &mut state.out);
+    let is_ours = |kernel: &&mut Kernel| match kernel.variant {
+        Some(_) => kernel.geometry == Geometry::Loop,
+        None => kernel.geometry == Geometry::Fork && !settings.general_only,
+    };
+    for kernel in out.kernels.iter_mut().chain(&mut out.variants).filter(is_ours) {
+        let (id, float_mode) = (kernel.id(), float_mode_of(kernel, settings));
+        module.edit(id, |func| {
+            nest::rewrite_nests(module, func, |b, draft| {
+                let guard = kernel.variant.as_mut().map(|variant| &mut variant.guard);
+                let change = change(Nested { b, draft, guard, float_mode, report: &mut out.report });
+                kernel.variant.iter_mut().for_each(|variant| variant.is_faster |= change == Change::Faster);
+                change != Change::None
+            })
+        });
+    }
+}
+
+pub fn normalize(state: &mut State) {
+    change_nests(state, |nested| {
+        // A forking kernel has no plain form to keep for the reader, so a loop that cannot gain stays as it is.
+        let may_gain = nested.guard.is_some() || nested.draft.may_gain_dimensions(nested.b.module);
+        Change::Prepared.when(may_gain && nest::normalize(nested.b, nested.draft))
+    });
+    // A helper that could throw would keep a kernel's additions from being gathered.
+    for kernel in state.out.variants.iter().filter(|kernel| kernel.geometry != Geometry::Loop) {
+        if state.module.function(kernel.id()).has(Op::is_atomic_addition)
+            && state.module.effects_of(kernel.id()).any(Effects::FAULTS)
+        {
+            state.module.edit(kernel.id(), |func| nest::inline_helpers(state.module, func));
+        }
+    }
+}
+
+pub fn find_reductions(state: &mut State) {
+    change_nests(state, |nested| {
+        Change::Prepared.when(nest::find_reductions(
+            nested.b.module,
+            nested.draft,
+            nested.float_mode == FloatMode::FastMath,
+        ))
+    });
+}
+
+pub fn check_at_launch(state: &mut State) {
+    change_nests(state, |Nested { b, draft, guard, report, .. }| {
+        Change::Faster.when(guard.is_some_and(|guard| nest::check_at_launch(b, draft, guard, report)))
+    });
+}
+
+pub fn share_loops(state: &mut State) {
+    change_nests(state, |nested| {
+        Change::Faster.when(nest::share_inner_loops(nested.b, nested.draft, nested.guard, nested.report))
+    });
+}
+
+/// A forking kernel would only flatten the loop again.
+pub fn delinearize(state: &mut State) {
+    change_nests(state, |nested| {
+        Change::Faster.when(nested.guard.is_some() && nest::delinearize(nested.b, nested.draft))
+    });
+}
+
+/// This needs no guard, so the general kernels get it too.
+pub fn interchange(state: &mut State) {
+    let (module, out) = (state.module, &mut state.out);
+    for kernel in out.kernels.iter_mut().chain(&mut out.variants) {
+        if module.function(kernel.id()).nests().all(|(_, nest)| nest.dims.len() == 1) {
+            continue;
+        }
+        let changed = module.edit(kernel.id(), |func| {
+            nest::rewrite_nests(module, func, |b, draft| {
+                let changed = nest::interchange(module, draft);
+                changed.then(|| {
+                    out.report.applied(
+                        b.func.method,
+                        b.loc,
+                        "neighbouring threads take neighbouring values of an outer range",
+                    )
+                });
+                changed
+            })
+        });
+        kernel.variant.iter_mut().for_each(|variant| variant.is_faster |= changed);
+    }
+}
+
+pub fn vectorize(state: &mut State) {
+    if state.module.options.target == Target::Cpu {
+        change_nests(state, |Nested { b, draft, guard, report, .. }| {
+            Change::Faster.when(guard.is_some_and(|guard| nest::mark_vector_loops(b, draft, guard, report)))
+        });
+    }
+}

@@ -1,0 +1,83 @@
+//! What a pass leaves of a kernel. The fixtures say so beside each kernel, and check themselves that its results are right.
+//!
+//! `// after share-loops: parallel.2d 1, loop 0` counts words of the IR in the copy of the kernel that runs first, and in
+//! what that calls, as `--dump-ir-after` prints them for a Release build. Flags may follow the pass's name.
+
+mod common;
+
+use std::collections::BTreeMap;
+use std::fs;
+
+use anyhow::{Context, Result, ensure};
+use common::*;
+use regex::Regex;
+
+struct Expectation {
+    kernel: String,
+    word: String,
+    count: usize,
+}
+
+#[test]
+fn kernels_have_the_structure_that_their_comments_say() -> Result<()> {
+    let (mut checked, mut failures) = (0, Vec::new());
+    for fixture in Fixture::all()? {
+        let by_pass = expectations(&fs::read_to_string(&fixture.path)?)?;
+        if by_pass.is_empty() {
+            continue;
+        }
+        in_scratch(|folder| {
+            let program = fixture.compile(folder, Build::Release)?;
+            for (pass, expectations) in &by_pass {
+                let (flags, flavor) =
+                    pass.strip_suffix(" on the CPU").map_or((&pass[..], Flavor::Cuda), |flags| (flags, Flavor::Omp));
+                let mut command = program.assembly.transcoder(flavor);
+                let dump = command.arg("--dump-ir-after").args(flags.split_whitespace()).succeed()?.stderr;
+                for Expectation { kernel, word, count } in expectations {
+                    let code = code_of(&dump, kernel)?;
+                    let found = code
+                        .split_whitespace()
+                        .filter(|own| own == word || own.starts_with(&format!("{word}.")))
+                        .count();
+                    failures.extend(
+                        (found != *count)
+                            .then(|| format!("{kernel} after {pass}: {word} {found}, not {count}\n{code}")),
+                    );
+                    checked += 1;
+                }
+            }
+            Ok(())
+        })?;
+    }
+    ensure!(failures.is_empty(), "{}", failures.join("\n"));
+    ensure!(checked > 0, "no fixture says what it expects");
+    Ok(())
+}
+
+/// By the pass with its flags.
+fn expectations(source: &str) -> Result<BTreeMap<String, Vec<Expectation>>> {
+    let (comment, method) = (Regex::new(r"// after ([^:\n]+): (.+)")?, Regex::new(r"void (\w+)\(")?);
+    let mut by_pass = BTreeMap::<_, Vec<_>>::new();
+    for found in comment.captures_iter(source) {
+        let kernel = method.captures_at(source, found.get_match().end()).context("no kernel follows a comment")?;
+        for part in found[2].split(", ") {
+            let (word, count) =
+                part.trim().rsplit_once(' ').with_context(|| format!("'{part}' is no word and count"))?;
+            let expectation = Expectation { kernel: kernel[1].into(), word: word.into(), count: count.parse()? };
+            by_pass.entry(found[1].to_owned()).or_default().push(expectation);
+        }
+    }
+    Ok(by_pass)
+}
+
+/// Without the bodies that it only falls back on.
+fn code_of(dump: &str, kernel: &str) -> Result<String> {
+    let find = |name: String| {
+        dump.split("\n\n").find(|code| code.lines().any(|line| line.starts_with("kernel ") && line.contains(&name)))
+    };
+    let code = find(format!(" {kernel}_fast#"))
+        .or_else(|| find(format!(".{kernel}#")))
+        .with_context(|| format!("{kernel} is not in the dump"))?;
+    let is_fallback = |function: &&str| function.lines().next().is_some_and(|head| head.contains("_in_order#"));
+    Ok(code.split("\nfunction ").filter(|function| !is_fallback(function)).collect::<Vec<_>>().join("\nfunction "))
+}
