@@ -4,8 +4,7 @@ use crate::diag::{Diagnostic, Span};
 use crate::embedded::SUPPORT_FILES;
 use crate::problem;
 use crate::types::Flavor;
-use encoding_rs::{UTF_8, WINDOWS_1252};
-use quick_xml::encoding::detect_encoding;
+use encoding_rs::{UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
 use quick_xml::events::{BytesStart, Event};
 use quick_xml::{Reader, XmlVersion};
 use rustc_hash::FxHashMap;
@@ -53,7 +52,13 @@ impl Builtins {
         }
         let bytes = std::fs::read(path)
             .map_err(|error| problem!(Unreadable, "cannot read this .builtins file: {error}").at(Span::file(path)))?;
-        let (text, _, is_malformed) = detect_encoding(&bytes).map_or(UTF_8, |found| found.encoding()).decode(&bytes);
+        // XML starts with an ASCII character, so a zero byte there means UTF-16 even where no mark says so.
+        let unmarked = match bytes[..] {
+            [_, 0, ..] => UTF_16LE,
+            [0, ..] => UTF_16BE,
+            _ => UTF_8,
+        };
+        let (text, _, is_malformed) = unmarked.decode(&bytes);
         // An editor that saves "ANSI" leaves the XML declaration as it was.
         let text = if is_malformed { WINDOWS_1252.decode(&bytes).0 } else { text };
         let span = |offset: usize| {

@@ -198,6 +198,7 @@ fn builtins_in_any_encoding() -> Result<()> {
             wide(&marked, little),
             wide(&marked, big),
             wide(&plain, little),
+            wide(&plain[plain.find("<BuiltInConfiguration").expect("it has a root")..], big),
             marked.into(),
             latin,
         ] {
