@@ -1,5 +1,5 @@
 using System.Runtime.CompilerServices;
-using System.Runtime.InteropServices;
+using System.Runtime.Intrinsics;
 
 namespace Hybridizer.Runtime.CUDAImports.Host;
 
@@ -68,13 +68,20 @@ internal sealed unsafe class Call
     {
         KernelEntry entry = kernel.Entry;
         Pack pack = marshaller.Pack;
+        if (pack.Gpu != gpu) pack.Gpu = gpu;
         IntPtr stream = gpu == null ? 0 : settings.Stream;
         Capture? capture = stream == 0 ? null : Capture.On(stream);
 
-        marshaller.Begin(kernel, gpu, stream != 0, capture);
-        byte* block = TakeTurn(entry, isRawPointer, values);
-        if (survey != null && survey.IsStale(isRawPointer, values)) return false;
-        marshaller.Load();
+        byte* block = ZeroedBlock(entry.Size);
+        FlatArguments? flat = gpu != null && capture == null ? kernel.Flat : null;
+        if (flat?.TrySend(turn, gpu!, stream != 0, isRawPointer, values, block) != true)
+        {
+            flat = null;
+            marshaller.Begin(kernel, gpu, stream != 0, capture);
+            TakeTurn(entry, isRawPointer, values);
+            if (survey != null && survey.IsStale(isRawPointer, values)) return false;
+            marshaller.Load();
+        }
 
         bool waits = stream == 0 || marshaller.HasResults || entry.Prints;
         Launch launch = Describe(runner, settings, entry, stream);
@@ -92,7 +99,8 @@ internal sealed unsafe class Call
         if (waits) runner.LastKernelDuration.Restart();
         else runner.LastKernelDuration.Reset();
         int code = kernel.Wrapper(&launch, block);
-        if (code == 0) marshaller.NoteLaunch(waits);
+        if (code == 0 && flat != null) flat.NoteLaunch(values, waits);
+        else if (code == 0) marshaller.NoteLaunch(waits);
         if (code == 0 && gpu != null && waits) Wait(kernel, stream);
         runner.LastKernelDuration.Stop();
 
@@ -114,17 +122,16 @@ internal sealed unsafe class Call
         return true;
     }
 
-    /// <summary>Sends the arguments as they are once no other call is writing them. Gives the argument block.</summary>
+    /// <summary>Sends the arguments as they are once no other call is writing them.</summary>
     [MethodImpl(Hot)]
-    byte* TakeTurn(KernelEntry entry, bool[] isRawPointer, byte** values)
+    void TakeTurn(KernelEntry entry, bool[] isRawPointer, byte** values)
     {
         turn.BeginReading();
         while (true)
         {
-            byte* block = ZeroedBlock(entry.Size);
-            marshaller.Send(isRawPointer, values, block);
+            marshaller.Send(isRawPointer, values, ZeroedBlock(entry.Size));
             marshaller.Claim(turn.Wanted, values);
-            if (turn.TryStart()) return block;
+            if (turn.TryStart()) return;
             marshaller.Reset();
         }
     }
@@ -214,10 +221,11 @@ internal sealed unsafe class Call
     byte* ZeroedBlock(int bytes)
     {
         const int align = 16;
-        if (blockStorage.Length < bytes + align)
-            blockStorage = GC.AllocateArray<byte>(Math.Max(512, bytes + align), pinned: true);
+        if (blockStorage.Length < bytes + 2 * align)
+            blockStorage = GC.AllocateArray<byte>(Math.Max(512, bytes + 2 * align), pinned: true);
         var block = (byte*)Bytes.Align((long)Unsafe.AsPointer(ref blockStorage[0]), align);
-        NativeMemory.Clear(block, (nuint)bytes);
+        // A call to memset would cost more than most blocks take.
+        for (int at = 0; at < bytes; at += align) *(Vector128<byte>*)(block + at) = default;
         return block;
     }
 

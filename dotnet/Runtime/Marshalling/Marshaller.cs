@@ -14,7 +14,7 @@ internal sealed unsafe partial class Marshaller
 
     CompiledKernel kernel = null!;
     Gpu? gpu;
-    bool onStream;
+    bool hasBegun, onStream;
     Capture? capture;
 
     // What is being converted, for messages. See Node.Parent.
@@ -32,7 +32,7 @@ internal sealed unsafe partial class Marshaller
 
     [MethodImpl(Call.Inline)]
     public void Begin(CompiledKernel target, Gpu? device, bool stream, Capture? recording) =>
-        (kernel, gpu, Pack.Gpu, onStream, capture) = (target, device, device, stream, recording);
+        (kernel, gpu, onStream, capture, hasBegun) = (target, device, stream, recording, true);
 
     /// <summary>Forgets what was sent.</summary>
     [MethodImpl(Call.Hot)]
@@ -49,8 +49,9 @@ internal sealed unsafe partial class Marshaller
     [MethodImpl(Call.Inline)]
     public void End()
     {
-        Reset();
-        capture = null;
+        if (hasBegun) Reset();
+        else if (Pack.Blocks.Count > 0) Pack.Reset();
+        (capture, hasBegun) = (null, false);
     }
 
     /// <summary>Lists the host data that <see cref="Send"/> has found.</summary>

@@ -15,6 +15,7 @@ internal sealed unsafe class CompiledKernel
     /// The indices of the by-reference arguments, largest value first, as it may contain a later one.
     /// </summary>
     public readonly int[] References;
+    public readonly FlatArguments? Flat;
     /// <summary>Null if every launch needs the same.</summary>
     public readonly LaunchNeeds? Needs;
 
@@ -33,6 +34,7 @@ internal sealed unsafe class CompiledKernel
             ArgumentSource.Parameter => DescribeParameter(argument, parameters.Dequeue()),
             _ => DescribeStatic(argument),
         });
+        Flat = FlatArguments.Of(Arguments);
         References = [.. Enumerable.Range(0, Arguments.Length)
             .Where(i => Arguments[i].Entry.ByRef)
             .OrderByDescending(i => (Arguments[i].Layout.ManagedSize, Arguments[i].Layout.Nesting))];
