@@ -189,6 +189,15 @@ impl<'a> Loops<'a> {
             .is_some_and(|block| self[id].latches.iter().all(|&latch| self.graph.dominates(block, latch)))
     }
 
+    /// The tests that every path to a block makes, each with the outcome that leads there.
+    pub fn branches_to(&self, block: Block) -> impl Iterator<Item = (Value, bool)> {
+        std::iter::successors(Some(block), |&block| self.graph.parent(block)).filter_map(|block| {
+            let &[pred] = self.graph.preds(block) else { return None };
+            let exit = Some(&self.func[pred].exit).filter(|exit| exit.kind == ExitKind::Branch)?;
+            Some((exit.value?, exit.edges[0].to == block))
+        })
+    }
+
     /// Whether only the header's test leads out of the loop.
     pub fn has_one_exit(&self, id: LoopId) -> bool {
         let found = &self[id];

@@ -44,6 +44,7 @@ const ANYTHING: Usage = Usage {
     writes_deep: true,
     captures_deep: true,
     links: true,
+    repoints: true,
 };
 
 impl Trace {
@@ -80,6 +81,7 @@ impl Usage {
         self.writes_deep |= other.writes_deep;
         self.captures_deep |= other.captures_deep;
         self.links |= other.links;
+        self.repoints |= other.repoints;
         self.shares |= other.shares && !deep;
     }
 }
@@ -190,11 +192,11 @@ impl<'a> Users<'a> {
             | Op::Text(_)
             | Op::Exception(_) => Usage { reads: true, ..none },
             Op::Store(_) if position == 1 => Usage { captures: true, ..none },
-            Op::Store(_) => Usage {
-                writes: true,
-                links: types.holds_pointers(self.func[data.args[1]].ty) && !self.func[data.args[1]].op.is_constant(),
-                ..none
-            },
+            Op::Store(_) => {
+                let stored = &self.func[data.args[1]];
+                let repoints = types.holds_pointers(stored.ty);
+                Usage { writes: true, links: repoints && !stored.op.is_constant(), repoints, ..none }
+            }
             Op::Clear => Usage { writes: true, ..none },
             Op::Native(native) if !native.effects.any(Effects::FOREIGN) => {
                 self.usage_by_native(native, data.args[position], position)
@@ -222,8 +224,16 @@ impl<'a> Users<'a> {
             returns: true,
             captures_deep: moves_pointers,
             links: moves_pointers && writes,
+            repoints: moves_pointers && writes,
             ..Usage::default()
         }
+    }
+}
+
+impl Summary {
+    /// Whether each reference that the function is given a way to is still the same when it ends.
+    pub fn keeps_references(&self) -> bool {
+        self.params.iter().all(|usage| !usage.repoints && !usage.captures)
     }
 }
 

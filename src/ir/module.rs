@@ -60,6 +60,8 @@ pub struct Usage {
     pub captures_deep: bool,
     /// Stores a pointer into that memory, at any depth.
     pub links: bool,
+    /// The same, where null and constants count too.
+    pub repoints: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

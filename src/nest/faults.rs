@@ -6,7 +6,7 @@
 
 use super::legality::{Facts, Group, Obstacle};
 use crate::analysis::{Condition, MemoryAccess, Poly, Term, reachable};
-use crate::ir::{Cause, Compare, Effects, ExitKind, Fault, Op, Value};
+use crate::ir::{Cause, Compare, Effects, Fault, Op, Value};
 use crate::types::Ty;
 use std::rc::Rc;
 
@@ -95,9 +95,7 @@ fn all_end(facts: &Facts) -> bool {
     let ends = |id| {
         loops.counter(id).is_some_and(|counter| counter.always_ends(func) || matches!(counter.step(func), Some(1 | -1)))
     };
-    loops.ids().all(|id| is_ours(id) || ends(id))
-        && !loops.graph.is_irreducible()
-        && !func.has(|op| op.callees().iter().any(has_loops))
+    loops.ids().all(|id| is_ours(id) || ends(id)) && !func.has(|op| op.callees().iter().any(has_loops))
 }
 
 /// When a check passes, or is not reached because of a branch before it.
@@ -114,12 +112,8 @@ pub fn never_fails(facts: &Facts, check: Value) -> Condition {
     if passes == Condition::FALSE || func.bits(own).is_some() {
         return Condition::FALSE;
     }
-    let dominators = std::iter::successors(loops.block_of(check), |&block| loops.graph.parent(block));
-    let turns_away = dominators.filter_map(|block| {
-        let &[pred] = loops.graph.preds(block) else { return None };
-        let exit = Some(&func[pred].exit).filter(|exit| exit.kind == ExitKind::Branch)?;
-        Some(Condition::Is(exit.value?, exit.edges[0].to != block))
-    });
+    let block = loops.block_of(check).expect("an instruction is in a block");
+    let turns_away = loops.branches_to(block).map(|(test, outcome)| Condition::Is(test, !outcome));
     Condition::any([passes].into_iter().chain(branches).chain(turns_away))
 }
 

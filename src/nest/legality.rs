@@ -20,6 +20,7 @@ const MAX_PAIRS: usize = 20_000;
 pub enum Obstacle {
     Uncounted,
     Exits,
+    Irreducible,
     Carries(Option<Name>),
     Effects,
     Depends(Option<Name>),
@@ -34,6 +35,7 @@ impl std::fmt::Display for Obstacle {
         match self {
             Obstacle::Uncounted => write!(f, "its number of iterations is not known when it starts"),
             Obstacle::Exits => write!(f, "it can end early"),
+            Obstacle::Irreducible => write!(f, "the code around it jumps into the middle of a loop"),
             Obstacle::Carries(name) => {
                 write!(f, "it carries {} from one iteration to the next, or beyond", named(name, "a value"))
             }
@@ -170,6 +172,10 @@ impl Facts<'_> {
     /// Counted, with no other way out, and with no value that outlives its iteration.
     fn check_form(&self, id: LoopId) -> Result<(), Obstacle> {
         let (loops, func, found) = (self.loops, self.loops.func, &self.loops[id]);
+        // What changes in a cycle that is no natural loop would pass for invariant.
+        if loops.graph.is_irreducible() {
+            return Err(Obstacle::Irreducible);
+        }
         loops.counter(id).ok_or(Obstacle::Uncounted)?;
         if !loops.has_one_exit(id) {
             return Err(Obstacle::Exits);

@@ -72,7 +72,7 @@ pub fn inline_helpers(module: &Module, func: &mut Function) {
 /// those of the rows of a jagged array if it stores no reference.
 fn hoist_loads(module: &Module, body: &mut Function, hoists_rows: bool) -> bool {
     let Some(assigned) = written_fields(module, body) else { return false };
-    let hoists_rows = hoists_rows && summarize(module, body).params.iter().all(|usage| !usage.links && !usage.captures);
+    let hoists_rows = hoists_rows && summarize(module, body).keeps_references();
     let is_param = |value| body.params().contains(&value);
     let loads = body.insts().filter(|&inst| {
         body[inst].op == Op::Load(Access::Plain)

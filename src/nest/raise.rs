@@ -71,11 +71,18 @@ fn is_short(loops: &Loops, id: LoopId) -> bool {
 fn may_be_skipped(facts: &Facts, group: &Group, params: &[Value]) -> bool {
     let (loops, func) = (facts.loops, facts.loops.func);
     let is_added_index = |value: Value| facts.draft.indices().contains(&value) && !params.contains(&value);
+    // An unsigned `n - 1` is huge just where an outer loop up to `n` is empty.
+    let is_count_sane = group
+        .loops
+        .iter()
+        .filter_map(|&id| loops.counter(id))
+        .all(|counter| func[counter.bound].ty.is_signed() && counter.op != Compare::Ne);
     let is_dense = |test: Value| {
-        facts.draft.is_uniform(test) || func[test].op == Op::Compare(Compare::Lt) && is_added_index(func[test].args[0])
+        facts.draft.is_uniform(test)
+            || is_count_sane && func[test].op == Op::Compare(Compare::Lt) && is_added_index(func[test].args[0])
     };
     let is_in_serial_loop =
-        |block| loops.ids().any(|id| loops.kind(id) != LoopKind::Share && loops[id].contains(block));
+        |block| is_count_sane && loops.ids().any(|id| loops.kind(id) != LoopKind::Share && loops[id].contains(block));
     func.block_ids().filter(|&block| group.leads_in[block.index()] && !is_in_serial_loop(block)).any(|block| {
         let exit = &func[block].exit;
         let skips = |to: Block| !group.leads_in[to.index()] && func[to].exit.kind != ExitKind::Unreachable;
@@ -126,7 +133,13 @@ fn count_threads(b: &mut Builder, facts: &Facts, group: &Group, width: Width) ->
     let trips = have_uniform_trips(facts, group).then(|| {
         group.loops.iter().fold(b.zero(Ty::U32), |most, &id| {
             let trips = to_parent.trips(b, &facts.loops.counter(id).expect("the loop is counted"));
-            let trips = b.convert(trips, Ty::U32);
+            let (mut trips, none) = (b.convert(trips, Ty::U32), b.zero(Ty::U32));
+            // The count of a loop that is passed over may be anything.
+            let branches = facts.loops.branches_to(facts.loops.preheader(id).expect("preheaders were added"));
+            for (test, outcome) in branches.filter(|&(test, _)| facts.draft.is_uniform(test)) {
+                let test = to_parent.value(b, test);
+                trips = if outcome { b.select(test, trips, none) } else { b.select(test, none, trips) };
+            }
             b.binary(Binary::Max, most, trips)
         })
     });

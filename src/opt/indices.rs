@@ -6,7 +6,7 @@
 
 use super::{Recomputer, add_preheaders, simplify};
 use crate::analysis::{Affine, LoopId, Loops, Poly, array_behind, is_computable};
-use crate::ir::{Binary, Builder, Function, Loc, LoopKind, Module, Name, Op, Target, Value};
+use crate::ir::{Access, Binary, Builder, Function, Loc, LoopKind, Module, Name, Op, Target, Value};
 use crate::types::Ty;
 use rustc_hash::FxHashMap;
 
@@ -68,8 +68,11 @@ fn positions(module: &Module, loops: &Loops, id: LoopId) -> Vec<Position> {
     if insts.len() > MAX_LOOP_SIZE || insts.iter().any(|&inst| matches!(func[inst].op, Op::Fault(_))) {
         return positions;
     }
-    let is_access =
-        |&&inst: &&Value| matches!(func[inst].op, Op::Load(_) | Op::Store(_)) && loops.always_runs(inst, id);
+    // A speculative load may have any index.
+    let is_access = |&&inst: &&Value| {
+        matches!(func[inst].op, Op::Load(access) | Op::Store(access) if access != Access::Speculative)
+            && loops.always_runs(inst, id)
+    };
     for &access in insts.iter().filter(is_access) {
         let mut address = func[access].args[0];
         while let Op::FieldAddress(_) = func[address].op {

@@ -90,9 +90,9 @@ impl<'a> Recomputer<'a> {
         let (low, high) = if counter.goes_up(self.source) { (first, bound) } else { (bound, first) };
         let end = if counter.op == Compare::Ne { high } else { b.binary(Binary::Max, high, low) };
         let (distance, stride) = (b.binary(Binary::Sub, end, low), self.stride(b, counter));
-        let one = b.constant(b.ty(stride), 1);
-        let stride = b.binary(Binary::Max, stride, one);
+        // Unsigned, since a step of `int.MinValue` has no negation.
         let [distance, stride] = [distance, stride].map(|value| b.convert(value, ty.with_sign(false)));
+        let stride = b.binary_with(Binary::Max, stride, 1);
         if b.func.bits(stride) == Some(1) && !counter.includes_bound() {
             return distance;
         }
