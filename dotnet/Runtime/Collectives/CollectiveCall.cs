@@ -178,12 +178,14 @@ internal unsafe ref struct CollectiveCall
             // The device writes straight into page-locked memory.
             if (!returned.IsEmpty) sent.Results = (IntPtr)pack.RentMirrored(returned.Length).Host;
             var launch = new Launch { Stream = stream, Flags = Launch.Query };
+            VectorRegisters.ClearUpperHalves();
             Check(export(&launch, &sent), launch);
             launch.Flags = 0;
             launch.Workspace = pack.RentBuffer(Math.Max(launch.WorkspaceBytes, 1)).Address;
             // A graph keeps the steps that are recorded, even if a later one fails.
             capture?.Adopt(pack.Blocks);
             inFlight = gpu != null && capture == null;
+            VectorRegisters.ClearUpperHalves();
             Check(export(&launch, &sent), launch);
 
             Note(items, sent.Items, inPlace);

@@ -48,6 +48,7 @@ internal sealed unsafe class CompiledKernel
     public int Wrapper(Launch* launch, byte* arguments)
     {
         Satellite.ThrowIfEdited();
+        VectorRegisters.ClearUpperHalves();
         return wrapper(launch, arguments);
     }
 

@@ -1,0 +1,22 @@
+using System.Runtime.CompilerServices;
+using System.Runtime.Intrinsics;
+using System.Runtime.Intrinsics.X86;
+
+namespace Hybridizer.Runtime.CUDAImports.Host;
+
+/// <summary>
+/// The JIT zeroes a struct such as <see cref="Launch"/> with an AVX register, and leaves its upper half marked as in
+/// use. Intel processors then stall on SSE code, which is what satellites and the driver have. The JIT clears the marks
+/// before a <c>DllImport</c>, but not before a call through a function pointer.
+/// </summary>
+internal static unsafe class VectorRegisters
+{
+    /// <summary>Runs <c>vzeroupper</c>. It has no intrinsic, but ends each method that has a 256-bit value.</summary>
+    [MethodImpl(Call.Hot | MethodImplOptions.NoInlining)]
+    public static void ClearUpperHalves()
+    {
+        if (!Avx.IsSupported) return;
+        Vector256<byte> unused;
+        Avx.Store((byte*)&unused, Vector256<byte>.AllBitsSet);
+    }
+}
