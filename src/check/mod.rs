@@ -2,6 +2,7 @@
 
 mod barriers;
 mod captures;
+mod decisions;
 mod operators;
 mod polling;
 

@@ -1,6 +1,7 @@
-//! Warns of a loop that polls a `volatile` which the kernel never writes. It waits for the host, but a kernel works on
-//! a copy of the host's data that was made at launch.
+//! Warns of a loop whose end or whose work depends on a `volatile` which the kernel never writes. It waits for the
+//! host, but a kernel works on a copy of the host's data that was made at launch.
 
+use super::decisions::deciding_values;
 use crate::analysis::{Incoming, Located, Users, reachable};
 use crate::diag::Diagnostics;
 use crate::ir::{Access, Block, FuncId, Graph, Loc, Module, Op, Value};
@@ -19,7 +20,7 @@ enum Origin {
 }
 
 /// One kernel, with all that it calls.
-struct Reach<'a> {
+struct KernelCode<'a> {
     module: &'a Module<'a>,
     uses: &'a FieldUses,
     kernel: FuncId,
@@ -41,13 +42,15 @@ pub fn warn_of_polling(module: &Module, roots: &[FuncId], diagnostics: &mut Diag
             continue;
         }
         let incoming = Incoming::new(module, &functions);
-        let reach = Reach { module, uses: &uses, kernel, functions, incoming, graphs: RefCell::default() };
-        for &id in &reach.functions {
+        let deciding = deciding_values(module, &functions, &incoming);
+        let code = KernelCode { module, uses: &uses, kernel, functions, incoming, graphs: RefCell::default() };
+        for &id in &code.functions {
             let func = module.function(id);
             let insts = func.block_ids().flat_map(|block| func[block].insts.iter().map(move |&inst| (block, inst)));
             for (block, load) in insts.filter(|&(_, inst)| is_volatile(&func[inst].op)) {
-                if let Some(name) = reach.unwritten_source((id, func[load].args[0]))
-                    && let Some(locs) = reach.loop_around(id, block, load)
+                if deciding.contains(&(id, load))
+                    && let Some(name) = code.unwritten_source((id, func[load].args[0]))
+                    && let Some(locs) = code.loop_around(id, block, load)
                     && reported.insert(locs.iter().find_map(|&loc| module.user_place(loc)))
                 {
                     let problem = problem!(
@@ -64,7 +67,7 @@ pub fn warn_of_polling(module: &Module, roots: &[FuncId], diagnostics: &mut Diag
     }
 }
 
-impl Reach<'_> {
+impl KernelCode<'_> {
     /// If an instruction runs in a loop: its place, and the calls from there to the loop.
     fn loop_around(&self, id: FuncId, block: Block, inst: Value) -> Option<Vec<Loc>> {
         let (mut work, mut seen) = (vec![(id, block, inst, Vec::new())], FxHashSet::default());
@@ -107,6 +110,8 @@ impl Reach<'_> {
                         Op::Param => work.extend(self.incoming.to((id, value)).iter().map(|&arg| (arg, is_loaded))),
                         Op::Select => work.extend([(operand(1), is_loaded), (operand(2), is_loaded)]),
                         Op::Load(_) => work.push((operand(0), true)),
+                        // Each iteration reads an element of its own, which is data and not a signal.
+                        Op::Index if self.is_parallel_index(operand(1)) => return None,
                         Op::Convert | Op::Index | Op::FieldAddress(_) | Op::Extract(_) | Op::Aggregate
                             if types.holds_pointers(func[data.args[0]].ty) =>
                         {
@@ -120,6 +125,15 @@ impl Reach<'_> {
             name = Some(self.name_if_unwritten(origin, is_loaded)?);
         }
         name
+    }
+
+    fn is_parallel_index(&self, (id, value): Located) -> bool {
+        let func = self.module.function(id);
+        let position = func.params().iter().position(|&param| param == func.uncast(value));
+        self.incoming.callers(id).iter().any(|at| match &self.module.function(at.func)[at.inst].op {
+            Op::Parallel(nest) => position.is_some_and(|position| position < nest.dims.len()),
+            _ => false,
+        })
     }
 
     fn is_raw(&self, declared: Ty) -> bool {
@@ -142,7 +156,7 @@ impl Reach<'_> {
             Origin::Field(field) => {
                 let (class, found) = (types.class_of_image(field.owner)?, self.uses.find(self.kernel, field)?);
                 // .NET's own classes use volatile fields to publish data, and not to wait for it.
-                (!(found.assigns || is_loaded && found.writes || types.is_library(class)))
+                (!(found.assigns || is_loaded && found.writes || types.is_library(class) || self.makes(class)))
                     .then(|| authors_name(&types.field(field).name).to_string())
             }
             Origin::Static(field) => {
@@ -159,6 +173,17 @@ impl Reach<'_> {
                 (!(self.is_raw(declared) || is_written)).then_some(name)
             }
         }
+    }
+
+    /// Whether the kernel makes instances of a class, so that one of them need not be the host's.
+    fn makes(&self, class: Ty) -> bool {
+        let types = self.module.types;
+        self.functions.iter().any(|&id| {
+            let func = self.module.function(id);
+            let made = func.operands().filter(|&value| matches!(func[value].op, Op::Allocate | Op::Slot(_)));
+            made.filter_map(|value| types.class_of(func[value].ty))
+                .any(|made| types.is_assignable(made, class) == Ok(true))
+        })
     }
 
     fn may_write_static(&self, id: FuncId, field: FieldRef) -> bool {
