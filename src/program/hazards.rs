@@ -6,7 +6,7 @@
 use super::Program;
 use super::host::instructions;
 use super::host_writes::only_reads_array;
-use super::static_constructors::{classes_used_by, constructor_of, is_precise, next_steps, statics_used_by};
+use super::static_constructors::{certain_callees, classes_used_by, constructor_of, is_precise, statics_used_by};
 use crate::analysis::Users;
 use crate::diag::Diagnostic;
 use crate::ir::{Block, ExitKind, FuncId, Function, Loc, Module, Op, Value};
@@ -122,19 +122,16 @@ impl Walker<'_> {
         // For a recursive call.
         self.may_return.insert(id, true);
         let (module, func) = (self.module, self.module.function(id));
-        let next_steps = next_steps(&func);
         let users = std::cell::LazyCell::new(|| Users::new(module, &func));
-        let (mut work, mut seen, mut may_return) = (vec![(Block::ENTRY, false)], FxHashSet::default(), false);
-        while let Some((block, is_entering)) = work.pop() {
+        let (mut work, mut seen, mut may_return) = (vec![Block::ENTRY], FxHashSet::default(), false);
+        while let Some(block) = work.pop() {
             let writes = |address| users.trace(address).usage.may_write();
-            if !seen.insert((block, is_entering))
-                || !func[block].insts.iter().all(|&inst| self.passes(&func, inst, &writes))
-            {
+            if !seen.insert(block) || !func[block].insts.iter().all(|&inst| self.passes(&func, inst, &writes)) {
                 continue;
             }
             // A kernel that throws has not used the class either, but a failed launch has no result to spoil.
             may_return |= func[block].exit.kind == ExitKind::Return;
-            work.extend(next_steps((block, is_entering)));
+            work.extend(func[block].exit.edges.iter().map(|edge| edge.to));
         }
         self.may_return.insert(id, may_return);
         may_return
@@ -156,7 +153,8 @@ impl Walker<'_> {
                 *known = access;
             }
         }
-        func[inst].op.callees().iter().all(|&callee| self.may_return_without_use(callee))
+        let op = &func[inst].op;
+        op.callees().iter().all(|&callee| self.may_return_without_use(callee)) || certain_callees(op).is_empty()
     }
 }
 

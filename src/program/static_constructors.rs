@@ -5,7 +5,7 @@
 //! throws, and the kernel may not get to that use, the exception must wait, so each use tests a flag. Where its time can
 //! show in other ways, [`hazards`](super::hazards) warns.
 //!
-//! A loop is taken to run at least once, or every kernel would test flags in its innermost loop.
+//! A use in a loop is tested too, since the loop may not run. The passes that take checks out of loops remove the cost.
 
 use super::Program;
 use crate::ir::{
@@ -14,8 +14,6 @@ use crate::ir::{
 use crate::opt;
 use crate::types::{FieldRef, Memo, Method, Ty, Types};
 use indexmap::IndexSet;
-use petgraph::algo::dominators;
-use petgraph::graphmap::DiGraphMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::rc::Rc;
 
@@ -141,7 +139,7 @@ impl<'a> StaticConstructors<'a> {
                 self.certain_blocks.get(id, || certain_blocks(&func)).iter().flat_map(|&block| &func[block].insts)
             {
                 classes.extend(classes_used_by(&func, inst));
-                work.extend(func[inst].op.callees());
+                work.extend(certain_callees(&func[inst].op));
             }
         }
         classes
@@ -174,10 +172,13 @@ impl<'a> StaticConstructors<'a> {
                 continue;
             }
             module.edit(id, |func| {
-                let mut tested = FxHashSet::default();
+                let (graph, mut tested) = (Graph::new(func), FxHashMap::<Ty, Vec<Block>>::default());
                 Builder::rewrite(module, func, |b, inst| {
                     for class in classes_used_by(b.func, inst).collect::<Vec<_>>() {
-                        if self.checks.contains(&(id, class)) && tested.insert((b.block, class)) {
+                        let earlier = tested.entry(class).or_default();
+                        if self.checks.contains(&(id, class)) && !earlier.iter().any(|&at| graph.dominates(at, b.block))
+                        {
+                            earlier.push(b.block);
                             throw_if_failed(b, class);
                         }
                     }
@@ -189,37 +190,18 @@ impl<'a> StaticConstructors<'a> {
     }
 }
 
-/// A block on a path, and whether it heads a loop whose first iteration starts there.
-pub(super) type Step = (Block, bool);
-
-/// Gives the steps that can follow one, if each loop runs at least once.
-pub(super) fn next_steps(func: &Function) -> impl Fn(Step) -> Vec<Step> {
-    let loops: FxHashMap<_, _> = Graph::new(func).loops().into_iter().map(|found| (found.header, found)).collect();
-    move |(block, is_entering)| {
-        let edges = func[block].exit.edges.iter().filter(|edge| !is_entering || loops[&block].contains(edge.to));
-        edges.map(|edge| (edge.to, loops.get(&edge.to).is_some_and(|found| !found.contains(block)))).collect()
-    }
-}
-
 /// The blocks on every path to a return.
 fn certain_blocks(func: &Function) -> Rc<[Block]> {
-    let (start, next_steps) = ((Block::ENTRY, false), next_steps(func));
-    // `None` is the return.
-    let (mut paths, mut work, mut seen) = (DiGraphMap::<Option<Step>, ()>::new(), vec![start], FxHashSet::default());
-    paths.add_node(Some(start));
-    while let Some(step) = work.pop() {
-        if func[step.0].exit.kind == ExitKind::Return {
-            paths.add_edge(Some(step), None, ());
-        }
-        for next in next_steps(step) {
-            paths.add_edge(Some(step), Some(next), ());
-            work.extend(seen.insert(next).then_some(next));
-        }
-    }
-    match dominators::simple_fast(&paths, Some(start)).dominators(None) {
-        Some(steps) => steps.flatten().map(|(block, _)| block).collect(),
-        None => [Block::ENTRY].into(),
-    }
+    let graph = Graph::new(func);
+    let returns: Vec<_> = graph.order.iter().filter(|&&block| func[block].exit.kind == ExitKind::Return).collect();
+    let dominators =
+        std::iter::successors(Some(returns.first().map_or(Block::ENTRY, |&&end| end)), |&block| graph.parent(block));
+    dominators.filter(|&block| returns.iter().all(|&&end| graph.dominates(block, end))).collect()
+}
+
+/// The functions that an instruction is sure to run. A parallel loop may have no iteration.
+pub(super) fn certain_callees(op: &Op) -> &[FuncId] {
+    if matches!(op, Op::Parallel(_)) { &[] } else { op.callees() }
 }
 
 pub(super) fn statics_used_by(func: &Function, inst: Value) -> impl Iterator<Item = (Value, FieldRef)> {
