@@ -15,7 +15,7 @@ use crate::types::Ty;
 use indexmap::IndexMap;
 use std::rc::Rc;
 
-struct Region {
+struct SharedRegion {
     element: Ty,
     allocations: Vec<Value>,
 }
@@ -38,8 +38,9 @@ pub fn lay_out_shared_memory(module: &Module, kernels: Vec<&mut Kernel>, diagnos
         if regions.is_empty() {
             continue;
         }
-        let is_sized =
-            |region: &Region| region.allocations.iter().all(|&inst| is_known_at_launch(&source, source[inst].args[0]));
+        let is_sized = |region: &SharedRegion| {
+            region.allocations.iter().all(|&inst| is_known_at_launch(&source, source[inst].args[0]))
+        };
         let (mut sized, others): (Vec<_>, Vec<_>) = regions.into_iter().partition(is_sized);
         // From the strictest alignment down, no region needs padding.
         sized.sort_by_key(|region| std::cmp::Reverse(module.types.layout_or_opaque(region.element).align));
@@ -54,7 +55,7 @@ fn allocations(func: &Function) -> impl Iterator<Item = Value> {
     func.insts().filter(|&inst| matches!(func[inst].op, Op::AllocateShared(_)))
 }
 
-fn find_regions(module: &Module, func: &Function, diagnostics: &mut Diagnostics) -> Vec<Region> {
+fn find_regions(module: &Module, func: &Function, diagnostics: &mut Diagnostics) -> Vec<SharedRegion> {
     if allocations(func).next().is_none() {
         return Vec::new();
     }
@@ -75,13 +76,13 @@ fn find_regions(module: &Module, func: &Function, diagnostics: &mut Diagnostics)
         // Through a lambda, a method can be entered again while its array is in use.
         let depth = module.places(data.loc).filter(|place| Some(place.method) == method).count();
         let key = (method.ok_or(inst), depth, data.op.clone(), element);
-        regions.entry(key).or_insert(Region { element, allocations: Vec::new() }).allocations.push(inst);
+        regions.entry(key).or_insert(SharedRegion { element, allocations: Vec::new() }).allocations.push(inst);
     }
     regions.into_values().collect()
 }
 
 /// The offset of each region, and then the total.
-fn offsets(b: &mut Builder, source: &Function, regions: &[Region], ty: Ty) -> Vec<Value> {
+fn offsets(b: &mut Builder, source: &Function, regions: &[SharedRegion], ty: Ty) -> Vec<Value> {
     let (mut offsets, mut recomputer) =
         (vec![b.zero(ty)], opt::Recomputer::new(source, source.params(), b.func.params()));
     for region in regions {
@@ -100,12 +101,18 @@ fn offsets(b: &mut Builder, source: &Function, regions: &[Region], ty: Ty) -> Ve
     offsets
 }
 
-fn replace_allocations(module: &Module, func: &mut Function, source: &Function, sized: &[Region], others: &[Region]) {
+fn replace_allocations(
+    module: &Module,
+    func: &mut Function,
+    source: &Function,
+    sized: &[SharedRegion],
+    others: &[SharedRegion],
+) {
     let starts = Builder::insert(module, func, Block::ENTRY, 0, Loc::NONE, |b| offsets(b, source, sized, Ty::I32));
     let states: Vec<_> =
         others.iter().map(|_| func.add(Op::Slot(2), &[], module.types.pointer(Ty::I32), Loc::NONE)).collect();
     Builder::rewrite(module, func, |b, inst| {
-        let holds = |region: &Region| region.allocations.contains(&inst);
+        let holds = |region: &SharedRegion| region.allocations.contains(&inst);
         let (offset, element) = match sized.iter().position(holds) {
             Some(index) => (starts[index], sized[index].element),
             None => {

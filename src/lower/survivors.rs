@@ -91,9 +91,9 @@ pub fn collect(module: &Module, func: &mut Function, header: Block, carried: &[V
         b.exit(ExitKind::Branch, Some(is_due), &[copying, after]);
         b.func[b.block].exit.edges[1].args = arriving.iter().map(|&(_, new)| new).collect();
         b.block = copying;
-        let mut copier = Copier { made, condemned, mark, seen: Vec::new() };
+        let mut evacuator = Evacuator { made, condemned, mark, seen: Vec::new() };
         let moved: Vec<_> =
-            arriving.iter().map(|&(_, new)| copier.value(b, new).expect("copying refuses nothing")).collect();
+            arriving.iter().map(|&(_, new)| evacuator.value(b, new).expect("copying refuses nothing")).collect();
         service(b, "hyb::recycle", &[condemned], Ty::VOID);
         b.jump(after, &moved);
         b.block = after;
@@ -105,7 +105,7 @@ fn service(b: &mut Builder, name: &str, args: &[Value], ty: Ty) -> Value {
     b.native(name, Effects::MEMORY | Effects::CONTEXT, args, ty)
 }
 
-struct Copier<'a> {
+struct Evacuator<'a> {
     made: &'a Made,
     condemned: Value,
     mark: Value,
@@ -113,7 +113,7 @@ struct Copier<'a> {
     seen: Vec<(Value, Value)>,
 }
 
-impl Copier<'_> {
+impl Evacuator<'_> {
     fn value(&mut self, b: &mut Builder, value: Value) -> Result<Value> {
         let (types, ty) = (b.types(), b.ty(value));
         if !types.holds_pointers(ty) {
