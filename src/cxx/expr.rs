@@ -350,7 +350,8 @@ impl<'a> Translator<'a> {
 
     /// CUDA's indices are unsigned, and so is the arithmetic that people write with them.
     fn is_register(&self, value: Value) -> bool {
-        self.ty(value).bits() == 32
+        self.ty(value).is_integer()
+            && self.ty(value).bits() == 32
             && self.func[value].args.first().is_some_and(|&arg| matches!(self.inline_op(arg), Some(Op::Register(..))))
     }
 

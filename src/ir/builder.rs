@@ -87,7 +87,8 @@ impl<'a> Builder<'a> {
     }
 
     pub fn constant(&mut self, ty: Ty, bits: u64) -> Value {
-        self.func.constant(Op::Const(eval::normalize(ty, bits)), ty)
+        // An aggregate can be 0 too.
+        self.func.constant(Op::Const(if bits == 0 { 0 } else { eval::normalize(ty, bits) }), ty)
     }
 
     pub fn int(&mut self, value: i32) -> Value {
@@ -148,7 +149,7 @@ impl<'a> Builder<'a> {
     }
 
     pub fn convert(&mut self, value: Value, to: Ty) -> Value {
-        self.ins(Op::Convert, &[value], to)
+        if self.ty(value) == to { value } else { self.ins(Op::Convert, &[value], to) }
     }
 
     pub fn cast_pointer(&mut self, pointer: Value, pointee: Ty) -> Value {

@@ -225,7 +225,8 @@ impl Builder<'_> {
     pub fn is_never_null(&self, value: Value) -> bool {
         use Op::*;
         let op = &self.func[self.func.uncast(value)].op;
-        self.ty(value).bits() == 64
+        self.types().is_scalar(self.ty(value))
+            && self.ty(value).bits() == 64
             && matches!(
                 op,
                 Slot(_)

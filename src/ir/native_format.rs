@@ -45,5 +45,5 @@ fn hole(types: &Types, ty: Ty, spec: &str) -> Result<String> {
             "use D, E, F, G, N or X, with a precision"
         );
     };
-    Ok(format!("{{{kind}{}{letter}{precision},{alignment}}}", ty.bits() / 8))
+    Ok(format!("{{{kind}{}{letter}{precision},{alignment}}}", types.size(types.repr(ty))))
 }

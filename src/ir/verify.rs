@@ -68,7 +68,7 @@ fn is_well_typed(module: &Module, func: &Function, inst: Value) -> bool {
         }
         (Op::Compare(_) | Op::Overflows(_), &[a, b]) => a == b && types.is_scalar(a) && ty == Ty::BOOL,
         (Op::Convert, &[a]) => types.is_scalar(a) && types.is_scalar(ty) && ty != Ty::BOOL,
-        (Op::Bitcast, &[a]) => a.bits() == ty.bits(),
+        (Op::Bitcast, &[a]) => types.is_scalar(a) && types.is_scalar(ty) && a.bits() == ty.bits(),
         (Op::Select, &[condition, a, b]) => condition == Ty::BOOL && a == ty && b == ty,
         (Op::Aggregate, _) => types.layout_or_opaque(ty).fields.iter().map(|field| field.ty).eq(args.iter().copied()),
         (Op::Extract(index), &[owner]) => types.field(Field { owner, index: *index }).ty == ty,

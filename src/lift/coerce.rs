@@ -78,10 +78,11 @@ pub fn join(b: &Builder, values: &[Value]) -> Ty {
         values.iter().partition(|&&value| is_null(value) || b.func.bits(value).is_some() && b.ty(value).is_integer());
     let joined = others.iter().map(|&value| b.ty(value)).reduce(|left, right| join_two(b, left, right));
     let holds = |ty: Ty, constant: Value| {
+        if is_null(constant) || !b.types().is_scalar(ty) {
+            return true;
+        }
         let (least, greatest) = eval::range(ty);
-        is_null(constant)
-            || ty.bits() >= b.ty(constant).bits().max(32)
-            || (least..=greatest).contains(&b.func.range(constant).0)
+        ty.bits() >= b.ty(constant).bits().max(32) || (least..=greatest).contains(&b.func.range(constant).0)
     };
     constants.iter().fold(joined.unwrap_or(b.ty(values[0])), |ty, &constant| {
         if holds(ty, constant) { ty } else { join_two(b, ty, b.ty(constant)) }

@@ -171,8 +171,10 @@ impl Lifter<'_, '_> {
                 || own == Ty::I64;
             return if is_reference { own } else { self.types.object };
         };
-        let is_same_size =
-            self.types.is_scalar(own) && own.bits() == stated.bits() && own.is_float() == stated.is_float();
+        if !self.types.is_scalar(own) {
+            return stated;
+        }
+        let is_same_size = own.bits() == stated.bits() && own.is_float() == stated.is_float();
         let extends_alike = is_store || own.bits() >= 32 || own.is_signed() == stated.is_signed() || own == Ty::BOOL;
         if is_same_size && extends_alike { own } else { stated }
     }

@@ -57,8 +57,9 @@ impl Def {
     }
 }
 
+/// The index of an interned [`TyKind`], above one bit that is set for a pointer. So a scalar is known without [`Types`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct Ty(pub u32);
+pub struct Ty(u32);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct TyList(u32);
@@ -124,14 +125,26 @@ impl Ty {
     pub const U64: Ty = Ty::of(Primitive::U64);
     pub const F32: Ty = Ty::of(Primitive::F32);
     pub const F64: Ty = Ty::of(Primitive::F64);
-    pub const DELEGATE: Ty = Ty(Primitive::ALL.len() as u32);
+    pub const DELEGATE: Ty = Ty::new(Primitive::ALL.len() as u32, false);
+
+    const fn new(index: u32, is_pointer: bool) -> Ty {
+        Ty(index << 1 | is_pointer as u32)
+    }
+
+    fn index(self) -> u32 {
+        self.0 >> 1
+    }
+
+    fn is_pointer(self) -> bool {
+        self.0 & 1 != 0
+    }
 
     pub const fn of(primitive: Primitive) -> Ty {
-        Ty(primitive as u32)
+        Ty::new(primitive as u32, false)
     }
 
     pub fn primitive(self) -> Option<Primitive> {
-        Primitive::ALL.get(self.0 as usize).copied()
+        Primitive::ALL.get(self.index() as usize).copied()
     }
 
     pub fn is_float(self) -> bool {
@@ -148,9 +161,14 @@ impl Ty {
         matches!(self.primitive(), Some(I8 | I16 | I32 | I64 | NInt))
     }
 
-    /// Of a scalar: a primitive or a pointer.
+    /// Of a scalar: a primitive or a pointer. Panics for any other type, which has a [`Types::size`].
+    #[track_caller]
     pub fn bits(self) -> u32 {
-        8 * self.primitive().map_or(8, Primitive::size)
+        match self.primitive() {
+            Some(primitive) => 8 * primitive.size(),
+            None if self.is_pointer() => 64,
+            None => panic!("the width of a type that is not a scalar"),
+        }
     }
 
     pub fn integer(bits: u32, signed: bool) -> Ty {
@@ -281,11 +299,11 @@ impl<'a> Types<'a> {
     }
 
     pub fn intern(&self, kind: TyKind) -> Ty {
-        Ty(self.kinds.intern(kind))
+        Ty::new(self.kinds.intern(kind), matches!(kind, TyKind::Pointer(_)))
     }
 
     pub fn kind(&self, ty: Ty) -> TyKind {
-        self.kinds.get(ty.0)
+        self.kinds.get(ty.index())
     }
 
     pub fn list(&self, items: &[Ty]) -> TyList {
@@ -345,7 +363,7 @@ impl<'a> Types<'a> {
     }
 
     pub fn is_scalar(&self, ty: Ty) -> bool {
-        ty.primitive().is_some() || self.pointee(ty).is_some()
+        ty.primitive().is_some() || ty.is_pointer()
     }
 
     /// The definition behind a named or primitive type.
