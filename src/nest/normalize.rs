@@ -103,7 +103,7 @@ fn hoist_loads(module: &Module, body: &mut Function, hoists_rows: bool) -> bool 
             let early = b.ins(Op::Load(Access::Speculative), &[address, is_valid], source[*load].ty);
             b.func.replace(*load, early);
             if let Origin::Object(_, field) = *origin {
-                b.named(&crate::types::authors_name(&module.types.field(field).name), early);
+                b.named(crate::types::authors_name(&module.types.field(field).name), early);
             }
         }
     });
