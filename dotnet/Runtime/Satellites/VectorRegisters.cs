@@ -9,14 +9,16 @@ namespace Hybridizer.Runtime.CUDAImports.Host;
 /// use. Intel processors then stall on SSE code, which is what satellites and the driver have. The JIT clears the marks
 /// before a <c>DllImport</c>, but not before a call through a function pointer.
 /// </summary>
-internal static unsafe class VectorRegisters
+internal static class VectorRegisters
 {
-    /// <summary>Runs <c>vzeroupper</c>. It has no intrinsic, but ends each method that has a 256-bit value.</summary>
-    [MethodImpl(Call.Hot | MethodImplOptions.NoInlining)]
+    /// <summary>Runs <c>vzeroupper</c>.</summary>
+    [MethodImpl(Call.Inline)]
     public static void ClearUpperHalves()
     {
-        if (!Avx.IsSupported) return;
-        Vector256<byte> unused;
-        Avx.Store((byte*)&unused, Vector256<byte>.AllBitsSet);
+        if (Avx.IsSupported) UseWholeRegister(out _);
     }
+
+    // The instruction has no intrinsic, but ends each method that has a 256-bit value. The result keeps that value alive.
+    [MethodImpl(Call.Hot | MethodImplOptions.NoInlining)]
+    static void UseWholeRegister(out Vector256<byte> ones) => ones = Vector256<byte>.AllBitsSet;
 }
