@@ -2,7 +2,7 @@
 
 use super::{Affine, Atom, Poly, Users, reachable};
 use crate::ir::{Access, Effects, FuncId, Function, Module, Op, Usage, Value};
-use crate::types::{Field, Ty};
+use crate::types::{Field, Ty, Types};
 use std::ops::Range;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -17,10 +17,13 @@ pub enum Mode {
 pub enum Memory {
     /// A slot.
     Local(Value),
-    Constant,
+    /// A global.
+    Constant(Value),
     /// Of some object.
     Field(Field),
     Array(Value),
+    /// Any array with elements of this type.
+    SomeArray(Ty),
     /// Near a pointer whose extent is not known.
     Pointer(Value),
     Unknown,
@@ -29,8 +32,10 @@ pub enum Memory {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Element {
     pub size: u32,
-    /// From the start of the array, or from the pointer.
+    /// From the origin, or else from the start of the array or from the pointer.
     pub index: Poly,
+    /// A pointer that was cast from one to elements of another size.
+    pub origin: Option<Value>,
     /// Those of a `T[,]` or higher.
     pub subscripts: Vec<Poly>,
     /// The part of a struct that is touched.
@@ -64,10 +69,16 @@ pub fn accesses(module: &Module, affine: &Affine, insts: impl Iterator<Item = Va
             _ if !effects.any(Effects::MEMORY | Effects::FOREIGN | Effects::PRINTS) => {}
             &Op::Call(callee) if !effects.any(Effects::PRINTS) && !is_opaque(module, callee) => {
                 let usages = module.summary(callee).expect("a callee has a summary").params.clone();
-                let writes_elsewhere = effects.any(Effects::WRITES) && !usages.iter().any(|usage| usage.may_write());
+                let writes_elsewhere = effects.any(Effects::WRITES)
+                    && !usages.iter().any(|usage| usage.may_write())
+                    && !only_stores(module, callee);
                 writes_elsewhere.then(|| add(Mode::Write, (Memory::Unknown, None)));
                 for (&arg, usage) in data.args.iter().zip(usages) {
-                    passed(module, affine, arg, usage).into_iter().for_each(|(mode, memory)| add(mode, (memory, None)));
+                    for (mode, memory) in passed(module, affine, arg, usage) {
+                        let is_vague = (mode, memory) == (Mode::Read, Memory::Unknown);
+                        let kinds = is_vague.then(|| kinds_read(module, callee, func[arg].ty)).flatten();
+                        kinds.unwrap_or(vec![memory]).into_iter().for_each(|memory| add(mode, (memory, None)));
+                    }
                 }
             }
             // Volatile accesses, other atomics and native code keep their order with everything.
@@ -95,6 +106,47 @@ fn passed(module: &Module, affine: &Affine, arg: Value, usage: Usage) -> Vec<(Mo
     uses.into_iter().filter_map(|(is_so, mode, memory)| is_so.then_some((mode, memory))).collect()
 }
 
+/// Whether a function and its callees write by plain stores alone. What no argument leads to is then their own.
+fn only_stores(module: &Module, id: FuncId) -> bool {
+    let is_special = |op: &Op| {
+        matches!(op, Op::AllocateShared(_))
+            || op.own_effects().any(Effects::WRITES)
+                && !matches!(op, Op::Store(Access::Plain | Access::Unaligned) | Op::Clear)
+    };
+    reachable(module, &[id]).into_iter().all(|id| !module.function(id).has(is_special))
+}
+
+/// What a function can read by following the references in an argument: objects, and the kinds of array that it or a
+/// callee looks into. `None` if it may come upon a pointer or a span, which could lead anywhere.
+fn kinds_read(module: &Module, id: FuncId, argument: Ty) -> Option<Vec<Memory>> {
+    let (types, mut kinds) = (module.types, indexmap::indexset![Memory::Field(module.types.header())]);
+    // What a `ref` itself points at is an access of its own.
+    if types.pointee(argument).is_none() && holds_raw_pointer(types, argument) {
+        return None;
+    }
+    for func in reachable(module, &[id]).into_iter().map(|id| module.function(id)) {
+        for data in func.insts().map(|inst| &func[inst]) {
+            match data.op {
+                Op::Load(_) if holds_raw_pointer(types, data.ty) => return None,
+                Op::Extract(0) => {
+                    kinds.extend(types.as_array(func[data.args[0]].ty).map(|(element, _)| Memory::SomeArray(element)))
+                }
+                _ => {}
+            }
+        }
+    }
+    Some(kinds.into_iter().collect())
+}
+
+/// Whether a value holds an address that is neither an object nor an array.
+fn holds_raw_pointer(types: &Types, ty: Ty) -> bool {
+    types.holds_pointers(ty)
+        && types.as_array(ty).is_none()
+        && types.class_of(ty).is_none()
+        && (types.pointee(ty).is_some()
+            || types.layout_or_opaque(ty).fields.iter().any(|field| holds_raw_pointer(types, field.ty)))
+}
+
 /// Whether a function or its callees may reach memory that its arguments do not lead to, or must see it in order.
 pub fn is_opaque(module: &Module, id: FuncId) -> bool {
     reachable(module, &[id]).into_iter().map(|id| module.function(id)).any(|func| {
@@ -107,7 +159,7 @@ pub fn is_opaque(module: &Module, id: FuncId) -> bool {
 }
 
 /// The pointer itself, where a span of a null array would have null in its place.
-fn unless_null(func: &Function, pointer: Value) -> Option<Value> {
+pub fn unless_null(func: &Function, pointer: Value) -> Option<Value> {
     let (Op::Select, &[_, then, otherwise]) = (&func[pointer].op, &func[pointer].args[..]) else { return None };
     [(then, otherwise), (otherwise, then)].into_iter().find(|&(null, _)| func.bits(null) == Some(0)).map(|pair| pair.1)
 }
@@ -121,6 +173,16 @@ pub fn array_behind(module: &Module, func: &Function, address: Value) -> Option<
     }
 }
 
+/// The `T[]` that an address is a whole element of, and its index; `None` for the first.
+pub fn element_of(module: &Module, func: &Function, address: Value) -> Option<(Value, Option<Value>)> {
+    let (data, index) = match (&func[address].op, &func[address].args[..]) {
+        (Op::Index, &[data, index]) => (data, Some(index)),
+        _ => (address, None),
+    };
+    let array = (func[data].op == Op::Extract(0)).then(|| func[data].args[0])?;
+    module.types.as_array(func[array].ty).is_some_and(|(_, rank)| rank == 1).then_some((array, index))
+}
+
 /// Follows an address back to where it comes from.
 fn locate(module: &Module, affine: &Affine, mut address: Value) -> (Memory, Option<Element>) {
     let (types, loops, func) = (module.types, affine.loops, affine.loops.func);
@@ -129,32 +191,34 @@ fn locate(module: &Module, affine: &Affine, mut address: Value) -> (Memory, Opti
     let mut element = size_behind(address).map(|size| Element {
         size,
         index: Poly::default(),
+        origin: None,
         subscripts: Vec::new(),
         bytes: 0..size,
     });
     loop {
-        let data = &func[address];
+        let (data, has_origin) = (&func[address], element.as_ref().is_some_and(|element| element.origin.is_some()));
         let mut moved = |by: Poly, subscripts| {
-            if let Some(element) = &mut element {
+            if let Some(element) = element.as_mut().filter(|_| !has_origin) {
                 element.subscripts = if element.index.is_zero() { subscripts } else { Vec::new() };
                 element.index = element.index.plus(&by);
             }
         };
         address = match data.op {
             Op::Slot(_) => return (Memory::Local(address), element),
-            Op::Global(_) => return (Memory::Constant, None),
+            Op::Global(_) => return (Memory::Constant(address), element),
             Op::FieldAddress(field) if types.class_of_image(field.owner).is_some() => {
                 return (Memory::Field(field), None);
             }
             Op::Extract(0) if types.as_array(func[data.args[0]].ty).is_some() => {
                 return (Memory::Array(affine.canonical(data.args[0])), element);
             }
+            Op::FieldAddress(_) if has_origin => data.args[0],
             Op::FieldAddress(field) => {
                 let (layout, size) = (types.field(field), types.size(field.owner));
                 element = element.filter(|inner| inner.index.is_zero() || layout.count.is_some()).map(|inner| {
                     let shifted = inner.bytes.start + layout.offset..inner.bytes.end + layout.offset;
                     let bytes = if inner.index.is_zero() { shifted } else { 0..size };
-                    Element { size, index: Poly::default(), subscripts: Vec::new(), bytes }
+                    Element { size, index: Poly::default(), origin: None, subscripts: Vec::new(), bytes }
                 });
                 data.args[0]
             }
@@ -165,7 +229,11 @@ fn locate(module: &Module, affine: &Affine, mut address: Value) -> (Memory, Opti
                 data.args[0]
             }
             Op::Convert if types.pointee(func[data.args[0]].ty).is_some() => {
-                element = element.filter(|element| size_behind(data.args[0]) == Some(element.size));
+                if let Some(element) =
+                    element.as_mut().filter(|element| size_behind(data.args[0]) != Some(element.size))
+                {
+                    element.origin.get_or_insert(affine.canonical(address));
+                }
                 data.args[0]
             }
             Op::Select if let Some(pointer) = unless_null(func, address) => pointer,

@@ -86,6 +86,13 @@ impl Poly {
         is_linear.then_some((slope, Poly(without)))
     }
 
+    /// How many times the last term of the divisor goes into this one's, and what is then left.
+    pub fn reduced_by(&self, divisor: &Poly) -> (i32, Poly) {
+        let times = divisor.terms().next_back().and_then(|(product, factor)| self.0.get(product)?.checked_div(factor));
+        let times = times.unwrap_or(0);
+        (times, self.minus(&divisor.times(&Poly::constant(times))))
+    }
+
     /// The quotient, if the divisor is one product or a constant multiple of this, and leaves no remainder.
     pub fn divided_by(&self, divisor: &Poly) -> Option<Poly> {
         let (product, factor) = divisor.terms().next_back()?;

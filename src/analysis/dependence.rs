@@ -4,8 +4,11 @@
 //! is what other loops add. Each test shows that the difference of two indices is not 0 and is too small to wrap to 0.
 
 use super::conditions::WRAP;
-use super::{Affine, Atom, Condition, LoopId, Memory, MemoryAccess, Mode, Poly, Term, is_computable, is_speculatable};
-use crate::ir::{Module, Op, Value};
+use super::{
+    Affine, Atom, Condition, LoopId, Memory, MemoryAccess, Mode, Poly, Term, element_of, is_computable, is_speculatable,
+};
+use crate::ir::{Access, Binary, Compare, Module, Op, Value};
+use crate::types::Ty;
 
 /// A test that passes only for loops shorter than this would never pay.
 const MIN_USEFUL_TRIPS: i64 = 64;
@@ -33,6 +36,29 @@ struct Line {
     base: Poly,
     slope: Poly,
     window: Vec<(Poly, LoopId)>,
+}
+
+impl Line {
+    /// Whether it meets the other a few steps away, as `a[y * w + x]` does `a[(y - 1) * w + x]` in the loop over `y`.
+    fn soon_meets(&self, other: &Line) -> bool {
+        let (steps, rest) = self.base.minus(&other.base).reduced_by(&self.slope);
+        let rest = self.window.iter().fold(rest, |rest, (factor, _)| rest.reduced_by(factor).1);
+        (1..MIN_USEFUL_TRIPS).contains(&i64::from(steps).abs()) && rest.is_zero()
+    }
+
+    /// Whether another loop moves it just as the one in question does, as in `a[x + k]`.
+    fn slides(&self) -> bool {
+        self.window.iter().any(|(factor, _)| *factor == self.slope || factor.plus(&self.slope).is_zero())
+    }
+}
+
+/// A bound on a loop's iteration number.
+struct Last {
+    bound: Term,
+    /// When it holds.
+    ends: Condition,
+    /// Whether the loop goes that far, unless it has another way out.
+    is_tight: bool,
 }
 
 /// The least and the greatest value of a sum, if the loops in it end.
@@ -66,21 +92,53 @@ impl Dependence<'_> {
         }
         let is_same = |value: Value| self.is_same_in_both(value, a.inst, b.inst);
         match (a.memory, b.memory) {
-            (Constant, _) | (_, Constant) => Condition::TRUE,
+            (Constant(_), _) | (_, Constant(_)) => Condition::TRUE,
+            _ if a.inst == b.inst && self.always_stores_the_same(a) => Condition::TRUE,
             (Pointer(one), Pointer(other)) if one == other && is_same(one) => self.elements_differ(a, b, relation),
             (Unknown | Pointer(_), _) | (_, Unknown | Pointer(_)) => Condition::FALSE,
             (Field(one), Field(other)) => {
                 Condition::known(one != other && ![one, other].contains(&self.module.types.header()))
             }
             (Array(one), Array(other)) => self.in_arrays(a, b, [one, other], relation),
+            (SomeArray(element), Array(array)) | (Array(array), SomeArray(element)) => {
+                Condition::known(!self.may_be_one_array([element, self.element_type(array)]))
+            }
             _ => Condition::TRUE,
         }
     }
 
+    /// As `changed[0] = true` does, which leaves the same in any order.
+    fn always_stores_the_same(&self, access: &MemoryAccess) -> bool {
+        let store = &self.affine.loops.func[access.inst];
+        let is_whole = match access.memory {
+            Memory::Array(_) => access.element.as_ref().is_some_and(|element| element.origin.is_none()),
+            Memory::Field(field) => self.affine.loops.func[store.args[0]].op == Op::FieldAddress(field),
+            _ => false,
+        };
+        store.op == Op::Store(Access::Plain) && is_whole && (self.is_uniform)(store.args[1])
+    }
+
+    fn element_type(&self, array: Value) -> Ty {
+        self.module.types.as_array(self.affine.loops.func[array].ty).expect("an array").0
+    }
+
+    /// .NET lets an `int[]` pass for a `uint[]`, and an array of objects for one of their base class.
+    fn may_be_one_array(&self, elements: [Ty; 2]) -> bool {
+        let ([one, other], types) = (elements, self.module.types);
+        one == other
+            || elements.iter().all(|&ty| types.holds_pointers(ty))
+            || elements.iter().all(|ty| ty.primitive().is_some() && !ty.is_float())
+                && types.size(one) == types.size(other)
+    }
+
     fn in_arrays(&self, a: &MemoryAccess, b: &MemoryAccess, [one, other]: [Value; 2], relation: Relation) -> Condition {
         let (types, func) = (self.module.types, self.affine.loops.func);
-        let elements = [one, other].map(|array| types.as_array(func[array].ty).expect("an array").0);
-        if types.holds_pointers(elements[0]) != types.holds_pointers(elements[1]) {
+        let elements = [one, other].map(|array| self.element_type(array));
+        // Two arguments can be views of one buffer, whatever their types. What an object or an array holds is no view.
+        let is_held = [one, other].iter().any(|&array| matches!(func[array].op, Op::Load(_)));
+        if types.holds_pointers(elements[0]) != types.holds_pointers(elements[1])
+            || is_held && !self.may_be_one_array(elements)
+        {
             return Condition::TRUE;
         }
         let are_fixed = [one, other].iter().all(|&array| self.is_same_in_both(array, a.inst, b.inst));
@@ -92,11 +150,7 @@ impl Dependence<'_> {
         let differ = self.if_uniform(differ);
         // Rows of jagged arrays are whole arrays, so two of them are either the same or apart.
         if self.row(one).is_some() && self.row(other).is_some() {
-            return Condition::any([
-                Condition::known(types.size(elements[0]) != types.size(elements[1])),
-                differ,
-                apart,
-            ]);
+            return Condition::any([differ, apart]);
         }
         let can_coincide = Condition::known(are_fixed && func[one].ty == func[other].ty);
         Condition::any([apart, Condition::all([can_coincide, Condition::Coincide(one, other), differ])])
@@ -109,13 +163,12 @@ impl Dependence<'_> {
     }
 
     /// For a row of a jagged array: that array, and the row's index in it.
-    fn row(&self, array: Value) -> Option<(Value, Value)> {
-        let (func, types) = (self.affine.loops.func, self.module.types);
-        let address = &func[matches!(func[array].op, Op::Load(_)).then(|| func[array].args[0])?];
-        let (Op::Index, &[data, index]) = (&address.op, &address.args[..]) else { return None };
-        let outer = (func[data].op == Op::Extract(0)).then(|| func[data].args[0])?;
-        let is_vector = |array: Value| types.as_array(func[array].ty).is_some_and(|(_, rank)| rank == 1);
-        (is_vector(array) && is_vector(outer)).then(|| (self.affine.canonical(outer), index))
+    fn row(&self, array: Value) -> Option<(Value, Poly)> {
+        let func = self.affine.loops.func;
+        let is_vector = self.module.types.as_array(func[array].ty).is_some_and(|(_, rank)| rank == 1);
+        let address = (is_vector && matches!(func[array].op, Op::Load(_))).then(|| func[array].args[0])?;
+        let (outer, index) = element_of(self.module, func, address)?;
+        Some((self.affine.canonical(outer), index.map_or(Poly::default(), |index| self.affine.of(index))))
     }
 
     /// When two accesses are to different arrays, given that nothing but its one element refers to a row. `is_no_row` says
@@ -132,12 +185,7 @@ impl Dependence<'_> {
         loop {
             match (self.row(one), self.row(other)) {
                 (Some(left), Some(right)) => {
-                    let indices = [left.1, right.1].map(|index| self.affine.of(index));
-                    ways.push(self.if_uniform(self.indices_differ(
-                        [&indices[0], &indices[1]],
-                        [a.inst, b.inst],
-                        relation,
-                    )));
+                    ways.push(self.if_uniform(self.indices_differ([&left.1, &right.1], [a.inst, b.inst], relation)));
                     (one, other) = (left.0, right.0);
                     let are_fixed = [one, other].iter().all(|&array| self.is_same_in_both(array, a.inst, b.inst));
                     ways.extend((are_fixed && one != other).then_some(Condition::Apart(one, other)));
@@ -164,7 +212,8 @@ impl Dependence<'_> {
     /// For two accesses to one array.
     fn elements_differ(&self, a: &MemoryAccess, b: &MemoryAccess, relation: Relation) -> Condition {
         let (Some(one), Some(other)) = (&a.element, &b.element) else { return Condition::FALSE };
-        if one.size != other.size {
+        let is_fixed = one.origin.is_none_or(|origin| self.is_same_in_both(origin, a.inst, b.inst));
+        if one.size != other.size || one.origin != other.origin || !is_fixed {
             return Condition::FALSE;
         }
         if one.bytes.end <= other.bytes.start || other.bytes.end <= one.bytes.start {
@@ -180,13 +229,19 @@ impl Dependence<'_> {
         let lines = |owners: [Option<LoopId>; 2]| {
             Some([self.line(indices[0], owners[0], insts)?, self.line(indices[1], owners[1], [insts[1], insts[0]])?])
         };
-        let by_iteration = match relation {
-            Relation::DifferentIterations(one, other) => lines([Some(one), Some(other)])
-                .filter(|[a, b]| a.slope == b.slope && !a.slope.is_zero())
-                .map(|lines| self.steps_apart(&lines, [one, other])),
-            Relation::All => None,
-        };
-        Condition::any(by_iteration.into_iter().chain(lines([None; 2]).map(|lines| self.ranges_apart(&lines))))
+        let (mut by_iteration, mut is_hopeless) = (None, false);
+        if let Relation::DifferentIterations(one, other) = relation
+            && let Some(lines) =
+                lines([Some(one), Some(other)]).filter(|[a, b]| a.slope == b.slope && !a.slope.is_zero())
+        {
+            is_hopeless = lines[0].soon_meets(&lines[1]);
+            by_iteration = Some(self.steps_apart(&lines, [one, other]))
+                .filter(|condition| *condition == Condition::TRUE || !lines.iter().any(Line::slides));
+        }
+        let condition =
+            Condition::any(by_iteration.into_iter().chain(lines([None; 2]).map(|lines| self.ranges_apart(&lines))));
+        // A test that only the shortest loops pass would keep a loop further in from being chosen.
+        if is_hopeless && condition != Condition::TRUE { Condition::FALSE } else { condition }
     }
 
     /// Of the index that `a` uses, for a comparison with `b`.
@@ -214,27 +269,40 @@ impl Dependence<'_> {
         is_line.then_some(Line { base, slope, window })
     }
 
-    /// A bound on a loop's iteration number, and when it holds.
-    fn last(&self, id: LoopId) -> (Term, Condition) {
+    fn last(&self, id: LoopId) -> Last {
         let (loops, func) = (self.affine.loops, self.affine.loops.func);
         let Some((counter, start)) =
             loops.counter(id).and_then(|counter| Some((counter.clone(), counter.induction.start?)))
         else {
-            return (Term::Last(id), Condition::FALSE);
+            return Last { bound: Term::Last(id), ends: Condition::FALSE, is_tight: false };
         };
         if let Some(trips) = counter.trips(func).filter(|&trips| trips < WRAP.into()) {
-            return (Term::Const((trips as i64 - 1).max(0)), Condition::TRUE);
+            return Last { bound: Term::Const((trips as i64 - 1).max(0)), ends: Condition::TRUE, is_tight: true };
         }
         let is_sure = counter.always_ends(func) && func[counter.bound].ty.bits() == 32;
-        // In `for (k = 4 * x; k < 4 * x + 4; k++)` both ends vary, but not their distance.
-        let distance =
-            self.affine.of(counter.bound).minus(&self.affine.of(start)).minus(&self.affine.of_sum(&counter.offset));
-        let varies = |atom| matches!(atom, Atom::Iteration(_));
-        if is_sure && counter.goes_up(func) && self.affine.of(start).atoms().any(varies) {
+        // In `for (k = 4 * x; k < Math.Min(4 * x + 4, n); k++)` both ends vary, but their distance is at most 4.
+        let first = self.affine.of(start).plus(&self.affine.of_sum(&counter.offset));
+        let is_uniform =
+            |poly: &Poly| poly.atoms().all(|atom| matches!(atom, Atom::Value(value) if (self.is_uniform)(value)));
+        let is_usable = |distance: &Poly| {
+            let counts = |poly: &Poly| poly.atoms().any(|atom| matches!(atom, Atom::Iteration(_)));
+            if counts(&first) { !counts(distance) } else { !is_uniform(&first) && is_uniform(distance) }
+        };
+        let lesser_of = func[counter.bound].args.iter().filter(|_| func[counter.bound].op == Op::Binary(Binary::Min));
+        let distance = lesser_of
+            .chain([&counter.bound])
+            .map(|&bound| (bound, self.affine.of(bound).minus(&first)))
+            .find(|(_, distance)| is_usable(distance));
+        if let Some((bound, distance)) = distance.filter(|_| is_sure && counter.goes_up(func)) {
             let last = Term::unsigned(&distance).minus(Term::Const((!counter.includes_bound()).into()));
-            return (last.max(Term::Const(0)), Condition::TRUE);
+            let is_tight = bound == counter.bound && counter.step(func) == Some(1);
+            return Last { bound: last.max(Term::Const(0)), ends: Condition::TRUE, is_tight };
         }
-        (Term::Last(id), if is_sure { Condition::TRUE } else { Condition::Ends(id) })
+        Last {
+            bound: Term::Last(id),
+            ends: if is_sure { Condition::TRUE } else { Condition::Ends(id) },
+            is_tight: true,
+        }
     }
 
     /// Of `offset`, plus the first window, minus the second.
@@ -242,7 +310,7 @@ impl Dependence<'_> {
         let mut hull = Hull { low: Term::signed(offset), high: Term::signed(offset), ends: Condition::TRUE };
         for (window, is_added) in [(added, true), (subtracted, false)] {
             for (factor, id) in window {
-                let (last, ends) = self.last(*id);
+                let Last { bound: last, ends, .. } = self.last(*id);
                 hull = Hull { ends: Condition::all([hull.ends.clone(), ends]), ..hull.widened(factor, last, is_added) };
             }
         }
@@ -304,8 +372,8 @@ impl Dependence<'_> {
         if stride.is_none() && step == Term::Const(1) && near.magnitude() == Term::Const(0) {
             return within_step;
         }
-        let [(a_last, a_ends), (b_last, b_ends)] = owners.map(|id| self.last(id));
-        let reach = step.times(a_last.max(b_last)).plus(near.magnitude());
+        let [a_last, b_last] = owners.map(|id| self.last(id));
+        let reach = step.times(a_last.bound.max(b_last.bound)).plus(near.magnitude());
         let fits = match stride.map(|stride| Term::signed(stride).abs()) {
             None => Condition::less(reach, Term::Const(WRAP)),
             Some(Term::Const(stride)) if stride < MIN_USEFUL_TRIPS && !matches!(reach, Term::Const(_)) => {
@@ -313,31 +381,52 @@ impl Dependence<'_> {
             }
             Some(stride) => {
                 let whole = stride.clone().times(far.magnitude().plus(Term::Const(1)));
-                Condition::all([Condition::less(reach, stride), Condition::less(whole, Term::Const(WRAP)), far.ends])
+                let is_tiled = a_near == b_near && near_offset.is_zero() && owners[0] == owners[1];
+                let tiles = is_tiled.then(|| self.tiles_fit(&a.slope, owners[0], &a_near, stride.clone())).flatten();
+                let is_within = Condition::any([Condition::less(reach, stride)].into_iter().chain(tiles));
+                Condition::all([is_within, Condition::less(whole, Term::Const(WRAP)), far.ends])
             }
         };
-        Condition::all([within_step, fits, a_ends, b_ends])
+        Condition::all([within_step, fits, a_last.ends, b_last.ends])
     }
 
-    /// When an index, in every iteration of the loops around its use, is from 0 to below a length. To it are added the
+    /// In `for (x = left; x < Math.Min(left + 16, w); x++)` the last tile is cut short, so all of them fit in a row of `w`.
+    fn tiles_fit(&self, slope: &Poly, owner: LoopId, window: &[(Poly, LoopId)], stride: Term) -> Option<Condition> {
+        let (loops, func, [(factor, id)]) = (self.affine.loops, self.affine.loops.func, window) else { return None };
+        let counter =
+            loops.counter(*id).filter(|counter| counter.op == Compare::Lt && counter.step(func) == Some(1))?;
+        let first = self.affine.of(counter.induction.start?).plus(&self.affine.of_sum(&counter.offset));
+        let (step, left) = first.split(Atom::Iteration(owner))?;
+        let bound = &func[counter.bound];
+        if *factor != Poly::constant(1) || step != *slope || bound.op != Op::Binary(Binary::Min) || bound.ty != Ty::I32
+        {
+            return None;
+        }
+        let last = self.last(owner);
+        let starts = Hull { low: Term::signed(&left), high: Term::signed(&left), ends: last.ends };
+        let starts = starts.widened(slope, last.bound, true);
+        let fits = |&right: &Value| {
+            let width = Term::signed(&self.affine.of(right)).minus(starts.low.clone());
+            Condition::less(width.minus(Term::Const(1)), stride.clone())
+        };
+        let never_wraps = Condition::less(starts.magnitude(), Term::Const(1 << 31));
+        Some(Condition::all([Condition::any(bound.args.iter().map(fits)), never_wraps, starts.ends]))
+    }
+
+    /// When an `int`, in every iteration of the loops around its use, is from `least` to below `end`. To it are added the
     /// `others`: each is a factor, times anything from 0 to a bound.
-    pub fn stays_below(&self, index: &Poly, others: &[(Poly, Term)], length: Term, inst: Value) -> Condition {
-        let Some(line) = self.line(index, None, [inst; 2]) else { return Condition::FALSE };
+    pub fn stays_within(
+        &self,
+        index: &Poly,
+        others: &[(Poly, Term)],
+        [least, end]: [Term; 2],
+        inst: Value,
+    ) -> Condition {
+        let is_tight = |line: &Line| line.window.iter().all(|&(_, id)| self.last(id).is_tight);
+        let Some(line) = self.line(index, None, [inst; 2]).filter(is_tight) else { return Condition::FALSE };
         let hull = self.hull(&line.base, &line.window, &[]);
         let hull = others.iter().fold(hull, |hull, (factor, last)| hull.widened(factor, last.clone(), true));
-        Condition::all([Condition::less(Term::Const(-1), hull.low), Condition::less(hull.high, length), hull.ends])
-    }
-
-    /// When an access certainly stays inside its array or its local.
-    pub fn is_in_bounds(&self, access: &MemoryAccess) -> Condition {
-        let length = match access.memory {
-            Memory::Local(slot) if let Op::Slot(count) = self.affine.loops.func[slot].op => Term::Const(count.into()),
-            Memory::Array(array) => Term::Length(array),
-            _ => return Condition::FALSE,
-        };
-        access
-            .element
-            .as_ref()
-            .map_or(Condition::FALSE, |element| self.stays_below(&element.index, &[], length, access.inst))
+        let is_above = Condition::less(least.minus(Term::Const(1)), hull.low);
+        Condition::all([is_above, Condition::less(hull.high, end), hull.ends])
     }
 }

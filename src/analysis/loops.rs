@@ -189,6 +189,15 @@ impl<'a> Loops<'a> {
             .is_some_and(|block| self[id].latches.iter().all(|&latch| self.graph.dominates(block, latch)))
     }
 
+    /// If an instruction runs in every iteration of each loop around it, inside `scope`, and none of them can end early:
+    /// the header of the outermost, or else its own block.
+    pub fn unconditional_from(&self, inst: Value, scope: Option<LoopId>) -> Option<Block> {
+        self.around(inst).take_while(|&id| Some(id) != scope).try_fold(self.block_of(inst)?, |block, id| {
+            let is_on_every_path = self[id].latches.iter().all(|&latch| self.graph.dominates(block, latch));
+            (is_on_every_path && self.has_one_exit(id)).then_some(self[id].header)
+        })
+    }
+
     /// The tests that every path to a block makes, each with the outcome that leads there.
     pub fn branches_to(&self, block: Block) -> impl Iterator<Item = (Value, bool)> {
         std::iter::successors(Some(block), |&block| self.graph.parent(block)).filter_map(|block| {

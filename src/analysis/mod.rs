@@ -14,7 +14,7 @@ mod pointers;
 mod shared;
 mod values;
 
-pub use accesses::{Memory, MemoryAccess, Mode, accesses, array_behind, is_opaque};
+pub use accesses::{Memory, MemoryAccess, Mode, accesses, array_behind, element_of, is_opaque, unless_null};
 pub use additions::{Addition, additions_to};
 pub use addresses::Addresses;
 pub use affine::{Affine, Atom, Poly};

@@ -4,11 +4,12 @@
 //! `throw`, is tested only where every iteration comes to it. The guard then fails only for a launch that would throw.
 
 use super::conditions::{move_all_to_launch, require};
-use super::faults::{checked_index, never_fails};
+use super::faults::never_fails;
 use super::legality::Facts;
+use super::ranges::always_passes;
 use super::{Draft, Guard, Requirement};
-use crate::analysis::{Affine, Atom, Condition, Loops, Poly, Term};
-use crate::ir::{Binary, Builder, Cause, ExitKind, Op, Value};
+use crate::analysis::{Affine, Condition, Loops};
+use crate::ir::{Builder, Cause, ExitKind, Op, Value};
 use crate::report::Report;
 
 /// More would make the guard slower than the checks.
@@ -36,7 +37,7 @@ pub fn check_at_launch(b: &mut Builder, draft: &mut Draft, launch: &mut Guard, r
     let mut is_needless = |check: Value| {
         let is_thrown = matches!(&source.body[check].op, Op::Fault(fault) if fault.cause == Cause::Thrown);
         let condition = facts.testable(match always_runs(&loops, check) {
-            true => Condition::any([never_fails(&facts, check)].into_iter().chain(in_range(&facts, &ranges, check))),
+            true => Condition::any([never_fails(&facts, check), always_passes(&facts, &ranges, check)]),
             false if is_thrown => Condition::FALSE,
             false => never_fails(&facts, check),
         });
@@ -57,43 +58,7 @@ pub fn check_at_launch(b: &mut Builder, draft: &mut Draft, launch: &mut Guard, r
 
 /// Whether an instruction runs in every iteration of the parallel loop, and of each loop around it.
 fn always_runs(loops: &Loops, inst: Value) -> bool {
-    let (func, mut block) = (loops.func, loops.block_of(inst).expect("an instruction is in a block"));
-    for id in loops.around(inst) {
-        if !loops.has_one_exit(id) || !loops[id].latches.iter().all(|&latch| loops.graph.dominates(block, latch)) {
-            return false;
-        }
-        block = loops[id].header;
-    }
-    func.block_ids().filter(|&end| func[end].exit.kind == ExitKind::Return).all(|end| loops.graph.dominates(block, end))
-}
-
-/// When a checked index is in range for all indices of the parallel loop, and all values that a clamp can give.
-fn in_range(facts: &Facts, ranges: &[[Value; 2]], check: Value) -> Option<Condition> {
-    let ((mut index, length), mut others) = (checked_index(facts, check)?, Vec::new());
-    loop {
-        let bounded = index.atoms().find_map(|atom| Some((atom, bounds(facts, ranges, atom)?)));
-        let Some((atom, (low, high))) = bounded else { break };
-        let (factor, rest) = index.split(atom)?;
-        index = rest.plus(&factor.times(&low));
-        others.push((factor, Term::unsigned(&high.minus(&low))));
-    }
-    Some(facts.with_dependence(|dependence| dependence.stays_below(&index, &others, length, check)))
-}
-
-/// The least and the greatest value of an atom that varies between bounds that do not.
-fn bounds(facts: &Facts, ranges: &[[Value; 2]], atom: Atom) -> Option<(Poly, Poly)> {
-    let (Atom::Value(value), func, of) = (atom, facts.loops.func, |value| facts.affine.of(value)) else { return None };
-    if let Some(dim) = facts.draft.indices().iter().position(|&index| index == value) {
-        return Some((of(ranges[dim][0]), of(ranges[dim][1]).minus(&Poly::constant(1))));
-    }
-    // The operand that is limited, and the limit.
-    let limited = |value: Value, op: Binary| {
-        let (true, &[a, b]) = (func[value].op == Op::Binary(op), &func[value].args[..]) else { return None };
-        [(a, b), (b, a)]
-            .into_iter()
-            .find(|&(operand, limit)| facts.draft.is_uniform(limit) && !facts.draft.is_uniform(operand))
-    };
-    let low_first = limited(value, Binary::Min).and_then(|(inner, high)| Some((limited(inner, Binary::Max)?.1, high)));
-    let high_first = limited(value, Binary::Max).and_then(|(inner, low)| Some((low, limited(inner, Binary::Min)?.1)));
-    low_first.or(high_first).filter(|_| func[value].ty.bits() == 32).map(|(low, high)| (of(low), of(high)))
+    let func = loops.func;
+    let mut ends = func.block_ids().filter(|&end| func[end].exit.kind == ExitKind::Return);
+    loops.unconditional_from(inst, None).is_some_and(|block| ends.all(|end| loops.graph.dominates(block, end)))
 }

@@ -2,12 +2,13 @@
 //!
 //! .NET throws for the first iteration that fails, and runs no later one. Threads run them all, and any may be the one
 //! to report. So the checks that remain must all raise the same exception, and a later iteration must be harmless: it
-//! must end, and stay inside its arrays. A check that can be decided beforehand becomes a condition instead.
+//! must end, and stay inside its arrays. What can be decided beforehand becomes a condition, and the rest is checked.
 
+use super::bounds::BoundsCheck;
 use super::legality::{Facts, Group, Obstacle};
-use crate::analysis::{Condition, MemoryAccess, Poly, Term, reachable};
-use crate::ir::{Cause, Compare, Effects, Fault, Op, Value};
-use crate::types::Ty;
+use super::ranges::{always_passes, is_in_bounds};
+use crate::analysis::{Condition, MemoryAccess, reachable};
+use crate::ir::{Binary, Builder, Cause, Effects, Fault, Function, Inst, Loc, Module, Op, Value};
 use std::rc::Rc;
 
 #[derive(Default)]
@@ -15,6 +16,43 @@ pub struct Verdict {
     /// Checks that cannot fail if the conditions hold.
     pub dropped: Vec<Value>,
     pub conditions: Vec<Condition>,
+    added: Vec<BoundsCheck>,
+    /// What those raise.
+    raised: Option<(Rc<Fault>, Loc)>,
+}
+
+impl Verdict {
+    /// Drops and adds the checks.
+    pub fn apply(&self, module: &Module, body: &mut Function) {
+        body.blocks.iter_mut().for_each(|block| block.insts.retain(|inst| !self.dropped.contains(inst)));
+        let Some((fault, loc)) = &self.raised else { return };
+        Builder::rewrite(module, body, |b, inst| {
+            self.added.iter().find(|check| check.access == inst)?.build(b, fault, *loc);
+            None
+        });
+    }
+
+    /// Drops the checks for which `test` has a condition.
+    fn drop_checks(&mut self, facts: &Facts, checks: &mut Vec<Value>, test: impl Fn(Value) -> Condition) {
+        checks.retain(|&inst| {
+            let condition = facts.testable(test(inst));
+            let stays = condition == Condition::FALSE;
+            self.dropped.extend((!stays).then_some(inst));
+            self.conditions.extend((!stays).then_some(condition));
+            stays
+        });
+    }
+
+    /// A condition on an access that some iterations pass over, as at a border, would fail where nothing is wrong.
+    fn keep_in_bounds(&mut self, facts: &Facts, access: &MemoryAccess) {
+        let condition = is_in_bounds(facts, access);
+        let is_fair = condition == Condition::TRUE
+            || condition != Condition::FALSE && facts.loops.unconditional_from(access.inst, None).is_some();
+        match BoundsCheck::new(facts, access.inst).filter(|_| !is_fair) {
+            Some(check) => self.added.push(check),
+            None => self.conditions.push(condition),
+        }
+    }
 }
 
 pub fn check(facts: &Facts, group: &Group, accesses: &[MemoryAccess]) -> Result<Verdict, Obstacle> {
@@ -35,26 +73,31 @@ pub fn check(facts: &Facts, group: &Group, accesses: &[MemoryAccess]) -> Result<
         !may_race(checks)
             || !checks.iter().any(|&inst| is_in_header(inst)) && are_alike(facts, checks) && all_end(facts)
     };
-    let tests: [fn(&Facts, Value) -> Condition; 2] = [never_fails, index_in_range];
-    for test in tests {
-        if is_safe(&checks) && facts.module.options.checked || !may_race(&checks) {
-            break;
-        }
-        checks.retain(|&inst| {
-            let condition = facts.testable(test(facts, inst));
-            let stays = condition == Condition::FALSE;
-            verdict.dropped.extend((!stays).then_some(inst));
-            verdict.conditions.extend((!stays).then_some(condition));
-            stays
+    let is_done = |checks: &[Value]| is_safe(checks) && facts.module.options.checked || !may_race(checks);
+    if !is_done(&checks) {
+        verdict.drop_checks(facts, &mut checks, |check| never_fails(facts, check));
+    }
+    if !is_done(&checks) {
+        verdict.drop_checks(facts, &mut checks, |check| match loops.unconditional_from(check, None) {
+            Some(_) => always_passes(facts, &[], check),
+            None => Condition::FALSE,
+        });
+    }
+    // These conditions can fail where nothing throws, so they are the last resort.
+    if !is_safe(&checks) {
+        verdict.drop_checks(facts, &mut checks, |check| {
+            Condition::any([always_passes(facts, &[], check), lacks_a_cause(func, check)])
         });
     }
     if may_race(&checks) && !facts.module.options.checked {
-        let later = accesses.iter().filter(|access| comes_after(access.inst));
-        verdict.conditions.extend(
-            later.map(|access| facts.testable(facts.with_dependence(|dependence| dependence.is_in_bounds(access)))),
-        );
+        verdict.raised = faults_of(facts, &checks).into_iter().next();
+        accesses
+            .iter()
+            .filter(|access| comes_after(access.inst))
+            .for_each(|access| verdict.keep_in_bounds(facts, access));
     }
-    if is_safe(&checks) && !verdict.conditions.contains(&Condition::FALSE) {
+    let can_raise = verdict.added.is_empty() || verdict.raised.is_some();
+    if is_safe(&checks) && can_raise && !verdict.conditions.contains(&Condition::FALSE) {
         Ok(verdict)
     } else {
         Err(Obstacle::Faults)
@@ -72,18 +115,25 @@ fn runs_after(facts: &Facts, group: &Group) -> bool {
     })
 }
 
-/// Whether it could not be told which of these raised an exception, apart from the index in a message of ours.
-fn are_alike(facts: &Facts, checks: &[Value]) -> bool {
+/// Of these checks and calls, with their places.
+fn faults_of(facts: &Facts, checks: &[Value]) -> Vec<(Rc<Fault>, Loc)> {
     let (module, func) = (facts.module, facts.loops.func);
-    let fault_of = |op: &Op| if let Op::Fault(fault) = op { Some(fault.clone()) } else { None };
-    let mut faults: Vec<Rc<Fault>> = checks.iter().filter_map(|&inst| fault_of(&func[inst].op)).collect();
+    let fault_of = |data: &Inst| if let Op::Fault(fault) = &data.op { Some((fault.clone(), data.loc)) } else { None };
+    let mut faults: Vec<_> = checks.iter().filter_map(|&inst| fault_of(&func[inst])).collect();
     let callees: Vec<_> = checks.iter().flat_map(|&inst| func[inst].op.callees()).copied().collect();
     for callee in reachable(module, &callees).into_iter().map(|id| module.function(id)) {
-        faults.extend(callee.insts().filter_map(|inst| fault_of(&callee[inst].op)));
+        faults.extend(callee.insts().filter_map(|inst| fault_of(&callee[inst])));
     }
+    faults
+}
+
+/// Whether it could not be told which of these raised an exception, apart from the index in a message of ours.
+fn are_alike(facts: &Facts, checks: &[Value]) -> bool {
+    let faults = faults_of(facts, checks);
     let is_plain = |fault: &Fault| fault.cause != Cause::Thrown || fault.message.value_types().next().is_none();
-    faults.iter().all(|fault| {
-        is_plain(fault) && (fault == &faults[0] || fault.cause == Cause::Index && faults[0].cause == Cause::Index)
+    faults.iter().all(|(fault, _)| {
+        let first = &faults[0].0;
+        is_plain(fault) && (fault == first || fault.cause == Cause::Index && first.cause == Cause::Index)
     })
 }
 
@@ -104,7 +154,7 @@ pub fn never_fails(facts: &Facts, check: Value) -> Condition {
     let (Op::Fault(fault), &[fails, ..]) = (&func[check].op, &func[check].args[..]) else { return Condition::FALSE };
     // A check that was taken out of a branch has that branch's condition before its own. All of a `throw`'s is its own.
     let (mut own, mut branches) = (fails, Vec::new());
-    while fault.cause != Cause::Thrown && func[own].op == Op::Binary(crate::ir::Binary::And) {
+    while fault.cause != Cause::Thrown && func[own].op == Op::Binary(Binary::And) {
         branches.push(Condition::Is(func[own].args[0], false));
         own = func[own].args[1];
     }
@@ -117,16 +167,15 @@ pub fn never_fails(facts: &Facts, check: Value) -> Condition {
     Condition::any([passes].into_iter().chain(branches).chain(turns_away))
 }
 
-/// When a check of an affine index passes in all iterations.
-fn index_in_range(facts: &Facts, check: Value) -> Condition {
-    let Some((index, length)) = checked_index(facts, check) else { return Condition::FALSE };
-    facts.with_dependence(|dependence| dependence.stays_below(&index, &[], length, check))
-}
-
-/// The index and the length, if an instruction checks the one against the other.
-pub fn checked_index(facts: &Facts, check: Value) -> Option<(Poly, Term)> {
-    let func = facts.loops.func;
-    let condition = matches!(func[check].op, Op::Fault(_)).then(|| &func[func[check].args[0]])?;
-    let (Op::Compare(Compare::Ge), &[index, length]) = (&condition.op, &condition.args[..]) else { return None };
-    (func[index].ty == Ty::U32).then(|| (facts.affine.of(index), Term::signed(&facts.affine.of(length))))
+/// When one of the things that must come together for a check to fail is not so, as a divisor of -1 is for an overflow.
+fn lacks_a_cause(func: &Function, check: Value) -> Condition {
+    let mut causes = Vec::from_iter(matches!(func[check].op, Op::Fault(_)).then(|| func[check].args[0]));
+    let mut ways = Vec::new();
+    while let Some(cause) = causes.pop() {
+        match func[cause].op {
+            Op::Binary(Binary::And) => causes.extend(&func[cause].args),
+            _ => ways.extend(func.bits(cause).is_none().then_some(Condition::Is(cause, false))),
+        }
+    }
+    Condition::any(ways)
 }

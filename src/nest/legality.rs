@@ -71,6 +71,8 @@ pub struct Group {
     /// For each block, whether it can lead to one of the loops, and whether one can lead to it.
     pub leads_in: Vec<bool>,
     pub follows: Vec<bool>,
+    /// For each of the loops, the blocks that it can lead to.
+    follow_each: Vec<Vec<bool>>,
 }
 
 pub struct Verdict {
@@ -82,9 +84,9 @@ pub struct Verdict {
 
 impl Group {
     pub fn new(loops: &Loops, members: Vec<LoopId>) -> Group {
-        let spread = |next: &dyn Fn(Block) -> Vec<Block>| {
+        let spread = |from: &[LoopId], next: &dyn Fn(Block) -> Vec<Block>| {
             let (mut reached, mut work) =
-                (vec![false; loops.func.blocks.len()], Vec::from_iter(members.iter().map(|&id| loops[id].header)));
+                (vec![false; loops.func.blocks.len()], Vec::from_iter(from.iter().map(|&id| loops[id].header)));
             while let Some(block) = work.pop() {
                 if !std::mem::replace(&mut reached[block.index()], true) {
                     work.extend(next(block));
@@ -92,9 +94,17 @@ impl Group {
             }
             reached
         };
-        let leads_in = spread(&|block| loops.graph.preds(block).to_vec());
-        let follows = spread(&|block| loops.func[block].exit.edges.iter().map(|edge| edge.to).collect());
-        Group { loops: members, leads_in, follows }
+        let successors = |block: Block| loops.func[block].exit.edges.iter().map(|edge| edge.to).collect();
+        Group {
+            leads_in: spread(&members, &|block| loops.graph.preds(block).to_vec()),
+            follows: spread(&members, &successors),
+            follow_each: members.iter().map(|&id| spread(&[id], &successors)).collect(),
+            loops: members,
+        }
+    }
+
+    fn can_lead_to(&self, member: LoopId, block: usize) -> bool {
+        self.loops.iter().zip(&self.follow_each).any(|(&id, follows)| id == member && follows[block])
     }
 
     pub fn owner(&self, loops: &Loops, inst: Value) -> Option<LoopId> {
@@ -134,6 +144,7 @@ impl Facts<'_> {
         self.check_form(id)?;
         let group = Group::new(self.loops, vec![id]);
         let inside = accesses(self.module, self.affine, self.loops.insts(id).into_iter());
+        locals::check_written(self, id, &inside)?;
         self.independence(&group, &inside).map(drop)
     }
 
@@ -234,12 +245,17 @@ impl Facts<'_> {
         relation: Relation,
     ) -> Condition {
         let condition = self.testable(dependence.independent(a, b, relation));
-        let Some(non_rows) = self.non_rows.filter(|_| condition == Condition::FALSE) else { return condition };
+        // Rows are seldom shared, while their elements often overlap. So that is the better bet, unless rows can be compared.
+        let compares_arrays = match &condition {
+            Condition::Any(options) => options.iter().any(|option| matches!(option, Condition::Apart(..))),
+            other => matches!(other, Condition::Apart(..)) || *other == Condition::TRUE,
+        };
+        let Some(non_rows) = self.non_rows.filter(|_| !compares_arrays) else { return condition };
         let is_no_row = |array| is_root_or_field(self.loops.func, array, non_rows);
-        Condition::all([
-            Condition::UnsharedRows,
-            self.testable(dependence.differ_if_unshared(a, b, relation, &is_no_row)),
-        ])
+        match self.testable(dependence.differ_if_unshared(a, b, relation, &is_no_row)) {
+            differ if differ == Condition::FALSE => condition,
+            differ => Condition::all([Condition::UnsharedRows, Condition::any([differ, condition])]),
+        }
     }
 
     /// Which runs of two accesses would be on different threads; `None` if none, or if their order was never fixed.
@@ -254,7 +270,9 @@ impl Facts<'_> {
         let is_connected = |block: usize| group.leads_in[block] || group.follows[block];
         match [write, other].map(|access| group.owner(self.loops, access.inst)) {
             [Some(_), Some(_)] if is_unordered => None,
-            [Some(one), Some(other)] => Some(Relation::DifferentIterations(one, other)),
+            // Of loops on the two sides of a branch, only one runs.
+            [Some(one), Some(other)] => (group.can_lead_to(one, other_block) || group.can_lead_to(other, write_block))
+                .then_some(Relation::DifferentIterations(one, other)),
             [Some(_), None] => is_connected(other_block).then_some(Relation::All),
             [None, Some(_)] => is_connected(write_block).then_some(Relation::All),
             // Each thread has its own locals, and thread 0 keeps its own accesses in order.
@@ -276,7 +294,7 @@ impl Facts<'_> {
         match access.memory {
             Memory::Array(value) | Memory::Pointer(value) | Memory::Local(value) => self.loops.func[value].name.clone(),
             Memory::Field(field) => Some(authors_name(&self.module.types.field(field).name).into()),
-            Memory::Constant | Memory::Unknown => None,
+            Memory::Constant(_) | Memory::SomeArray(_) | Memory::Unknown => None,
         }
     }
 }

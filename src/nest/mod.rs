@@ -3,6 +3,7 @@
 //! A pass that needs something that it cannot prove adds it to the kernel's [`Guard`], if the host can test it before
 //! the launch. Otherwise the loop's body tests it, and falls back on the author's order.
 
+mod bounds;
 mod checks;
 mod conditions;
 mod delinearize;
@@ -14,6 +15,7 @@ mod legality;
 mod locals;
 mod normalize;
 mod raise;
+mod ranges;
 mod reductions;
 mod share;
 mod vectorize;

@@ -1,10 +1,11 @@
 //! Brings a loop's body into one form, however it was spelled, so that the analyses can see its subscripts.
 //!
 //! Helpers and indexers are inlined, short branches become selects, fields and rows that stay the same are loaded
-//! first, and a running offset gets a formula after its loop. None of this changes what an iteration does.
+//! first, a loop gets one plain test, and a running offset gets a formula after its loop. None of this changes what an
+//! iteration does.
 
 use super::Draft;
-use crate::analysis::{Loops, Users, is_computable, summarize, written_fields};
+use crate::analysis::{Loops, Users, element_of, is_computable, summarize, written_fields};
 use crate::ir::{Access, Block, Builder, Compare, Effects, FuncId, Function, Module, Op, Role, Value, has_cycle};
 use crate::opt::{self, Recomputer};
 use crate::types::{Field, Ty};
@@ -33,6 +34,7 @@ pub fn normalize(b: &mut Builder, draft: &mut Draft) -> bool {
     opt::simplify(module, &mut draft.body);
     capture_uniform_loads(b, draft);
     if has_loops {
+        opt::simplify_loop_tests(module, &mut draft.body);
         close_inductions(module, &mut draft.body);
     }
     true
@@ -93,7 +95,8 @@ fn hoist_loads(module: &Module, body: &mut Function, hoists_rows: bool) -> bool 
                     b.is_set(object)
                 }
                 Origin::Row { array, index } => {
-                    let (array, index) = (recomputer.value(b, array), recomputer.value(b, index));
+                    let array = recomputer.value(b, array);
+                    let index = index.map_or(b.int(0), |index| recomputer.value(b, index));
                     let length = b.element_count(array);
                     let [index, length] = [index, length].map(|value| b.convert(value, Ty::U32));
                     b.compare(Compare::Lt, index, length)
@@ -117,7 +120,8 @@ enum Origin {
     Object(Value, Field),
     Row {
         array: Value,
-        index: Value,
+        /// `None` for the first.
+        index: Option<Value>,
     },
 }
 
@@ -140,12 +144,9 @@ fn stable_field(module: &Module, body: &Function, load: Value, assigned: &FxHash
 }
 
 fn row(module: &Module, body: &Function, load: Value) -> Option<Origin> {
-    let (types, address) = (module.types, &body[body[load].args[0]]);
-    let (Op::Index, &[data, index]) = (&address.op, &address.args[..]) else { return None };
-    let (Op::Extract(0), &[array]) = (&body[data].op, &body[data].args[..]) else { return None };
+    let (types, (array, index)) = (module.types, element_of(module, body, body[load].args[0])?);
     let is_reference = types.as_array(body[load].ty).is_some() || types.class_of(body[load].ty).is_some();
-    (is_reference && body[index].ty == Ty::I32 && types.as_array(body[array].ty).is_some_and(|(_, rank)| rank == 1))
-        .then_some(Origin::Row { array, index })
+    (is_reference && index.is_none_or(|index| body[index].ty == Ty::I32)).then_some(Origin::Row { array, index })
 }
 
 /// What every iteration would load alike is loaded once, before the loop.

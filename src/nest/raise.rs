@@ -109,7 +109,7 @@ pub fn raise(parent: &mut Builder, facts: &Facts, group: &Group, verdict: &Verdi
         draft.capture(parent, threads)
     });
     let body = &mut draft.body;
-    body.blocks.iter_mut().for_each(|block| block.insts.retain(|inst| !verdict.faults.dropped.contains(inst)));
+    verdict.faults.apply(module, body);
     for &id in &group.loops {
         let fits = group.loops.len() == 1 && !has_other_work;
         let b = &mut Builder::new(module, body, loops.preheader(id).expect("preheaders were added"), loops.loc(id));

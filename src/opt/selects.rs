@@ -5,7 +5,7 @@
 use super::recompute::speculated;
 use super::{Copier, simplify};
 use crate::analysis::is_speculatable;
-use crate::ir::{Binary, Block, Builder, Edge, ExitKind, Function, Graph, Module, Op, Value};
+use crate::ir::{Binary, Block, Builder, Compare, Edge, Exit, ExitKind, Function, Graph, Module, Op, Value};
 use rustc_hash::FxHashSet;
 
 const MAX_ARM_SIZE: usize = 16;
@@ -15,12 +15,16 @@ const MAX_ROUNDS: usize = 8;
 pub fn branches_to_selects(module: &Module, func: &mut Function) {
     for _ in 0..MAX_ROUNDS {
         let (source, graph, mut changed) = (func.clone(), Graph::new(func), FxHashSet::default());
-        for &block in graph.order.iter().filter(|&&block| source[block].exit.kind == ExitKind::Branch) {
+        for &block in &graph.order {
             let exit = &source[block].exit;
-            let is_untouched = exit.edges.iter().all(|edge| !changed.contains(&edge.to));
-            if is_untouched && convert(&mut Builder::new(module, func, block, exit.loc), &source, &graph) {
-                changed.insert(block);
-            }
+            let b = &mut Builder::new(module, func, block, exit.loc);
+            let is_converted = match &exit.kind {
+                _ if exit.edges.iter().any(|edge| changed.contains(&edge.to)) => false,
+                ExitKind::Branch => convert(b, &source, &graph),
+                ExitKind::Switch(cases) => check_cases(b, &source, cases),
+                _ => false,
+            };
+            changed.extend(is_converted.then_some(block));
         }
         if changed.is_empty() {
             return;
@@ -29,25 +33,49 @@ pub fn branches_to_selects(module: &Module, func: &mut Function) {
     }
 }
 
+fn is_light(func: &Function, block: Block) -> bool {
+    let is_fine = |&inst: &Value| is_speculatable(func, inst) || matches!(func[inst].op, Op::Fault(_));
+    let costs = |&&inst: &&Value| !matches!(func[inst].op, Op::Extract(_) | Op::Convert);
+    func[block].insts.iter().filter(costs).count() <= MAX_ARM_SIZE && func[block].insts.iter().all(is_fine)
+}
+
+fn throws(func: &Function, edge: &Edge) -> bool {
+    let ends_in_fault = func[edge.to].insts.last().is_some_and(|&last| matches!(func[last].op, Op::Fault(_)));
+    func[edge.to].exit.kind == ExitKind::Unreachable && ends_in_fault && is_light(func, edge.to)
+}
+
+/// Turns the default of the switch that ends the builder's block into a check, if it throws, with the cases that share it.
+fn check_cases(b: &mut Builder, source: &Function, cases: &[u64]) -> bool {
+    let exit = &source[b.block].exit;
+    let (value, default) = (exit.value.expect("a switch has a value"), &exit.edges[cases.len()]);
+    let is_handled = |(_, edge): &(u64, Edge)| edge.to != default.to || edge.args != default.args;
+    let (mut cases, edges): (Vec<_>, Vec<_>) =
+        cases.iter().copied().zip(exit.edges.iter().cloned()).filter(is_handled).unzip();
+    if !throws(source, default) || cases.is_empty() || cases.len() > MAX_ARM_SIZE {
+        return false;
+    }
+    let is_handled = cases.iter().fold(b.bool(false), |any, &case| {
+        let is_equal = b.compare_with(Compare::Eq, value, case);
+        b.binary(Binary::Or, any, is_equal)
+    });
+    run_ahead(b, source, default, is_handled, 1);
+    cases.pop();
+    let kind = if cases.is_empty() { ExitKind::Jump } else { ExitKind::Switch(cases) };
+    b.func[b.block].exit = Exit { value: (kind != ExitKind::Jump).then_some(value), kind, edges, loc: exit.loc };
+    true
+}
+
 /// Whether the branch that ends the builder's block was replaced.
 fn convert(b: &mut Builder, source: &Function, graph: &Graph) -> bool {
     let exit = &source[b.block].exit;
     let (condition, edges) = (exit.value.expect("a branch has a condition"), &exit.edges);
-    let is_light = |block: Block| {
-        let is_fine = |&inst: &Value| is_speculatable(source, inst) || matches!(source[inst].op, Op::Fault(_));
-        source[block].insts.len() <= MAX_ARM_SIZE && source[block].insts.iter().all(is_fine)
-    };
-    let throws = |edge: &Edge| {
-        let ends_in_fault = source[edge.to].insts.last().is_some_and(|&last| matches!(source[last].op, Op::Fault(_)));
-        source[edge.to].exit.kind == ExitKind::Unreachable && ends_in_fault && is_light(edge.to)
-    };
-    if let Some(side) = edges.iter().position(throws) {
+    if let Some(side) = edges.iter().position(|edge| throws(source, edge)) {
         run_ahead(b, source, &edges[side], condition, side);
         b.jump(edges[1 - side].to, &edges[1 - side].args);
         return true;
     }
     let is_arm = |edge: &Edge| {
-        graph.preds(edge.to).len() == 1 && source[edge.to].exit.kind == ExitKind::Jump && is_light(edge.to)
+        graph.preds(edge.to).len() == 1 && source[edge.to].exit.kind == ExitKind::Jump && is_light(source, edge.to)
     };
     let onward = |side: usize| if is_arm(&edges[side]) { &source[edges[side].to].exit.edges[0] } else { &edges[side] };
     let (first, second) = (onward(0), onward(1));

@@ -1,8 +1,8 @@
 //! Decides how each kernel runs: on every thread, as one loop, or on one thread that hands out its loops.
 
 use super::{FieldUses, Geometry};
-use crate::analysis::{Users, array_behind, outward_effects};
-use crate::ir::{Access, Effects, Function, Graph, Module, Nest, Op, Value};
+use crate::analysis::{Users, array_behind, element_of, is_opaque, outward_effects};
+use crate::ir::{Access, Effects, Function, Graph, Inst, Module, Nest, Op, Value};
 use crate::program::{EntryPoint, Execution};
 
 pub fn choose(module: &Module, uses: &FieldUses, entry: &EntryPoint) -> Geometry {
@@ -24,12 +24,19 @@ pub fn set_up_reads(module: &Module, uses: &FieldUses, func: &Function) -> Optio
         return None;
     };
     let body_writes = module.effects_of(nest.body).any(Effects::WRITES);
+    let keeps_rows =
+        || !is_opaque(module, nest.body) && module.summary(nest.body).is_some_and(|summary| summary.keeps_references());
+    let is_row = |load: &Inst| {
+        let is_reference = module.types.as_array(load.ty).is_some() || module.types.class_of(load.ty).is_some();
+        is_reference && element_of(module, func, load.args[0]).is_some()
+    };
     let is_harmless = |inst: Value| {
         let (data, effects) = (&func[inst], outward_effects(module, func, inst));
         let is_own = |address: Value| matches!(func[func.base(address)].op, Op::Allocate | Op::Global(_));
         match data.op {
             Op::Allocate => func.bits(data.args[0]).is_some(),
             Op::Load(_) | Op::Store(_) if is_own(data.args[0]) => true,
+            Op::Load(Access::Plain) if is_row(data) && keeps_rows() => true,
             Op::Load(_) if effects.any(Effects::READS) && !effects.any(Effects::WRITES) && body_writes => {
                 let field = std::iter::successors(Some(data.args[0]), |&address| func[address].args.first().copied())
                     .map_while(
