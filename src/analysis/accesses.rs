@@ -89,7 +89,12 @@ pub fn accesses(module: &Module, affine: &Affine, insts: impl Iterator<Item = Va
 }
 
 fn passed(module: &Module, affine: &Affine, arg: Value, usage: Usage) -> Vec<(Mode, Memory)> {
-    let (types, ty) = (module.types, affine.loops.func[arg].ty);
+    let (types, func, ty) = (module.types, affine.loops.func, affine.loops.func[arg].ty);
+    // A span, or an array on the stack.
+    if func[arg].op == Op::Aggregate {
+        let parts = func[arg].args.iter().filter(|&&part| types.holds_pointers(func[part].ty));
+        return parts.flat_map(|&part| passed(module, affine, part, usage)).collect();
+    }
     let memory = match () {
         () if types.as_array(ty).is_some() => Memory::Array(affine.canonical(arg)),
         // The object's class stands for all of its fields.

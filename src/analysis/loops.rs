@@ -274,8 +274,12 @@ impl<'a> Loops<'a> {
 
     /// The comparison that a loop's header makes, put so that it is true if the loop goes on, and the block that then runs.
     pub fn test(&self, id: LoopId) -> Option<(Value, Compare, Value, Block)> {
+        self.test_in(id, self[id].header)
+    }
+
+    fn test_in(&self, id: LoopId, block: Block) -> Option<(Value, Compare, Value, Block)> {
         let (func, found) = (self.func, &self[id]);
-        let exit = &func[found.header].exit;
+        let exit = &func[block].exit;
         let condition = &func[exit.value.filter(|_| exit.kind == ExitKind::Branch)?];
         let (&Op::Compare(op), &[left, right]) = (&condition.op, &condition.args[..]) else { return None };
         let (op, body) = match [0, 1].map(|side| found.contains(exit.edges[side].to)) {
@@ -288,7 +292,24 @@ impl<'a> Loops<'a> {
 
     /// Like [`Loops::counter`], but the bound need not be invariant.
     pub fn tested_counter(&self, id: LoopId) -> Option<Counter> {
-        let (left, op, right, body) = self.test(id)?;
+        self.counter_in(id, self[id].header)
+    }
+
+    /// The counters that a loop tests against an invariant in each iteration, in its header or further on.
+    pub fn limits(&self, id: LoopId) -> impl Iterator<Item = Counter> {
+        let is_always_passed =
+            move |&block: &Block| self[id].latches.iter().all(|&latch| self.graph.dominates(block, latch));
+        let counters = self[id]
+            .blocks
+            .iter()
+            .copied()
+            .filter(is_always_passed)
+            .filter_map(move |block| self.counter_in(id, block));
+        counters.filter(move |counter| self.is_invariant(counter.bound, id))
+    }
+
+    fn counter_in(&self, id: LoopId, block: Block) -> Option<Counter> {
+        let (left, op, right, body) = self.test_in(id, block)?;
         [(left, op, right), (right, op.swapped(), left)].into_iter().find_map(|(tested, op, bound)| {
             let (param, offset) = self.without_offsets(id, tested)?;
             let counter = Counter { induction: self.induction(id, param)?, offset, op, bound, body };

@@ -142,9 +142,8 @@ fn all_end(facts: &Facts) -> bool {
     let has_loops = |&callee: &_| facts.module.summary(callee).is_none_or(|summary| summary.loops);
     let is_ours = |id| loops.kind(id) == crate::ir::LoopKind::Share;
     // `i <= n` is taken to end too: it does unless `n` is the greatest value of its type.
-    let ends = |id| {
-        loops.counter(id).is_some_and(|counter| counter.always_ends(func) || matches!(counter.step(func), Some(1 | -1)))
-    };
+    let ends =
+        |id| loops.limits(id).any(|counter| counter.always_ends(func) || matches!(counter.step(func), Some(1 | -1)));
     loops.ids().all(|id| is_ours(id) || ends(id)) && !func.has(|op| op.callees().iter().any(has_loops))
 }
 

@@ -78,7 +78,7 @@ pub struct Group {
 pub struct Verdict {
     pub independent: Condition,
     pub faults: faults::Verdict,
-    /// The stores that only thread 0 makes, though all come to them.
+    /// The stores and atomic additions that only thread 0 makes, though all come to them.
     pub single_stores: Vec<Value>,
 }
 
@@ -169,10 +169,13 @@ impl Facts<'_> {
             .iter()
             .filter(is_repeated)
             .filter(|access| access.mode != Mode::Read && !matches!(access.memory, Memory::Local(_)));
-        let single_stores: Vec<_> = writes.map(|access| access.inst).collect();
-        if single_stores.iter().any(|&inst| !matches!(func[inst].op, Op::Store(Access::Plain | Access::Unaligned))) {
+        let is_store = |access: &MemoryAccess| {
+            access.mode == Mode::Add || matches!(func[access.inst].op, Op::Store(Access::Plain | Access::Unaligned))
+        };
+        if !writes.clone().all(is_store) {
             return Err(Obstacle::Effects);
         }
+        let single_stores = writes.map(|access| access.inst).collect();
         Ok(Verdict {
             independent: self.independence(group, &all)?,
             faults: faults::check(self, group, &all)?,

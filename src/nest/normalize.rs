@@ -24,6 +24,8 @@ pub fn normalize(b: &mut Builder, draft: &mut Draft) -> bool {
     if draft.body.size() > MAX_BODY_SIZE {
         return false;
     }
+    // Only now is it known what a recursive method does with a buffer, which may let that move to the stack.
+    opt::optimize_locally(module, &mut draft.body);
     inline_helpers(module, &mut draft.body);
     let has_loops = has_cycle(&draft.body);
     if has_loops {

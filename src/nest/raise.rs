@@ -120,8 +120,9 @@ pub fn raise(parent: &mut Builder, facts: &Facts, group: &Group, verdict: &Verdi
         let (op, args) =
             verdict.single_stores.contains(&inst).then(|| (source[inst].op.clone(), b.func[inst].args.clone()))?;
         let is_first = b.compare_with(Compare::Eq, thread, 0);
-        b.when(is_first, |b| _ = b.ins(op, &args, Ty::VOID));
-        Some(b.nothing())
+        b.when(is_first, |b| _ = b.ins(op, &args, source[inst].ty));
+        // No one uses an addition's result.
+        Some(b.zero(source[inst].ty))
     });
     opt::clean_up(module, body);
     draft
