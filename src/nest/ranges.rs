@@ -15,6 +15,7 @@ pub fn always_passes(facts: &Facts, ranges: &[[Value; 2]], check: Value) -> Cond
         let (limit, one) = (Term::signed(&facts.affine.of(limit)), Term::Const(1));
         let (least, end) = (Term::Const(i32::MIN.into()), Term::Const(1 << 31));
         let allowed = match (func[tested].ty, op) {
+            _ if facts.draft.is_uniform(tested) => return None,
             (Ty::U32, Compare::Ge) => [Term::Const(0), limit],
             (Ty::I32, Compare::Ge) => [least, limit],
             (Ty::I32, Compare::Gt) => [least, limit.plus(one)],
