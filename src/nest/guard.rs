@@ -93,7 +93,8 @@ impl Guard {
     /// Of a kernel: a function for the host, which gives 0 if a condition fails.
     pub fn for_host(&self, module: &Module) -> Function {
         host_function(module, &self.func, |b, _| {
-            let holds = self.holds(b, &b.func.params().to_owned());
+            let args = b.func.params().to_vec();
+            let holds = self.holds(b, &args);
             b.convert(holds, Ty::I64)
         })
     }
