@@ -32,11 +32,16 @@ pub const PASSES: &[Pass] = &[
     Pass { name: "normalize", run: nests::normalize },
     Pass { name: "reductions", run: nests::find_reductions },
     Pass { name: "launch-checks", run: nests::check_at_launch },
+    Pass { name: "cells", run: nests::keep_cells },
+    Pass { name: "teams", run: schedules::form_teams },
     Pass { name: "share-loops", run: nests::share_loops },
     Pass { name: "delinearize", run: nests::delinearize },
     Pass { name: "interchange", run: nests::interchange },
+    Pass { name: "shared-cells", run: nests::keep_cells },
+    Pass { name: "windows", run: schedules::fix_windows },
     Pass { name: "vectorize", run: nests::vectorize },
     // Which thread does what.
+    Pass { name: "tiles", run: schedules::tile },
     Pass { name: "distribute", run: schedules::distribute },
     Pass { name: "specialize", run: schedules::specialize },
     // Loops on one thread. Versioning needs counters proved, and leaves loops whose indices can be widened.

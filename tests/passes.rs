@@ -2,6 +2,7 @@
 //!
 //! `// after share-loops: parallel.2d 1, loop 0` counts words of the IR in the copy of the kernel that runs first, and in
 //! what that calls, as `--dump-ir-after` prints them for a Release build. Flags may follow the pass's name.
+//! `// in fast after ...` looks at the copy of that name instead.
 
 mod common;
 
@@ -14,6 +15,8 @@ use regex::Regex;
 
 struct Expectation {
     kernel: String,
+    /// The end of the copy's name, or nothing for the first.
+    copy: String,
     word: String,
     count: usize,
 }
@@ -33,11 +36,13 @@ fn kernels_have_the_structure_that_their_comments_say() -> Result<()> {
                     pass.strip_suffix(" on the CPU").map_or((&pass[..], Flavor::Cuda), |flags| (flags, Flavor::Omp));
                 let mut command = program.assembly.transcoder(flavor);
                 let dump = command.arg("--dump-ir-after").args(flags.split_whitespace()).succeed()?.stderr;
-                for Expectation { kernel, word, count } in expectations {
-                    let code = code_of(&dump, kernel)?;
+                for Expectation { kernel, copy, word, count } in expectations {
+                    let code = code_of(&dump, kernel, copy)?;
                     let found = code
                         .split_whitespace()
-                        .filter(|own| own == word || own.starts_with(&format!("{word}.")))
+                        .filter(|own| {
+                            own.strip_prefix(word).is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '<']))
+                        })
                         .count();
                     failures.extend(
                         (found != *count)
@@ -56,26 +61,36 @@ fn kernels_have_the_structure_that_their_comments_say() -> Result<()> {
 
 /// By the pass with its flags.
 fn expectations(source: &str) -> Result<BTreeMap<String, Vec<Expectation>>> {
-    let (comment, method) = (Regex::new(r"// after ([^:\n]+): (.+)")?, Regex::new(r"void (\w+)\(")?);
+    let (comment, method) = (Regex::new(r"// (?:in (\w+) )?after ([^:\n]+): (.+)")?, Regex::new(r"void (\w+)\(")?);
     let mut by_pass = BTreeMap::<_, Vec<_>>::new();
     for found in comment.captures_iter(source) {
         let kernel = method.captures_at(source, found.get_match().end()).context("no kernel follows a comment")?;
-        for part in found[2].split(", ") {
+        for part in found[3].split(", ") {
             let (word, count) =
                 part.trim().rsplit_once(' ').with_context(|| format!("'{part}' is no word and count"))?;
-            let expectation = Expectation { kernel: kernel[1].into(), word: word.into(), count: count.parse()? };
-            by_pass.entry(found[1].to_owned()).or_default().push(expectation);
+            let expectation = Expectation {
+                kernel: kernel[1].into(),
+                copy: found.get(1).map_or("", |name| name.as_str()).into(),
+                word: word.into(),
+                count: count.parse()?,
+            };
+            by_pass.entry(found[2].to_owned()).or_default().push(expectation);
         }
     }
     Ok(by_pass)
 }
 
 /// Without the bodies that it only falls back on.
-fn code_of(dump: &str, kernel: &str) -> Result<String> {
+fn code_of(dump: &str, kernel: &str, copy: &str) -> Result<String> {
     let find = |name: String| {
-        dump.split("\n\n").find(|code| code.lines().any(|line| line.starts_with("kernel ") && line.contains(&name)))
+        dump.split(
+            "
+
+",
+        )
+        .find(|code| code.lines().any(|line| line.starts_with("kernel ") && line.contains(&name)))
     };
-    let code = find(format!(" {kernel}_fast#"))
+    let code = find(format!(" {kernel}_{copy}"))
         .or_else(|| find(format!(".{kernel}#")))
         .with_context(|| format!("{kernel} is not in the dump"))?;
     let is_fallback = |function: &&str| function.lines().next().is_some_and(|head| head.contains("_in_order#"));

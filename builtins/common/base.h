@@ -35,3 +35,10 @@
 //: threadIdx blockIdx blockDim gridDim [device pure lane]
 //: warpSize [device pure]
 //: memcpy memset [host device]
+
+//: HYB_UNROLL [device]
+#ifdef __CUDACC__
+#define HYB_UNROLL _Pragma("unroll")
+#else
+#define HYB_UNROLL
+#endif

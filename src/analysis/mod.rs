@@ -12,6 +12,7 @@ mod loops;
 mod overruns;
 mod pointers;
 mod shared;
+mod strides;
 mod values;
 
 pub use accesses::{Memory, MemoryAccess, Mode, accesses, array_behind, element_of, is_opaque, unless_null};
@@ -26,4 +27,5 @@ pub use loops::{Counter, Induction, LoopId, Loops, Sum};
 pub use overruns::find_overrun;
 pub use pointers::{Users, outward_effects, summarize, written_fields};
 pub use shared::shared_region_owner;
+pub use strides::{SCATTERED, Strides, dependents};
 pub use values::{Numbers, is_computable, is_known_at_launch, is_speculatable};

@@ -18,8 +18,8 @@ pub struct Body {
     pub lines: Vec<Line>,
     pub variables: Variables,
     pub params: Vec<Var>,
-    /// The headers of the loops whose iterations are independent.
-    pub vector_loops: Vec<Block>,
+    /// For each block, the macro that tells the C++ compiler about the loop that it heads.
+    pub loop_hints: Vec<Option<&'static str>>,
     /// Whether it calls native code of the author's, which may be a macro.
     pub may_use_macros: bool,
 }
@@ -47,9 +47,14 @@ pub fn translate(unit: &Unit, func: &Function, float_mode: FloatMode) -> Body {
         None => Need::Nothing,
     };
     scopes::declare(&mut lines, need, has_backward_goto);
-    let vector_loops = func.block_ids().filter(|&block| func[block].loop_kind == crate::ir::LoopKind::Vector).collect();
+    let hint = |block: Block| match func[block].loop_kind {
+        crate::ir::LoopKind::Vector => Some("HYB_INDEPENDENT"),
+        crate::ir::LoopKind::Unrolled => Some("HYB_UNROLL"),
+        _ => None,
+    };
+    let loop_hints = func.block_ids().map(hint).collect();
     let may_use_macros = func.has(|op| op.own_effects().any(Effects::FOREIGN));
-    Body { lines, variables, params, vector_loops, may_use_macros }
+    Body { lines, variables, params, loop_hints, may_use_macros }
 }
 
 fn is_bare_return(func: &Function, block: Block) -> bool {

@@ -320,6 +320,7 @@ impl<'a> Unit<'a> {
             {
                 format!("HYB_NOINLINE __device__ {}", self.type_name(func.result))
             }
+            None if func.role == Role::Piece => format!("__forceinline__ __device__ {}", self.type_name(func.result)),
             None => format!("__device__ {}", self.type_name(func.result)),
         };
         let head = format!("static {qualifier} {}({})", self.function_name(id), params.join(", "));

@@ -19,7 +19,7 @@ const MAX_INDENT: usize = 24;
 pub struct Printer<'a> {
     unit: &'a Unit<'a>,
     variables: &'a Variables,
-    vector_loops: &'a [Block],
+    loop_hints: &'a [Option<&'static str>],
     pub text: String,
     names: FxHashMap<Var, String>,
     /// The names in sight, and the order in which they came.
@@ -56,7 +56,7 @@ impl<'a> Printer<'a> {
         Printer {
             unit,
             variables: &body.variables,
-            vector_loops: &body.vector_loops,
+            loop_hints: &body.loop_hints,
             text,
             names,
             visible,
@@ -194,8 +194,11 @@ impl<'a> Printer<'a> {
     }
 
     fn repetition(&mut self, found: &Loop, loc: Loc) {
-        if self.vector_loops.contains(&found.header) && found.condition.is_some() && !found.tests_last {
-            self.line(Loc::NONE, "HYB_INDEPENDENT");
+        if let Some(hint) = self.loop_hints[found.header.index()]
+            && found.condition.is_some()
+            && !found.tests_last
+        {
+            self.line(Loc::NONE, hint);
         }
         let [init, step] = [&found.init, &found.step].map(|lines| lines.first().map(|line| self.simple(&line.stmt)));
         let condition = found.condition.as_ref().map_or("true".into(), |condition| self.expr(condition, 0));

@@ -88,12 +88,12 @@ fn parallel_for(b: &mut Builder, bounds: &[Value], delegate: Value) -> Value {
     let mut function = Function::new(b.func.method, Role::Body, Ty::VOID);
     let mut args: Vec<_> =
         bounds.chunks(2).map(|range| function.add_param(Block::ENTRY, b.ty(range[0]), None)).collect();
-    let dims = vec![Dim { loc: b.loc }; args.len()];
+    let dims = vec![Dim::free(b.loc); args.len()];
     args.push(function.add_param(Block::ENTRY, b.ty(delegate), None));
     args.reverse();
     let inner = &mut Builder::new(b.module, &mut function, Block::ENTRY, b.loc);
     let result = inner.ins(Op::CallDelegate, &args, Ty::VOID);
     inner.ret(result);
-    let nest = Nest { body: b.module.add(function), dims, reductions: Vec::new() };
+    let nest = Nest { body: b.module.add(function), dims, reductions: Vec::new(), is_fallback: false };
     b.ins(Op::Parallel(Rc::new(nest)), &[bounds, &[delegate]].concat(), Ty::VOID)
 }

@@ -25,7 +25,7 @@ pub use builder::Builder;
 pub use builtin::{AtomicOp, BarrierResult, Builtin, MathFn};
 pub use graph::{Graph, Loop, has_cycle, reverse_postorder};
 pub use module::{FuncId, Global, GlobalId, HostTraits, Loc, Module, Options, Place, Summary, Target, Usage};
-pub use nest::{Dim, Nest, Reduction};
+pub use nest::{Dim, Level, Nest, Reduction};
 pub use op::{Access, Binary, Cause, Compare, Effects, Fault, Native, NativeForm, Op, Register};
 pub use provenance::Provenance;
 use rustc_hash::FxHashMap;
@@ -104,6 +104,8 @@ pub enum LoopKind {
     Unordered,
     /// The iterations that fall to one thread. None depends on another.
     Share,
+    /// Short, and of a constant length, so that a schedule counts on its being unrolled.
+    Unrolled,
     /// Neighbouring iterations may run in the lanes of one of the CPU's vectors.
     Vector,
 }
@@ -119,6 +121,8 @@ pub enum Role {
     Body,
     /// One iteration as the author wrote it, for when a test in a faster body fails.
     Fallback,
+    /// A part of a parallel loop's body, which a schedule calls.
+    Piece,
     /// A callback for native code, such as a reduction's operator.
     Operator,
     /// Chooses the target of a virtual or delegate call.
@@ -131,7 +135,7 @@ impl Role {
     /// What tells its name from that of its method.
     pub fn suffix(self) -> &'static str {
         match self {
-            Role::Method | Role::Kernel => "",
+            Role::Method | Role::Kernel | Role::Piece => "",
             Role::Body => "_body",
             Role::Fallback => "_in_order",
             Role::Operator => "_operator",

@@ -12,12 +12,30 @@ pub struct Nest {
     /// Outermost first. Neighbouring threads take neighbouring indices of the last.
     pub dims: Vec<Dim>,
     pub reductions: Vec<Reduction>,
+    /// Whether it runs only if the test before a faster form of it fails. No pass then tries to improve it.
+    pub is_fallback: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Dim {
     /// The loop that it came from.
     pub loc: Loc,
+    pub level: Level,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Level {
+    /// Any thread may run any index.
+    Free,
+    /// The threads of a team, which wait for each other. Only the last dimension can be this, and its size divides that
+    /// of a block.
+    Team,
+}
+
+impl Dim {
+    pub fn free(loc: Loc) -> Dim {
+        Dim { loc, level: Level::Free }
+    }
 }
 
 /// A captured array that the iterations only add to, atomically, and whose sums may be formed in any order.
@@ -27,6 +45,10 @@ pub struct Reduction {
 }
 
 impl Nest {
+    pub fn has_teams(&self) -> bool {
+        self.dims.last().is_some_and(|dim| dim.level == Level::Team)
+    }
+
     /// `from` and `to` of each dimension.
     pub fn ranges<'v>(&self, operands: &'v [Value]) -> &'v [[Value; 2]] {
         operands[..2 * self.dims.len()].as_chunks().0

@@ -27,11 +27,12 @@ pub fn expand_abstractions(module: &Module, func: &mut Function) {
     opt::simplify(module, func);
 }
 
-/// In signed 64-bit arithmetic, which cannot wrap, so that the C++ compiler can step through rows and columns.
+/// An array has fewer than 2^32 elements, so this cannot wrap.
 fn position(b: &mut Builder, operands: &[Value]) -> Value {
-    let wide: Vec<_> = operands.iter().map(|&operand| b.convert(operand, Ty::I64)).collect();
-    wide[1..].chunks(2).fold(wide[0], |rows, pair| {
+    let parts: Vec<_> = operands.iter().map(|&operand| b.convert(operand, Ty::U32)).collect();
+    let position = parts[1..].chunks(2).fold(parts[0], |rows, pair| {
         let start = b.binary(Binary::Mul, rows, pair[0]);
         b.binary(Binary::Add, start, pair[1])
-    })
+    });
+    b.convert(position, Ty::I64)
 }

@@ -44,7 +44,25 @@ pub fn move_to_launch(b: &mut Builder, draft: &Draft, tests: &mut Guard, launch:
     });
 }
 
-/// The same if the host can test all of them, and otherwise nothing. Says which.
+/// Has the parent test the conditions that are the same for all iterations, and run `original` in place of `draft` if one fails.
+pub fn move_to_parent(b: &mut Builder, draft: &mut Draft, original: &Draft, tests: &mut Guard) {
+    let (func, captured) = (&tests.func, &tests.func.params()[original.dims.len()..]);
+    let (mut to_parent, mut holds) = (Recomputer::new(func, captured, &original.captures), b.bool(true));
+    for (condition, _) in tests
+        .required
+        .extract_if(.., |(condition, _)| is_computable(func, *condition, |value| captured.contains(&value)))
+    {
+        let condition = to_parent.value(b, condition);
+        holds = b.binary(Binary::And, holds, condition);
+    }
+    draft.otherwise = b
+        .func
+        .bits(holds)
+        .is_none_or(|bits| bits == 0)
+        .then(|| (b.named("is_safe", holds), Box::new(original.clone())));
+}
+
+/// The same as [`move_to_launch`] if the host can test all of them, and otherwise nothing. Says which.
 pub fn move_all_to_launch(b: &mut Builder, draft: &Draft, mut tests: Guard, launch: &mut Guard) -> bool {
     let known = launch.required.len();
     move_to_launch(b, draft, &mut tests, launch);

@@ -13,6 +13,8 @@ pub struct Draft {
     pub ranges: Vec<[Value; 2]>,
     pub captures: Vec<Value>,
     pub reductions: Vec<Reduction>,
+    /// A condition of the parent on which this runs, and what runs if it is false.
+    pub otherwise: Option<(Value, Box<Draft>)>,
 }
 
 /// Offers each parallel operation to `change`, with a builder before it. A draft is kept if that gives true.
@@ -23,12 +25,16 @@ pub fn rewrite_nests(
 ) -> bool {
     let changed = Builder::rewrite(module, func, |b, inst| {
         let (Op::Parallel(nest), operands) = (&b.func[inst].op, &b.func[inst].args) else { return None };
+        if nest.is_fallback || nest.has_teams() {
+            return None;
+        }
         let mut draft = Draft {
             body: Function::clone(&module.function(nest.body)),
             dims: nest.dims.clone(),
             ranges: nest.ranges(operands).to_vec(),
             captures: nest.captures(operands).to_vec(),
             reductions: nest.reductions.clone(),
+            otherwise: None,
         };
         change(b, &mut draft).then(|| draft.finish(b))
     });
@@ -47,8 +53,14 @@ pub(super) fn add_function(module: &Module, func: Function) -> FuncId {
 
 impl Draft {
     fn finish(mut self, b: &mut Builder) -> Value {
+        let Some((holds, slow)) = self.otherwise.take() else { return self.emit(b, false) };
+        b.conditional(holds, |b| Ok(self.emit(b, false)), |b| Ok(slow.emit(b, true))).expect("neither arm can fail")
+    }
+
+    fn emit(mut self, b: &mut Builder, is_fallback: bool) -> Value {
         opt::clean_up(b.module, &mut self.body);
-        let nest = Nest { body: add_function(b.module, self.body), dims: self.dims, reductions: self.reductions };
+        let nest =
+            Nest { body: add_function(b.module, self.body), dims: self.dims, reductions: self.reductions, is_fallback };
         b.ins(Op::Parallel(nest.into()), &[self.ranges.as_flattened(), &self.captures].concat(), Ty::VOID)
     }
 

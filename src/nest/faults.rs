@@ -128,7 +128,7 @@ fn faults_of(facts: &Facts, checks: &[Value]) -> Vec<(Rc<Fault>, Loc)> {
 }
 
 /// Whether it could not be told which of these raised an exception, apart from the index in a message of ours.
-fn are_alike(facts: &Facts, checks: &[Value]) -> bool {
+pub fn are_alike(facts: &Facts, checks: &[Value]) -> bool {
     let faults = faults_of(facts, checks);
     let is_plain = |fault: &Fault| fault.cause != Cause::Thrown || fault.message.value_types().next().is_none();
     faults.iter().all(|(fault, _)| {
@@ -137,7 +137,7 @@ fn are_alike(facts: &Facts, checks: &[Value]) -> bool {
     })
 }
 
-fn all_end(facts: &Facts) -> bool {
+pub fn all_end(facts: &Facts) -> bool {
     let (loops, func) = (facts.loops, facts.loops.func);
     let has_loops = |&callee: &_| facts.module.summary(callee).is_none_or(|summary| summary.loops);
     let is_ours = |id| loops.kind(id) == crate::ir::LoopKind::Share;

@@ -17,6 +17,9 @@ pub enum Requirement {
     FewBins,
     SetUpApart,
     BlockShape(u64, u64),
+    /// Enough work of the right shape for a schedule to pay.
+    Size,
+    WindowSize(i128),
 }
 
 impl std::fmt::Display for Requirement {
@@ -29,6 +32,8 @@ impl std::fmt::Display for Requirement {
             Requirement::SumsApart => "no other argument overlaps what it adds to",
             Requirement::FewBins => "the bins fit in shared memory",
             Requirement::SetUpApart => "the loop writes nothing that the code before it reads",
+            Requirement::Size => "the loops have the sizes that this schedule suits",
+            Requirement::WindowSize(trips) => return write!(f, "its short loops have {trips} iterations"),
             Requirement::BlockShape(x, y) => return write!(f, "a block has {x} x {y} threads"),
         })
     }

@@ -4,6 +4,7 @@
 //! the launch. Otherwise the loop's body tests it, and falls back on the author's order.
 
 mod bounds;
+mod cells;
 mod checks;
 mod conditions;
 mod delinearize;
@@ -18,14 +19,20 @@ mod raise;
 mod ranges;
 mod reductions;
 mod share;
+mod teams;
 mod vectorize;
+mod windows;
 
+pub use cells::keep_cells_in_locals;
 pub use checks::check_at_launch;
 pub use delinearize::delinearize;
 pub use draft::{Draft, rewrite_nests, size_of};
 pub use guard::{Guard, Requirement, are_apart, byte_range, host_function};
 pub use interchange::interchange;
 pub use normalize::{inline_helpers, normalize};
+pub use raise::replace_loop;
 pub use reductions::find_reductions;
 pub use share::share_inner_loops;
+pub use teams::{LoopsInTeam, guard_team};
 pub use vectorize::mark_vector_loops;
+pub use windows::{WINDOW_SIZES, fix_window};

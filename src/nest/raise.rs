@@ -41,6 +41,15 @@ fn have_uniform_trips(facts: &Facts, group: &Group) -> bool {
     group.loops.iter().all(is_uniform)
 }
 
+fn have_equal_trips(facts: &Facts, group: &Group) -> bool {
+    let described = group.loops.iter().map(|&id| {
+        let counter = facts.loops.counter(id).expect("the loop is counted");
+        let sizes = [&counter.offset, &counter.induction.step].map(|sum| (sum.added.len(), sum.subtracted.len()));
+        (counter.op, sizes, counter.values().map(|value| facts.affine.canonical(value)).collect::<Vec<_>>())
+    });
+    described.collect::<indexmap::IndexSet<_>>().len() == 1
+}
+
 fn is_costly_around(facts: &Facts, group: &Group) -> bool {
     let (loops, func) = (facts.loops, facts.loops.func);
     let encloses = |id: LoopId| group.loops.iter().any(|&member| loops[id].contains(loops[member].header));
@@ -102,7 +111,7 @@ pub fn raise(parent: &mut Builder, facts: &Facts, group: &Group, verdict: &Verdi
         threads = parent.binary_with(Binary::Max, threads, 1);
     }
     let range = [parent.zero(Ty::U32), threads];
-    let thread = draft.add_dim(parent, draft.dims.len(), Dim { loc: loops.loc(group.loops[0]) }, range);
+    let thread = draft.add_dim(parent, draft.dims.len(), Dim::free(loops.loc(group.loops[0])), range);
     let lanes = (width != Width::Full).then(|| {
         draft.body[thread].name = Some("lane".into());
         parent.named("lanes", threads);
@@ -111,7 +120,7 @@ pub fn raise(parent: &mut Builder, facts: &Facts, group: &Group, verdict: &Verdi
     let body = &mut draft.body;
     verdict.faults.apply(module, body);
     for &id in &group.loops {
-        let fits = group.loops.len() == 1 && !has_other_work;
+        let fits = have_equal_trips(facts, group) && !has_other_work;
         let b = &mut Builder::new(module, body, loops.preheader(id).expect("preheaders were added"), loops.loc(id));
         replace_loop(b, loops, id, thread, lanes, fits);
     }
@@ -160,7 +169,7 @@ fn count_threads(b: &mut Builder, facts: &Facts, group: &Group, width: Width) ->
 }
 
 /// Goes on from the loop's preheader. If the loop `fits` the dimension, each thread has an iteration.
-fn replace_loop(b: &mut Builder, loops: &Loops, id: LoopId, thread: Value, lanes: Option<Value>, fits: bool) {
+pub fn replace_loop(b: &mut Builder, loops: &Loops, id: LoopId, thread: Value, lanes: Option<Value>, fits: bool) {
     let (source, header, counter) = (loops.func, loops[id].header, loops.counter(id).expect("the loop is counted"));
     let mut recomputer = Recomputer::in_place(source, |value| !loops.is_inside(value, id));
     let trips = recomputer.trips(b, &counter);

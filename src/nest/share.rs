@@ -1,6 +1,6 @@
 //! Shares out the independent loops inside a parallel loop: chooses them, level by level, and guards the result.
 
-use super::conditions::{move_to_launch, require};
+use super::conditions::{move_to_launch, move_to_parent, require};
 use super::draft::add_function;
 use super::legality::{Facts, Group, Obstacle, Verdict, is_root_or_field};
 use super::normalize::MAX_BODY_SIZE;
@@ -46,6 +46,7 @@ pub fn share_inner_loops(b: &mut Builder, draft: &mut Draft, launch: Option<&mut
         report.applied(b.func.method, loc, format_args!("this loop is shared among threads{caveat}"));
     }
     launch.into_iter().for_each(|launch| move_to_launch(b, &original, &mut tests, launch));
+    move_to_parent(b, draft, &original, &mut tests);
     if !tests.required.is_empty() {
         add_fallback(b, draft, original, &tests);
     }

@@ -132,12 +132,18 @@ fn add_positions(module: &Module, func: &mut Function, loops: &Loops, id: LoopId
         let start = b.convert(start, Ty::I64);
         let step = match &position.lines[..] {
             [(_, slope)] => *steps.entry(slope).or_insert_with(|| at_start.poly(b, slope)),
-            lines => {
-                let operand = |(at, (start, slope))| at_start.poly(b, if at % 2 == 0 { slope } else { start });
-                let operands: Vec<_> =
-                    lines.iter().map(|(start, slope)| (start, slope)).enumerate().map(operand).collect();
-                b.ins(Op::Subscripts, &operands, Ty::I64)
+            [(_, first), rest @ ..] => {
+                let mut wide = |b: &mut Builder, poly| {
+                    let value = at_start.poly(b, poly);
+                    b.convert(value, Ty::I64)
+                };
+                rest.chunks(2).fold(wide(b, first), |rows, pair| {
+                    let (length, columns) = (wide(b, &pair[0].0), wide(b, &pair[1].1));
+                    let skipped = b.binary(Binary::Mul, rows, length);
+                    b.binary(Binary::Add, skipped, columns)
+                })
             }
+            [] => unreachable!("an index has a line"),
         };
         let step = *widened.entry(step).or_insert_with(|| b.convert(step, Ty::I64));
         b.named("step", step);

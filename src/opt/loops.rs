@@ -1,7 +1,9 @@
 //! Puts loops into the form that the loop passes expect.
 
+use super::Recomputer;
 use crate::analysis::{LoopId, Loops, is_speculatable};
-use crate::ir::{Access, Binary, Block, Exit, Function, Op, Value};
+use crate::ir::{Access, Binary, Block, Builder, Compare, Exit, ExitKind, Function, LoopKind, Module, Op, Value};
+use crate::types::Ty;
 use rustc_hash::FxHashSet;
 
 /// Gives each loop one block that leads into it and nowhere else. Simplifying removes those that stay empty.
@@ -67,4 +69,89 @@ fn invariant_start(loops: &Loops, id: LoopId, moves_loads: bool) -> Vec<Value> {
         }
     }
     insts
+}
+
+/// A loop whose header has only its iteration's number and what it carries, and only tests the number.
+pub struct Numbered {
+    pub preheader: Block,
+    pub header: Block,
+    /// The first block of an iteration, and the last, which is empty.
+    pub body: Block,
+    pub latch: Block,
+    /// Where it goes on afterwards. This block has no parameters.
+    pub after: Block,
+    /// Two `uint`s.
+    pub number: Value,
+    pub trips: Value,
+    pub carried: Vec<Value>,
+    pub initial: Vec<Value>,
+    pub next: Vec<Value>,
+}
+
+/// For a counted loop of 32 bits that ends, has one exit and a preheader, and whose header has no effect. `func` is a
+/// clone of the loops' function. Gives `None`, and changes nothing, if anything but a carried value is used afterwards.
+pub fn number_iterations(module: &Module, func: &mut Function, loops: &Loops, id: LoopId) -> Option<Numbered> {
+    let (source, old, counter) = (loops.func, loops[id].header, loops.counter(id)?);
+    let (preheader, params) = (loops.preheader(id)?, &source[old].params);
+    let (into_body, way_out) = source[old].exit.edges.iter().partition::<Vec<_>, _>(|edge| edge.to == counter.body);
+    let carried: Vec<_> = params.iter().copied().filter(|&param| loops.induction(id, param).is_none()).collect();
+    let outside: Vec<_> = source.block_ids().filter(|&block| !loops[id].contains(block)).collect();
+    if super::outline::operands_in(source, &outside)
+        .chain(way_out[0].args.clone())
+        .any(|value| loops.is_inside(value, id) && !carried.contains(&value))
+    {
+        return None;
+    }
+    let of_carried = |args: &[Value]| {
+        params.iter().zip(args).filter(|(param, _)| carried.contains(param)).map(|(_, &arg)| arg).collect::<Vec<_>>()
+    };
+    let [header, body, latch, after] = [(); 4].map(|()| func.add_block());
+    let number = func.add_param(header, Ty::U32, Some("iteration".into()));
+    func[header].params.extend(&carried);
+    let next: Vec<_> = carried.iter().map(|&param| func.add_param(latch, source[param].ty, None)).collect();
+    for &from in &loops[id].latches {
+        for edge in func[from].exit.edges.iter_mut().filter(|edge| edge.to == old) {
+            (edge.to, edge.args) = (latch, of_carried(&edge.args));
+        }
+    }
+    let mut recomputer = Recomputer::in_place(source, |value| !loops.is_inside(value, id));
+    let b = &mut Builder::new(module, func, preheader, loops.loc(id));
+    let (trips, zero, initial) =
+        (recomputer.trips(b, &counter), b.zero(Ty::U32), of_carried(&source[preheader].exit.edges[0].args));
+    b.jump(header, &[&[zero], &initial[..]].concat());
+    b.block = header;
+    let has_more = b.compare(Compare::Lt, number, trips);
+    b.exit(ExitKind::Branch, Some(has_more), &[body, after]);
+    b.block = body;
+    let inductions: Vec<_> = params.iter().filter_map(|&param| loops.induction(id, param)).collect();
+    let values: Vec<_> = inductions.iter().map(|induction| recomputer.after(b, induction, number)).collect();
+    inductions.iter().zip(values).for_each(|(induction, value)| b.func.replace(induction.param, value));
+    b.jump(old, &[]);
+    b.func[old].params.clear();
+    b.func[old].loop_kind = LoopKind::Written;
+    b.block = old;
+    b.jump(counter.body, &into_body[0].args);
+    let back = b.func.add_block();
+    b.block = latch;
+    b.jump(back, &[]);
+    b.block = back;
+    let following = b.binary_with(Binary::Add, number, 1);
+    b.jump(header, &[&[following], &next[..]].concat());
+    b.block = after;
+    b.jump(way_out[0].to, &way_out[0].args);
+    // With one way round, the latch's parameters would only hide what the next values are.
+    let mut next = next;
+    if let [from] = loops[id].latches[..]
+        && let [edge] = &mut func.blocks[from.index()].exit.edges[..]
+    {
+        let passed = std::mem::take(&mut edge.args);
+        std::mem::take(&mut func[latch].params)
+            .into_iter()
+            .zip(&passed)
+            .for_each(|(param, &arg)| func.replace(param, arg));
+        next = passed;
+    }
+    let next = next.into_iter().map(|value| func.resolve(value)).collect();
+    func.apply_replacements();
+    Some(Numbered { preheader, header, body, latch, after, number, trips, carried, initial, next })
 }

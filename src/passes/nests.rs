@@ -127,3 +127,10 @@ pub fn vectorize(state: &mut State) {
         });
     }
 }
+
+/// Once for the sums of a point, and again for those that only sharing a loop has made a point's own.
+pub fn keep_cells(state: &mut State) {
+    change_nests(state, |Nested { b, draft, guard, .. }| {
+        Change::Faster.when(guard.is_some_and(|guard| nest::keep_cells_in_locals(b, draft, guard)))
+    });
+}

@@ -1,12 +1,13 @@
 //! Applies the passes of [`crate::schedule`], each by the kernel's geometry.
 
 use super::{State, float_mode_of};
-use crate::ir::{Module, Op};
+use crate::ir::{Builder, Module, Op, Target, has_cycle};
 use crate::lower;
-use crate::plan::{Geometry, Kernel, Purpose};
+use crate::nest::{self, Draft};
+use crate::plan::{Geometry, Kernel, Purpose, Variant};
 use crate::program::FloatMode;
 use crate::report::Report;
-use crate::schedule::{self, Gathering, Team};
+use crate::schedule::{self, Gathering, Team, Teaming};
 
 pub fn distribute(state: &mut State) {
     let (module, roots) = (state.module, state.roots());
@@ -93,4 +94,77 @@ pub fn gather_additions(state: &mut State) {
         }
     }
     state.drop_idle_copies(|_| false);
+}
+
+/// For each purpose, puts before each fast loop kernel a copy on which `change` succeeds.
+fn add_copies(
+    state: &mut State,
+    purposes: &[Purpose],
+    mut change: impl FnMut(&mut Builder, &mut Draft, &mut Kernel, &mut Report) -> bool,
+) {
+    let (module, out) = (state.module, &mut state.out);
+    for kernel in std::mem::take(&mut out.variants) {
+        let is_fast = kernel.variant.as_ref().is_some_and(|variant| variant.purpose == Purpose::Fast);
+        // These schedules need blocks of their own size, and are for points that have loops.
+        let has_loops = module.function(kernel.id()).nests().any(|(_, nest)| has_cycle(&module.function(nest.body)));
+        let is_open = is_fast && has_loops && kernel.geometry == Geometry::Loop && kernel.entry.launch_bounds.0 == 0;
+        for &purpose in purposes.iter().filter(|_| is_open && module.options.target == Target::Gpu) {
+            let mut copy = kernel.copy(module, purpose);
+            if module.edit(copy.id(), |func| {
+                nest::rewrite_nests(module, func, |b, draft| change(b, draft, &mut copy, &mut out.report))
+            }) {
+                variant_of(&mut copy).is_faster = true;
+                out.variants.push(copy);
+            }
+        }
+        out.variants.push(kernel);
+    }
+}
+
+fn variant_of(kernel: &mut Kernel) -> &mut Variant {
+    kernel.variant.as_mut().expect("a copy has a guard")
+}
+
+pub fn form_teams(state: &mut State) {
+    let settings = state.settings;
+    add_copies(state, &schedule::TEAM_SIZES.map(Purpose::Teams), |b, draft, copy, report| {
+        let reorders_floats = float_mode_of(copy, settings) == FloatMode::FastMath;
+        let Variant { purpose: Purpose::Teams(lanes), guard, .. } = variant_of(copy) else {
+            unreachable!("the copy is for teams")
+        };
+        schedule::form_teams(b, draft, &Teaming { lanes: *lanes, reorders_floats }, guard, report).is_some()
+    });
+}
+
+pub fn fix_windows(state: &mut State) {
+    add_copies(state, &nest::WINDOW_SIZES.map(Purpose::Window), |b, draft, copy, report| {
+        let Variant { purpose: Purpose::Window(trips), guard, .. } = variant_of(copy) else {
+            unreachable!("the copy is for a window")
+        };
+        let is_fixed = nest::fix_window(b, draft, *trips, guard);
+        is_fixed.then(|| {
+            report.applied(
+                b.func.method,
+                b.loc,
+                format_args!("a copy for a window of {trips}, whose loops are unrolled"),
+            )
+        });
+        is_fixed
+    });
+}
+
+pub fn tile(state: &mut State) {
+    add_copies(state, &schedule::TILE_SIDES.map(Purpose::Tiles), |b, draft, copy, report| {
+        // Two blocks on a multiprocessor hide each other's barriers.
+        copy.entry.launch_bounds = (schedule::TILE_THREADS, 2);
+        let Variant { purpose: Purpose::Tiles(side), guard, .. } = variant_of(copy) else {
+            unreachable!("the copy is for tiles")
+        };
+        schedule::tile(b, draft, *side, guard, report).is_some()
+    });
+    // Where the sizes allow tiles, nothing else is as fast.
+    state
+        .out
+        .variants
+        .sort_by_key(|copy| !copy.variant.as_ref().is_some_and(|variant| matches!(variant.purpose, Purpose::Tiles(_))));
 }

@@ -27,6 +27,9 @@ impl Kernel {
             Purpose::Fast => "fast".into(),
             Purpose::Unaligned => "unaligned".into(),
             Purpose::Ungathered => "ungathered".into(),
+            Purpose::Window(trips) => format!("window{trips}"),
+            Purpose::Teams(lanes) => format!("teams{lanes}"),
+            Purpose::Tiles(side) => format!("tiles{side}"),
             Purpose::BlockShape(x, y) => format!("{x}x{y}"),
         };
         func.label = Some(format!("{}_{suffix}", module.types.method_name(func.method)));

@@ -55,6 +55,12 @@ pub enum Purpose {
     /// Shares out loops where the additions of the first copy cannot be gathered.
     Ungathered,
     BlockShape(u64, u64),
+    /// For inner loops of this length.
+    Window(i128),
+    /// This many threads run each point.
+    Teams(u32),
+    /// A block computes a square of points with this side.
+    Tiles(u32),
 }
 
 #[derive(Clone)]

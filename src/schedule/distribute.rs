@@ -4,6 +4,7 @@
 //! memory. Each thread then runs its share of the items.
 
 use super::Pack;
+use super::stencil::{Stencil, as_stencil};
 use crate::analysis::is_known_at_launch;
 use crate::ir::{Binary, Block, Builder, Builtin, Compare, Effects, Function, LoopKind, Module, Op, Register, Role};
 use crate::ir::{Target, Value, has_cycle};
@@ -33,7 +34,7 @@ pub enum Team<'a> {
 
 /// Replaces the function's parallel loops. Gives how many threads the last one can keep busy, if the host can tell.
 pub fn distribute(module: &Module, func: &mut Function, team: Team, report: &mut Report) -> Option<Function> {
-    let mut items = None;
+    let (mut items, has_several) = (None, func.nests().count() > 1);
     Builder::rewrite(module, func, |b, inst| {
         let (Op::Parallel(nest), operands) = (b.func[inst].op.clone(), b.func[inst].args.clone()) else { return None };
         if let Team::Alone = team {
@@ -45,7 +46,18 @@ pub fn distribute(module: &Module, func: &mut Function, team: Team, report: &mut
         let mut tell =
             |how: &str| report.applied(method, loc, format_args!("a loop over {} dimensions, {how}", nest.dims.len()));
         items = Some(match (team, module.options.target) {
+            _ if nest.has_teams() => space.one_by_one(b, team),
             (Team::Launch(Some(pack)), _) => space.in_packs(b, pack),
+            (Team::Launch(None), Target::Gpu)
+                if nest.dims.len() > 1
+                    && let Some(stencil) = as_stencil(module, &body, nest.dims.len()) =>
+            {
+                tell(&format!(
+                    "with a thread for {} points of a column at a time, which share their loads",
+                    stencil.rows
+                ));
+                space.in_strips(b, Some(&stencil))
+            }
             (Team::Launch(None), Target::Cpu) if nest.dims.len() > 1 => {
                 tell("in runs along its rows");
                 space.in_runs(b)
@@ -56,13 +68,13 @@ pub fn distribute(module: &Module, func: &mut Function, team: Team, report: &mut
             }
             (Team::Launch(None), Target::Gpu) if nest.dims.len() > 1 => {
                 tell("with a thread for a few points of a column");
-                space.in_strips(b)
+                space.in_strips(b, None)
             }
             _ => space.one_by_one(b, team),
         });
         Some(b.nothing())
     });
-    let items = items.filter(|&items| is_known_at_launch(func, items));
+    let items = items.filter(|&items| !has_several && is_known_at_launch(func, items));
     let items = items.map(|items| host_function(module, func, |b, recomputer| recomputer.value(b, items)));
     opt::optimize_locally(module, func);
     items
@@ -85,6 +97,7 @@ pub fn flatten(module: &Module, func: &mut Function) {
                 ranges: vec![[parent.zero(Ty::I64), count]],
                 captures: Vec::new(),
                 reductions: Vec::new(),
+                otherwise: None,
             },
         );
         let ranges: Vec<_> = old.ranges.iter().map(|range| range.map(|bound| draft.capture(parent, bound))).collect();
@@ -276,12 +289,15 @@ impl<'a> Space<'a> {
     }
 
     /// An item is a few rows of one column, which spreads the cost of finding it. A warp stays on neighbouring columns.
-    fn in_strips(&self, b: &mut Builder) -> Value {
+    fn in_strips(&self, b: &mut Builder, stencil: Option<&Stencil>) -> Value {
         let (planes, &[rows, columns]) = self.sizes.split_last_chunk().expect("there are two dimensions");
         let (count, one) = (self.count(b), b.constant(Ty::I64, 1));
         let wanted = b.binary_with(Binary::Shr, count, POINTS_PER_DOUBLING_LOG2);
-        let shift = b.binary_with(Binary::Min, wanted, MAX_ROWS_LOG2);
-        let shift = b.binary_with(Binary::Max, shift, 0);
+        // More threads keep more loads in flight, and taller strips take fewer instructions.
+        let most =
+            stencil.filter(|stencil| !stencil.is_of_bytes).map_or(MAX_ROWS_LOG2, |stencil| stencil.rows.ilog2().into());
+        let shift = b.binary_with(Binary::Min, wanted, most);
+        let shift = b.binary_with(Binary::Max, shift, stencil.map_or(0, |stencil| stencil.rows.ilog2().into()));
         let shift = b.convert(shift, Ty::I32);
         b.named("height_log2", shift);
         let (height, bands) = (b.binary(Binary::Shl, one, shift), groups(b, rows, shift));
@@ -297,15 +313,58 @@ impl<'a> Space<'a> {
             let bottom = b.binary(Binary::Min, bottom, rows);
             let ty = b.ty(self.starts[planes.len()]).with_sign(false);
             b.named("top", top);
-            let range = [top, bottom, one].map(|value| b.convert(value, ty));
+            let mut range = [top, bottom, one].map(|value| b.convert(value, ty));
             b.named("bottom", range[1]);
             b.named("column", offsets[planes.len() + 1]);
+            if let Some(stencil) = stencil {
+                range[0] = self.run_rows_together(b, stencil, &mut offsets, [range[0], range[1]]);
+            }
             repeat(b, "row", range, |b, row| {
                 offsets[planes.len()] = row;
-                self.run(b, self.body, &offsets);
+                match stencil {
+                    Some(stencil) => self.run_stencil(b, stencil, &[offsets.clone()]),
+                    None => self.run(b, self.body, &offsets),
+                }
             });
         });
         strips
+    }
+
+    /// Runs the whole groups of rows in a strip, and gives the first row that is left.
+    fn run_rows_together(
+        &self,
+        b: &mut Builder,
+        stencil: &Stencil,
+        offsets: &mut [Value],
+        [top, bottom]: [Value; 2],
+    ) -> Value {
+        let (height, step) = (b.binary(Binary::Sub, bottom, top), b.constant(b.ty(top), stencil.rows));
+        let whole = b.binary_with(Binary::And, height, stencil.rows.wrapping_neg());
+        let end = b.binary(Binary::Add, top, whole);
+        b.named("grouped", end);
+        repeat(b, "row", [top, end, step], |b, row| {
+            let point = |below| {
+                offsets[offsets.len() - 2] = b.binary_with(Binary::Add, row, below);
+                offsets.to_vec()
+            };
+            let points: Vec<_> = (0..stencil.rows).map(point).collect();
+            self.run_stencil(b, stencil, &points);
+        });
+        end
+    }
+
+    fn run_stencil(&self, b: &mut Builder, stencil: &Stencil, points: &[Vec<Value>]) {
+        let result = b.module.function(stencil.compute).result;
+        let compute = |offsets: &Vec<Value>| {
+            let mut args: Vec<_> =
+                offsets.iter().enumerate().map(|(dim, &offset)| self.index(b, dim, offset)).collect();
+            args.extend(self.captures);
+            args.push(b.ins(Op::Call(stencil.compute), &args, result));
+            args
+        };
+        for args in points.iter().map(compute).collect::<Vec<_>>() {
+            b.ins(Op::Call(stencil.store), &args, Ty::VOID);
+        }
     }
 
     /// An item is a point, and the points are numbered tile by tile. A narrow loop has tiles of one point.

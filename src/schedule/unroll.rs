@@ -31,7 +31,8 @@ pub struct Pack {
 
 /// For a kernel whose one parallel loop has one dimension.
 pub fn choose_pack(module: &Module, kernel: &Function, report: &mut Report) -> Option<Pack> {
-    let (parallel, nest) = kernel.nests().next().filter(|(_, nest)| nest.dims.len() == 1)?;
+    let (parallel, nest) =
+        kernel.nests().next().filter(|(_, nest)| nest.dims.len() == 1 && kernel.nests().count() == 1)?;
     let (operands, loc) = (&kernel[parallel].args, kernel[parallel].loc);
     let is_checkable = |pack: &Pack| {
         let arrays = pack.wide.iter().map(|&(capture, ..)| nest.captures(operands)[capture]);
