@@ -26,6 +26,7 @@ pub const PASSES: &[Pass] = &[
     Pass { name: "closed-world", run: |_| {} },
     Pass { name: "barriers", run: |state| check::warn_of_divergence(state.module, &state.roots(), state.diagnostics) },
     Pass { name: "polling", run: |state| check::warn_of_polling(state.module, &state.roots(), state.diagnostics) },
+    Pass { name: "float-modes", run: kernels::separate_float_modes },
     Pass { name: "statics", run: |state| state.statics = plan::pass_statics(state.module, &state.roots()) },
     Pass { name: "kernels", run: kernels::make_kernels },
     // Which loops there are. Reductions are found while the body is still whole.
@@ -49,6 +50,7 @@ pub const PASSES: &[Pass] = &[
     Pass { name: "counters", run: functions::prove_counters },
     Pass { name: "version-loops", run: functions::version_loops },
     Pass { name: "widen-indices", run: functions::widen_indices },
+    Pass { name: "partial-sums", run: functions::split_sums },
     // After versioning, since it turns faults into ways out of their loops.
     Pass { name: "gather-additions", run: schedules::gather_additions },
     // What makes the code legal. Shared memory goes before the arena, which would take it for an allocation.

@@ -63,7 +63,10 @@ pub struct Transcode {
     /// Allow a product and a sum to be fused, which can change the last bit
     #[arg(long)]
     fma: bool,
-    /// Like --fma, and also allow approximate float division, sine, exponential and logarithm
+    /// Allow the terms of a float sum to be added in any order, which is the same on every run
+    #[arg(long)]
+    reassociate: bool,
+    /// Like --fma and --reassociate, and also allow approximate float division, sine, exponential and logarithm
     #[arg(long)]
     fast_math: bool,
     /// Write only the general form of each kernel and loop, without faster copies for special cases
@@ -136,11 +139,7 @@ impl Transcode {
     }
 
     pub fn settings(&self) -> Settings {
-        let float_mode = match (self.fast_math, self.fma) {
-            (true, _) => FloatMode::FastMath,
-            (_, true) => FloatMode::Fma,
-            _ => FloatMode::Exact,
-        };
+        let float_mode = FloatMode::new(self.fma, self.reassociate, self.fast_math);
         let checked = (self.checked || self.unchecked).then_some(self.checked);
         let last_pass = PASSES.last().filter(|_| self.dump_ir).map(|pass| pass.name.into());
         let dump_ir_after = self.dump_ir_after.clone().or(last_pass);

@@ -195,8 +195,7 @@ impl<'a> Translator<'a> {
         let template = Some(template.collect::<Vec<_>>())
             .filter(|all| !all.is_empty() || native.builtin == Some(Builtin::Serve))
             .map(|all| format!("<{}>", all.join(", ")));
-        let is_approximate =
-            self.float_mode == FloatMode::FastMath && self.types().flavor == Flavor::Cuda && ty == Ty::F32;
+        let is_approximate = self.float_mode.is_fast && self.types().flavor == Flavor::Cuda && ty == Ty::F32;
         let name = match native.builtin {
             Some(Builtin::Math(function)) if is_approximate && APPROXIMATE.contains(&function) => {
                 format!("__{}", function.name(ty))
@@ -230,7 +229,7 @@ impl<'a> Translator<'a> {
         let (ty, [a, b]) = (self.ty(left), [left, right].map(|operand| self.value(operand)));
         let is_cuda = self.types().flavor == Flavor::Cuda;
         // nvcc fuses `*` into a sum, and first turns a division by a power of two into a product.
-        let must_round = self.float_mode == FloatMode::Exact && (is_cuda || self.unit.float_mode != FloatMode::Exact);
+        let must_round = !self.float_mode.fuses && (is_cuda || self.unit.float_mode.fuses);
         let rounded =
             |name: &str, args| Expr::call(&format!("__{}{name}_rn", if ty == Ty::F32 { 'f' } else { 'd' }), args);
         let divisor = self.func.bits(right).map(|bits| eval::to_float(ty, bits));
@@ -245,7 +244,7 @@ impl<'a> Translator<'a> {
             (Binary::Div, _) if must_round && divisor.is_none_or(|divisor| divisor.to_bits() << 12 == 0) => {
                 rounded("div", vec![a, b])
             }
-            (Binary::Div, _) if self.float_mode == FloatMode::FastMath && ty == Ty::F32 && is_cuda => {
+            (Binary::Div, _) if self.float_mode.is_fast && ty == Ty::F32 && is_cuda => {
                 Expr::call("__fdividef", vec![a, b])
             }
             // g++ rewrites `0.0 - (double)n` as `-(double)n`, which is -0 where `n` is 0.

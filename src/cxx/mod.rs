@@ -302,7 +302,8 @@ impl<'a> Unit<'a> {
     /// The head, and the whole definition.
     fn print_function(&self, id: FuncId, kernel: Option<&Kernel>) -> (String, String) {
         let (func, types) = (self.module.function(id), self.module.types);
-        let body = function::translate(self, &func, self.lowered.float_modes[&id]);
+        let float_mode = self.lowered.float_modes[&id];
+        let body = function::translate(self, &func, float_mode);
         let mut printer = Printer::new(self, &body);
         let kernel = kernel.filter(|_| func.role == Role::Kernel);
         let has_context = self.effects_of(id).any(Effects::CONTEXT);
@@ -334,6 +335,9 @@ impl<'a> Unit<'a> {
                 Loc::NONE,
                 &format!("// One iteration of a loop in {title}, for when its inner loops cannot be shared."),
             ),
+            None if func.label.is_none() && float_mode != self.float_mode => {
+                printer.line(Loc::NONE, &format!("// {title}, in {float_mode}"))
+            }
             None if func.label.is_none() => printer.line(Loc::NONE, &format!("// {title}")),
             None => {}
         }
@@ -351,7 +355,7 @@ impl<'a> Unit<'a> {
 
     /// A function that the host runs before a launch. It takes only the inputs that it reads.
     pub fn print_host_function(&self, func: &Function, name: &str) -> (String, Vec<HostInput>) {
-        let body = function::translate(self, func, FloatMode::Exact);
+        let body = function::translate(self, func, FloatMode::default());
         let mut printer = Printer::new(self, &body);
         let (mut inputs, mut params) = (Vec::new(), Vec::new());
         for (register, input) in [(Register::GridDim, HostInput::Grid), (Register::BlockDim, HostInput::Block)] {

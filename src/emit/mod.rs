@@ -78,7 +78,8 @@ pub fn render(
     context.insert("manifest", &pieces.collect::<Vec<_>>());
     context.insert("includes", &includes.collect::<Vec<_>>());
     context.insert("borrows_schedule", &(flavor == Flavor::Omp && target == Target::Gpu));
-    context.insert("float_mode", &format!("{float_mode:?}"));
+    context.insert("fuses", &float_mode.fuses);
+    context.insert("is_fast", &float_mode.is_fast);
     context.insert("version", env!("CARGO_PKG_VERSION"));
     restore_line_numbers(&tera.render("satellite", &context).expect("the template fits its context"), file_name(flavor))
 }

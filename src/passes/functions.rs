@@ -2,14 +2,13 @@
 
 use super::{State, float_mode_of};
 use crate::analysis::reachable;
-use crate::ir::{Access, Effects, Function, Op, has_cycle};
-use crate::program::FloatMode;
+use crate::ir::{Access, Effects, Function, Op, Target, has_cycle};
 use crate::{lower, opt};
 use std::collections::BTreeSet;
 
 pub fn narrow_math(state: &mut State) {
     let (module, out) = (state.module, &mut state.out);
-    // A function that several kernels share is held to the strictest of their modes.
+    // What kernels in different modes still share computes no floats.
     let kernels =
         || out.kernels.iter().chain(&out.variants).map(|kernel| (float_mode_of(kernel, state.settings), kernel.id()));
     for mode in kernels().map(|(mode, _)| mode).collect::<BTreeSet<_>>().into_iter().rev() {
@@ -18,7 +17,7 @@ pub fn narrow_math(state: &mut State) {
     }
     let widens = |func: &Function| func.insts().any(|inst| func[inst].ty == crate::types::Ty::F64);
     for id in state.functions().into_iter().filter(|&id| widens(&module.function(id))) {
-        let (is_fast, report) = (state.out.float_modes[&id] == FloatMode::FastMath, &mut state.out.report);
+        let (is_fast, report) = (state.out.float_modes[&id].is_fast, &mut state.out.report);
         module.edit(id, |func| {
             opt::narrow_math(module, func, is_fast)
                 .into_iter()
@@ -57,6 +56,19 @@ pub fn version_loops(state: &mut State) {
 
 pub fn widen_indices(state: &mut State) {
     state.edit_all(has_cycle, opt::widen_indices);
+}
+
+pub fn split_sums(state: &mut State) {
+    if state.module.options.target != Target::Cpu || state.settings.general_only {
+        return;
+    }
+    for id in state.functions().into_iter().filter(|id| state.out.float_modes[id].reassociates) {
+        state.module.edit(id, |func| {
+            for loc in opt::split_sums(state.module, func) {
+                state.out.report.applied(func.method, loc, "this loop's sums are formed in 16 parts");
+            }
+        });
+    }
 }
 
 pub fn expand(state: &mut State) {

@@ -3,7 +3,13 @@
 use super::State;
 use crate::analysis::Addresses;
 use crate::plan::{FieldUses, Geometry, Kernel};
+use crate::program::EntryPoint;
 use crate::{check, lower, plan};
+
+pub fn separate_float_modes(state: &mut State) {
+    let mode_of = |entry: &EntryPoint| (entry.float_mode.unwrap_or(state.settings.float_mode), entry.kernel);
+    plan::separate_float_modes(state.module, &state.entries.iter().map(mode_of).collect::<Vec<_>>());
+}
 
 pub fn make_kernels(state: &mut State) {
     let (module, uses) = (state.module, FieldUses::new(state.module, &state.roots()));

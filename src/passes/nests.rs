@@ -69,11 +69,7 @@ pub fn normalize(state: &mut State) {
 
 pub fn find_reductions(state: &mut State) {
     change_nests(state, |nested| {
-        Change::Prepared.when(nest::find_reductions(
-            nested.b.module,
-            nested.draft,
-            nested.float_mode == FloatMode::FastMath,
-        ))
+        Change::Prepared.when(nest::find_reductions(nested.b.module, nested.draft, nested.float_mode.is_fast))
     });
 }
 

@@ -5,7 +5,6 @@ use crate::ir::{Builder, Module, Op, Target, has_cycle};
 use crate::lower;
 use crate::nest::{self, Draft};
 use crate::plan::{Geometry, Kernel, Purpose, Variant};
-use crate::program::FloatMode;
 use crate::report::Report;
 use crate::schedule::{self, Gathering, Team, Teaming};
 
@@ -83,7 +82,8 @@ pub fn specialize(state: &mut State) {
 
 pub fn gather_additions(state: &mut State) {
     for kernel in &mut state.out.variants {
-        let reorders_floats = float_mode_of(kernel, state.settings) == FloatMode::FastMath;
+        // The gathered sums meet in atomics, whose order differs from run to run. Only fast math allows that.
+        let reorders_floats = float_mode_of(kernel, state.settings).is_fast;
         let (id, how) = (kernel.id(), Gathering { owns_block: kernel.geometry == Geometry::Loop, reorders_floats });
         let variant = kernel.variant.as_mut().expect("a copy has a guard");
         if variant.purpose != Purpose::Ungathered
@@ -128,7 +128,7 @@ fn variant_of(kernel: &mut Kernel) -> &mut Variant {
 pub fn form_teams(state: &mut State) {
     let settings = state.settings;
     add_copies(state, &schedule::TEAM_SIZES.map(Purpose::Teams), |b, draft, copy, report| {
-        let reorders_floats = float_mode_of(copy, settings) == FloatMode::FastMath;
+        let reorders_floats = float_mode_of(copy, settings).reassociates;
         let Variant { purpose: Purpose::Teams(lanes), guard, .. } = variant_of(copy) else {
             unreachable!("the copy is for teams")
         };

@@ -3,6 +3,7 @@
 mod access;
 mod copies;
 mod geometry;
+mod modes;
 mod overlap;
 mod statics;
 
@@ -14,6 +15,7 @@ use crate::program::EntryPoint;
 use crate::types::FieldRef;
 pub use access::{FieldUse, FieldUses, ParameterUse};
 pub use copies::fast_copy;
+pub use modes::separate_float_modes;
 pub use overlap::arrays_in;
 pub use statics::pass_statics;
 

@@ -1,6 +1,6 @@
 //! Finds the `[EntryPoint]` methods.
 
-use super::{Execution, Program};
+use super::{Execution, FloatMode, Program};
 use crate::diag::{Diagnostics, Problem, Result};
 use crate::intrinsics::is_ignored;
 use crate::ir::{ExitKind, FuncId, Function, Module, Role};
@@ -8,15 +8,6 @@ use crate::metadata::{Attribute, Token};
 use crate::opt::World;
 use crate::problem;
 use crate::types::{Def, Method, Ty, TyList};
-
-/// How freely floating-point code may be rewritten. Each mode allows what the ones before it do.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub enum FloatMode {
-    #[default]
-    Exact,
-    Fma,
-    FastMath,
-}
 
 #[derive(Clone)]
 pub struct EntryPoint {
@@ -116,11 +107,9 @@ fn describe(program: &Program, method: Method, mut report: impl FnMut(Problem)) 
         exits.filter(|exit| exit.kind == ExitKind::Return).for_each(|exit| exit.value = None);
     }
     let kernel = module.add(kernel);
-    let float_mode = types.attribute(method.def, "FloatMode").map(|attribute| match attribute.number("Mode", 0) {
-        Some(1) => FloatMode::Fma,
-        Some(2) => FloatMode::FastMath,
-        _ => FloatMode::Exact,
-    });
+    let float_mode = types
+        .attribute(method.def, "FloatMode")
+        .map(|attribute| FloatMode::from_attribute(attribute.number("Mode", 0).unwrap_or(0)));
     let bounds = types.attribute(method.def, "LaunchBounds").unwrap_or_default();
     let bound = |name, position| bounds.number(name, position).unwrap_or(0) as u32;
     let launch_bounds = (bound("MaxThreadsPerBlock", 0), bound("MinBlocksPerMultiprocessor", 1));

@@ -54,7 +54,11 @@ struct Options {
     #[arg(long)]
     fma: bool,
 
-    /// Allow fused multiply-add and approximate math
+    /// Allow float sums to be added in any order
+    #[arg(long)]
+    reassociate: bool,
+
+    /// Allow both of those, and approximate math
     #[arg(long)]
     fast_math: bool,
 }
@@ -65,6 +69,7 @@ impl Options {
             (self.checked, "--checked"),
             (self.unchecked, "--unchecked"),
             (self.fma, "--fma"),
+            (self.reassociate, "--reassociate"),
             (self.fast_math, "--fast-math"),
         ];
         flags.into_iter().filter_map(|(given, flag)| given.then_some(flag))

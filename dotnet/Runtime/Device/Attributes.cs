@@ -76,7 +76,8 @@ public class HybridizerIgnoreAttribute : Attribute
         Flavors.Count == 0 || Flavors.Contains(flavor, StringComparer.OrdinalIgnoreCase);
 }
 
-/// <summary>How closely floating-point arithmetic follows .NET.</summary>
+/// <summary>How closely floating-point arithmetic follows .NET. The flags can be combined.</summary>
+[Flags]
 public enum FloatMode
 {
     /// <summary>The same bits as .NET.</summary>
@@ -85,8 +86,11 @@ public enum FloatMode
     /// <summary>A product and a sum may be fused, and so rounded once.</summary>
     Fma = 1,
 
-    /// <summary>As <see cref="Fma"/>, and division and math functions may be approximate.</summary>
+    /// <summary>As <see cref="Fma"/> and <see cref="Reassociate"/>, and division and math functions may be approximate.</summary>
     FastMath = 2,
+
+    /// <summary>The terms of a sum may be added in any order, which is the same on every run.</summary>
+    Reassociate = 4,
 }
 
 /// <summary>Sets the floating-point mode of one entry point and of all that it calls.</summary>
