@@ -30,8 +30,10 @@ fn the_baselines_compile() -> Result<()> {
         for file in entries(&repository().join("bench/Baselines"))? {
             fs::copy(&file, folder.join(file.file_name().unwrap()))?;
         }
-        check_cuda(&folder.join("kernels.cu"), &[])?;
-        check_cuda(&folder.join("nests.cu"), &[])
+        // libraries.cu needs cuBLAS and cuSPARSE, which the toolkit that we install lacks.
+        ["kernels.cu", "nests.cu", "programs.cu", "peaks.cu"]
+            .iter()
+            .try_for_each(|file| check_cuda(&folder.join(file), &[]))
     })
 }
 

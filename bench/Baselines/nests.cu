@@ -1,7 +1,8 @@
 // The loop nests by hand. "plain" is a CUDA programmer's first go: a thread for each output, and a launch for each
-// loop. "tuned" keeps .NET's order of operations. A launcher gets the entry point's arguments, then any sizes that it
-// needs.
+// loop. "tuned" keeps .NET's order of operations, and "any order" does not. A launcher gets the entry point's
+// arguments, then any sizes that it needs.
 #include <cfloat>
+#include <climits>
 #include <cmath>
 
 #include "schedules.cuh"
@@ -95,8 +96,6 @@ LAUNCHER(kmeansTuned) {
 
 // ---- convolve: image, filter, result, width, height, radius
 
-__device__ inline int clamp(int v, int size) { return min(max(v, 0), size - 1); }
-
 __global__ void convolve_plain(const float* image, const float* filter, float* result, int width, int height,
                                int radius) {
     int x = thread_x(), y = thread_y(), size = 2 * radius + 1;
@@ -157,6 +156,18 @@ LAUNCHER(matvecTuned) {
     matvec_piped<16, 256, 256><<<up(a[3], 16), 32 + 256, 0, stream>>>(a[0], a[1], a[2], a[3], a[4]);
 }
 
+__global__ void matvec_warps(const float* matrix, const float* x, float* y, int rows, int cols) {
+    int r = thread_x() / 32;
+    if (r >= rows) return;
+    float sum = 0;
+#pragma unroll 8
+    for (int c = threadIdx.x % 32; c < cols; c += 32) sum += matrix[r * cols + c] * x[c];
+    y[r] = warp_sum(sum);
+}
+
+// Warp per row.
+LAUNCHER(matvecAnyOrder) { matvec_warps<<<EACH(32 * (int)a[3])>>>(a[0], a[1], a[2], a[3], a[4]); }
+
 // ---- softmax: logits, probabilities, rows, cols
 
 __global__ void softmax_plain(const float* in, float* out, int rows, int cols) {
@@ -186,6 +197,27 @@ LAUNCHER(softmaxPlain) { softmax_plain<<<EACH(a[2])>>>(a[0], a[1], a[2], a[3]); 
 
 // Warp per row, kept in shared memory.
 LAUNCHER(softmaxTuned) { softmax_cached<<<up(a[2], 4), 128, 16 * row_pitch(a[3]), stream>>>(a[0], a[1], a[2], a[3]); }
+
+// A row has at most 1,024 elements.
+__global__ void softmax_in_registers(const float* in, float* out, int rows, int cols) {
+    int r = thread_x() / 32, lane = threadIdx.x % 32;
+    if (r >= rows) return;
+    float v[32], most = -INFINITY, sum = 0;
+#pragma unroll
+    for (int e = 0; e < 32; e++) v[e] = e * 32 + lane < cols ? in[r * cols + e * 32 + lane] : -INFINITY;
+#pragma unroll
+    for (int e = 0; e < 32; e++) most = fmaxf(most, v[e]);
+    for (int d = 16; d; d /= 2) most = fmaxf(most, __shfl_xor_sync(~0u, most, d));
+#pragma unroll
+    for (int e = 0; e < 32; e++) sum += v[e] = expf(v[e] - most);
+    sum = warp_sum(sum);
+#pragma unroll
+    for (int e = 0; e < 32; e++)
+        if (e * 32 + lane < cols) out[r * cols + e * 32 + lane] = v[e] / sum;
+}
+
+// Warp per row, kept in registers.
+LAUNCHER(softmaxAnyOrder) { softmax_in_registers<<<up(a[2], 4), 128, 0, stream>>>(a[0], a[1], a[2], a[3]); }
 
 // ---- spmv: start, columns, values, x, y, rows
 
@@ -301,177 +333,6 @@ LAUNCHER(stencil3dTuned) {
     stencil_wide<<<dim3(up(n * n / 4, 256), n - 2), 256, 0, stream>>>(a[0], a[1], n, a[3]);
 }
 
-// ---- jacobi: u, next, source, n, steps
-
-__device__ inline void relax(const float* u, float* next, const float* source, int n, int x, int y) {
-    if (int i = y * n + x; x > 0 && y > 0 && x < n - 1 && y < n - 1)
-        next[i] = 0.25f * (u[i - 1] + u[i + 1] + u[i - n] + u[i + n] + source[i]);
-}
-
-__global__ void jacobi_plain(const float* u, float* next, const float* source, int n) {
-    relax(u, next, source, n, thread_x(), thread_y());
-}
-
-// Four steps in shared memory on an S x S patch, of which the middle is kept. The last step but one is not stored.
-template <int S> __global__ void __launch_bounds__(512)
-    jacobi_patch(const float* u, float* next, const float* source, int n) {
-    constexpr int H = 4, E = S * S / 512;
-    __shared__ float patch[2][S][S];
-    int tx = threadIdx.x % S, ty = threadIdx.x / S * E, x = blockIdx.x * (S - 2 * H) - H + tx,
-        y = blockIdx.y * (S - 2 * H) - H + ty;
-    float f[E], v[E];
-#pragma unroll
-    for (int e = 0; e < E; e++)
-        v[e] = u[clamp(y + e, n) * n + clamp(x, n)], f[e] = source[clamp(y + e, n) * n + clamp(x, n)];
-#pragma unroll
-    for (int step = 0; step < H; step++) {
-        auto p = patch[step & 1];
-#pragma unroll
-        for (int e = 0; e < E; e++) p[ty + e][tx] = v[e];
-        __syncthreads();
-        float above = p[max(ty - 1, 0)][tx];
-#pragma unroll
-        for (int e = 0; e < E; e++) {
-            float below = e + 1 < E ? v[(e + 1) % E] : p[min(ty + E, S - 1)][tx];
-            float value = 0.25f * (p[ty + e][max(tx - 1, 0)] + p[ty + e][min(tx + 1, S - 1)] + above + below + f[e]);
-            above = v[e];
-            if (x > 0 && y + e > 0 && x < n - 1 && y + e < n - 1) v[e] = value;
-        }
-    }
-#pragma unroll
-    for (int e = 0; e < E; e++)
-        if (tx >= H && tx < S - H && ty + e >= H && ty + e < S - H && x < n && y + e < n) next[(y + e) * n + x] = v[e];
-}
-
-// Launch per step.
-LAUNCHER(jacobiPlain) {
-    int steps = a[4];
-    for (int step = 0; step < steps; step++)
-        jacobi_plain<<<EACH_2D(a[3], a[3])>>>(a[step & 1], a[~step & 1], a[2], a[3]);
-}
-
-// 4 steps per launch in shared memory, graph.
-LAUNCHER(jacobiTuned) {
-    int n = a[3], launches = (int)a[4] / 4;
-    float *spare = scratch<float>(n * n), *from = a[0];
-    as_graph([&] {
-        for (int left = launches; left > 0; left--) {
-            float* to = left == 1 ? (float*)a[0] : left & 1 ? spare : (float*)a[1];
-            if (n < 1000) jacobi_patch<32><<<dim3(up(n, 24), up(n, 24)), 512, 0, stream>>>(from, to, a[2], n);
-            else jacobi_patch<64><<<dim3(up(n, 56), up(n, 56)), 512, 0, stream>>>(from, to, a[2], n);
-            from = to;
-        }
-    });
-}
-
-// ---- cg: x, b, r, p, ap, side, iterations. The dot products stay on the device, in s: r.r, p.Ap, the next r.r, and so
-// on.
-
-__global__ void cg_start(double* x, const double* b, double* r, double* p, int n) {
-    if (int i = thread_x(); i < n) x[i] = 0, r[i] = p[i] = b[i];
-}
-
-__global__ void cg_apply(const double* p, double* ap, int side) {
-    int i = thread_x(), n = side * side;
-    if (i >= n) return;
-    double sum = 4 * p[i];
-    if (i % side > 0) sum -= p[i - 1];
-    if (i % side < side - 1) sum -= p[i + 1];
-    if (i >= side) sum -= p[i - side];
-    if (i < n - side) sum -= p[i + side];
-    ap[i] = sum;
-}
-
-__global__ void cg_update(double* x, double* r, const double* p, const double* ap, int n, const double* s) {
-    double alpha = s[0] / s[1];
-    if (int i = thread_x(); i < n) x[i] += alpha * p[i], r[i] -= alpha * ap[i];
-}
-
-__global__ void cg_turn(double* p, const double* r, int n, const double* s) {
-    if (int i = thread_x(); i < n) p[i] = r[i] + s[2] / s[0] * p[i];
-}
-
-__global__ void dot_any_order(const double* x, const double* y, int n, double* total) {
-    add_to(total, thread_x() < n ? x[thread_x()] * y[thread_x()] : 0);
-}
-
-__global__ void dot_in_order(const double* x, const double* y, int n, double* total) {
-    double sum = piped_sum<1, 2048, 256>(1, n, [=](int, int i) { return x[i] * y[i]; });
-    if (threadIdx.x == 0) *total = sum;
-}
-
-static void cg_launches(Arguments a, double* s, bool in_order) {
-    double *x = a[0], *r = a[2], *p = a[3], *ap = a[4];
-    int side = a[5], n = side * side, iterations = a[6];
-    auto dot = [&](double* u, double* v, double* total) {
-        if (in_order) dot_in_order<<<1, 288, 0, stream>>>(u, v, n, total);
-        else dot_any_order<<<EACH(n)>>>(u, v, n, total);
-    };
-    cudaMemsetAsync(s, 0, 8 * (2 * iterations + 1), stream);
-    cg_start<<<EACH(n)>>>(x, a[1], r, p, n);
-    dot(r, r, s);
-    for (int iteration = 0; iteration < iterations; iteration++, s += 2) {
-        cg_apply<<<EACH(n)>>>(p, ap, side);
-        dot(p, ap, s + 1);
-        cg_update<<<EACH(n)>>>(x, r, p, ap, n, s);
-        dot(r, r, s + 2);
-        cg_turn<<<EACH(n)>>>(p, r, n, s);
-    }
-}
-
-static double* cg_scalars(Arguments a) { return scratch<double>(2 * (int)a[6] + 1); }
-
-// Launch per loop, dots in any order.
-LAUNCHER(cgPlain) { cg_launches(a, cg_scalars(a), false); }
-
-// Graph, dots staged by one block.
-LAUNCHER(cgTuned) {
-    double* s = cg_scalars(a);
-    as_graph([&] { cg_launches(a, s, true); });
-}
-
-// ---- chain: input, output, gain, bias, length
-
-__device__ inline float leaky(float t) { return t > 0 ? t : 0.01f * t; }
-
-__global__ void chain_scale(const float* in, float* temp, int n, float gain, float bias) {
-    if (int i = thread_x(); i < n) temp[i] = in[i] * gain + bias;
-}
-
-__global__ void chain_leak(float* temp, int n) {
-    if (int i = thread_x(); i < n) temp[i] = leaky(temp[i]);
-}
-
-__global__ void chain_mix(const float* in, const float* temp, float* out, int n) {
-    if (int i = thread_x(); i < n) out[i] = temp[i] * temp[i] + in[i];
-}
-
-__global__ void chain_fused(const float4* in, float4* out, int quads, float gain, float bias) {
-    auto f = [=](float x) {
-        float t = leaky(x * gain + bias);
-        return t * t + x;
-    };
-    if (int i = thread_x(); i < quads) {
-        float4 v = in[i];
-        out[i] = {f(v.x), f(v.y), f(v.z), f(v.w)};
-    }
-}
-
-// Launch per loop.
-LAUNCHER(chainPlain) {
-    int n = a[4];
-    float* temp = scratch<float>(n);
-    chain_scale<<<EACH(n)>>>(a[0], temp, n, a[2], a[3]);
-    chain_leak<<<EACH(n)>>>(temp, n);
-    chain_mix<<<EACH(n)>>>(a[0], temp, a[1], n);
-}
-
-// Fused, no temporary, 16-byte accesses.
-LAUNCHER(chainTuned) {
-    int quads = (int)a[4] / 4;
-    chain_fused<<<EACH(quads)>>>(a[0], a[1], quads, a[2], a[3]);
-}
-
 // ---- asian: payoffs, steps, spot, strike, rate, volatility, paths
 
 __global__ void asian_plain(double* payoffs, int paths, int steps, double spot, double strike, double drift,
@@ -499,65 +360,192 @@ LAUNCHER(asianPlain) {
                                 volatility * sqrt(dt));
 }
 
-// ---- jagged: the rows end to end in pageable host memory, count, length
+// ---- thin: as matmul, with few columns
 
-__global__ void normalize_plain(float* v, int rows, int length) {
-    if (thread_x() >= rows) return;
-    v += thread_x() * length;
+__global__ void thin_plain(const float* a, const float* b, float* c, int rows, int inner, int cols) {
+    int i = thread_x() / cols, j = thread_x() % cols;
+    if (i >= rows) return;
     float sum = 0;
-    for (int j = 0; j < length; j++) sum += v[j] * v[j];
-    float norm = sqrtf(sum);
-    for (int j = 0; j < length; j++) v[j] /= norm;
+    for (int k = 0; k < inner; k++) sum += a[i * inner + k] * b[k * cols + j];
+    c[i * cols + j] = sum;
 }
 
-__global__ void normalize_lanes(const float* in, float* out, int rows, int length) {
-    int r = thread_x() / 32;
+// Thread per output.
+LAUNCHER(thinPlain) { thin_plain<<<EACH((int)a[3] * (int)a[5])>>>(a[0], a[1], a[2], a[3], a[4], a[5]); }
+
+// ---- batch: a, b, c, count, n
+
+__global__ void batch_plain(const float* a, const float* b, float* c, int count, int n) {
+    int e = thread_x(), row = e / n, j = e % n, first = row / n * n * n;
+    if (e >= count * n * n) return;
+    float sum = 0;
+    for (int k = 0; k < n; k++) sum += a[row * n + k] * b[first + k * n + j];
+    c[e] = sum;
+}
+
+// Thread per output.
+LAUNCHER(batchPlain) {
+    int count = a[3], n = a[4];
+    batch_plain<<<EACH(count * n * n)>>>(a[0], a[1], a[2], count, n);
+}
+
+// ---- transposed: a, b, c, rows, inner, cols
+
+__global__ void transposed_plain(const double* a, const double* b, double* c, int rows, int inner, int cols) {
+    int j = thread_x(), i = thread_y();
+    if (i >= rows || j >= cols) return;
+    double sum = 0;
+    for (int k = 0; k < inner; k++) sum += a[i * inner + k] * b[j * inner + k];
+    c[i * cols + j] = sum;
+}
+
+__global__ void __launch_bounds__(256, 2)
+    transposed_tiled(const double* a, const double* b, double* c, int rows, int inner, int cols) {
+    tiled_contraction<64, 64, 4, 4, true>(
+        rows, cols, inner, [=](int i, int k) { return a[i * inner + k]; },
+        [=](int k, int j) { return b[j * inner + k]; }, [](double sum, double x, double y) { return sum + x * y; },
+        [=](int i, int j, double sum) { c[i * cols + j] = sum; });
+}
+
+// Thread per output.
+LAUNCHER(transposedPlain) { transposed_plain<<<EACH_2D(a[5], a[3])>>>(a[0], a[1], a[2], a[3], a[4], a[5]); }
+
+// 64 x 64 shared tiles, 4 x 4 per thread.
+LAUNCHER(transposedTuned) {
+    transposed_tiled<<<dim3(up(a[5], 64), up(a[3], 64)), 256, 0, stream>>>(a[0], a[1], a[2], a[3], a[4], a[5]);
+}
+
+// ---- forces: bodies, forces, softening, count
+
+__global__ void forces_plain(const float4* bodies, float3* forces, float softening, int count) {
+    int i = thread_x();
+    if (i >= count) return;
+    float4 self = bodies[i];
+    float x = 0, y = 0, z = 0;
+    for (int j = 0; j < count; j++) {
+        float4 other = bodies[j];
+        float dx = other.x - self.x, dy = other.y - self.y, dz = other.z - self.z;
+        float square = dx * dx + dy * dy + dz * dz + softening, pull = other.w / (square * sqrtf(square));
+        x += dx * pull, y += dy * pull, z += dz * pull;
+    }
+    forces[i] = {x * self.w, y * self.w, z * self.w};
+}
+
+// Thread per body.
+LAUNCHER(forcesPlain) { forces_plain<<<EACH(a[3])>>>(a[0], a[1], a[2], a[3]); }
+
+// ---- columns: matrix, sums, rows, cols
+
+__global__ void columns_plain(const float* matrix, float* sums, int rows, int cols) {
+    int c = thread_x();
+    if (c >= cols) return;
+    float sum = 0;
+    for (int r = 0; r < rows; r++) sum += matrix[r * cols + c];
+    sums[c] = sum;
+}
+
+__global__ void columns_piped(const float* matrix, float* sums, int rows, int cols) {
+    float sum = piped_sum<16, 256, 256, false>(cols, rows, [=](int c, int r) { return matrix[r * cols + c]; });
+    if (int c = blockIdx.x * 16 + threadIdx.x; threadIdx.x < 16 && c < cols) sums[c] = sum;
+}
+
+// Thread per column.
+LAUNCHER(columnsPlain) { columns_plain<<<EACH(a[3])>>>(a[0], a[1], a[2], a[3]); }
+
+// One warp adds 16 columns, 8 warps stage them.
+LAUNCHER(columnsTuned) { columns_piped<<<up(a[3], 16), 32 + 256, 0, stream>>>(a[0], a[1], a[2], a[3]); }
+
+// ---- long: as matvec, with few long rows
+
+__global__ void long_pieces(const float* matrix, const float* x, float* y, int cols) {
+    float sum = 0;
+#pragma unroll 8
+    for (int c = thread_x(); c < cols; c += gridDim.x * 256) sum += matrix[blockIdx.y * cols + c] * x[c];
+    add_to(y + blockIdx.y, sum);
+}
+
+// Thread per row.
+LAUNCHER(longPlain) { matvecPlain(a); }
+
+// One thread adds a row, 8 warps stage it.
+LAUNCHER(longTuned) { matvec_piped<1, 2048, 256><<<(int)a[3], 32 + 256, 0, stream>>>(a[0], a[1], a[2], a[3], a[4]); }
+
+// 32 blocks per row.
+LAUNCHER(longAnyOrder) {
+    int rows = a[3];
+    cudaMemsetAsync((float*)a[2], 0, 4 * rows, stream);
+    long_pieces<<<dim3(32, rows), 256, 0, stream>>>(a[0], a[1], a[2], a[4]);
+}
+
+// ---- argmax: scores, winners, rows, cols
+
+template <int Lanes> __global__ void argmax(const int* scores, int* winners, int rows, int cols) {
+    int r = thread_x() / Lanes, best = 0, highest = INT_MIN;
     if (r >= rows) return;
-    float norm = sqrtf(lane_sum<32>(r * length, (r + 1) * length, [=](int k) { return in[k] * in[k]; }));
-    for (int k = r * length + threadIdx.x % 32; k < (r + 1) * length; k += 32) out[k] = in[k] / norm;
+#pragma unroll 8
+    for (int c = threadIdx.x % Lanes; c < cols; c += Lanes)
+        if (int score = scores[r * cols + c]; score > highest) best = c, highest = score;
+    for (int d = Lanes / 2; d; d /= 2) {
+        int c = __shfl_xor_sync(~0u, best, d), score = __shfl_xor_sync(~0u, highest, d);
+        if (score > highest || (score == highest && c < best)) best = c, highest = score;
+    }
+    winners[r] = best;
 }
 
-// One flat array: cudaMemcpy, thread per row, cudaMemcpy.
-LAUNCHER(jaggedPlain) {
-    size_t n = (int)a[1] * (int)a[2];
-    float* host = a[0];
-    float* device = scratch<float>(n);
-    cudaMemcpyAsync(device, host, 4 * n, cudaMemcpyHostToDevice, stream);
-    normalize_plain<<<EACH(a[1])>>>(device, a[1], a[2]);
-    cudaMemcpyAsync(host, device, 4 * n, cudaMemcpyDeviceToHost, stream);
+// Thread per row.
+LAUNCHER(argmaxPlain) { argmax<1><<<EACH(a[2])>>>(a[0], a[1], a[2], a[3]); }
+
+// Warp per row.
+LAUNCHER(argmaxTuned) { argmax<32><<<EACH(32 * (int)a[2])>>>(a[0], a[1], a[2], a[3]); }
+
+// ---- transpose: source, target, rows, cols
+
+__global__ void transpose_plain(const float* source, float* target, int rows, int cols) {
+    if (int r = thread_x(), c = thread_y(); r < rows && c < cols) target[c * rows + r] = source[r * cols + c];
 }
 
-// One flat array: chunks overlapped on 8 threads.
-LAUNCHER(jaggedTuned) {
-    int length = a[2];
-    pipeline({(float*)a[0]}, a[0], (int)a[1] * length, 1024 * length, 8,
-             [=](auto& in, float* out, int n, cudaStream_t on) {
-                 normalize_lanes<<<up(n / length, 8), 256, 0, on>>>(in[0], out, n / length, length);
-             });
+__global__ void transpose_tiled(const float* source, float* target, int rows, int cols) {
+    __shared__ float tile[32][33];
+    int r0 = blockIdx.y * 32, c0 = blockIdx.x * 32, x = threadIdx.x;
+#pragma unroll
+    for (int e = 0; e < 4; e++)
+        if (int y = threadIdx.y + e * 8; r0 + y < rows && c0 + x < cols) tile[y][x] = source[(r0 + y) * cols + c0 + x];
+    __syncthreads();
+#pragma unroll
+    for (int e = 0; e < 4; e++)
+        if (int y = threadIdx.y + e * 8; c0 + y < cols && r0 + x < rows) target[(c0 + y) * rows + r0 + x] = tile[x][y];
 }
 
-// ---- blend: a, b and result in pageable host memory, t, length
+// Thread per element, with the stores coalesced.
+LAUNCHER(transposePlain) { transpose_plain<<<EACH_2D(a[2], a[3])>>>(a[0], a[1], a[2], a[3]); }
 
-__global__ void blend_plain(const float* a, const float* b, float* result, int n, float t) {
-    if (int i = thread_x(); i < n) result[i] = a[i] + t * (b[i] - a[i]);
+// 32 x 32 shared tiles.
+LAUNCHER(transposeTuned) { transpose_tiled<<<EACH_2D(a[3], up(a[2], 4))>>>(a[0], a[1], a[2], a[3]); }
+
+// ---- blur: source, target, width, height
+
+__global__ void blur_plain(const byte* source, byte* target, int width, int height) {
+    int x = thread_x(), y = thread_y(), sum[3] = {};
+    if (x >= width || y >= height) return;
+    for (int dy = -1; dy <= 1; dy++)
+        for (int dx = -1; dx <= 1; dx++)
+            for (int c = 0; c < 3; c++) sum[c] += source[(clamp(y + dy, height) * width + clamp(x + dx, width)) * 3 + c];
+    for (int c = 0; c < 3; c++) target[(y * width + x) * 3 + c] = sum[c] / 9;
 }
 
-// cudaMemcpy, kernel, cudaMemcpy.
-LAUNCHER(blendPlain) {
-    float *x = a[0], *y = a[1], *result = a[2];
-    size_t n = (int)a[4];
-    float* device = scratch<float>(3 * n);
-    cudaMemcpyAsync(device, x, 4 * n, cudaMemcpyHostToDevice, stream);
-    cudaMemcpyAsync(device + n, y, 4 * n, cudaMemcpyHostToDevice, stream);
-    blend_plain<<<EACH(n)>>>(device, device + n, device + 2 * n, n, a[3]);
-    cudaMemcpyAsync(result, device + 2 * n, 4 * n, cudaMemcpyDeviceToHost, stream);
+// Thread per pixel.
+LAUNCHER(blurPlain) { blur_plain<<<EACH_2D(a[2], a[3])>>>(a[0], a[1], a[2], a[3]); }
+
+// ---- torus: u, next, width, height, alpha
+
+__global__ void torus_plain(const float* u, float* next, int width, int height, float alpha) {
+    int x = thread_x(), y = thread_y();
+    if (x >= width || y >= height) return;
+    auto at = [=](int x, int y) { return u[y * width + x]; };
+    float around = at(x ? x - 1 : width - 1, y) + at(x + 1 < width ? x + 1 : 0, y) + at(x, y ? y - 1 : height - 1) +
+                   at(x, y + 1 < height ? y + 1 : 0);
+    next[y * width + x] = at(x, y) + alpha * (around - 4 * at(x, y));
 }
 
-// 1 MB chunks overlapped on 14 threads.
-LAUNCHER(blendTuned) {
-    float t = a[3];
-    pipeline({(float*)a[0], (float*)a[1]}, a[2], (int)a[4], 1 << 18, 14,
-             [=](auto& in, float* out, int n, cudaStream_t on) {
-                 blend_plain<<<up(n, 256), 256, 0, on>>>(in[0], in[1], out, n, t);
-             });
-}
+// Thread per point.
+LAUNCHER(torusPlain) { torus_plain<<<EACH_2D(a[2], a[3])>>>(a[0], a[1], a[2], a[3], a[4]); }

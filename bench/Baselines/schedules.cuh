@@ -13,9 +13,15 @@ __device__ inline int thread_x() { return blockIdx.x * blockDim.x + threadIdx.x;
 
 __device__ inline int thread_y() { return blockIdx.y * blockDim.y + threadIdx.y; }
 
+__device__ inline int clamp(int v, int size) { return min(max(v, 0), size - 1); }
+
 // One thread for each of n items, or for each of w x h.
 #define EACH(n) up(n, 256), 256, 0, stream
 #define EACH_2D(w, h) dim3(up(w, 32), up(h, 8)), dim3(32, 8), 0, stream
+
+template <class V> struct alignas(16) Quad {
+    V v[4];
+};
 
 // for i, for j: { sum = 0; for k: sum = step(sum, a(i, k), b(k, j)); store(i, j, sum) }, with every output's k order
 // kept. A block of (BM / TM) * (BN / TN) threads makes a BM x BN tile. BAlongK says that b's neighbours in memory
@@ -23,9 +29,11 @@ __device__ inline int thread_y() { return blockIdx.y * blockDim.y + threadIdx.y;
 template <int BM, int BN, int TM, int TN, bool BAlongK, class A, class B, class Step, class Store>
 __device__ void tiled_contraction(int M, int N, int K, A a, B b, Step step, Store store) {
     constexpr int BK = 8, T = BM / TM * (BN / TN), EA = BM * BK / T, EB = BN * BK / T;
-    __shared__ __align__(16) float tile_a[2][BK][BM + 4], tile_b[2][BK][BN + 4];
+    using V = decltype(a(0, 0));
+    using Four = Quad<V>;
+    __shared__ __align__(16) V tile_a[2][BK][BM + 4], tile_b[2][BK][BN + 4];
     const int t = threadIdx.x, tx = t % (BN / TN), ty = t / (BN / TN), i0 = blockIdx.y * BM, j0 = blockIdx.x * BN;
-    float sum[TM][TN] = {}, next_a[EA], next_b[EB];
+    V sum[TM][TN] = {}, next_a[EA], next_b[EB];
     auto row = [&](int m) { return m / 4 * (BM * 4 / TM) + ty * 4 + m % 4; };
     auto column = [&](int n) { return n / 4 * (BN * 4 / TN) + tx * 4 + n % 4; };
     auto b_k = [](int e) { return BAlongK ? e % BK : e / BN; };
@@ -37,11 +45,11 @@ __device__ void tiled_contraction(int M, int N, int K, A a, B b, Step step, Stor
         for (int e = 0; e < EB; e++) next_b[e] = b(min(k0 + b_k(t + e * T), K - 1), min(j0 + b_j(t + e * T), N - 1));
     };
     auto advance = [&](int side, int k) {
-        __align__(16) float x[TM], y[TN];
+        __align__(16) V x[TM], y[TN];
 #pragma unroll
-        for (int m = 0; m < TM; m += 4) *(float4*)&x[m] = *(float4*)&tile_a[side][k][row(m)];
+        for (int m = 0; m < TM; m += 4) *(Four*)&x[m] = *(Four*)&tile_a[side][k][row(m)];
 #pragma unroll
-        for (int n = 0; n < TN; n += 4) *(float4*)&y[n] = *(float4*)&tile_b[side][k][column(n)];
+        for (int n = 0; n < TN; n += 4) *(Four*)&y[n] = *(Four*)&tile_b[side][k][column(n)];
 #pragma unroll
         for (int e = 0; e < TM * TN; e++) sum[e / TN][e % TN] = step(sum[e / TN][e % TN], x[e / TN], y[e % TN]);
     };
@@ -179,10 +187,16 @@ template <class Term> __device__ float shared_row_sum(const float* rows, int n, 
     return sums[threadIdx.x / 32];
 }
 
+// The sum of a warp's values, in any order. Every lane gets it.
+template <class T> __device__ T warp_sum(T value) {
+    for (int d = 16; d; d /= 2) value += __shfl_xor_sync(~0u, value, d);
+    return value;
+}
+
 // Adds every thread's value to *total, in any order, with one atomic for each block of 256.
 template <class T> __device__ void add_to(T* total, T value) {
     __shared__ T warps[8];
-    for (int d = 16; d; d /= 2) value += __shfl_xor_sync(~0u, value, d);
+    value = warp_sum(value);
     if (threadIdx.x % 32 == 0) warps[threadIdx.x / 32] = value;
     __syncthreads();
     if (threadIdx.x) return;

@@ -3,7 +3,7 @@ using Hybridizer.Runtime.CUDAImports;
 
 namespace Bench;
 
-/// <summary>A suite's hand-written CUDA, through Baselines/launch.cuh. Disposing frees what a baseline kept between calls.</summary>
+/// <summary>A library of hand-written CUDA, through Baselines/launch.cuh. Disposing frees what a baseline kept between calls.</summary>
 sealed unsafe class BaselineLibrary : IDisposable
 {
     delegate cudaError_t Launcher(
@@ -14,14 +14,16 @@ sealed unsafe class BaselineLibrary : IDisposable
     readonly Launcher launch;
     readonly Releaser release;
 
-    public BaselineLibrary(Suite suite)
+    public BaselineLibrary(Baseline baseline)
     {
-        nint library = NativeLibrary.Load(Path.GetFullPath($"Baselines/{NameOf(suite)}.so"));
+        nint library = NativeLibrary.Load(PathOf(baseline));
         launch = Marshal.GetDelegateForFunctionPointer<Launcher>(NativeLibrary.GetExport(library, "baseline_launch"));
         release = Marshal.GetDelegateForFunctionPointer<Releaser>(NativeLibrary.GetExport(library, "baseline_release"));
     }
 
     public static string NameOf(Suite suite) => suite.ToString().ToLowerInvariant();
+
+    public static string PathOf(Baseline baseline) => Path.GetFullPath($"Baselines/{baseline.Library}.so");
 
     public cudaError_t Launch(Baseline baseline, cudaStream_t stream)
     {

@@ -11,6 +11,9 @@ interface IBuffer : IDisposable
     /// <summary>What to pass for an entry point's array parameter.</summary>
     dynamic Array { get; }
 
+    /// <summary>The ordinary array that uploads start from.</summary>
+    Array Host { get; }
+
     void Upload(Array values);
 
     Array Download();
@@ -34,6 +37,8 @@ sealed unsafe class Buffer<T> : IBuffer where T : unmanaged
     }
 
     public T[] Host { get; }
+
+    Array IBuffer.Host => Host;
 
     public nint Pointer
     {

@@ -15,7 +15,7 @@ sealed class Cpu : Report
 
     public override string Machine => $"CPU flavor, {Multiprocessors} cores";
 
-    public override string Heading => Line("median ms", ".NET", "OMP", "OMP/.NET");
+    public override string Heading(Suite suite) => Line("median ms", ".NET", "OMP", "OMP/.NET");
 
     public override void Measure(Workload workload)
     {
@@ -32,8 +32,11 @@ sealed class Cpu : Report
 
     public override void Summarise()
     {
-        Summarise("OMP / .NET", ratios.Where(row => row.Kind != Kind.Nest).Select(row => row.Ratio));
-        Summarise("OMP / .NET, loop nests", ratios.Where(row => row.Kind == Kind.Nest).Select(row => row.Ratio));
+        Summarise("OMP / .NET", ratios.Where(row => Kind.Flat.HasFlag(row.Kind)).Select(row => row.Ratio));
+        foreach (var kind in ratios.Where(row => !Kind.Flat.HasFlag(row.Kind)).GroupBy(row => row.Kind, row => row.Ratio))
+        {
+            Summarise($"OMP / .NET, {Describe(kind.Key)}", kind);
+        }
     }
 
     static double Time(Workload workload, Row row, object kernels, int count) => Median(count, i =>

@@ -1,33 +1,43 @@
-using System.Diagnostics;
 using Hybridizer.Runtime.CUDAImports;
 
 namespace Bench;
 
-/// <summary>Times generated, plain and tuned kernels on one stream.</summary>
+/// <summary>Sets the times of generated kernels beside those of hand-written ones. A time that does not exist is NaN.</summary>
 sealed class Gpu : Report
 {
-    readonly cudaStream_t stream;
-    readonly cudaEvent_t[] events = new cudaEvent_t[22];
+    readonly GpuTimer timer = new();
+    readonly Lazy<Roofline> roofline;
     readonly Dictionary<Baseline, double> baselines = [];
     readonly List<Result> results = [];
 
-    sealed record Result(Row Row, double Plain, double Tuned, double Exact, double Fma, double Checked, double First);
+    sealed record Result(Row Row, double Plain, double Tuned, double Exact, double Fma, double Checked)
+    {
+        public double AnyOrder { get; init; }
+        public double Unfused { get; init; }
+        public double Library { get; init; }
+        public double Best { get; init; }
+        public double Floor { get; init; }
+
+        /// <summary>Its time over that of the row that it varies: the first spelling, or step for step the round size.</summary>
+        public double Relative { get; init; }
+    }
 
     public Gpu()
     {
         Check(cuda.GetDeviceProperties(out cudaDeviceProp device, 0));
-        Check(cuda.StreamCreate(out stream));
-        foreach (ref cudaEvent_t marker in events.AsSpan()) Check(cuda.EventCreate(out marker));
         Multiprocessors = device.multiProcessorCount;
         Machine = $"{new string(device.name)}, {Multiprocessors} multiprocessors";
+        roofline = new(() => new(baseline => Attempt(baseline.Kernel, () => timer.Time(baseline)), Multiprocessors));
     }
 
     public override int Multiprocessors { get; }
 
     public override string Machine { get; }
 
-    public override string Heading =>
-        Line("median ms", "plain", "tuned", "exact", "fma", "checked", "exact/plain", "fma/plain", "fma/tuned", "checked/fma");
+    public override string Heading(Suite suite) => suite == Suite.Kernels
+        ? Line("median ms", "plain", "tuned", "exact", "fma", "checked", "exact/plain", "fma/plain", "fma/tuned", "checked/fma")
+        : Line("median ms", "floor", "plain", "unfused", "library", "best", "exact", "fma", "checked", "any-order",
+            "exact/unf.", "any/best", "checked/fma", "over first");
 
     public static void Check(cudaError_t status)
     {
@@ -36,103 +46,81 @@ sealed class Gpu : Report
 
     public override void Measure(Workload workload)
     {
-        double? first = null;
+        Result? first = null;
         foreach (Row row in workload.Rows())
         {
-            double In(string mode) => Generated(row, mode, folder => Time(workload, row, folder, exact: mode == "exact"));
-            double plain = Time(workload, row, row.Plain), tuned = Time(workload, row, row.Tuned);
-            double exact = In("exact"), fma = In("fma"), withChecks = In("checked");
-            first ??= fma;
-            results.Add(new(row, plain, tuned, exact, fma, withChecks, first.Value));
-            Console.WriteLine(Line(row.Name, Ms(plain), Ms(tuned), Ms(exact), Ms(fma), Ms(withChecks),
-                Ratio(exact / plain), Ratio(fma / plain), Ratio(fma / tuned), Ratio(withChecks / fma)));
+            var r = new Result(row, Time(workload, row, row.Plain), Time(workload, row, row.Tuned),
+                Time(workload, row, "exact"), Time(workload, row, "fma"), Time(workload, row, "checked"));
+            first ??= r;
+            r = row.Rivals is { } rivals ? WithRivals(r, rivals, workload, first) : r with { Relative = r.Fma / first.Fma };
+            results.Add(r);
+            Console.WriteLine(row.Rivals is null
+                ? Line(row.Name, Ms(r.Plain), Ms(r.Tuned), Ms(r.Exact), Ms(r.Fma), Ms(r.Checked),
+                    Ratio(r.Exact / r.Plain), Ratio(r.Fma / r.Plain), Ratio(r.Fma / r.Tuned), Ratio(r.Checked / r.Fma))
+                : Line(row.Name, Ms(r.Floor), Ms(r.Plain), Ms(r.Unfused), Ms(r.Library), Ms(r.Best),
+                    Ms(r.Exact), Ms(r.Fma), Ms(r.Checked), Ms(r.AnyOrder),
+                    Ratio(r.Exact / r.Unfused), Ratio(r.AnyOrder / r.Best), Ratio(r.Checked / r.Fma), Ratio(r.Relative)));
         }
     }
 
     public override void Summarise()
     {
         void Summary(string name, Kind kinds, Func<Result, double> ratio) =>
-            Summarise(name, results.Where(result => (result.Row.Kind & kinds) != 0).Select(ratio));
+            Summarise(name, results.Where(result => kinds.HasFlag(result.Row.Kind)).Select(ratio));
 
         Summary("fma / plain, without contended atomics", Kind.Core, r => r.Fma / r.Plain);
         Summary("exact / plain, without contended atomics", Kind.Core, r => r.Exact / r.Plain);
         Summary("tuned / plain, without contended atomics", Kind.Core, r => r.Tuned / r.Plain);
         Summary("fma / tuned, contended atomics", Kind.Contended, r => r.Fma / r.Tuned);
         Summary("exact / plain, thread-index twins", Kind.Twin, r => r.Exact / r.Plain);
-        Summary("abstraction / its workload's first row, fma", Kind.Abstraction, r => r.Fma / r.First);
-        Summary("checked / fma", Kind.Core | Kind.Contended, r => r.Checked / r.Fma);
-        Summary("exact / plain, loop nests", Kind.Nest, r => r.Exact / r.Plain);
-        Summary("fma / plain, loop nests", Kind.Nest, r => r.Fma / r.Plain);
-        Summary("fma / tuned, loop nests", Kind.Nest, r => r.Fma / r.Tuned);
+        Summary("abstraction / its workload's first row, fma", Kind.Abstraction, r => r.Relative);
+        foreach (Kind kind in new[] { Kind.Nest, Kind.Shape, Kind.Program })
+        {
+            Summary($"exact / unfused, {Describe(kind)}", kind, r => r.Exact / r.Unfused);
+            Summary($"any-order / best, {Describe(kind)}", kind, r => r.AnyOrder / r.Best);
+        }
+        var product = results.Where(r => r.Row.Name == "matmul:rows").ToList();
+        Summarise("exact / cuBLAS, matmul:rows", product.Select(r => r.Exact / r.Library));
+        Summarise("fma / cuBLAS, matmul:rows", product.Select(r => r.Fma / r.Library));
+        Summary("second spelling / first, exact", Kind.Spelling, r => r.Relative);
+        if (results.Any(r => r.Row.Kind != Kind.Odd)) Summary("odd size / round, for each step, exact", Kind.Odd, r => r.Relative);
+        Summary("checked / fma, flat workloads", Kind.Core | Kind.Contended, r => r.Checked / r.Fma);
+        Summarise("checked / fma, all rows", results.Select(r => r.Checked / r.Fma));
+        if (roofline.IsValueCreated) Console.WriteLine($"The floor is from {roofline.Value}.");
     }
 
-    double Time(Workload workload, Row row, string folder, bool exact)
+    Result WithRivals(Result r, Rivals rivals, Workload workload, Result first)
     {
-        HybRunner runner = HybRunner.Cuda($"{folder}/Bench_CUDA.dll");
-        object kernels = Wrap(row.Timing == Timing.Events ? runner.SetStream(stream) : runner, row);
-        void Launch() => row.Launch(kernels);
-        CheckOnce(workload, exact, Launch);
-        return row.Timing switch
+        double Rival(Baseline? baseline) => baseline is null ? double.NaN : Time(workload, r.Row, baseline);
+        bool hasLibrary = rivals.Library is { } library && File.Exists(BaselineLibrary.PathOf(library));
+        r = r with { Unfused = Rival(rivals.Unfused), Library = hasLibrary ? Rival(rivals.Library) : double.NaN };
+        return r with
         {
-            Timing.Events => BetweenEvents(Launch),
-            Timing.WholeCall => WholeCall(Launch),
-            _ => Median(7, _ =>
+            AnyOrder = Time(workload, r.Row, "any-order"),
+            Best = new[] { r.Plain, r.Tuned, r.Unfused, r.Library, Rival(rivals.AnyOrder) }.Aggregate(double.MinNumber),
+            Floor = roofline.Value.Floor(rivals.Work),
+            Relative = r.Row.Kind switch
             {
-                Launch();
-                return runner.LastKernelDuration.Elapsed.TotalMilliseconds;
-            }),
+                Kind.Spelling => r.Exact / TimedAs(r.Row.Timing, first, workload),
+                Kind.Odd when results.Find(round => r.Row.Name == $"{round.Row.Name}:odd") is { } round => PerStep(r) / PerStep(round),
+                _ => double.NaN,
+            },
         };
     }
+
+    static double PerStep(Result result) => result.Exact / result.Row.Rivals!.Work.Steps;
+
+    /// <summary>A row's exact time by another way of timing. Waiting for a kernel adds microseconds that events do not see.</summary>
+    double TimedAs(Timing timing, Result result, Workload workload) => timing == result.Row.Timing
+        ? result.Exact
+        : Attempt(result.Row.Name, () => timer.Time(workload, result.Row with { Timing = timing }, "exact", exact: true));
+
+    double Time(Workload workload, Row row, string mode) =>
+        Generated(row, mode, folder => Directory.Exists(folder) ? timer.Time(workload, row, folder, exact: mode == "exact") : double.NaN);
 
     double Time(Workload workload, Row row, Baseline baseline)
     {
         if (baselines.TryGetValue(baseline, out double ms)) return ms;
-        return baselines[baseline] = Attempt(baseline.Kernel, () =>
-        {
-            using var library = new BaselineLibrary(baseline.Suite);
-            void Launch() => Check(library.Launch(baseline, stream));
-            CheckOnce(workload, exact: false, Launch);
-            return row.Timing == Timing.WholeCall ? WholeCall(Launch) : BetweenEvents(Launch);
-        });
-    }
-
-    static void CheckOnce(Workload workload, bool exact, Action launch)
-    {
-        workload.Reset();
-        Check(cuda.DeviceSynchronize());
-        launch();
-        Check(cuda.DeviceSynchronize());
-        Verify(workload, exact);
-    }
-
-    static double WholeCall(Action launch) => Median(7, _ =>
-    {
-        long start = Stopwatch.GetTimestamp();
-        launch();
-        Check(cuda.DeviceSynchronize());
-        return Stopwatch.GetElapsedTime(start).TotalMilliseconds;
-    });
-
-    /// <summary>The median time between events, with the queue kept full.</summary>
-    double BetweenEvents(Action launch)
-    {
-        // The first series warms the clocks up, and shows whether the kernel is too slow to repeat often.
-        double estimate = Series(launch, 3);
-        return estimate > 50 ? estimate : Series(launch, estimate > 5 ? 7 : events.Length - 1);
-    }
-
-    double Series(Action launch, int count)
-    {
-        for (int i = 0; i <= count; i++)
-        {
-            launch();
-            Check(cuda.EventRecord(events[i], stream));
-        }
-        Check(cuda.DeviceSynchronize());
-        return Median(count, i =>
-        {
-            Check(cuda.EventElapsedTime(out float ms, events[i], events[i + 1]));
-            return ms;
-        });
+        return baselines[baseline] = Attempt($"{baseline.Kernel}, {baseline.Library}", () => timer.Time(workload, row, baseline));
     }
 }

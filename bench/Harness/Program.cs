@@ -18,7 +18,7 @@ using Hybridizer.Runtime.CUDAImports;
 (Suite Suite, string Name, Func<Setting, Workload> Create)[] workloads =
 [
     .. kernels.Select(kernel => (Suite.Kernels, kernel.Name, kernel.Create)),
-    .. Nests.All.Select(nest => (Suite.Nests, nest.Name, (Func<Setting, Workload>)(setting => new NestWorkload(nest, setting)))),
+    .. Nests.All.Select(nest => (nest.Suite, nest.Name, (Func<Setting, Workload>)(setting => new NestWorkload(nest, setting)))),
 ];
 
 // A filter names a suite, a workload, or the workloads that have it before a colon.
@@ -42,7 +42,7 @@ foreach (string argument in args)
 
               --cpu      time the CPU flavor against .NET, as on a machine with no GPU
               --small    use tiny inputs, to check the results quickly
-              SUITE      kernels nests
+              SUITE      kernels nests programs
               WORKLOAD   {string.Join(' ', workloads.Select(workload => workload.Name))}
             """);
         return 2;
@@ -60,11 +60,15 @@ if (!onGpu && !cpu) Console.WriteLine("There is no GPU, so only the CPU flavor i
 
 Report report = onGpu ? new Gpu() : new Cpu();
 var sizes = new Setting(onGpu, Shrink: small ? Setting.Tiny : onGpu ? 0 : 4, report.Multiprocessors, seed);
-Console.WriteLine($"{report.Machine}, seed {seed}\n\n{report.Heading}");
-foreach (var (_, _, create) in chosen)
+Console.WriteLine($"{report.Machine}, seed {seed}");
+foreach (var suite in chosen.GroupBy(w => w.Suite, w => w.Create))
 {
-    using (Workload workload = create(sizes)) report.Measure(workload);
-    GC.Collect();
+    Console.WriteLine($"\n{report.Heading(suite.Key)}");
+    foreach (var create in suite)
+    {
+        using (Workload workload = create(sizes)) report.Measure(workload);
+        GC.Collect();
+    }
 }
 Console.WriteLine();
 report.Compare();

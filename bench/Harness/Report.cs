@@ -8,6 +8,8 @@ abstract class Report
     /// <summary>The folder of a second compiler's output, if there is one to compare with.</summary>
     const string Other = "other";
 
+    const int CellWidth = 12;
+
     readonly List<(Row Row, string Mode, double Ours, double Other)> compared = [];
 
     public int Failures { get; private set; }
@@ -16,7 +18,7 @@ abstract class Report
 
     public abstract string Machine { get; }
 
-    public abstract string Heading { get; }
+    public abstract string Heading(Suite suite);
 
     public abstract void Measure(Workload workload);
 
@@ -30,11 +32,13 @@ abstract class Report
         Console.WriteLine(Line("other compiler", [.. modes, .. modes.Select(_ => "ours/other")]));
         foreach (var row in compared.GroupBy(time => time.Row))
         {
+            var blank = (row.Key, Mode: "", Ours: double.NaN, Other: double.NaN);
+            var times = modes.Select(mode => row.FirstOrDefault(time => time.Mode == mode, blank)).ToList();
             Console.WriteLine(Line(row.Key.Name,
-                [.. row.Select(time => Ms(time.Other)), .. row.Select(time => Ratio(time.Ours / time.Other))]));
+                [.. times.Select(time => Ms(time.Other)), .. times.Select(time => Ratio(time.Ours / time.Other))]));
         }
         Console.WriteLine();
-        foreach (var group in compared.GroupBy(time => time.Row.Kind == Kind.Nest ? $"{time.Mode}, loop nests" : time.Mode))
+        foreach (var group in compared.GroupBy(time => $"{time.Mode}, {Describe(time.Row.Kind)}"))
         {
             Summarise($"ours / other, {group.Key}", group.Select(time => time.Ours / time.Other));
         }
@@ -64,18 +68,28 @@ abstract class Report
         }
     }
 
-    protected static void Verify(Workload workload, bool exact)
+    public static void Verify(Workload workload, bool exact)
     {
         if (!workload.IsCorrect(exact)) throw new InvalidDataException("the result is wrong");
     }
 
-    protected static object Wrap(HybRunner runner, Row row)
+    public static object Wrap(HybRunner runner, Row row)
     {
         if (row.Geometry is { } g) runner.SetDistrib(new dim3(g.GridX, g.GridY, 1), new dim3(g.BlockX, g.BlockY, 1));
         return runner.Wrap(new Kernels());
     }
 
-    protected static double Median(int count, Func<int, double> sample) =>
+    protected static string Describe(Kind kind) => kind switch
+    {
+        Kind.Nest => "the nests",
+        Kind.Spelling => "second spellings",
+        Kind.Shape => "other shapes",
+        Kind.Odd => "odd sizes",
+        Kind.Program => "programs",
+        _ => "flat workloads",
+    };
+
+    public static double Median(int count, Func<int, double> sample) =>
         Enumerable.Range(0, count).Select(sample).Order().ToArray()[count / 2];
 
     protected static void Summarise(string name, IEnumerable<double> ratios)
@@ -86,9 +100,10 @@ abstract class Report
         Console.WriteLine($"{name,-46} geometric mean of {all.Length,2}: {Ratio(mean)}   worst: {Ratio(worst)}");
     }
 
-    protected static string Line(string name, params string[] cells) => $"{name,-22}" + string.Concat(cells.Select(cell => $"{cell,12}"));
+    protected static string Line(string name, params string[] cells) =>
+        $"{name,-22}" + string.Concat(cells.Select(cell => $"{cell,CellWidth}"));
 
-    protected static string Ms(double ms) => $"{ms:F4}";
+    protected static string Ms(double ms) => double.IsNaN(ms) ? "-" : $"{ms:F4}";
 
-    protected static string Ratio(double ratio) => $"{ratio:F3}";
+    protected static string Ratio(double ratio) => double.IsNaN(ratio) ? "-" : $"{ratio:F3}";
 }

@@ -3,13 +3,18 @@ namespace Bench;
 /// <summary>A launch's grid and blocks. Only a baseline needs to be told its shared memory.</summary>
 readonly record struct Geometry(int GridX, int BlockX, int GridY = 1, int BlockY = 1, int SharedBytes = 0);
 
-/// <summary>A group of workloads, whose baselines are one source and one library.</summary>
-enum Suite { Kernels, Nests }
+/// <summary>A group of workloads, whose hand-written baselines are one source.</summary>
+enum Suite { Kernels, Nests, Programs }
 
 /// <summary>A launch of a kernel, or a call of a launcher, in Baselines/.</summary>
 sealed class Baseline(string kernel, Geometry geometry, params object[] arguments)
 {
-    public Suite Suite { get; init; }
+    /// <summary>The file that holds it, without its folder and extension.</summary>
+    public string Library { get; init; } = "kernels";
+
+    /// <summary>Its result must have .NET's bits.</summary>
+    public bool IsExact { get; init; }
+
     public string Kernel => kernel;
     public Geometry Geometry => geometry;
     public object[] Arguments => arguments;
@@ -26,8 +31,18 @@ enum Kind
     Twin = 4,
     /// <summary>Another spelling of its workload's first row.</summary>
     Abstraction = 8,
-    /// <summary>A loop nest written for .NET's <c>Parallel.For</c>.</summary>
+    /// <summary>One of the ten loop nests written for .NET's <c>Parallel.For</c>.</summary>
     Nest = 16,
+    /// <summary>Another spelling of the nest in its workload's first row.</summary>
+    Spelling = 32,
+    /// <summary>A nest with another shape or element type.</summary>
+    Shape = 64,
+    /// <summary>A nest again, with sizes that are not multiples of anything.</summary>
+    Odd = 128,
+    /// <summary>An entry point that has several loops, or whose data stays on the host.</summary>
+    Program = 256,
+
+    Flat = Core | Contended | Twin | Abstraction,
 }
 
 /// <summary>What a row's times on a GPU are.</summary>
@@ -45,12 +60,24 @@ enum Timing
 sealed record Row(string Name, Kind Kind, Action<dynamic> Launch, Baseline Plain, Baseline Tuned, Geometry? Geometry = null)
 {
     public Timing Timing { get; init; }
+
+    /// <summary>What else a row that is not flat is measured against.</summary>
+    public Rivals? Rivals { get; init; }
 }
+
+/// <summary>The best bit-exact baseline, those that add in any order, and the least work that any kernel must do.</summary>
+sealed record Rivals(Baseline Unfused, Baseline? AnyOrder, Baseline? Library, Work Work);
+
+/// <summary>The steps of a nest's innermost loop, and the bytes of its arrays.</summary>
+readonly record struct Work(double Steps, bool InDouble, long Bytes);
 
 /// <summary>What decides the data and its sizes: arrays are 2^Shrink times smaller than on a GPU.</summary>
 sealed record Setting(bool OnGpu, int Shrink, int Multiprocessors, ulong Seed)
 {
     public const int Tiny = 10;
+
+    /// <summary>Each size of a nest is one more than its round value.</summary>
+    public bool IsOdd { get; init; }
 
     /// <summary>Element <paramref name="i"/> of a random stream (SplitMix64), so that threads can fill arrays.</summary>
     public ulong Bits(int stream, long i)
