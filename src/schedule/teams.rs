@@ -83,6 +83,10 @@ fn writes(module: &Module, loops: &Loops, id: LoopId) -> bool {
     loops.insts(id).into_iter().any(|inst| module.effects(&loops.func[inst].op).any(Effects::WRITES))
 }
 
+fn is_math(func: &Function, value: Value) -> bool {
+    matches!(func[value].op.builtin(), Some(Builtin::Math(_) | Builtin::Min | Builtin::Max))
+}
+
 fn carries(loops: &Loops, id: LoopId) -> bool {
     loops.func[loops[id].header].params.iter().any(|&param| loops.induction(id, param).is_none())
 }
@@ -148,6 +152,8 @@ fn share_loop(module: &Module, body: &mut Function, header: Block, lane: Value, 
     let loops = Loops::new(&source);
     let id = loops.ids().find(|&id| loops[id].header == numbered.header).expect("the loop is still there");
     let b = &mut Builder::new(module, body, numbered.preheader, loops.loc(id));
+    // A slower thread may not yet have loaded what the code before the loop reads, such as a pivot in the row.
+    writes(module, &loops, id).then(|| wait(b, how.lanes));
     let (effects, inputs) = (Effects::MEMORY | Effects::LANE | Effects::SYNCS, inputs_of(&loops, id));
     let lambda = |b: &mut Builder, piece| b.ins(Op::Lambda(piece), &inputs, Ty::DELEGATE);
     if numbered.carried.is_empty() {
@@ -253,9 +259,7 @@ fn iteration_piece(
 fn defer_checks(module: &Module, term: &Function) -> Option<FuncId> {
     let is_fine = |inst: Value| {
         let op = &term[inst].op;
-        matches!(op, Op::Fault(_) | Op::Load(Access::Plain))
-            || is_speculatable(term, inst)
-            || matches!(op.builtin(), Some(Builtin::Math(_) | Builtin::Min | Builtin::Max))
+        matches!(op, Op::Fault(_) | Op::Load(Access::Plain)) || is_speculatable(term, inst) || is_math(term, inst)
     };
     if term.blocks.len() > 1 || !term.has(|op| matches!(op, Op::Fault(_))) || !term.insts().all(is_fine) {
         return None;
@@ -323,6 +327,7 @@ impl<'a> Reduction<'a> {
         }
         let is_cheap =
             |value| is_computable(func, value, |value| value == numbered.number || !loops.is_inside(value, id));
+        let can_fail = loops.insts(id).into_iter().any(|inst| module.effects(&func[inst].op).any(Effects::FAULTS));
         let (mut work, mut seen, mut terms) = ([&numbered.next[..], &tests].concat(), IndexSet::new(), Vec::new());
         while let Some(value) = work.pop() {
             let effects = module.effects(&func[value].op);
@@ -331,6 +336,14 @@ impl<'a> Reduction<'a> {
                 () if is_free(value) && func[value].ty.primitive().is_some() => terms.push(value),
                 // The step would do this again, after the term has done it or has changed what it reads.
                 () if effects.any(Effects::OBSERVABLE) || effects.any(Effects::READS) && writes(module, loops, id) => {
+                    return None;
+                }
+                // A check that fails ends only the thread with that term, and the others would still take this step.
+                () if can_fail
+                    && func[value].op != Op::Param
+                    && !is_speculatable(func, value)
+                    && !is_math(func, value) =>
+                {
                     return None;
                 }
                 () if func[value].op == Op::Param => {
