@@ -4,6 +4,7 @@
 mod functions;
 mod kernels;
 mod nests;
+mod report;
 mod schedules;
 
 use crate::analysis::{reachable, refresh_summaries};
@@ -13,6 +14,7 @@ use crate::lower::Lowered;
 use crate::plan::{Kernel, Static};
 use crate::program::collectives::Collective;
 use crate::program::{EntryPoint, FloatMode};
+use crate::report::{Report, SourceLoop};
 use crate::{check, lower, plan};
 use rustc_hash::FxHashMap;
 
@@ -31,6 +33,7 @@ pub const PASSES: &[Pass] = &[
     Pass { name: "kernels", run: kernels::make_kernels },
     // Which loops there are. Reductions are found while the body is still whole.
     Pass { name: "normalize", run: nests::normalize },
+    Pass { name: "survey", run: report::survey },
     Pass { name: "reductions", run: nests::find_reductions },
     Pass { name: "launch-checks", run: nests::check_at_launch },
     Pass { name: "cells", run: nests::keep_cells },
@@ -43,6 +46,7 @@ pub const PASSES: &[Pass] = &[
     Pass { name: "vectorize", run: nests::vectorize },
     // Which thread does what.
     Pass { name: "tiles", run: schedules::tile },
+    Pass { name: "note-tests", run: report::note_tests },
     Pass { name: "distribute", run: schedules::distribute },
     Pass { name: "specialize", run: schedules::specialize },
     // Loops on one thread. Versioning needs counters proved, and leaves loops whose indices can be widened.
@@ -60,6 +64,7 @@ pub const PASSES: &[Pass] = &[
     Pass { name: "alignment", run: |state| lower::guard_misaligned(state.module, &state.functions()) },
     Pass { name: "services", run: |state| state.out.sites = lower::call_support_code(state.module, &state.roots()) },
     Pass { name: "operators", run: kernels::take_operators },
+    Pass { name: "report", run: report::write },
 ];
 
 #[derive(Clone, Debug, Default)]
@@ -68,6 +73,8 @@ pub struct Settings {
     pub float_mode: FloatMode,
     /// Makes no specialised copies of kernels or loops.
     pub general_only: bool,
+    /// Says how each loop runs, in [`Lowered::report_text`].
+    pub reports: bool,
     /// The name of a pass after which the IR is printed to standard error.
     pub dump_ir_after: Option<String>,
 }
@@ -82,6 +89,9 @@ struct State<'a> {
     statics: FxHashMap<FuncId, Vec<Static>>,
     /// The collectives' operators, once they are no longer among the kernels.
     operators: Vec<FuncId>,
+    /// For the report: the loops in the source of each general kernel, and the notes of the passes on one function.
+    loops: FxHashMap<FuncId, Vec<SourceLoop>>,
+    function_reports: FxHashMap<FuncId, Report>,
     out: Lowered,
 }
 
@@ -92,8 +102,9 @@ pub fn run<'a>(
     settings: &'a Settings,
     diagnostics: &'a mut Diagnostics,
 ) -> Lowered {
-    let (statics, operators, out) = Default::default();
-    let mut state = State { module, settings, diagnostics, collectives, entries, statics, operators, out };
+    let (statics, operators, loops, function_reports, out) = Default::default();
+    let mut state =
+        State { module, settings, diagnostics, collectives, entries, statics, operators, loops, function_reports, out };
     for pass in PASSES {
         (pass.run)(&mut state);
         for id in refresh_summaries(module, &state.roots()) {
@@ -134,7 +145,12 @@ impl State<'_> {
     /// Drops the copies that no pass has sped up, unless one still may.
     fn drop_idle_copies(&mut self, may_yet_gain: impl Fn(&Function) -> bool) {
         let is_faster = |kernel: &Kernel| kernel.variant.as_ref().is_some_and(|variant| variant.is_faster);
-        self.out.variants.retain(|kernel| is_faster(kernel) || may_yet_gain(&self.module.function(kernel.id())));
+        let is_idle = |kernel: &mut Kernel| !is_faster(kernel) && !may_yet_gain(&self.module.function(kernel.id()));
+        for copy in self.out.variants.extract_if(.., is_idle) {
+            let of = copy.variant.expect("a copy has a guard").of;
+            let general = self.out.kernels.iter_mut().find(|kernel| kernel.id() == of).expect("a copy has its kernel");
+            general.report.inherit_obstacles(copy.report);
+        }
     }
 }
 

@@ -1,13 +1,16 @@
 //! One compilation, from assemblies to the text of each flavor's file.
 
 pub use crate::abi::Host;
-use crate::diag::{Diagnostics, Span};
+use crate::diag::{Diagnostic, Diagnostics, Span};
 use crate::intrinsics::{Builtins, Intrinsics, Support};
 use crate::ir::{Module, Options, Target};
 use crate::metadata::Loader;
 use crate::program::{ClosedWorld, Program, collectives, find_entry_points};
 use crate::types::{Flavor, RUNTIME, Types, is_upstream_runtime};
 use crate::{abi, cxx, emit, passes, problem};
+use std::fs::File;
+use std::io::Write;
+use std::path::PathBuf;
 
 #[derive(Clone, Debug, Default)]
 pub struct Settings {
@@ -21,8 +24,8 @@ pub struct Settings {
     pub host: Option<Host>,
     /// Has upstream's runtime send lengths with its arrays.
     pub hybrid_arrays: bool,
-    /// Prints what the optimisations did to standard output.
-    pub report: bool,
+    /// Takes the report in place of standard output, after what it has.
+    pub report_file: Option<PathBuf>,
 }
 
 /// The text of the flavor's file, or `None` if there are errors.
@@ -55,9 +58,7 @@ pub fn compile(
     let known_errors = diagnostics.errors();
     let survey = (host == Host::Upstream).then(|| abi::upstream::Survey::new(&module, &entries));
     let lowered = passes::run(&module, entries, &collectives, &settings.passes, diagnostics);
-    if settings.report {
-        print!("{}", lowered.report.render(&module));
-    }
+    write_report(&lowered.report_text, settings).unwrap_or_else(|error| diagnostics.push(error));
     // Upstream's exports have errors of their own to find, in the kernels that were lowered.
     if diagnostics.errors() > if survey.is_some() { known_errors } else { 0 } {
         return None;
@@ -71,6 +72,17 @@ pub fn compile(
     }
     (!diagnostics.has_errors())
         .then(|| emit::render(flavor, target, settings.passes.float_mode, &support, &unit, &exports))
+}
+
+fn write_report(text: &str, settings: &Settings) -> Result<(), Diagnostic> {
+    let Some(file) = settings.report_file.as_ref().filter(|_| settings.passes.reports) else {
+        // The reader may be `head`, which does not wait for all of it.
+        _ = std::io::stdout().write_all(text.as_bytes());
+        return Ok(());
+    };
+    let written =
+        File::options().create(true).append(true).open(file).and_then(|mut file| file.write_all(text.as_bytes()));
+    written.map_err(|error| problem!(Unwritable, "cannot write the report: {error}").at(Span::file(file)))
 }
 
 /// The ABI to export, and the runtime library that the inputs were compiled against.

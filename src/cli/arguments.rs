@@ -72,7 +72,7 @@ pub struct Transcode {
     /// Write only the general form of each kernel and loop, without faster copies for special cases
     #[arg(long)]
     no_specialize: bool,
-    /// Print, for each kernel and line, which optimisations were applied and what blocked the others
+    /// Print how each loop runs, on how many threads, and what keeps a serial one in order
     #[arg(long)]
     report: bool,
     #[command(flatten)]
@@ -83,6 +83,9 @@ pub struct Transcode {
     /// For the MSBuild targets, which every dependent project gets: with no kernels, say nothing and leave no file.
     #[arg(long, hide = true)]
     pub skip_empty: bool,
+    /// For the MSBuild targets and `run`, which show the report again when nothing is rebuilt: a file to add it to.
+    #[arg(long, hide = true)]
+    report_file: Option<PathBuf>,
     /// Prints the IR after the last pass to standard error.
     #[arg(long, hide = true)]
     dump_ir: bool,
@@ -145,12 +148,17 @@ impl Transcode {
         let dump_ir_after = self.dump_ir_after.clone().or(last_pass);
         Settings {
             checked,
-            passes: passes::Settings { float_mode, general_only: self.no_specialize, dump_ir_after },
+            passes: passes::Settings {
+                float_mode,
+                general_only: self.no_specialize,
+                reports: self.report,
+                dump_ir_after,
+            },
             target: self.schedule.map(|Schedule::Gpu| Target::Gpu),
             line_info: self.generate_line_info,
             host: self.upstream.host(),
             hybrid_arrays: self.upstream.use_hybrid_arrays,
-            report: self.report,
+            report_file: self.report_file.clone(),
         }
     }
 }

@@ -27,7 +27,10 @@ pub struct Lowered {
     pub kernels: Vec<Kernel>,
     /// Best first.
     pub variants: Vec<Kernel>,
+    /// Superseded by each kernel's own.
+    #[allow(dead_code)]
     pub report: Report,
+    pub report_text: String,
     /// Callees first.
     pub functions: Vec<FuncId>,
     pub float_modes: FxHashMap<FuncId, FloatMode>,

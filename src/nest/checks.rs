@@ -10,7 +10,7 @@ use super::ranges::always_passes;
 use super::{Draft, Guard, Requirement};
 use crate::analysis::{Affine, Condition, Loops};
 use crate::ir::{Builder, Cause, ExitKind, Op, Value};
-use crate::report::Report;
+use crate::report::{Remark, Report};
 
 /// More would make the guard slower than the checks.
 const MAX_CHECKS: usize = 200;
@@ -49,9 +49,7 @@ pub fn check_at_launch(b: &mut Builder, draft: &mut Draft, launch: &mut Guard, r
     if needless.is_empty() {
         return false;
     }
-    let which =
-        if needless.len() == checks.len() { "all".into() } else { format!("{} of {}", needless.len(), checks.len()) };
-    report.applied(b.func.method, b.loc, format_args!("{which} of this loop's checks are made once, at launch"));
+    report.remarks(b.loc, Remark::ChecksAtLaunch { moved: needless.len(), total: checks.len() });
     draft.body.blocks.iter_mut().for_each(|block| block.insts.retain(|inst| !needless.contains(inst)));
     true
 }

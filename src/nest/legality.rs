@@ -8,48 +8,12 @@
 use super::conditions::testable;
 use super::{Draft, faults, locals};
 use crate::analysis::{Affine, Condition, Dependence, LoopId, Loops, Memory, MemoryAccess, Mode, Relation, accesses};
-use crate::ir::{Access, Block, Effects, LoopKind, Module, Name, Op, Value};
-use crate::types::authors_name;
+use crate::ir::{Access, Block, Effects, LoopKind, Module, Op, Value};
+pub use crate::report::Obstacle;
 
 /// More would take longer to test than they could save.
 const MAX_CONDITIONS: usize = 96;
 const MAX_PAIRS: usize = 20_000;
-
-/// Why a loop stays on one thread.
-#[derive(Clone, Debug)]
-pub enum Obstacle {
-    Uncounted,
-    Exits,
-    Irreducible,
-    Carries(Option<Name>),
-    Effects,
-    Depends(Option<Name>),
-    Faults,
-    TooLarge,
-}
-
-impl std::fmt::Display for Obstacle {
-    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        let named =
-            |name: &Option<Name>, otherwise: &str| name.as_ref().map_or(otherwise.into(), |name| format!("'{name}'"));
-        match self {
-            Obstacle::Uncounted => write!(f, "its number of iterations is not known when it starts"),
-            Obstacle::Exits => write!(f, "it can end early"),
-            Obstacle::Irreducible => write!(f, "the code around it jumps into the middle of a loop"),
-            Obstacle::Carries(name) => {
-                write!(f, "it carries {} from one iteration to the next, or beyond", named(name, "a value"))
-            }
-            Obstacle::Effects => {
-                write!(f, "the code in or around it allocates, prints, synchronises or calls something that writes")
-            }
-            Obstacle::Depends(name) => {
-                write!(f, "an iteration may touch {} where other code writes it", named(name, "memory"))
-            }
-            Obstacle::Faults => write!(f, "a later iteration might fail in another way than the first one that fails"),
-            Obstacle::TooLarge => write!(f, "it has too many accesses to compare"),
-        }
-    }
-}
 
 /// What is known of a body.
 pub struct Facts<'a> {
@@ -151,14 +115,16 @@ impl Facts<'_> {
     /// The same for loops that have passed that check, together with all around them.
     pub fn check(&self, group: &Group) -> Result<Verdict, Obstacle> {
         let (loops, func) = (self.loops, self.loops.func);
-        let outside = func.insts().filter(|&inst| group.owner(loops, inst).is_none());
+        let mut outside = func.insts().filter(|&inst| group.owner(loops, inst).is_none());
         let is_refused = |inst: Value| self.module.effects(&func[inst].op).any(Effects::PRINTS | Effects::FOREIGN);
         let is_crowded = |op: &Op| self.module.effects(op).any(Effects::ALLOCATES | Effects::SYNCS | Effects::LANE);
-        if func.has(is_crowded)
-            || outside.into_iter().any(is_refused)
-            || self.hoisted.iter().any(|&load| !group.leads_in[self.block(load)])
+        if let Some(inst) =
+            func.insts().find(|&inst| is_crowded(&func[inst].op)).or(outside.find(|&inst| is_refused(inst)))
         {
-            return Err(Obstacle::Effects);
+            return Err(Obstacle::effect(self.module, func, inst));
+        }
+        if self.hoisted.iter().any(|&load| !group.leads_in[self.block(load)]) {
+            return Err(Obstacle::Uncounted);
         }
         let all = accesses(self.module, self.affine, func.insts());
         locals::check(self, group, &all)?;
@@ -172,8 +138,8 @@ impl Facts<'_> {
         let is_store = |access: &MemoryAccess| {
             access.mode == Mode::Add || matches!(func[access.inst].op, Op::Store(Access::Plain | Access::Unaligned))
         };
-        if !writes.clone().all(is_store) {
-            return Err(Obstacle::Effects);
+        if let Some(write) = writes.clone().find(|write| !is_store(write)) {
+            return Err(Obstacle::effect(self.module, func, write.inst));
         }
         let single_stores = writes.map(|access| access.inst).collect();
         Ok(Verdict {
@@ -205,16 +171,23 @@ impl Facts<'_> {
         let used_outside = outside.flat_map(|block| {
             func[block].insts.iter().flat_map(|&inst| func[inst].args.clone()).chain(func[block].exit.operands())
         });
-        if let Some(value) =
-            carried.chain(way_out.chain(used_outside).filter(|&value| loops.is_inside(value, id))).next()
-        {
+        // The author knows a variable better than a temporary.
+        if let Some(value) = carried.min_by_key(|&param| func[param].name.is_none()) {
             return Err(Obstacle::Carries(func[value].name.clone()));
+        }
+        if let Some(value) = way_out.chain(used_outside).find(|&value| loops.is_inside(value, id)) {
+            return Err(Obstacle::Outlives(func[value].name.clone()));
         }
         // The header runs once more than the rest. Its checks are looked at with the others.
         let is_seen = |&inst: &Value| {
             !matches!(func[inst].op, Op::Fault(_)) && self.module.effects(&func[inst].op).any(Effects::OBSERVABLE)
         };
-        if func[found.header].insts.iter().any(is_seen) { Err(Obstacle::Effects) } else { Ok(()) }
+        func[found.header]
+            .insts
+            .iter()
+            .copied()
+            .find(is_seen)
+            .map_or(Ok(()), |inst| Err(Obstacle::effect(self.module, func, inst)))
     }
 
     /// When the loops end, and no two threads would conflict in these accesses.
@@ -232,7 +205,7 @@ impl Facts<'_> {
             let Some(relation) = self.relation(group, is_unordered, write, other) else { continue };
             match self.with_dependence(|dependence| self.independent(dependence, write, other, relation)) {
                 condition if condition == Condition::FALSE => {
-                    return Err(Obstacle::Depends(self.name_of(write).or(self.name_of(other))));
+                    return Err(Obstacle::conflict(self.module, self.loops.func, write, other));
                 }
                 condition => conditions.push(condition),
             }
@@ -291,14 +264,6 @@ impl Facts<'_> {
             counter.step(func) == Some(1) && counter.goes_up(func) && self.draft.indices().contains(&counter.bound);
         let is_sure = (counter.always_ends(func) || is_below_limit) && func[counter.bound].ty.bits() == 32;
         if is_sure { Condition::TRUE } else { self.testable(Condition::Ends(id)) }
-    }
-
-    fn name_of(&self, access: &MemoryAccess) -> Option<Name> {
-        match access.memory {
-            Memory::Array(value) | Memory::Pointer(value) | Memory::Local(value) => self.loops.func[value].name.clone(),
-            Memory::Field(field) => Some(authors_name(&self.module.types.field(field).name).into()),
-            Memory::Constant(_) | Memory::SomeArray(_) | Memory::Unknown => None,
-        }
     }
 }
 

@@ -9,7 +9,7 @@ use super::{Draft, Guard, Requirement};
 use crate::analysis::{Affine, LoopId, Loops, summarize};
 use crate::ir::{Binary, Block, Builder, Compare, Effects, ExitKind, Loc, LoopKind, Op, Target, Value, has_cycle};
 use crate::opt;
-use crate::report::Report;
+use crate::report::{Report, Test};
 use crate::types::Ty;
 use indexmap::IndexMap;
 
@@ -26,28 +26,21 @@ pub fn share_inner_loops(b: &mut Builder, draft: &mut Draft, launch: Option<&mut
         return false;
     }
     let (original, mut tests, mut obstacles) = (draft.clone(), Guard::new(&draft.body), Obstacles::new());
-    let (mut shared, non_rows) = (Vec::new(), launch.as_ref().and_then(|_| non_rows(b, draft)));
+    let non_rows = launch.as_ref().and_then(|_| non_rows(b, draft));
     while draft.dims.len() < MAX_DIMS
-        && let Some(locs) =
-            share_level(b, draft, original.body.params(), non_rows.as_deref(), &mut tests, &mut obstacles)
-    {
-        shared.extend(locs);
-    }
-    if b.module.options.target == Target::Gpu {
-        for (&loc, obstacle) in obstacles.iter().filter(|(loc, _)| !shared.iter().any(|(other, _)| other == *loc)) {
-            report.blocked(b.func.method, loc, "sharing this loop among threads", obstacle);
-        }
-    }
-    if shared.is_empty() {
+        && share_level(b, draft, original.body.params(), non_rows.as_deref(), &mut tests, &mut obstacles, report)
+            .is_some()
+    {}
+    obstacles.into_iter().for_each(|(loc, obstacle)| report.stays_in_order(loc, obstacle));
+    if draft.dims.len() == original.dims.len() {
         return false;
-    }
-    let caveat = if tests.reasons().is_empty() { "" } else { ", if a test of the arrays and sizes passes" };
-    for (loc, _) in shared.into_iter().filter(|&(_, kind)| kind != LoopKind::Unordered) {
-        report.applied(b.func.method, loc, format_args!("this loop is shared among threads{caveat}"));
     }
     launch.into_iter().for_each(|launch| move_to_launch(b, &original, &mut tests, launch));
     move_to_parent(b, draft, &original, &mut tests);
     if !tests.required.is_empty() {
+        let test = Test { module: b.module, func: &tests.func };
+        let needs = |&(condition, _): &(Value, _)| test.needs(condition, false, "a test in the iteration passes");
+        report.needs(b.loc, tests.required.iter().flat_map(needs).collect());
         add_fallback(b, draft, original, &tests);
     }
     true
@@ -63,7 +56,7 @@ fn non_rows(b: &Builder, draft: &Draft) -> Option<Vec<Value>> {
     (keeps_rows && !allocates && b.module.options.host.inspects_arguments).then(|| captured.collect())
 }
 
-/// Adds one dimension, and gives the loops that it replaces.
+/// Adds one dimension.
 fn share_level(
     b: &mut Builder,
     draft: &mut Draft,
@@ -71,7 +64,8 @@ fn share_level(
     non_rows: Option<&[Value]>,
     tests: &mut Guard,
     obstacles: &mut Obstacles,
-) -> Option<Vec<(Loc, LoopKind)>> {
+    report: &mut Report,
+) -> Option<()> {
     let mut source = draft.clone();
     opt::add_preheaders(&mut source.body);
     let hoisted = opt::hoist_from_headers(&mut source.body, |loops, id| Some(loops.parent(id).is_none()));
@@ -98,7 +92,8 @@ fn share_level(
         .iter()
         .for_each(|condition| require(b, tests, &loops, params, condition, Requirement::NoFault));
     *draft = raise(b, &facts, &group, &verdict, width);
-    Some(group.loops.iter().map(|&id| (loops.loc(id), loops.kind(id))).collect())
+    report.shares(b.module, b.loc, &loops, &group.loops, width == Width::Full);
+    Some(())
 }
 
 /// The outermost independent loops, or those inside them if these get in each other's way.

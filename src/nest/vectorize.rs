@@ -5,7 +5,7 @@ use super::{Draft, Guard, Requirement};
 use crate::analysis::{Affine, Condition, Dependence, LoopId, Loops, Memory, Mode, Relation, accesses};
 use crate::ir::{Builder, Effects, Function, LoopKind, Module, Op};
 use crate::opt::{self, Recomputer};
-use crate::report::Report;
+use crate::report::{Report, Run};
 
 const MAX_ACCESSES: usize = 64;
 
@@ -22,11 +22,7 @@ pub fn mark_vector_loops(b: &mut Builder, draft: &mut Draft, launch: &mut Guard,
         if condition != Condition::FALSE && move_all_to_launch(b, &source, tests, launch) {
             changed = true;
             mark(b.module, &mut draft.body, &loops, id);
-            report.applied(
-                b.func.method,
-                loops.loc(id),
-                "this loop's iterations are independent, so it can use vector instructions",
-            );
+            report.runs(loops.loc(id), Run::Vector);
         }
     }
     changed

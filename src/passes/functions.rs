@@ -2,7 +2,8 @@
 
 use super::{State, float_mode_of};
 use crate::analysis::reachable;
-use crate::ir::{Access, Effects, Function, Op, Target, has_cycle};
+use crate::ir::{Access, Effects, FuncId, Function, Loc, Op, Target, has_cycle};
+use crate::report::Remark;
 use crate::{lower, opt};
 use std::collections::BTreeSet;
 
@@ -17,13 +18,13 @@ pub fn narrow_math(state: &mut State) {
     }
     let widens = |func: &Function| func.insts().any(|inst| func[inst].ty == crate::types::Ty::F64);
     for id in state.functions().into_iter().filter(|&id| widens(&module.function(id))) {
-        let (is_fast, report) = (state.out.float_modes[&id].is_fast, &mut state.out.report);
-        module.edit(id, |func| {
-            opt::narrow_math(module, func, is_fast)
-                .into_iter()
-                .for_each(|loc| report.applied(func.method, loc, "double arithmetic is done in float"))
-        });
+        let narrowed = module.edit(id, |func| opt::narrow_math(module, func, state.out.float_modes[&id].is_fast));
+        remark(state, id, narrowed.into_iter().map(|loc| (loc, Remark::NarrowedMath)));
     }
+}
+
+fn remark(state: &mut State, id: FuncId, remarks: impl Iterator<Item = (Loc, Remark)>) {
+    remarks.for_each(|(loc, remark)| state.function_reports.entry(id).or_default().remarks(loc, remark));
 }
 
 pub fn prove_counters(state: &mut State) {
@@ -39,19 +40,17 @@ pub fn prove_counters(state: &mut State) {
 }
 
 pub fn version_loops(state: &mut State) {
-    let mut report = std::mem::take(&mut state.out.report);
-    state.edit_all(
-        |func| !state.settings.general_only && has_cycle(func),
-        |module, func| {
-            for (loc, outcome) in opt::version_loops(module, func) {
-                match outcome {
-                    Ok(()) => report.applied(func.method, loc, "this loop's checks are made once, before or after it"),
-                    Err(why) => report.blocked(func.method, loc, "taking the checks out of this loop", why),
-                }
-            }
-        },
-    );
-    state.out.report = report;
+    let module = state.module;
+    let is_concerned = |&id: &FuncId| !state.settings.general_only && has_cycle(&module.function(id));
+    for id in state.functions().into_iter().filter(is_concerned).collect::<Vec<_>>() {
+        let outcomes = module.edit(id, |func| opt::version_loops(module, func)).into_iter();
+        remark(
+            state,
+            id,
+            outcomes
+                .map(|(loc, outcome)| (loc, outcome.map_or_else(Remark::ChecksStay, |()| Remark::ChecksOutsideLoop))),
+        );
+    }
 }
 
 pub fn widen_indices(state: &mut State) {
@@ -62,12 +61,9 @@ pub fn split_sums(state: &mut State) {
     if state.module.options.target != Target::Cpu || state.settings.general_only {
         return;
     }
-    for id in state.functions().into_iter().filter(|id| state.out.float_modes[id].reassociates) {
-        state.module.edit(id, |func| {
-            for loc in opt::split_sums(state.module, func) {
-                state.out.report.applied(func.method, loc, "this loop's sums are formed in 16 parts");
-            }
-        });
+    for id in state.functions().into_iter().filter(|id| state.out.float_modes[id].reassociates).collect::<Vec<_>>() {
+        let split = state.module.edit(id, |func| opt::split_sums(state.module, func));
+        remark(state, id, split.into_iter().map(|loc| (loc, Remark::PartialSums)));
     }
 }
 

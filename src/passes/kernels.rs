@@ -22,11 +22,6 @@ pub fn make_kernels(state: &mut State) {
             check::refuse_written_captures(module, &uses, kernel.id(), state.diagnostics);
         }
         let copy = (!state.settings.general_only).then(|| plan::fast_copy(module, &uses, &kernel)).flatten();
-        if kernel.geometry == Geometry::Fork && copy.is_none() {
-            let (method, why) =
-                (kernel.entry.method, "it has several loops, or code around its loop that must run only once");
-            state.out.report.blocked(method, module.start_of(method), "a thread for each iteration", why);
-        }
         state.out.kernels.push(kernel);
         state.out.variants.extend(copy);
     }

@@ -5,7 +5,7 @@ use crate::ir::{Builder, Effects, Op, Target};
 use crate::nest::{self, Draft, Guard};
 use crate::plan::{Geometry, Kernel};
 use crate::program::FloatMode;
-use crate::report::Report;
+use crate::report::{Remark, Report};
 
 /// One parallel loop, as a nest pass gets it.
 struct Nested<'a, 'b> {
@@ -43,7 +43,7 @@ fn change_nests(state: &mut State, mut change: impl FnMut(Nested) -> Change) {
         module.edit(id, |func| {
             nest::rewrite_nests(module, func, |b, draft| {
                 let guard = kernel.variant.as_mut().map(|variant| &mut variant.guard);
-                let change = change(Nested { b, draft, guard, float_mode, report: &mut out.report });
+                let change = change(Nested { b, draft, guard, float_mode, report: &mut kernel.report });
                 kernel.variant.iter_mut().for_each(|variant| variant.is_faster |= change == Change::Faster);
                 change != Change::None
             })
@@ -102,13 +102,7 @@ pub fn interchange(state: &mut State) {
         let changed = module.edit(kernel.id(), |func| {
             nest::rewrite_nests(module, func, |b, draft| {
                 let changed = nest::interchange(module, draft);
-                changed.then(|| {
-                    out.report.applied(
-                        b.func.method,
-                        b.loc,
-                        "neighbouring threads take neighbouring values of an outer range",
-                    )
-                });
+                changed.then(|| kernel.report.remarks(b.loc, Remark::Interchanged));
                 changed
             })
         });

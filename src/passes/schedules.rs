@@ -5,7 +5,7 @@ use crate::ir::{Builder, Module, Op, Target, has_cycle};
 use crate::lower;
 use crate::nest::{self, Draft};
 use crate::plan::{Geometry, Kernel, Purpose, Variant};
-use crate::report::Report;
+use crate::report::{Remark, Report};
 use crate::schedule::{self, Gathering, Team, Teaming};
 
 pub fn distribute(state: &mut State) {
@@ -17,26 +17,19 @@ pub fn distribute(state: &mut State) {
         module.edit(id, |func| schedule::distribute(module, func, Team::Alone, &mut Report::default()));
     }
     for kernel in std::mem::take(&mut state.out.variants) {
-        let copies = distribute_copy(module, kernel, &mut state.out.report);
+        let copies = distribute_copy(module, kernel);
         state.out.variants.extend(copies);
     }
     for kernel in &mut state.out.kernels {
-        // The report is about the form that runs.
-        let is_replaced = state
-            .out
-            .variants
-            .iter()
-            .any(|copy| copy.variant.as_ref().is_some_and(|variant| variant.of == kernel.id()));
-        let report = if is_replaced { &mut Report::default() } else { &mut state.out.report };
-        distribute_kernel(module, kernel, None, report);
+        distribute_kernel(module, kernel, None);
     }
 }
 
 /// Gathering additions gains too much to be lost to a misaligned array, and sharing loops too much to be lost to a long
 /// array of bins. So such a kernel gets a second copy.
-fn distribute_copy(module: &Module, mut kernel: Kernel, report: &mut Report) -> Vec<Kernel> {
+fn distribute_copy(module: &Module, mut kernel: Kernel) -> Vec<Kernel> {
     let func = module.function(kernel.id());
-    let pack = (kernel.geometry == Geometry::Loop).then(|| schedule::choose_pack(module, &func, report)).flatten();
+    let pack = (kernel.geometry == Geometry::Loop).then(|| schedule::choose_pack(module, &func)).flatten();
     let (plain, has_sums) = (kernel.clone(), func.nests().any(|(_, nest)| !nest.reductions.is_empty()));
     let variant = kernel.variant.as_mut().expect("a copy has a guard");
     let needs_alignment =
@@ -45,13 +38,13 @@ fn distribute_copy(module: &Module, mut kernel: Kernel, report: &mut Report) -> 
         if needs_alignment { Some(Purpose::Unaligned) } else { variant.is_faster.then_some(Purpose::Ungathered) };
     let mut second = second.filter(|_| has_sums).map(|purpose| plain.copy(module, purpose));
     variant.is_faster |= pack.is_some();
-    distribute_kernel(module, &mut kernel, pack.as_ref(), report);
-    second.iter_mut().for_each(|second| distribute_kernel(module, second, None, report));
+    distribute_kernel(module, &mut kernel, pack.as_ref());
+    second.iter_mut().for_each(|second| distribute_kernel(module, second, None));
     [kernel].into_iter().chain(second).collect()
 }
 
-fn distribute_kernel(module: &Module, kernel: &mut Kernel, pack: Option<&schedule::Pack>, report: &mut Report) {
-    let id = kernel.id();
+fn distribute_kernel(module: &Module, kernel: &mut Kernel, pack: Option<&schedule::Pack>) {
+    let (id, report) = (kernel.id(), &mut kernel.report);
     match kernel.geometry {
         Geometry::Loop => {
             kernel.iterations = module.edit(id, |func| schedule::distribute(module, func, Team::Launch(pack), report))
@@ -70,10 +63,10 @@ fn distribute_kernel(module: &Module, kernel: &mut Kernel, pack: Option<&schedul
 pub fn specialize(state: &mut State) {
     let (module, out) = (state.module, &mut state.out);
     for mut kernel in std::mem::take(&mut out.variants) {
-        if module.edit(kernel.id(), |func| schedule::unswitch(module, func, &mut out.report)) {
+        if module.edit(kernel.id(), |func| schedule::unswitch(module, func, &mut kernel.report)) {
             kernel.variant.iter_mut().for_each(|variant| variant.is_faster = true);
         } else if kernel.geometry == Geometry::Threads {
-            out.variants.extend(schedule::copies_for_block_shapes(module, &kernel, &mut out.report));
+            out.variants.extend(schedule::copies_for_block_shapes(module, &kernel));
         }
         out.variants.push(kernel);
     }
@@ -87,7 +80,7 @@ pub fn gather_additions(state: &mut State) {
         let (id, how) = (kernel.id(), Gathering { owns_block: kernel.geometry == Geometry::Loop, reorders_floats });
         let variant = kernel.variant.as_mut().expect("a copy has a guard");
         if variant.purpose != Purpose::Ungathered
-            && schedule::gather_additions(state.module, id, &how, &mut variant.guard, &mut state.out.report)
+            && schedule::gather_additions(state.module, id, &how, &mut variant.guard, &mut kernel.report)
         {
             // Each thread or block ends with an atomic of its own, so there should be few.
             (variant.is_faster, kernel.iterations) = (true, None);
@@ -110,11 +103,12 @@ fn add_copies(
         let is_open = is_fast && has_loops && kernel.geometry == Geometry::Loop && kernel.entry.launch_bounds.0 == 0;
         for &purpose in purposes.iter().filter(|_| is_open && module.options.target == Target::Gpu) {
             let mut copy = kernel.copy(module, purpose);
+            let mut report = std::mem::take(&mut copy.report);
             if module.edit(copy.id(), |func| {
-                nest::rewrite_nests(module, func, |b, draft| change(b, draft, &mut copy, &mut out.report))
+                nest::rewrite_nests(module, func, |b, draft| change(b, draft, &mut copy, &mut report))
             }) {
                 variant_of(&mut copy).is_faster = true;
-                out.variants.push(copy);
+                out.variants.push(Kernel { report, ..copy });
             }
         }
         out.variants.push(kernel);
@@ -142,13 +136,7 @@ pub fn fix_windows(state: &mut State) {
             unreachable!("the copy is for a window")
         };
         let is_fixed = nest::fix_window(b, draft, *trips, guard);
-        is_fixed.then(|| {
-            report.applied(
-                b.func.method,
-                b.loc,
-                format_args!("a copy for a window of {trips}, whose loops are unrolled"),
-            )
-        });
+        is_fixed.then(|| report.remarks(b.loc, Remark::Windows(nest::WINDOW_SIZES.into())));
         is_fixed
     });
 }

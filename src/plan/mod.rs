@@ -12,6 +12,7 @@ use crate::diag::Diagnostics;
 use crate::ir::{FuncId, Function, Module, Usage};
 use crate::nest::Guard;
 use crate::program::EntryPoint;
+use crate::report::Report;
 use crate::types::FieldRef;
 pub use access::{FieldUse, FieldUses, ParameterUse};
 pub use copies::fast_copy;
@@ -81,6 +82,7 @@ pub struct Kernel {
     pub iterations: Option<Function>,
     pub has_unsized_shared: bool,
     pub variant: Option<Variant>,
+    pub report: Report,
 }
 
 impl Kernel {
@@ -104,6 +106,7 @@ impl Kernel {
             iterations: None,
             has_unsized_shared: false,
             variant: None,
+            report: Report::default(),
         }
     }
 

@@ -12,7 +12,7 @@ use crate::ir::{Op, Register, Target, Value};
 use crate::nest::{Guard, Requirement, are_apart, byte_range};
 use crate::opt;
 use crate::plan::arrays_in;
-use crate::report::Report;
+use crate::report::{Remark, Report};
 use crate::types::Ty;
 use indexmap::IndexMap;
 use rustc_hash::FxHashMap;
@@ -21,7 +21,6 @@ use rustc_hash::FxHashMap;
 const MAX_BIN_BYTES: u64 = 32 << 10;
 /// Each takes a register or two.
 const MAX_CELLS: usize = 32;
-const WHAT: &str = "gathering atomic additions";
 
 /// Builds the code that adds the private sums to their target.
 type Flush = Box<dyn FnOnce(&mut Builder)>;
@@ -54,15 +53,12 @@ pub fn gather_additions(module: &Module, id: FuncId, how: &Gathering, guard: &mu
         let address = source[inst].args[0];
         let target = array_behind(module, &source, address).unwrap_or(source.base(address));
         let choose = || sums_of(&source, &users, target, how).and_then(|sums| obstacle.map_or(Ok(sums), Err));
-        match targets.entry(target).or_insert_with(choose) {
-            Ok(Sums { has_bins: true, .. }) => report.applied(
-                source.method,
-                source[inst].loc,
-                "atomic additions go to bins in shared memory, if the array is short",
-            ),
-            Ok(_) => report.applied(source.method, source[inst].loc, "atomic additions are summed per thread"),
-            Err(why) => report.blocked(source.method, source[inst].loc, WHAT, why),
-        }
+        let remark = match targets.entry(target).or_insert_with(choose) {
+            Ok(Sums { has_bins: true, .. }) => Remark::AtomicsInBins,
+            Ok(_) => Remark::AtomicsPerThread,
+            Err(why) => Remark::AtomicsStay(why),
+        };
+        report.remarks(source[inst].loc, remark);
     }
     let targets: Vec<_> = targets.into_iter().filter_map(|(target, sums)| Some((target, sums.ok()?))).collect();
     if targets.is_empty() {

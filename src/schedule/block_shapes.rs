@@ -5,30 +5,27 @@ use crate::ir::{Binary, Block, Builder, Compare, Effects, Function, Graph, Loc, 
 use crate::nest::Requirement;
 use crate::opt;
 use crate::plan::{Kernel, Purpose};
-use crate::report::Report;
+use crate::report::Remark;
 use crate::types::Ty;
 
 const ROW_SHAPES: [[u64; 2]; 2] = [[128, 1], [256, 1]];
 const SQUARE_SHAPES: [[u64; 2]; 2] = [[16, 16], [32, 32]];
 
-pub fn copies_for_block_shapes(module: &Module, kernel: &Kernel, report: &mut Report) -> Vec<Kernel> {
+pub fn copies_for_block_shapes(module: &Module, kernel: &Kernel) -> Vec<Kernel> {
     let (func, most) = (module.function(kernel.id()), u64::from(kernel.entry.launch_bounds.0));
     let Some(loc) = tiled_loop(module, &func) else { return Vec::new() };
     let shapes = if module.effects_of(kernel.id()).any(Effects::TWO_DIMENSIONAL) { SQUARE_SHAPES } else { ROW_SHAPES };
-    let copy_for = |[x, y]: [u64; 2]| {
-        report.applied(
-            func.method,
-            loc,
-            format_args!("a copy for blocks of {x} x {y}, in which this loop has a fixed length"),
-        );
+    let shapes: Vec<_> = shapes.into_iter().filter(|[x, y]| most == 0 || x * y <= most).collect();
+    let copy_for = |&[x, y]: &[u64; 2]| {
         let mut copy = kernel.copy(module, Purpose::BlockShape(x, y));
+        copy.report.remarks(loc, Remark::BlockShapes(shapes.clone()));
         module.edit(copy.id(), |func| assume_block(module, func, [x, y, 1]));
         let variant = copy.variant.as_mut().expect("only a copy is copied");
         variant.guard.require(module, Requirement::BlockShape(x, y), (&func, &[]), |b, _| has_block(b, [x, y, 1]));
         variant.is_faster = true;
         copy
     };
-    shapes.into_iter().filter(|[x, y]| most == 0 || x * y <= most).map(copy_for).collect()
+    shapes.iter().map(copy_for).collect()
 }
 
 fn has_block(b: &mut Builder, shape: [u64; 3]) -> Value {

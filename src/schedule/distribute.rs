@@ -10,7 +10,7 @@ use crate::ir::{Binary, Block, Builder, Builtin, Compare, Effects, Function, Loo
 use crate::ir::{Target, Value, has_cycle};
 use crate::nest::{Draft, host_function, rewrite_nests, size_of};
 use crate::opt;
-use crate::report::Report;
+use crate::report::{Report, Spread};
 use crate::types::Ty;
 
 /// A thread takes up to 32 rows of a column: twice as many for each 2^22 points, so that a small loop keeps its threads.
@@ -42,32 +42,27 @@ pub fn distribute(module: &Module, func: &mut Function, team: Team, report: &mut
         }
         let body = module.function(nest.body);
         let space = Space::new(b, &body, nest.ranges(&operands), nest.captures(&operands));
-        let (method, loc) = (b.func.method, b.loc);
-        let mut tell =
-            |how: &str| report.applied(method, loc, format_args!("a loop over {} dimensions, {how}", nest.dims.len()));
+        let loc = b.loc;
+        if let Team::Grid = team {
+            report.spreads(loc, Spread::Grid);
+        }
         items = Some(match (team, module.options.target) {
             _ if nest.has_teams() => space.one_by_one(b, team),
-            (Team::Launch(Some(pack)), _) => space.in_packs(b, pack),
+            (Team::Launch(Some(pack)), _) => {
+                report.spreads(loc, Spread::Packs { size: pack.size });
+                space.in_packs(b, pack)
+            }
             (Team::Launch(None), Target::Gpu)
                 if nest.dims.len() > 1
                     && let Some(stencil) = as_stencil(module, &body, nest.dims.len()) =>
             {
-                tell(&format!(
-                    "with a thread for {} points of a column at a time, which share their loads",
-                    stencil.rows
-                ));
+                report.spreads(loc, Spread::Stencil { points: stencil.rows });
                 space.in_strips(b, Some(&stencil))
             }
-            (Team::Launch(None), Target::Cpu) if nest.dims.len() > 1 => {
-                tell("in runs along its rows");
-                space.in_runs(b)
-            }
-            (Team::Launch(None), Target::Gpu) if nest.dims.len() > 1 && is_long(module, &body) => {
-                tell("with a thread for each point, in tiles");
-                space.in_tiles(b)
-            }
+            (Team::Launch(None), Target::Cpu) if nest.dims.len() > 1 => space.in_runs(b),
+            (Team::Launch(None), Target::Gpu) if nest.dims.len() > 1 && is_long(module, &body) => space.in_tiles(b),
             (Team::Launch(None), Target::Gpu) if nest.dims.len() > 1 => {
-                tell("with a thread for a few points of a column");
+                report.spreads(loc, Spread::Strips);
                 space.in_strips(b, None)
             }
             _ => space.one_by_one(b, team),

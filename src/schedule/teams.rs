@@ -16,7 +16,7 @@ use crate::ir::{LoopKind, Module, Native, NativeForm, Op, Value, eval};
 use crate::nest::{Draft, Guard, LoopsInTeam, Requirement, guard_team, replace_loop, size_of};
 use crate::opt::outline::{Halves, MAX_HANDED_VALUES, Piece, operands_in, pack, unpack};
 use crate::opt::{self, Numbered};
-use crate::report::Report;
+use crate::report::{Report, Run, Spread};
 use crate::types::Ty;
 use indexmap::IndexSet;
 use std::rc::Rc;
@@ -74,7 +74,8 @@ pub fn form_teams(
     });
     require_size(b, &original, &loops, longest, how.lanes, launch)?;
     guard_team(b, &mut changed, &original, &loops, &team, launch);
-    notes.into_iter().for_each(|(loc, note)| report.applied(b.func.method, loc, note));
+    report.spreads(b.loc, Spread::Teams { lanes: how.lanes });
+    notes.into_iter().for_each(|(loc, run)| report.runs(loc, run));
     *draft = changed;
     Some(())
 }
@@ -143,7 +144,7 @@ fn wait(b: &mut Builder, lanes: u32) -> Value {
 }
 
 /// Says how the team now runs it.
-fn share_loop(module: &Module, body: &mut Function, header: Block, lane: Value, how: &Teaming) -> Option<&'static str> {
+fn share_loop(module: &Module, body: &mut Function, header: Block, lane: Value, how: &Teaming) -> Option<Run> {
     let source = body.clone();
     let loops = Loops::new(&source);
     let id = loops.ids().find(|&id| loops[id].header == header).expect("the loop is still there");
@@ -175,7 +176,7 @@ fn share_loop(module: &Module, body: &mut Function, header: Block, lane: Value, 
                 Builder::insert(module, body, numbered.after, 0, loops.loc(id), |b| wait(b, how.lanes));
             }
         }
-        return Some("a team of threads shares this loop");
+        return Some(Run::Shared);
     }
     let reduction = Reduction::new(module, &loops, id, &numbered)?;
     let term = iteration_piece(module, &source, &numbered, &inputs, "term", &reduction.terms);
@@ -222,8 +223,8 @@ fn share_loop(module: &Module, body: &mut Function, header: Block, lane: Value, 
     b.jump(numbered.after, &[]);
     body.apply_replacements();
     Some(match neutral {
-        Some(_) => "a team of threads shares this loop, and combines its results by a tree",
-        None => "a team of threads computes this loop's terms, and combines them in order",
+        Some(_) => Run::TermsByTree,
+        None => Run::TermsInOrder,
     })
 }
 

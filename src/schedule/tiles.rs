@@ -13,7 +13,7 @@ use crate::ir::{
 use crate::nest::{Draft, Guard, Requirement, size_of};
 use crate::opt::outline::{MAX_HANDED_VALUES, Piece, packed_type};
 use crate::opt::{self, Numbered};
-use crate::report::Report;
+use crate::report::{Report, Run, Spread};
 use crate::types::Ty;
 use indexmap::IndexSet;
 use std::rc::Rc;
@@ -114,11 +114,8 @@ pub fn tile(b: &mut Builder, draft: &mut Draft, side: u32, launch: &mut Guard, r
     } else {
         tiled.otherwise = Some((b.named("is_large", pays), Box::new(draft.clone())));
     }
-    report.applied(
-        b.func.method,
-        loc,
-        "this loop's operands go through tiles in shared memory, if the sizes are large enough",
-    );
+    report.spreads(b.loc, Spread::Tiles { rows: side, columns: side, threads: TILE_THREADS });
+    report.runs(loc, Run::FromTiles);
     *draft = tiled;
     Some(())
 }

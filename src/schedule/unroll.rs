@@ -12,7 +12,6 @@ use crate::ir::{
 };
 use crate::nest::{Guard, Requirement};
 use crate::opt::{self, Copier};
-use crate::report::Report;
 use crate::types::Ty;
 use rustc_hash::FxHashMap;
 use std::rc::Rc;
@@ -30,21 +29,17 @@ pub struct Pack {
 }
 
 /// For a kernel whose one parallel loop has one dimension.
-pub fn choose_pack(module: &Module, kernel: &Function, report: &mut Report) -> Option<Pack> {
+pub fn choose_pack(module: &Module, kernel: &Function) -> Option<Pack> {
     let (parallel, nest) =
         kernel.nests().next().filter(|(_, nest)| nest.dims.len() == 1 && kernel.nests().count() == 1)?;
-    let (operands, loc) = (&kernel[parallel].args, kernel[parallel].loc);
+    let operands = &kernel[parallel].args;
     let is_checkable = |pack: &Pack| {
         let arrays = pack.wide.iter().map(|&(capture, ..)| nest.captures(operands)[capture]);
         arrays.chain([operands[0]]).all(|value| is_known_at_launch(kernel, value))
     };
     let chosen = pack(module, nest.body, true)
         .and_then(|wide| if is_checkable(&wide) { Ok(wide) } else { pack(module, nest.body, false) });
-    let chosen =
-        chosen.map_err(|why| report.blocked(kernel.method, loc, "running several iterations together", why)).ok()?;
-    let how = if chosen.wide.is_empty() { "" } else { ", with wide accesses if the arrays are aligned" };
-    report.applied(kernel.method, loc, format_args!("each thread runs {} iterations together{how}", chosen.size));
-    Some(chosen)
+    chosen.ok()
 }
 
 /// The CPU's wide accesses need no alignment. Says whether the guard gained a condition.

@@ -4,7 +4,7 @@ use super::MAX_COPIED_SIZE;
 use crate::analysis::shared_region_owner;
 use crate::ir::{Block, Builder, Compare, Function, Graph, Module, Op, Role, Value};
 use crate::opt;
-use crate::report::Report;
+use crate::report::{Remark, Report};
 use crate::types::Ty;
 
 const MAX_RECEIVERS: usize = 4;
@@ -35,17 +35,11 @@ pub fn unswitch(module: &Module, func: &mut Function, report: &mut Report) -> bo
         .take(MAX_RECEIVERS + 1)
         .map(|value| callee[value].op.clone())
         .collect();
-    const WHAT: &str = "a copy of the kernel for each class or method that the host can pass";
     if ids.len() > MAX_RECEIVERS || func.size() > MAX_COPIED_SIZE || !shares_one_layout(module, func) {
-        report.blocked(
-            func.method,
-            func[call].loc,
-            WHAT,
-            "there are too many, the kernel is too large, or each would need its own shared memory",
-        );
+        report.remarks(func[call].loc, Remark::CallStays);
         return false;
     }
-    report.applied(func.method, func[call].loc, WHAT);
+    report.remarks(func[call].loc, Remark::CallResolvedOnce);
     // A dispatcher takes its last target without asking, and so do we: it is the one that 0 selects.
     let copy_for = |id: &Op| {
         let mut copy = func.clone();

@@ -17,6 +17,7 @@ use crate::{emit, types};
 const DOTNET_MAJOR: u32 = 10;
 const RUNTIME: &str = "Hybridizer.Runtime.CUDAImports.dll";
 const PROGRAM: &str = "App.dll";
+const REPORT: &str = "report.txt";
 
 #[derive(clap::Args)]
 pub struct RunArgs {
@@ -61,6 +62,10 @@ struct Options {
     /// Allow both of those, and approximate math
     #[arg(long)]
     fast_math: bool,
+
+    /// Print how each loop runs to standard error, before the program starts
+    #[arg(long)]
+    report: bool,
 }
 
 impl Options {
@@ -71,6 +76,7 @@ impl Options {
             (self.fma, "--fma"),
             (self.reassociate, "--reassociate"),
             (self.fast_math, "--fast-math"),
+            (self.report, "--report"),
         ];
         flags.into_iter().filter_map(|(given, flag)| given.then_some(flag))
     }
@@ -114,6 +120,10 @@ pub fn run(args: RunArgs) -> Result<ExitCode> {
         builder.transcode(folder, flavor, &args.options)?;
         builder.satellite(folder, flavor, &native, &files)
     })?;
+
+    if args.options.report {
+        eprint!("{}", fs::read_to_string(folder.join(REPORT)).context("cannot read the report")?);
+    }
 
     let mut program = builder.tools.command(&builder.dotnet);
     program.arg(folder.join(PROGRAM)).args(args.arguments);
@@ -198,6 +208,7 @@ impl Builder {
         let mut compiler = self.tools.command(env::current_exe()?);
         compiler.arg("--dll-fullpaths").arg(folder.join(PROGRAM)).args(["--flavors", flavor.name()]);
         compiler.arg("--working-directory").arg(folder).arg("--generate-line-info").args(options.compiler_flags());
+        compiler.arg("--report-file").arg(folder.join(REPORT));
         step("compiling the kernels", &mut compiler)
     }
 

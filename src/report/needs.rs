@@ -1,0 +1,95 @@
+//! Puts the conditions on which a faster form runs in the author's terms.
+
+use super::source::{Source, comparison};
+use super::verdicts::list;
+use crate::ir::{Binary, Compare, Function, Module, Op, Value};
+use indexmap::IndexSet;
+
+/// A greater number is a limit of the machine's, which the author would not recognise.
+const MAX_TOLD_SIZE: u64 = 1 << 24;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Need {
+    /// Two arrays, which may also be the very same if that is allowed.
+    Apart {
+        names: [String; 2],
+        may_coincide: bool,
+    },
+    /// `cols >= 16`.
+    Size(String),
+    Other(String),
+}
+
+/// The code that tests some conditions.
+pub struct Test<'a> {
+    pub module: &'a Module<'a>,
+    pub func: &'a Function,
+}
+
+impl Test<'_> {
+    /// Names the arrays that must not overlap, and the sizes too if it `tells_sizes`. `other` stands for all the rest.
+    pub fn needs(&self, condition: Value, tells_sizes: bool, other: &str) -> Vec<Need> {
+        let need = |part| self.apart(part).or_else(|| self.size(part).filter(|_| tells_sizes));
+        let parts = self.operands(condition, Binary::And).into_iter();
+        parts.map(|part| need(part).unwrap_or_else(|| Need::Other(other.into()))).collect()
+    }
+
+    /// The operands of a chain of one operator.
+    fn operands(&self, value: Value, op: Binary) -> Vec<Value> {
+        let (mut work, mut found) = (vec![value], Vec::new());
+        while let Some(value) = work.pop() {
+            match self.func[value].op == Op::Binary(op) {
+                true => work.extend(self.func[value].args.iter().rev()),
+                false => found.push(value),
+            }
+        }
+        found
+    }
+
+    /// Two arrays are apart if one ends before the other starts, or the other way round.
+    fn apart(&self, condition: Value) -> Option<Need> {
+        let (func, options) = (self.func, self.operands(condition, Binary::Or));
+        let is_pointer = |value: Value| self.module.types.pointee(func[value].ty).is_some();
+        let started = |&option: &Value| {
+            let start = &func[*func[option].args.get(1).filter(|_| func[option].op == Op::Compare(Compare::Le))?];
+            let data = *start.args.first().filter(|&&data| start.op == Op::Convert && is_pointer(data))?;
+            Some(Source::of_test(self.module, func).value(data).unwrap_or("another array".into()))
+        };
+        let mut names: [String; 2] = options.iter().filter_map(started).collect::<Vec<_>>().try_into().ok()?;
+        names.sort();
+        Some(Need::Apart { names, may_coincide: options.len() > 2 })
+    }
+
+    fn size(&self, condition: Value) -> Option<Need> {
+        let (&Op::Compare(op), &[size, limit]) = (&self.func[condition].op, &self.func[condition].args[..]) else {
+            return None;
+        };
+        let limit = self.func.bits(limit).filter(|&limit| limit <= MAX_TOLD_SIZE)?;
+        let size = Source::of_test(self.module, self.func).value(size)?;
+        Some(Need::Size(format!("{size} {} {limit}", comparison(op))))
+    }
+}
+
+/// `c does not overlap a or b, and cols >= 16`.
+pub(super) fn describe(needs: &IndexSet<Need>) -> String {
+    let mut clauses = Vec::new();
+    for (partly, verb) in [(false, "does not overlap"), (true, "does not partly overlap")] {
+        let is_implied =
+            |names: &[String; 2]| partly && needs.contains(&Need::Apart { names: names.clone(), may_coincide: false });
+        let pair = |need| match need {
+            &Need::Apart { ref names, may_coincide } if may_coincide == partly && !is_implied(names) => Some(names),
+            _ => None,
+        };
+        let mut pairs: Vec<_> = needs.iter().filter_map(pair).collect();
+        let count = |pairs: &[&[String; 2]], name: &String| pairs.iter().filter(|pair| pair.contains(name)).count();
+        while let Some(subject) = pairs.iter().copied().flatten().max_by_key(|name| count(&pairs, name)) {
+            let others = pairs.extract_if(.., |pair| pair.contains(subject));
+            let others: Vec<_> = others.map(|[one, other]| if one == subject { other } else { one }).collect();
+            clauses.push(format!("{subject} {verb} {}", list(&others, "or")));
+        }
+    }
+    clauses.extend(needs.iter().filter_map(|need| if let Need::Size(text) = need { Some(text.clone()) } else { None }));
+    clauses
+        .extend(needs.iter().filter_map(|need| if let Need::Other(text) = need { Some(text.clone()) } else { None }));
+    list(&clauses, "and")
+}

@@ -1,0 +1,149 @@
+//! The ways in which a loop can run, and how each is put to the author. The words are C#'s and CUDA's, and not ours.
+
+use crate::ir::Target;
+use std::fmt::{Display, Formatter, Result};
+
+/// How the iterations of a parallel loop, with those of the inner loops that have joined it, go to threads.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Spread {
+    #[default]
+    OneEach,
+    /// Over the grid that the author chose.
+    Grid,
+    Packs {
+        size: u32,
+    },
+    /// A thread takes a few rows of one column.
+    Strips,
+    /// A thread computes this many neighbouring points at once, and loads only once what they share.
+    Stencil {
+        points: u64,
+    },
+    Teams {
+        lanes: u32,
+    },
+    Tiles {
+        rows: u32,
+        columns: u32,
+        threads: u32,
+    },
+}
+
+impl Spread {
+    /// `count` is the number of iterations, such as `rows x cols`.
+    pub(super) fn describe(self, count: &str, target: Target) -> String {
+        match self {
+            Spread::Grid => format!("on the threads of the launch, which share its {count} iterations"),
+            _ if target == Target::Cpu => format!("on the CPU's threads, which share {count} iterations"),
+            Spread::OneEach => format!("on {count} threads"),
+            Spread::Packs { size } => format!("on {count} / {size} threads, each with {size} iterations"),
+            Spread::Strips => format!("on up to {count} threads, each with a few rows of one column"),
+            Spread::Stencil { points } => {
+                format!("on up to {count} / {points} threads, each with {points} neighbours that share their loads")
+            }
+            Spread::Teams { lanes } => format!("on {count} x {lanes} threads, {lanes} to an iteration"),
+            Spread::Tiles { rows, columns, threads } => {
+                format!("on {threads} threads for each {rows} x {columns} tile of {count} iterations")
+            }
+        }
+    }
+}
+
+/// How a loop inside a parallel loop runs.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Run {
+    /// Each iteration is one more point of the parallel loop.
+    Parallel,
+    /// Several threads take turns at its iterations.
+    Shared,
+    TermsInOrder,
+    TermsByTree,
+    FromTiles,
+    Vector,
+}
+
+impl Display for Run {
+    fn fmt(&self, f: &mut Formatter) -> Result {
+        f.write_str(match self {
+            Run::Parallel => "parallel, as part of the parallel loop around it",
+            Run::Shared => "parallel, shared among several threads",
+            Run::TermsInOrder => "parallel: several threads compute its terms, which are then combined in order",
+            Run::TermsByTree => "parallel: several threads compute its terms, which are then combined by a tree",
+            Run::FromTiles => "in order for each result, on operands that a block loads once into shared memory",
+            Run::Vector => "independent, so it can use the CPU's vector instructions",
+        })
+    }
+}
+
+/// What was done besides, or could not be.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Remark {
+    Interchanged,
+    /// The lengths for which there are copies.
+    Windows(Vec<i128>),
+    BlockShapes(Vec<[u64; 2]>),
+    ChecksAtLaunch {
+        moved: usize,
+        total: usize,
+    },
+    ChecksOutsideLoop,
+    ChecksStay(&'static str),
+    PartialSums,
+    AtomicsPerThread,
+    AtomicsInBins,
+    AtomicsStay(&'static str),
+    CallResolvedOnce,
+    CallStays,
+    NarrowedMath,
+    Other(String),
+}
+
+impl Display for Remark {
+    fn fmt(&self, f: &mut Formatter) -> Result {
+        match self {
+            Remark::Interchanged => {
+                write!(f, "its loops are reordered, so that neighbouring threads use neighbouring elements")
+            }
+            Remark::Windows(lengths) => {
+                write!(f, "its inner loops are unrolled if they have {} iterations", list(lengths, "or"))
+            }
+            Remark::BlockShapes(shapes) => {
+                let shapes: Vec<_> = shapes.iter().map(|[x, y]| format!("{x} x {y}")).collect();
+                write!(f, "it has a fixed length in blocks of {} threads", list(&shapes, "or"))
+            }
+            Remark::ChecksAtLaunch { moved, total } if moved == total => {
+                write!(f, "its checks are made once, at launch")
+            }
+            Remark::ChecksAtLaunch { moved, total } => {
+                write!(f, "{moved} of its {total} checks are made once, at launch")
+            }
+            Remark::ChecksOutsideLoop => write!(f, "its checks are made once, outside it"),
+            Remark::ChecksStay(why) => write!(f, "each iteration makes its own checks, because {why}"),
+            Remark::PartialSums => {
+                write!(f, "its sums are reassociated, so they can use the CPU's vector instructions")
+            }
+            Remark::AtomicsPerThread => write!(f, "atomic additions are summed in each thread first"),
+            Remark::AtomicsInBins => {
+                write!(f, "atomic additions are summed in shared memory first, if the array is short")
+            }
+            Remark::AtomicsStay(why) => write!(f, "atomic additions are made one by one, because {why}"),
+            Remark::CallResolvedOnce => write!(f, "this call's target is found once, and not in each iteration"),
+            Remark::CallStays => {
+                write!(
+                    f,
+                    "this call's target is found in each iteration, because a copy of the kernel for each would be too much"
+                )
+            }
+            Remark::NarrowedMath => write!(f, "double arithmetic is done in float"),
+            Remark::Other(text) => f.write_str(text),
+        }
+    }
+}
+
+/// `a, b and c`.
+pub(super) fn list(items: &[impl ToString], conjunction: &str) -> String {
+    match &items.iter().map(ToString::to_string).collect::<Vec<_>>()[..] {
+        [others @ .., last] if !others.is_empty() => format!("{} {conjunction} {last}", others.join(", ")),
+        few => few.concat(),
+    }
+}
