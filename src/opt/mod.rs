@@ -12,6 +12,7 @@ mod indices;
 mod inline;
 mod loop_tests;
 mod loops;
+mod messages;
 mod narrow;
 pub mod outline;
 mod parallel;
@@ -66,6 +67,7 @@ pub fn optimize(module: &Module, world: &dyn World, func: &mut Function) {
         changed =
             changed || escape::move_to_stack(module, func) || captures::forward_stable_fields(module, world, func);
         verify(module, func, "escape analysis");
+        changed = changed || messages::split_chosen_messages(module, func);
         if !changed {
             return func.compact();
         }
