@@ -4,7 +4,7 @@
 //! iterations still run in the author's order, so what else they do cannot tell. Iteration `k` adds to partial sum
 //! `k % 16` on every machine, and the loop as written takes the iterations that are left over.
 
-use super::{Copier, Recomputer, add_preheaders, simplify};
+use super::{Copier, Recomputer, add_preheaders, hoist_from_headers, simplify};
 use crate::analysis::{LoopId, Loops};
 use crate::ir::{Binary, Block, Builder, Builtin, Compare, Effects, ExitKind, Function, Loc, LoopKind, MathFn};
 use crate::ir::{Module, Op, Value, eval};
@@ -21,6 +21,9 @@ const MAX_LOOP_SIZE: usize = 400;
 pub fn split_sums(module: &Module, func: &mut Function) -> Vec<Loc> {
     let mut source = func.clone();
     add_preheaders(&mut source);
+    hoist_from_headers(&mut source, |loops, id| {
+        Some(!loops.insts(id).iter().any(|&inst| module.effects(&loops.func[inst].op).any(Effects::WRITES)))
+    });
     let loops = Loops::new(&source);
     let sums_in = |id| (0..source[loops[id].header].params.len()).filter(|&at| is_sum(&loops, id, at)).collect();
     let found = loops.ids().filter(|&id| can_gain(module, &loops, id)).map(|id| (id, sums_in(id)));
