@@ -39,6 +39,7 @@ pub const PASSES: &[Pass] = &[
     Pass { name: "cells", run: nests::keep_cells },
     Pass { name: "teams", run: schedules::form_teams },
     Pass { name: "share-loops", run: nests::share_loops },
+    Pass { name: "serial-loops", run: report::warn_of_serial_loops },
     Pass { name: "delinearize", run: nests::delinearize },
     Pass { name: "interchange", run: nests::interchange },
     Pass { name: "shared-cells", run: nests::keep_cells },

@@ -60,6 +60,11 @@ fn host_data_that_a_kernel_cannot_see() -> Result<()> {
 }
 
 #[test]
+fn rows_that_one_thread_fills() -> Result<()> {
+    check("serial_loops", 0)
+}
+
+#[test]
 fn what_a_kernel_cannot_do() -> Result<()> {
     check("unsupported", 1)
 }

@@ -1,4 +1,4 @@
-//! Which optimisations apply to which kernels. The fixtures check that the results stay right.
+//! What `--report` says of which kernels. The fixtures check that the results stay right.
 
 mod common;
 
@@ -21,11 +21,25 @@ fn the_report_says_what_applied_and_why_not() -> Result<()> {
             Ok((command.succeed()?.stdout, fs::read_to_string(folder.join(Flavor::Cuda.source()))?))
         };
         let (report, cuda) = transcode(&["--checked"])?;
-        insta::assert_snapshot!("report", normalise(&report, folder));
+        insta::assert_snapshot!("report", report);
         assert!(cuda.contains("void Map(") && cuda.contains("void Map_fast("));
 
         let (_, general) = transcode(&["--no-specialize"])?;
         assert!(general.contains("void Map(") && !general.contains("_fast"));
+        Ok(())
+    })
+}
+
+#[test]
+fn the_report_says_how_each_loop_of_a_nest_runs() -> Result<()> {
+    in_scratch(|folder| {
+        let source = repository().join("tests/report/Nests.cs");
+        let library = Compilation::new(folder, "Nests").library().files([source]).compile()?;
+        for (name, flavor) in [("nests_on_a_gpu", Flavor::Cuda), ("nests_on_a_cpu", Flavor::Omp)] {
+            let output = library.transcoder(flavor).args(["--report", "--unchecked"]).succeed()?;
+            assert_eq!(output.stderr, "");
+            insta::assert_snapshot!(name, output.stdout);
+        }
         Ok(())
     })
 }

@@ -131,6 +131,12 @@ fn a_new_project_runs_rebuilds_only_what_changed_and_cleans() -> Result<()> {
         dotnet(&["build", "-p:HybridizerCxxFlags=-g"])?;
         assert!(dates()[0] == built[0] && dates()[1] != built[1]);
 
+        // The second build has nothing to compile, and still shows the report.
+        let reported = dotnet(&["build", "-p:HybridizerFlags=--report", "-tl:on", "-warnaserror"])?.stdout;
+        assert!(reported.contains("Kernels.cs(8): loop over i: parallel"), "{reported}");
+        let reported = dotnet(&["build", "-p:HybridizerFlags=--report", "-tl:off"])?.stdout;
+        assert!(reported.contains("loop over i: parallel") && reported.contains(" 0 Warning(s)"), "{reported}");
+
         user.dotnet("First", &["clean"]).succeed()?;
         assert!(!satellites.iter().any(|file| file.exists()));
         let left: Vec<_> = entries(&project.join("obj/Debug/net10.0/hybridizer"))?;

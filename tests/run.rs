@@ -92,6 +92,11 @@ fn a_program_is_rebuilt_only_when_it_changes() -> Result<()> {
         let built = last_build()?;
         check("22 --two words\n")?;
         assert_eq!(last_build()?, built);
+        // The second time, the report comes from the cache.
+        for _ in 0..2 {
+            let output = user.run(&["app.cs", "--report", "--", "7", "x"]).finish()?;
+            assert!(output.stdout == "22 x\n" && output.stderr.contains("\nKernels.Scale ("), "{output}");
+        }
 
         set_factor(5)?;
         check("36 --two words\n")?;

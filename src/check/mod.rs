@@ -5,8 +5,10 @@ mod captures;
 mod decisions;
 mod operators;
 mod polling;
+mod serial_loops;
 
 pub use barriers::warn_of_divergence;
 pub use captures::refuse_written_captures;
 pub use operators::check_operator;
 pub use polling::warn_of_polling;
+pub use serial_loops::warn_of_serial_rows;

@@ -160,7 +160,6 @@ impl Facts<'_> {
         if !loops.has_one_exit(id) {
             return Err(Obstacle::Exits);
         }
-        let carried = func[found.header].params.iter().copied().filter(|&param| loops.induction(id, param).is_none());
         let way_out = func[found.header]
             .exit
             .edges
@@ -171,9 +170,8 @@ impl Facts<'_> {
         let used_outside = outside.flat_map(|block| {
             func[block].insts.iter().flat_map(|&inst| func[inst].args.clone()).chain(func[block].exit.operands())
         });
-        // The author knows a variable better than a temporary.
-        if let Some(value) = carried.min_by_key(|&param| func[param].name.is_none()) {
-            return Err(Obstacle::Carries(func[value].name.clone()));
+        if let Some(carried) = Obstacle::carried(loops, id) {
+            return Err(carried);
         }
         if let Some(value) = way_out.chain(used_outside).find(|&value| loops.is_inside(value, id)) {
             return Err(Obstacle::Outlives(func[value].name.clone()));
@@ -205,7 +203,7 @@ impl Facts<'_> {
             let Some(relation) = self.relation(group, is_unordered, write, other) else { continue };
             match self.with_dependence(|dependence| self.independent(dependence, write, other, relation)) {
                 condition if condition == Condition::FALSE => {
-                    return Err(Obstacle::conflict(self.module, self.loops.func, write, other));
+                    return Err(Obstacle::conflict(self.module, self.loops, &group.loops, [write, other]));
                 }
                 condition => conditions.push(condition),
             }

@@ -3,7 +3,7 @@
 use super::{State, float_mode_of};
 use crate::analysis::reachable;
 use crate::ir::{Access, Effects, FuncId, Function, Loc, Op, Target, has_cycle};
-use crate::report::Remark;
+use crate::report::{Remark, Run};
 use crate::{lower, opt};
 use std::collections::BTreeSet;
 
@@ -63,7 +63,7 @@ pub fn split_sums(state: &mut State) {
     }
     for id in state.functions().into_iter().filter(|id| state.out.float_modes[id].reassociates).collect::<Vec<_>>() {
         let split = state.module.edit(id, |func| opt::split_sums(state.module, func));
-        remark(state, id, split.into_iter().map(|loc| (loc, Remark::PartialSums)));
+        split.into_iter().for_each(|loc| state.function_reports.entry(id).or_default().runs(loc, Run::PartialSums));
     }
 }
 

@@ -1,8 +1,9 @@
-//! Gathers what `--report` needs to know of the kernels and their copies.
+//! Gathers what the passes have said of the loops in the kernels and their copies: for `--report`, and for a warning.
 
 use super::State;
 use crate::analysis::{Loops, reachable};
-use crate::ir::Module;
+use crate::check;
+use crate::ir::{Module, Target};
 use crate::nest::{Guard, Requirement};
 use crate::plan::{Geometry, Kernel};
 use crate::report::{self, Alternative, Launch, Need, Subject, Test};
@@ -18,6 +19,13 @@ pub fn survey(state: &mut State) {
     if state.settings.reports {
         let loops_of = |kernel: &Kernel| (kernel.id(), report::survey(state.module, forms(state, kernel)[0].id()));
         state.loops = state.out.kernels.iter().map(loops_of).collect();
+    }
+}
+
+pub fn warn_of_serial_loops(state: &mut State) {
+    let module = state.module;
+    for kernel in state.out.kernels.iter().chain(&state.out.variants).filter(|_| module.options.target == Target::Gpu) {
+        check::warn_of_serial_rows(module, &module.function(kernel.id()), &kernel.report, state.diagnostics);
     }
 }
 
@@ -61,7 +69,7 @@ fn needs_of(module: &Module, guard: &Guard) -> Vec<Need> {
     for &(condition, requirement) in &guard.required {
         let (tells_sizes, other) = match requirement {
             Requirement::Independent => (false, "different iterations use different elements".into()),
-            Requirement::NoFault => (false, "no check can fail".into()),
+            Requirement::NoFault => (false, "nothing would throw".into()),
             Requirement::Aligned => (false, "the arrays are aligned".into()),
             Requirement::FewBins => (false, "the array that it adds to is short".into()),
             Requirement::Size => (true, "there is enough work for that".into()),

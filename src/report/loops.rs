@@ -1,10 +1,14 @@
 //! Lists the loops that the author wrote in a kernel and in all that it calls, before any pass has rearranged them.
 
+use super::Obstacle;
 use super::source::{Source, enclosed};
 use crate::analysis::{LoopId, Loops};
 use crate::ir::{Block, FuncId, Loc, LoopKind, Module, Name, Op, Role};
 use crate::types::Method;
 use rustc_hash::FxHashSet;
+
+/// A loop of a constant length up to this is not worth spreading.
+const MAX_SHORT_TRIPS: i128 = 4;
 
 pub struct SourceLoop {
     pub(super) loc: Loc,
@@ -22,13 +26,22 @@ pub(super) enum Kind {
     Parallel(String),
     /// A parallel loop that the thread which meets it runs alone.
     Nested,
-    /// With its number of iterations, if that is a constant.
-    Plain(Option<i128>),
+    /// With what its form alone says against sharing it, for when no pass has looked at it.
+    Plain(Option<Obstacle>),
 }
 
 /// In the order of the source.
 pub fn survey(module: &Module, kernel: FuncId) -> Vec<SourceLoop> {
     Survey { module, seen: FxHashSet::default() }.function(kernel, None, false)
+}
+
+fn obstacle_in_form(loops: &Loops, id: LoopId) -> Option<Obstacle> {
+    let Some(counter) = loops.tested_counter(id) else { return Some(Obstacle::Uncounted) };
+    match counter.trips(loops.func) {
+        _ if !loops.has_one_exit(id) => Some(Obstacle::Exits),
+        Some(trips @ ..=MAX_SHORT_TRIPS) => Some(Obstacle::Short(trips)),
+        _ => Obstacle::carried(loops, id),
+    }
 }
 
 struct Survey<'a> {
@@ -62,7 +75,7 @@ impl Survey<'_> {
             let kind = match loops.kind(id) {
                 LoopKind::Unordered => Kind::Nested,
                 LoopKind::Written if module.place(loc) == module.user_place(loc) => {
-                    Kind::Plain(counter.and_then(|counter| counter.trips(func)))
+                    Kind::Plain(obstacle_in_form(loops, id))
                 }
                 _ => {
                     found.extend(inner);
@@ -89,8 +102,7 @@ impl Survey<'_> {
             let body = module.function(nest.body);
             let indices =
                 body.params()[..nest.dims.len()].iter().filter_map(|&index| body[index].name.clone()).collect();
-            let size =
-                |&range| Source::new(module, func).size(range).map_or("its count of".into(), |size| enclosed(&size));
+            let size = |&range| Source::new(module, func).size(range).map_or("all its".into(), |size| enclosed(&size));
             let kind = match func.role {
                 Role::Kernel => {
                     Kind::Parallel(nest.ranges(&data.args).iter().map(size).collect::<Vec<_>>().join(" x "))

@@ -15,7 +15,7 @@ use crate::analysis::{LoopId, Loops};
 use crate::ir::{Loc, Module};
 pub use loops::{SourceLoop, survey};
 pub use needs::{Need, Test};
-pub use obstacle::Obstacle;
+pub use obstacle::{Effect, Obstacle};
 pub use render::{Alternative, Launch, Subject, render};
 use source::Source;
 pub use verdicts::{Remark, Run, Spread};
@@ -64,6 +64,10 @@ impl Report {
     /// Why a loop's iterations cannot go to different threads. It is told only if no pass says how the loop runs.
     pub fn stays_in_order(&mut self, inner: Loc, why: Obstacle) {
         self.obstacles.push((inner, why));
+    }
+
+    pub fn obstacle(&self, inner: Loc) -> Option<&Obstacle> {
+        self.obstacles.iter().rfind(|(loc, _)| *loc == inner).map(|(_, why)| why)
     }
 
     /// Anything else that was done to a loop or a statement.

@@ -29,9 +29,9 @@ pub struct Test<'a> {
 impl Test<'_> {
     /// Names the arrays that must not overlap, and the sizes too if it `tells_sizes`. `other` stands for all the rest.
     pub fn needs(&self, condition: Value, tells_sizes: bool, other: &str) -> Vec<Need> {
-        let need = |part| self.apart(part).or_else(|| self.size(part).filter(|_| tells_sizes));
+        let told = |part| self.apart(part).map(|need| vec![need]).or_else(|| self.sizes(part).filter(|_| tells_sizes));
         let parts = self.operands(condition, Binary::And).into_iter();
-        parts.map(|part| need(part).unwrap_or_else(|| Need::Other(other.into()))).collect()
+        parts.flat_map(|part| told(part).unwrap_or_else(|| vec![Need::Other(other.into())])).collect()
     }
 
     /// The operands of a chain of one operator.
@@ -57,16 +57,21 @@ impl Test<'_> {
         };
         let mut names: [String; 2] = options.iter().filter_map(started).collect::<Vec<_>>().try_into().ok()?;
         names.sort();
-        Some(Need::Apart { names, may_coincide: options.len() > 2 })
+        let is_equality = |&part: &Value| func[part].op == Op::Compare(Compare::Eq);
+        let may_coincide = options.iter().any(|&option| self.operands(option, Binary::And).iter().all(is_equality));
+        Some(Need::Apart { names, may_coincide })
     }
 
-    fn size(&self, condition: Value) -> Option<Need> {
+    fn sizes(&self, condition: Value) -> Option<Vec<Need>> {
         let (&Op::Compare(op), &[size, limit]) = (&self.func[condition].op, &self.func[condition].args[..]) else {
             return None;
         };
-        let limit = self.func.bits(limit).filter(|&limit| limit <= MAX_TOLD_SIZE)?;
-        let size = Source::of_test(self.module, self.func).value(size)?;
-        Some(Need::Size(format!("{size} {} {limit}", comparison(op))))
+        let limit = self.func.bits(limit).filter(|&limit| limit <= MAX_TOLD_SIZE && self.func[size].ty.is_integer())?;
+        // The least of some sizes is large enough if each is.
+        let sizes = if op == Compare::Ge { self.operands(size, Binary::Min) } else { vec![size] };
+        let need =
+            |size| Some(format!("{} {} {limit}", Source::of_test(self.module, self.func).value(size)?, comparison(op)));
+        sizes.into_iter().map(|size| need(size).map(Need::Size)).collect()
     }
 }
 
@@ -84,7 +89,11 @@ pub(super) fn describe(needs: &IndexSet<Need>) -> String {
         let count = |pairs: &[&[String; 2]], name: &String| pairs.iter().filter(|pair| pair.contains(name)).count();
         while let Some(subject) = pairs.iter().copied().flatten().max_by_key(|name| count(&pairs, name)) {
             let others = pairs.extract_if(.., |pair| pair.contains(subject));
-            let others: Vec<_> = others.map(|[one, other]| if one == subject { other } else { one }).collect();
+            let others = others.map(|[one, other]| if one == subject { other } else { one });
+            let mut others: Vec<_> = others
+                .map(|other| if other == subject { format!("another object's {other}") } else { other.clone() })
+                .collect();
+            others.sort();
             clauses.push(format!("{subject} {verb} {}", list(&others, "or")));
         }
     }

@@ -1,7 +1,8 @@
 //! Why a loop stays on one thread, by the variable or the access that is to blame.
 
 use super::Source;
-use crate::analysis::{MemoryAccess, Mode};
+use super::verdicts::list;
+use crate::analysis::{LoopId, Loops, MemoryAccess, Mode};
 use crate::ir::{Access, Builtin, Effects, Function, Module, Name, Op, Value};
 use std::fmt::{Display, Formatter, Result};
 
@@ -11,6 +12,7 @@ pub enum Obstacle {
     Exits,
     Irreducible,
     Carries(Option<Name>),
+    CarriesSeveral(Vec<Name>),
     /// A value of the last iteration is used after the loop.
     Outlives(Option<Name>),
     /// In the loop, or in the code around it that its threads would have to repeat.
@@ -20,6 +22,8 @@ pub enum Obstacle {
         write: Site,
     },
     Overwrites(Site, Site),
+    /// The code that leads to the loop reads what is written outside it.
+    Repeats(Site),
     Faults,
     TooLarge,
     Short(i128),
@@ -58,19 +62,41 @@ impl Site {
 }
 
 impl Obstacle {
+    /// What a loop hands from one iteration to the next, besides counters. `None` if nothing.
+    pub fn carried(loops: &Loops, id: LoopId) -> Option<Obstacle> {
+        let mut carried = loops.func[loops[id].header].params.clone();
+        carried.retain(|&param| loops.induction(id, param).is_none());
+        let name = |&param: &Value| loops.func[param].name.clone().or(loops.func[param].part_name.clone());
+        let names = Vec::from_iter(carried.iter().filter_map(name).collect::<indexmap::IndexSet<_>>());
+        match names.len() {
+            _ if carried.is_empty() => None,
+            0 | 1 => Some(Obstacle::Carries(names.first().cloned())),
+            _ => Some(Obstacle::CarriesSeveral(names)),
+        }
+    }
+
     /// An instruction that several threads cannot share out.
     pub fn effect(module: &Module, func: &Function, inst: Value) -> Obstacle {
         let effect = Effect::of(module, &func[inst].op).unwrap_or(Effect::Writes);
         Obstacle::Effect(effect, Site::new(module, func, inst))
     }
 
-    /// Two accesses that different threads might make to the same memory.
-    pub fn conflict(module: &Module, func: &Function, write: &MemoryAccess, other: &MemoryAccess) -> Obstacle {
-        let site = |access: &MemoryAccess| Site::new(module, func, access.inst);
-        match [write, other].into_iter().find(|access| Effect::of(module, &func[access.inst].op).is_some()) {
-            Some(access) => Obstacle::effect(module, func, access.inst),
-            None if other.mode == Mode::Read => Obstacle::Reads { read: site(other), write: site(write) },
-            None => Obstacle::Overwrites(site(write), site(other)),
+    /// Two accesses that different threads might make to the same memory, if they shared the loops of `group`.
+    pub fn conflict(module: &Module, loops: &Loops, group: &[LoopId], pair: [&MemoryAccess; 2]) -> Obstacle {
+        let (func, insts) = (loops.func, pair.map(|access| access.inst));
+        let is_inside = |inst: Value| group.iter().any(|&id| loops.is_inside(inst, id));
+        // We cannot tell a new array from others, so then it is the allocation that the author can mend.
+        let bases = insts.map(|inst| func[inst].args.first().map(|&address| func.base(address)));
+        let is_blamed = |&base: &Value| func[base].op == Op::Allocate && (bases[0] != bases[1] || is_inside(base));
+        let has_effect = |&inst: &Value| Effect::of(module, &func[inst].op).is_some();
+        if let Some(inst) = insts.into_iter().find(has_effect).or(bases.into_iter().flatten().find(is_blamed)) {
+            return Obstacle::effect(module, func, inst);
+        }
+        let [write, other] = insts.map(|inst| Site::new(module, func, inst));
+        match pair[1].mode {
+            Mode::Read if !insts.into_iter().any(is_inside) => Obstacle::Repeats(other),
+            Mode::Read => Obstacle::Reads { read: other, write },
+            _ => Obstacle::Overwrites(write, other),
         }
     }
 }
@@ -97,6 +123,10 @@ impl Display for Obstacle {
             Obstacle::Exits => write!(f, "it can end early"),
             Obstacle::Irreducible => write!(f, "a goto leads into the middle of a loop"),
             Obstacle::Carries(name) => write!(f, "{} is carried from one iteration to the next", named(name)),
+            Obstacle::CarriesSeveral(names) => {
+                let names: Vec<_> = names.iter().map(|name| format!("'{name}'")).collect();
+                write!(f, "{} are carried from one iteration to the next", list(&names, "and"))
+            }
             Obstacle::Outlives(name) => write!(f, "{} is used after the loop", named(name)),
             Obstacle::Effect(Effect::Prints, Site(site)) => write!(f, "{site} prints"),
             Obstacle::Effect(Effect::Allocates, Site(site)) => write!(f, "{site} allocates memory"),
@@ -111,6 +141,7 @@ impl Display for Obstacle {
                 write!(f, "{} may write to the same place in several iterations", one.0)
             }
             Obstacle::Overwrites(one, other) => write!(f, "{} and {} may write to the same place", one.0, other.0),
+            Obstacle::Repeats(Site(read)) => write!(f, "its threads would each have to read {read} before it changes"),
             Obstacle::Faults => write!(f, "a later iteration might throw another exception than the first that fails"),
             Obstacle::TooLarge => write!(f, "it is too large to analyse"),
             Obstacle::Short(1) => write!(f, "it has only 1 iteration"),

@@ -3,14 +3,11 @@
 use super::loops::Kind;
 use super::needs::describe;
 use super::verdicts::list;
-use super::{Need, Obstacle, Remark, Report, SourceLoop};
+use super::{Need, Remark, Report, SourceLoop};
 use crate::diag::Span;
 use crate::ir::{Loc, Module};
 use crate::types::Method;
 use indexmap::IndexSet;
-
-/// A loop of a constant length up to this is not worth spreading.
-const MAX_SHORT_TRIPS: i128 = 4;
 
 /// One entry point.
 pub struct Subject<'a> {
@@ -126,7 +123,8 @@ impl<'a> Writer<'a> {
 
     fn plain(&self, found: &SourceLoop, is_in_parallel: bool) -> String {
         let alternatives = &self.subject.alternatives;
-        if let Some(run) = self.notes(&alternatives[0].report.runs, found.loc).last() {
+        let mut reports = self.subject.functions.iter().copied().chain([alternatives[0].report]);
+        if let Some(run) = reports.find_map(|report| self.notes(&report.runs, found.loc).pop()) {
             return run.to_string();
         }
         if holds_parallel(found) {
@@ -138,8 +136,7 @@ impl<'a> Writer<'a> {
         let obstacle = alternatives.iter().find_map(|each| self.notes(&each.report.obstacles, found.loc).pop());
         let why = match (obstacle, &found.kind, found.helper) {
             _ if !is_in_parallel => None,
-            (Some(obstacle), ..) => Some(obstacle.to_string()),
-            (_, &Kind::Plain(Some(trips @ ..=MAX_SHORT_TRIPS)), _) => Some(Obstacle::Short(trips).to_string()),
+            (Some(obstacle), ..) | (_, Kind::Plain(Some(obstacle)), _) => Some(obstacle.to_string()),
             (.., Some(helper)) => Some(format!("{} is not inlined", self.module.types.display_method(helper))),
             _ => None,
         };
@@ -199,17 +196,20 @@ impl<'a> Writer<'a> {
             let condition = (!own.contains("")).then(|| format!("if {}", Vec::from_iter(own).join(", or if ")));
             lines.extend(match (position, condition) {
                 (0, condition) => condition,
-                (_, Some(condition)) => Some(format!("else {}, {condition}", way.text)),
-                (_, None) => Some(format!("else {}", way.text)),
+                (_, Some(condition)) => Some(format!("otherwise {}, {condition}", way.text)),
+                (_, None) => Some(format!("otherwise {}", way.text)),
             });
         }
         let is_plainer = guarded.last().is_some_and(|before| before.text == last.text);
         let general = format!("{}{}", last.text, if is_plainer { ", with the loops inside it in order" } else { "" });
-        match (common.is_empty(), lines.is_empty()) {
-            (true, _) => lines.push(format!("else {general}")),
-            (false, true) => lines.extend([format!("if {}", describe(&common)), format!("else {general}")]),
-            (false, false) => lines.extend([format!("all that if {}", describe(&common)), format!("else {general}")]),
+        if !common.is_empty() {
+            lines.push(format!(
+                "{} {}",
+                if lines.is_empty() { "if" } else { "but all this only if" },
+                describe(&common)
+            ));
         }
+        lines.push(format!("otherwise {general}"));
         (format!("parallel, {}", first.text), lines)
     }
 }

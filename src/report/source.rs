@@ -90,7 +90,7 @@ impl<'a> Source<'a> {
 
     fn name(self, value: Value) -> Option<String> {
         let data = &self.func[value];
-        let name = data.name.as_deref().filter(|_| !self.is_ours || matches!(data.op, Op::Param | Op::Load(_)))?;
+        let name = data.name.as_deref().filter(|_| !self.is_ours || data.op == Op::Param)?;
         Some(if name == "self" { "this" } else { name }.into())
     }
 
@@ -152,7 +152,13 @@ impl<'a> Source<'a> {
                 Some(format!("Math.{op:?}({}, {})", self.value(left)?, self.value(right)?))
             }
             (&Op::Binary(op), &[left, right]) => {
-                let text = format!("{} {} {}", operand(left)?, symbol(op)?, operand(right)?);
+                let is_product =
+                    |value: Value| matches!(self.func[value].op, Op::Binary(Binary::Mul | Binary::MulExact));
+                let left = self
+                    .value(left)
+                    .filter(|text| is_product(left) && !text.contains(['+', '-']))
+                    .or_else(|| operand(left));
+                let text = format!("{} {} {}", left?, symbol(op)?, operand(right)?);
                 Some(if matches!(symbol(op)?, "*" | "/" | "%") { text } else { format!("({text})") })
             }
             _ => None,

@@ -60,6 +60,7 @@ pub enum Run {
     TermsByTree,
     FromTiles,
     Vector,
+    PartialSums,
 }
 
 impl Display for Run {
@@ -70,7 +71,8 @@ impl Display for Run {
             Run::TermsInOrder => "parallel: several threads compute its terms, which are then combined in order",
             Run::TermsByTree => "parallel: several threads compute its terms, which are then combined by a tree",
             Run::FromTiles => "in order for each result, on operands that a block loads once into shared memory",
-            Run::Vector => "independent, so it can use the CPU's vector instructions",
+            Run::PartialSums => "its sums are reassociated, so it may use the CPU's vector instructions",
+            Run::Vector => "no iteration uses another's elements, so it may use the CPU's vector instructions",
         })
     }
 }
@@ -88,7 +90,6 @@ pub enum Remark {
     },
     ChecksOutsideLoop,
     ChecksStay(&'static str),
-    PartialSums,
     AtomicsPerThread,
     AtomicsInBins,
     AtomicsStay(&'static str),
@@ -119,9 +120,6 @@ impl Display for Remark {
             }
             Remark::ChecksOutsideLoop => write!(f, "its checks are made once, outside it"),
             Remark::ChecksStay(why) => write!(f, "each iteration makes its own checks, because {why}"),
-            Remark::PartialSums => {
-                write!(f, "its sums are reassociated, so they can use the CPU's vector instructions")
-            }
             Remark::AtomicsPerThread => write!(f, "atomic additions are summed in each thread first"),
             Remark::AtomicsInBins => {
                 write!(f, "atomic additions are summed in shared memory first, if the array is short")
