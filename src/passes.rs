@@ -2,6 +2,7 @@
 //! `docs/compiler.md` follows a kernel through them.
 
 mod functions;
+mod images;
 mod kernels;
 mod nests;
 mod report;
@@ -47,11 +48,13 @@ pub const PASSES: &[Pass] = &[
     Pass { name: "vectorize", run: nests::vectorize },
     // Which thread does what.
     Pass { name: "tiles", run: schedules::tile },
+    Pass { name: "patches", run: images::in_patches },
     Pass { name: "note-tests", run: report::note_tests },
     Pass { name: "distribute", run: schedules::distribute },
     Pass { name: "specialize", run: schedules::specialize },
     // Loops on one thread. Versioning needs counters proved, and leaves loops whose indices can be widened.
     Pass { name: "narrow-math", run: functions::narrow_math },
+    Pass { name: "batch-exits", run: functions::batch_exits },
     Pass { name: "counters", run: functions::prove_counters },
     Pass { name: "version-loops", run: functions::version_loops },
     Pass { name: "widen-indices", run: functions::widen_indices },

@@ -32,6 +32,23 @@ static inline __device__ int integer_sqrt(int n) {
 }
 }
 
+//: hyb::integer_sqrt_up_to [device pure]
+namespace hyb {
+// Math.Min((int)Math.Sqrt(n), limit), for a limit below 1024.
+static inline __device__ int integer_sqrt_up_to(int n, int limit) {
+    // The root of this is further from any integer than the estimate is from it.
+    n = n < limit * limit ? n : limit * limit;
+    float root = (n < 0 ? 0 : n) + 0.5f;
+#ifdef __CUDA_ARCH__
+    asm("sqrt.approx.ftz.f32 %0, %0;" : "+f"(root));
+    // Adding 2^23 leaves the whole part in the low bits, at less cost than a conversion.
+    return __float_as_int(__fadd_rz(root, 8388608.0f)) & 0x7FFFFF;
+#else
+    return (int)sqrtf(root);
+#endif
+}
+}
+
 //: hyb::shl [host device pure]
 namespace hyb {
 template <class T> static inline __host__ __device__ T shl(T x, int n) {

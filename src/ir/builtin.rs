@@ -11,6 +11,7 @@ pub enum Builtin {
     /// Counts the set bits.
     PopCount,
     Math(MathFn),
+    IntegerSqrt,
     /// `memmove` and `memset`.
     MoveBytes,
     FillBytes,
@@ -84,6 +85,7 @@ impl Builtin {
             _ if is_any(&["hyb::interlocked_", "hyb::atomic_", "atomic"]) => Builtin::Atomic(AtomicOp::Other),
             "hyb::min" => Builtin::Min,
             "hyb::max" => Builtin::Max,
+            "hyb::integer_sqrt" => Builtin::IntegerSqrt,
             "__popc" | "__popcll" => Builtin::PopCount,
             _ if is_any(&["hyb::load_wide", "hyb::store_wide"]) => Builtin::WideAccess,
             "hyb::move_bytes" => Builtin::MoveBytes,

@@ -43,7 +43,7 @@ pub fn rewrite_nests(
 }
 
 /// Adds a function that passes may call or ask about at once.
-pub(super) fn add_function(module: &Module, func: Function) -> FuncId {
+pub fn add_function(module: &Module, func: Function) -> FuncId {
     verify(module, &func, "changing a nest");
     let summary = summarize(module, &func);
     let id = module.add(func);
@@ -52,6 +52,19 @@ pub(super) fn add_function(module: &Module, func: Function) -> FuncId {
 }
 
 impl Draft {
+    /// With no dimensions and no code yet.
+    pub fn empty(method: crate::types::Method) -> Draft {
+        let (dims, ranges, captures, reductions, otherwise) = Default::default();
+        Draft {
+            body: Function::new(method, crate::ir::Role::Body, Ty::VOID),
+            dims,
+            ranges,
+            captures,
+            reductions,
+            otherwise,
+        }
+    }
+
     fn finish(mut self, b: &mut Builder) -> Value {
         let Some((holds, slow)) = self.otherwise.take() else { return self.emit(b, false) };
         b.conditional(holds, |b| Ok(self.emit(b, false)), |b| Ok(slow.emit(b, true))).expect("neither arm can fail")

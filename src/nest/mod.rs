@@ -26,7 +26,7 @@ mod windows;
 pub use cells::keep_cells_in_locals;
 pub use checks::check_at_launch;
 pub use delinearize::delinearize;
-pub use draft::{Draft, rewrite_nests, size_of};
+pub use draft::{Draft, add_function, rewrite_nests, size_of};
 pub use guard::{Guard, Requirement, are_apart, byte_range, host_function};
 pub use interchange::interchange;
 pub use normalize::{inline_helpers, normalize};

@@ -73,7 +73,9 @@ fn thread(func: &mut Function) -> bool {
         .collect();
     let mut changed = false;
     // Backwards, so that the edges of a passage have been sent on before it is passed.
-    for block in func.block_ids().collect::<Vec<_>>().into_iter().rev() {
+    // An unrolled loop keeps a plain way out, and so prints as a `for`.
+    let may_change = |&block: &Block| func[block].loop_kind != crate::ir::LoopKind::Unrolled;
+    for block in func.block_ids().filter(may_change).collect::<Vec<_>>().into_iter().rev() {
         for position in 0..func[block].exit.edges.len() {
             let edge = &func[block].exit.edges[position];
             if let Some(onward) = is_passage[edge.to.index()].then(|| pass_through(func, edge)).flatten() {

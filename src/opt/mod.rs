@@ -2,6 +2,7 @@
 //! nvcc cannot. None makes a convergent operation run on a different set of threads.
 
 mod atomics;
+mod batches;
 mod captures;
 mod checks;
 mod copy;
@@ -27,6 +28,7 @@ mod versioning;
 
 use crate::ir::{FuncId, Function, GlobalId, Module, verify};
 use crate::types::FieldRef;
+pub use batches::{BATCH_STEPS, batch_exits};
 pub use checks::{merge_entry_values, remove_repeated_checks};
 pub use copy::{Copier, unify_returns};
 pub use counters::prove_counters;

@@ -4,7 +4,7 @@
 //! `double` is wide enough that rounding it again to `float` changes nothing. `(int)Math.Sqrt(n)` of an `int` is the
 //! integer square root. Fast math allows the others.
 
-use crate::ir::{Builder, Builtin, Effects, Function, Loc, MathFn, Module, Native, Op, Value, eval};
+use crate::ir::{Binary, Builder, Builtin, Effects, Function, Loc, MathFn, Module, Native, Op, Value, eval};
 use crate::types::Ty;
 use std::rc::Rc;
 
@@ -27,6 +27,9 @@ pub fn narrow_math(module: &Module, func: &mut Function, is_fast: bool) -> Vec<L
                 Builtin::Math(function) => is_fast && function != MathFn::Fma,
                 _ => false,
             })?,
+            (Op::Binary(Binary::Min), Ty::I32) => {
+                return small_root(b, data.args[0], data.args[1]).or_else(|| small_root(b, data.args[1], data.args[0]));
+            }
             (Op::Convert, Ty::I32) => integer_root(b, data.args[0])?,
             _ => return None,
         };
@@ -61,4 +64,16 @@ fn integer_root(b: &mut Builder, root: Value) -> Option<Value> {
     let square = &b.func[*b.func[root].args.first().filter(|_| is_root)?];
     let number = *square.args.first().filter(|&&number| square.op == Op::Convert && b.ty(number) == Ty::I32)?;
     Some(b.native("hyb::integer_sqrt", Effects::NONE, &[number], Ty::I32))
+}
+
+/// `Math.Min((int)Math.Sqrt(n), limit)`, as a pixel's magnitude is, which needs no correction of the estimated root.
+fn small_root(b: &mut Builder, mut root: Value, limit: Value) -> Option<Value> {
+    // `Math.Clamp` adds a lower limit, which changes no root if it is 0.
+    if b.func[root].op == Op::Binary(Binary::Max) && b.func.bits(b.func[root].args[1]) == Some(0) {
+        root = b.func[root].args[0];
+    }
+    let is_root = b.func[root].op.builtin() == Some(Builtin::IntegerSqrt);
+    let square =
+        *b.func[root].args.first().filter(|_| is_root && b.func.bits(limit).is_some_and(|limit| limit < 1024))?;
+    Some(b.native("hyb::integer_sqrt_up_to", Effects::NONE, &[square, limit], Ty::I32))
 }

@@ -27,6 +27,17 @@ fn remark(state: &mut State, id: FuncId, remarks: impl Iterator<Item = (Loc, Rem
     remarks.for_each(|(loc, remark)| state.function_reports.entry(id).or_default().remarks(loc, remark));
 }
 
+pub fn batch_exits(state: &mut State) {
+    let module = state.module;
+    if module.options.target != Target::Gpu || state.settings.general_only {
+        return;
+    }
+    for id in state.functions().into_iter().filter(|&id| has_cycle(&module.function(id))) {
+        let batched = module.edit(id, |func| opt::batch_exits(module, func));
+        remark(state, id, batched.into_iter().map(|loc| (loc, Remark::BatchedExits(opt::BATCH_STEPS))));
+    }
+}
+
 pub fn prove_counters(state: &mut State) {
     state.edit_all(
         |_| true,

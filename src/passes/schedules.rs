@@ -135,9 +135,8 @@ pub fn fix_windows(state: &mut State) {
         let Variant { purpose: Purpose::Window(trips), guard, .. } = variant_of(copy) else {
             unreachable!("the copy is for a window")
         };
-        let is_fixed = nest::fix_window(b, draft, *trips, guard);
-        is_fixed.then(|| report.remarks(b.loc, Remark::Windows(nest::WINDOW_SIZES.into())));
-        is_fixed
+        let sizes = nest::fix_window(b, draft, *trips, guard);
+        sizes.map(|sizes| report.remarks(b.loc, Remark::Windows(sizes))).is_some()
     });
 }
 

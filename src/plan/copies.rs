@@ -30,6 +30,8 @@ impl Kernel {
             Purpose::Window(trips) => format!("window{trips}"),
             Purpose::Teams(lanes) => format!("teams{lanes}"),
             Purpose::Tiles(side) => format!("tiles{side}"),
+            Purpose::Patches => "patches".into(),
+            Purpose::Transposed => "transposed".into(),
             Purpose::BlockShape(x, y) => format!("{x}x{y}"),
         };
         func.label = Some(format!("{}_{suffix}", module.types.method_name(func.method)));

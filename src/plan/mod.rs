@@ -64,6 +64,10 @@ pub enum Purpose {
     Teams(u32),
     /// A block computes a square of points with this side.
     Tiles(u32),
+    /// A thread takes a patch of an image at a time.
+    Patches,
+    /// Loads that run across the stores go through shared memory.
+    Transposed,
 }
 
 #[derive(Clone)]

@@ -90,6 +90,10 @@ pub enum Remark {
     },
     ChecksOutsideLoop,
     ChecksStay(&'static str),
+    /// With the steps of a batch.
+    BatchedExits(i32),
+    PlainInterior,
+    Transposed,
     AtomicsPerThread,
     AtomicsInBins,
     AtomicsStay(&'static str),
@@ -120,6 +124,9 @@ impl Display for Remark {
             }
             Remark::ChecksOutsideLoop => write!(f, "its checks are made once, outside it"),
             Remark::ChecksStay(why) => write!(f, "each iteration makes its own checks, because {why}"),
+            Remark::BatchedExits(steps) => write!(f, "a long run of it branches only once in {steps} iterations"),
+            Remark::PlainInterior => write!(f, "its tests and clamps of a position are made only near the borders"),
+            Remark::Transposed => write!(f, "the loads that run across its stores go through shared memory"),
             Remark::AtomicsPerThread => write!(f, "atomic additions are summed in each thread first"),
             Remark::AtomicsInBins => {
                 write!(f, "atomic additions are summed in shared memory first, if the array is short")

@@ -3,17 +3,23 @@
 mod atomics;
 mod block_shapes;
 mod distribute;
+mod patches;
+mod space;
 mod stencil;
+mod strips;
 mod teams;
 mod tiles;
+mod transpose;
 mod unroll;
 mod unswitch;
 
 pub use atomics::{Gathering, gather_additions};
 pub use block_shapes::copies_for_block_shapes;
 pub use distribute::{Team, distribute, flatten};
+pub use patches::in_patches;
 pub use teams::{TEAM_SIZES, Teaming, form_teams};
 pub use tiles::{TILE_SIDES, TILE_THREADS, tile};
+pub use transpose::through_tiles;
 pub use unroll::{Pack, choose_pack, require_alignment};
 pub use unswitch::unswitch;
 
