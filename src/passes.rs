@@ -38,7 +38,6 @@ pub const PASSES: &[Pass] = &[
     Pass { name: "reductions", run: nests::find_reductions },
     Pass { name: "launch-checks", run: nests::check_at_launch },
     Pass { name: "cells", run: nests::keep_cells },
-    Pass { name: "teams", run: schedules::form_teams },
     Pass { name: "share-loops", run: nests::share_loops },
     Pass { name: "serial-loops", run: report::warn_of_serial_loops },
     Pass { name: "delinearize", run: nests::delinearize },
@@ -49,6 +48,7 @@ pub const PASSES: &[Pass] = &[
     // Which thread does what.
     Pass { name: "tiles", run: schedules::tile },
     Pass { name: "patches", run: images::in_patches },
+    Pass { name: "teams", run: schedules::form_teams },
     Pass { name: "note-tests", run: report::note_tests },
     Pass { name: "distribute", run: schedules::distribute },
     Pass { name: "specialize", run: schedules::specialize },

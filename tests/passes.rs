@@ -8,9 +8,12 @@ mod common;
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::path::Path;
+use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
 use common::*;
+use libtest_mimic::{Arguments, Trial};
 use regex::Regex;
 
 struct Expectation {
@@ -21,41 +24,38 @@ struct Expectation {
     count: usize,
 }
 
-#[test]
-fn kernels_have_the_structure_that_their_comments_say() -> Result<()> {
-    let (mut checked, mut failures) = (0, Vec::new());
+fn main() -> Result<ExitCode> {
+    let mut trials = Vec::new();
     for fixture in Fixture::all()? {
         let by_pass = expectations(&fs::read_to_string(&fixture.path)?)?;
-        if by_pass.is_empty() {
-            continue;
+        if !by_pass.is_empty() {
+            trials.push(Trial::test(fixture.name.clone(), move || {
+                in_scratch(|folder| test(&fixture, &by_pass, folder)).map_err(|error| format!("{error:#}").into())
+            }));
         }
-        in_scratch(|folder| {
-            let program = fixture.compile(folder, Build::Release)?;
-            for (pass, expectations) in &by_pass {
-                let (flags, flavor) =
-                    pass.strip_suffix(" on the CPU").map_or((&pass[..], Flavor::Cuda), |flags| (flags, Flavor::Omp));
-                let mut command = program.assembly.transcoder(flavor);
-                let dump = command.arg("--dump-ir-after").args(flags.split_whitespace()).succeed()?.stderr;
-                for Expectation { kernel, copy, word, count } in expectations {
-                    let code = code_of(&dump, kernel, copy)?;
-                    let found = code
-                        .split_whitespace()
-                        .filter(|own| {
-                            own.strip_prefix(word).is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '<']))
-                        })
-                        .count();
-                    failures.extend(
-                        (found != *count)
-                            .then(|| format!("{kernel} after {pass}: {word} {found}, not {count}\n{code}")),
-                    );
-                    checked += 1;
-                }
-            }
-            Ok(())
-        })?;
+    }
+    ensure!(!trials.is_empty(), "no fixture says what it expects");
+    Ok(libtest_mimic::run(&Arguments::from_args(), trials).exit_code())
+}
+
+fn test(fixture: &Fixture, by_pass: &BTreeMap<String, Vec<Expectation>>, folder: &Path) -> Result<()> {
+    let (program, mut failures) = (fixture.compile(folder, Build::Release)?, Vec::new());
+    for (pass, expectations) in by_pass {
+        let (flags, flavor) =
+            pass.strip_suffix(" on the CPU").map_or((&pass[..], Flavor::Cuda), |flags| (flags, Flavor::Omp));
+        let mut command = program.assembly.transcoder(flavor);
+        let dump = command.arg("--dump-ir-after").args(flags.split_whitespace()).succeed()?.stderr;
+        for Expectation { kernel, copy, word, count } in expectations {
+            let code = code_of(&dump, kernel, copy)?;
+            let is_word =
+                |own: &&str| own.strip_prefix(word).is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '<']));
+            let found = code.split_whitespace().filter(is_word).count();
+            failures.extend(
+                (found != *count).then(|| format!("{kernel} after {pass}: {word} {found}, not {count}\n{code}")),
+            );
+        }
     }
     ensure!(failures.is_empty(), "{}", failures.join("\n"));
-    ensure!(checked > 0, "no fixture says what it expects");
     Ok(())
 }
 
@@ -83,12 +83,7 @@ fn expectations(source: &str) -> Result<BTreeMap<String, Vec<Expectation>>> {
 /// Without the bodies that it only falls back on.
 fn code_of(dump: &str, kernel: &str, copy: &str) -> Result<String> {
     let find = |name: String| {
-        dump.split(
-            "
-
-",
-        )
-        .find(|code| code.lines().any(|line| line.starts_with("kernel ") && line.contains(&name)))
+        dump.split("\n\n").find(|code| code.lines().any(|line| line.starts_with("kernel ") && line.contains(&name)))
     };
     let code = find(format!(" {kernel}_{copy}"))
         .or_else(|| find(format!(".{kernel}#")))

@@ -1,115 +1,224 @@
-A team is `Lanes` neighbouring threads of a warp, in a block of 256, that run one point of a parallel loop together.
+A team is a block of 256 threads that runs the inner loops of several points of a parallel loop. Each point has an owner,
+the thread whose number is the point's, which brings the loop's length and state. Any other thread brings a length of 0.
+An iteration comes in two halves, so that a thread can have `Each` loads under way at once: `term(point, k, load(point, k))`.
 
-//: hyb::sync_team [device sync]
-//: needs: __syncwarp
+//: hyb::team_memory [device sync]
+//: needs: HYB_UNROLL hyb::end_thread __syncthreads_count
 namespace hyb {
-template <int Lanes> static __forceinline__ __device__ unsigned team_mask() {
-    return ~0u >> (32 - Lanes) << (threadIdx.x % 32 / Lanes * Lanes);
-}
-template <int Lanes> static __forceinline__ __device__ void sync_team() { __syncwarp(team_mask<Lanes>()); }
-}
-
-//: hyb::unchanged [device pure]
-namespace hyb {
-struct unchanged_term {
-    template <class T> __device__ T operator()(unsigned, T value) const { return value; }
+struct team_memory {
+    unsigned counts[256], offsets[256];
+    unsigned long long totals[8];
+    template <class T> __device__ T* buffer() { return (T*)(this + 1); }
 };
-static constexpr __device__ unchanged_term unchanged{};
+
+// A barrier. If a thread is missing, it has thrown, and the others have no reason to go on.
+static __forceinline__ __device__ void meet_team() {
+    if (__syncthreads_count(1) < 256) end_thread();
 }
 
-//: hyb::share_in_team [device sync]
-//: needs: HYB_UNROLL hyb::sync_team
-namespace hyb {
-// for (k = 0; k < count; k++) store(k, compute(k)). A thread computes several before it stores, so their loads overlap.
-template <int Lanes, class Compute, class Store>
-static __forceinline__ __device__ void share_in_team(unsigned count, Compute compute, Store store) {
-    constexpr unsigned each = 4, chunk = Lanes * each;
-    const unsigned lane = threadIdx.x % Lanes, whole = count / chunk * chunk;
-    for (unsigned first = 0; first < whole; first += chunk) {
-        decltype(compute(0u)) computed[each];
-        HYB_UNROLL
-        for (unsigned u = 0; u < each; u++) computed[u] = compute(first + u * Lanes + lane);
-        HYB_UNROLL
-        for (unsigned u = 0; u < each; u++) store(first + u * Lanes + lane, computed[u]);
+// Steps through terms in shared memory. It loads a batch ahead, so the buffer must have room for 8 more.
+template <class State, class T, class Step>
+static __forceinline__ __device__ State fold(State state, const T* terms, unsigned first, unsigned count, Step step) {
+    constexpr unsigned batch = sizeof(T) <= 8 ? 8 : 4;
+    struct several { T terms[batch]; };
+    unsigned k = 0;
+    if (count >= batch) {
+        several now = *(const several*)terms;
+        for (; k + batch <= count; k += batch) {
+            const several next = *(const several*)(terms + k + batch);
+            HYB_UNROLL
+            for (unsigned u = 0; u < batch; u++) state = step(threadIdx.x, first + k + u, state, now.terms[u]);
+            now = next;
+        }
     }
-    for (unsigned k = lane; k < count - whole; k += Lanes) store(whole + k, compute(whole + k));
-    sync_team<Lanes>();
+    for (; k < count; k++) state = step(threadIdx.x, first + k, state, terms[k]);
+    return state;
+}
+}
+
+//: hyb::helper [device sync]
+//: needs: HYB_UNROLL hyb::team_memory hyb::imin
+namespace hyb {
+// One of the `lanes` threads that take turns at a point's iterations. `Along` says that neighbours in memory differ in the
+// iteration and not in the point, and so must neighbouring threads.
+template <bool Along, unsigned Each, class Load> struct helper {
+    unsigned lanes, lane, point, k, left;
+    Load load;
+    decltype(load(0u, 0u)) loaded[Each];
+
+    __forceinline__ __device__ helper(team_memory* memory, int points_log2, unsigned count, Load load) : load(load) {
+        lanes = 256u >> points_log2;
+        k = lane = Along ? threadIdx.x & (lanes - 1) : threadIdx.x >> points_log2;
+        point = Along ? threadIdx.x >> (8 - points_log2) : threadIdx.x & ((1u << points_log2) - 1);
+        memory->counts[threadIdx.x] = count;
+        meet_team();
+        left = memory->counts[point] - imin(memory->counts[point], lane);
+    }
+    // Beyond the end it loads its first again, which costs less than a branch.
+    __forceinline__ __device__ void fetch() {
+        HYB_UNROLL
+        for (unsigned u = 0; u < Each; u++) loaded[u] = load(point, u * lanes < left ? k + u * lanes : k);
+    }
+    template <class Use> __forceinline__ __device__ void consume(Use use) {
+        if (left > (Each - 1) * lanes) {
+            HYB_UNROLL
+            for (unsigned u = 0; u < Each; u++) use(u, k + u * lanes, loaded[u]);
+        } else {
+            HYB_UNROLL
+            for (unsigned u = 0; u < Each - 1; u++)
+                if (u * lanes < left) use(u, k + u * lanes, loaded[u]);
+        }
+        k += Each * lanes;
+        left -= imin(left, Each * lanes);
+    }
+};
+}
+
+//: hyb::share_loop [device sync]
+//: needs: hyb::helper hyb::team_memory
+namespace hyb {
+// for (k = 0; k < count; k++) term(k);
+template <bool Along, unsigned Each, class Load, class Term>
+static __forceinline__ __device__ void share_loop(void* memory, int points_log2, unsigned count, Load load, Term term) {
+    helper<Along, Each, Load> self((team_memory*)memory, points_log2, count, load);
+    while (self.left) {
+        self.fetch();
+        self.consume([&](unsigned, unsigned k, auto loaded) { term(self.point, k, loaded); });
+    }
+    meet_team();
 }
 }
 
 //: hyb::reduce_in_order [device sync]
-//: needs: HYB_UNROLL hyb::sync_team
+//: needs: hyb::helper hyb::team_memory hyb::imin __syncthreads_or
 namespace hyb {
-// for (k = 0; k < count; k++) state = step(k, state, store(k, compute(k))), for every thread of the team. They put a
-// chunk of terms side by side into shared memory, and compute the next while they step through it.
-template <int Lanes, class State, class Compute, class Store, class Step>
-static __forceinline__ __device__ State reduce_in_order(unsigned char* memory, unsigned count, State state,
-                                                        Compute compute, Store store, Step step) {
-    using T = decltype(store(0u, compute(0u)));
-    constexpr unsigned most = Lanes < 32 ? 16 : 8, each = sizeof(T) * most > 64 ? 64 / sizeof(T) : most;
-    constexpr unsigned chunk = Lanes * each, at_once = sizeof(T) == 4 || sizeof(T) == 8 ? 16 / sizeof(T) : 1;
-    struct alignas(at_once > 1 ? 16 : alignof(T)) several { T terms[at_once]; };
-    // The padding puts the teams of a warp on different banks.
-    T* own = (T*)(memory + threadIdx.x / Lanes * (Lanes * 64 + 16));
-    const unsigned lane = threadIdx.x % Lanes, whole = count / chunk * chunk;
-    decltype(compute(0u)) next[each];
-    auto fetch = [&](unsigned first) {
-        HYB_UNROLL
-        for (unsigned u = 0; u < each; u++) next[u] = compute(first + u * Lanes + lane);
-    };
-    if (whole) fetch(0);
-    for (unsigned first = 0; first < whole; first += chunk) {
-        HYB_UNROLL
-        for (unsigned u = 0; u < each; u++) own[u * Lanes + lane] = store(first + u * Lanes + lane, next[u]);
-        sync_team<Lanes>();
-        if (first + chunk < whole) fetch(first + chunk);
-        for (unsigned k = 0; k < chunk; k += 8 * each) {
-            HYB_UNROLL
-            for (unsigned u = 0; u < 8 * each; u += at_once) {
-                const several some = *(const several*)&own[k + u];
-                HYB_UNROLL
-                for (unsigned v = 0; v < at_once; v++) state = step(first + k + u + v, state, some.terms[v]);
-            }
-        }
-        sync_team<Lanes>();
+// for (k = 0; k < count; k++) state = step(k, state, term(k));
+// The team puts a chunk of each point's terms into shared memory, and loads for the next while the owners step through it.
+template <bool Along, unsigned Each, class State, class Load, class Term, class Step>
+static __forceinline__ __device__ State reduce_in_order(void* memory, int points_log2, unsigned count, State state,
+                                                        Load load, Term term, Step step) {
+    helper<Along, Each, Load> self((team_memory*)memory, points_log2, count, load);
+    auto* terms = ((team_memory*)memory)->buffer<decltype(term(0u, 0u, load(0u, 0u)))>();
+    // An odd pitch puts the owners on different banks.
+    const unsigned chunk = Each * self.lanes, pitch = chunk + 1;
+    auto* own = terms + self.point * pitch + self.lane;
+    if (self.left) self.fetch();
+    for (unsigned first = 0, has_more = 1; has_more; first += chunk) {
+        self.consume([&](unsigned u, unsigned k, auto loaded) { own[u * self.lanes] = term(self.point, k, loaded); });
+        has_more = __syncthreads_or(self.left != 0);
+        if (self.left) self.fetch();
+        if (first < count) state = fold(state, terms + threadIdx.x * pitch, first, imin(count - first, chunk), step);
+        meet_team();
     }
-    const unsigned left = count - whole;
-    for (unsigned k = lane; k < left; k += Lanes) own[k] = store(whole + k, compute(whole + k));
-    sync_team<Lanes>();
-    unsigned k = 0;
-    for (; k + at_once <= left; k += at_once) {
-        const several some = *(const several*)&own[k];
-        HYB_UNROLL
-        for (unsigned v = 0; v < at_once; v++) state = step(whole + k + v, state, some.terms[v]);
-    }
-    for (; k < left; k++) state = step(whole + k, state, own[k]);
-    sync_team<Lanes>();
     return state;
 }
 }
 
 //: hyb::reduce_in_any_order [device sync]
-//: needs: HYB_UNROLL hyb::sync_team __shfl_sync
+//: needs: hyb::helper hyb::team_memory hyb::imin
 namespace hyb {
-// The same for a step that is associative and commutative. Each thread starts from its own part of the state.
-template <int Lanes, class State, class Compute, class Store, class Step>
-static __forceinline__ __device__ State reduce_in_any_order(unsigned count, State state, Compute compute, Store store,
-                                                            Step step) {
-    constexpr unsigned each = 8, chunk = Lanes * each;
-    const unsigned lane = threadIdx.x % Lanes, whole = count / chunk * chunk;
-    for (unsigned first = 0; first < whole; first += chunk) {
-        decltype(compute(0u)) computed[each];
-        HYB_UNROLL
-        for (unsigned u = 0; u < each; u++) computed[u] = compute(first + u * Lanes + lane);
-        HYB_UNROLL
-        for (unsigned u = 0; u < each; u++) state = step(0u, state, store(first + u * Lanes + lane, computed[u]));
+// The same where each helper may reduce its own terms, from start(point), and merge(a, b) joins two such results.
+template <bool Along, unsigned Each, class State, class Load, class Term, class Step, class Start, class Merge>
+static __forceinline__ __device__ State reduce_in_any_order(void* memory, int points_log2, unsigned count, State state,
+                                                            Load load, Term term, Step step, Start start, Merge merge) {
+    helper<Along, Each, Load> self((team_memory*)memory, points_log2, count, load);
+    State* parts = ((team_memory*)memory)->buffer<State>();
+    const unsigned pitch = self.lanes + 1;
+    if (self.left) {
+        State part = start(self.point);
+        do {
+            self.fetch();
+            self.consume([&](unsigned, unsigned k, auto loaded) {
+                part = step(self.point, k, part, term(self.point, k, loaded));
+            });
+        } while (self.left);
+        parts[self.point * pitch + self.lane] = part;
     }
-    for (unsigned k = lane; k < count - whole; k += Lanes)
-        state = step(0u, state, store(whole + k, compute(whole + k)));
-    for (int apart = Lanes / 2; apart; apart /= 2)
-        state = step(0u, state, __shfl_xor_sync(team_mask<Lanes>(), state, apart));
-    sync_team<Lanes>();
-    // NaNs differ in their bits with the order, and all of the team must agree.
-    return __shfl_sync(team_mask<Lanes>(), state, 0, Lanes);
+    meet_team();
+    auto join = [&](unsigned, unsigned, State whole, State part) { return merge(whole, part); };
+    if (count) state = fold(state, parts + threadIdx.x * pitch, 0, imin(count, self.lanes), join);
+    return state;
+}
+}
+
+//: hyb::reduce_ragged hyb::share_ragged [device sync]
+//: needs: HYB_UNROLL hyb::team_memory hyb::imin hyb::imax __shfl_up_sync __syncthreads
+namespace hyb {
+// Where this thread's iterations end, if those of all the points are laid end to end.
+static __forceinline__ __device__ long long lay_end_to_end(team_memory* memory, unsigned count, long long& total) {
+    long long end = count;
+    meet_team();
+    HYB_UNROLL
+    for (unsigned apart = 1; apart < 32; apart *= 2) {
+        const long long before = __shfl_up_sync(~0u, end, apart);
+        if (threadIdx.x % 32 >= apart) end += before;
+    }
+    if (threadIdx.x % 32 == 31) memory->totals[threadIdx.x / 32] = end;
+    __syncthreads();
+    total = 0;
+    HYB_UNROLL
+    for (unsigned warp = 0; warp < 8; warp++) {
+        if (warp == threadIdx.x / 32) end += total;
+        total += memory->totals[warp];
+    }
+    return end;
+}
+
+// For loops of very different lengths: the team shares out all their iterations evenly, a chunk at a time. It calls
+// use(place in the chunk, point, k, loaded) for each, and then each owner's finish(place, k, count) for its part.
+template <unsigned Each, class Load, class Use, class Finish>
+static __forceinline__ __device__ void in_ragged_chunks(team_memory* memory, unsigned count, Load load, Use use,
+                                                        Finish finish) {
+    constexpr long long chunk = 256 * Each;
+    long long left, end = lay_end_to_end(memory, count, left);
+    for (; left > 0; left -= chunk, end -= chunk) {
+        const unsigned size = imin(left, chunk), first = threadIdx.x / 32 * 32 * Each + threadIdx.x % 32;
+        const unsigned from = imin(imax(end - count, 0ll), chunk), to = imin(imax(end, 0ll), chunk);
+        const unsigned offset = count - (unsigned)end;
+        memory->counts[threadIdx.x] = to;
+        memory->offsets[threadIdx.x] = offset;
+        meet_team();
+        if (first < size) {
+            unsigned point = 0, place = first, points[Each], ks[Each];
+            HYB_UNROLL
+            for (unsigned half = 128; half; half /= 2)
+                if (memory->counts[point + half - 1] <= first) point += half;
+            HYB_UNROLL
+            for (unsigned u = 0; u < Each; u++) {
+                if (first + 32 * u < size) place = first + 32 * u;
+                while (memory->counts[point] <= place) point++;
+                points[u] = point;
+                ks[u] = place + memory->offsets[point];
+            }
+            decltype(load(0u, 0u)) loaded[Each];
+            HYB_UNROLL
+            for (unsigned u = 0; u < Each; u++) loaded[u] = load(points[u], ks[u]);
+            HYB_UNROLL
+            for (unsigned u = 0; u < Each; u++)
+                if (first + 32 * u < size) use(first + 32 * u, points[u], ks[u], loaded[u]);
+        }
+        meet_team();
+        if (from < to) finish(from, from + offset, to - from);
+    }
+}
+
+// As `reduce_in_order` and `share_loop`.
+template <unsigned Each, class State, class Load, class Term, class Step>
+static __forceinline__ __device__ State reduce_ragged(void* memory, unsigned count, State state, Load load, Term term,
+                                                      Step step) {
+    auto* terms = ((team_memory*)memory)->buffer<decltype(term(0u, 0u, load(0u, 0u)))>();
+    in_ragged_chunks<Each>(
+        (team_memory*)memory, count, load,
+        [&](unsigned place, unsigned point, unsigned k, auto loaded) { terms[place] = term(point, k, loaded); },
+        [&](unsigned place, unsigned k, unsigned some) { state = fold(state, terms + place, k, some, step); });
+    return state;
+}
+
+template <unsigned Each, class Load, class Term>
+static __forceinline__ __device__ void share_ragged(void* memory, unsigned count, Load load, Term term) {
+    in_ragged_chunks<Each>(
+        (team_memory*)memory, count, load,
+        [&](unsigned, unsigned point, unsigned k, auto loaded) { term(point, k, loaded); },
+        [](unsigned, unsigned, unsigned) {});
 }
 }

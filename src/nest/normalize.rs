@@ -29,6 +29,7 @@ pub fn normalize(b: &mut Builder, draft: &mut Draft) -> bool {
     inline_helpers(module, &mut draft.body);
     let has_loops = has_cycle(&draft.body);
     if has_loops {
+        opt::reuse_loads(module, &mut draft.body);
         opt::branches_to_selects(module, &mut draft.body);
     }
     while hoist_loads(module, &mut draft.body, has_loops) {}

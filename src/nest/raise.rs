@@ -169,7 +169,7 @@ fn count_threads(b: &mut Builder, facts: &Facts, group: &Group, width: Width) ->
 }
 
 /// Goes on from the loop's preheader. If the loop `fits` the dimension, each thread has an iteration.
-pub fn replace_loop(b: &mut Builder, loops: &Loops, id: LoopId, thread: Value, lanes: Option<Value>, fits: bool) {
+fn replace_loop(b: &mut Builder, loops: &Loops, id: LoopId, thread: Value, lanes: Option<Value>, fits: bool) {
     let (source, header, counter) = (loops.func, loops[id].header, loops.counter(id).expect("the loop is counted"));
     let mut recomputer = Recomputer::in_place(source, |value| !loops.is_inside(value, id));
     let trips = recomputer.trips(b, &counter);

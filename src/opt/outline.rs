@@ -61,6 +61,20 @@ impl<'a> Piece<'a> {
         Builder::new(self.module, &mut self.func, Block::ENTRY, Loc::NONE).jump(block, &[]);
     }
 
+    /// Makes a block go straight on to a later one, which has no parameters.
+    pub fn skip(&mut self, from: Block, to: Block) {
+        let (from, loc) = (self.block(from), self.func[to].exit.loc);
+        Builder::new(self.module, &mut self.func, from, loc).jump(to, &[]);
+    }
+
+    /// Puts zeros in place of values on which the piece's result does not depend.
+    pub fn forget(&mut self, values: &[Value]) {
+        for &value in values {
+            let zero = self.func.zero(self.func[value].ty);
+            self.func.replace(value, zero);
+        }
+    }
+
     /// Makes the piece end with a block, and give these values.
     pub fn end_at(&mut self, block: Block, values: &[Value]) {
         let block = self.block(block);
@@ -92,13 +106,32 @@ impl<'a> Piece<'a> {
             b.func.replace(value, again);
         }
         self.func.apply_replacements();
-        clean_up(self.module, &mut self.func);
-        verify(self.module, &self.func, "outlining");
-        let summary = summarize(self.module, &self.func);
-        let id = self.module.add(self.func);
-        self.module.set_summary(id, summary);
-        id
+        add_piece(self.module, self.func)
     }
+}
+
+pub fn add_piece(module: &Module, mut func: Function) -> FuncId {
+    clean_up(module, &mut func);
+    verify(module, &func, "outlining");
+    let summary = summarize(module, &func);
+    let id = module.add(func);
+    module.set_summary(id, summary);
+    id
+}
+
+/// A lambda that calls a piece with `bound` before its own arguments. What the piece does not use is left out.
+pub fn bind(b: &mut Builder, piece: FuncId, bound: &[Value]) -> Value {
+    let mut func = Function::clone(&b.module.function(piece));
+    let (uses, params) = (func.use_counts(), func.params().to_vec());
+    let (mut kept, args): (Vec<_>, Vec<_>) = params
+        .iter()
+        .zip(bound)
+        .filter(|(param, _)| uses[param.index()] > 0)
+        .map(|(&param, &arg)| (param, arg))
+        .unzip();
+    kept.extend(&params[bound.len()..]);
+    func[Block::ENTRY].params = kept;
+    b.ins(Op::Lambda(add_piece(b.module, func)), &args, Ty::DELEGATE)
 }
 
 pub fn operands_in<'f>(func: &'f Function, blocks: &'f [Block]) -> impl Iterator<Item = Value> + 'f {
@@ -152,6 +185,39 @@ impl Halves {
         let later: Vec<_> = graph.order.iter().copied().filter(|&block| graph.dominates(after, block)).collect();
         let handed = handed_to(&func, &later).filter(|handed| !handed.is_empty())?;
         Some(Halves { func, before, after, handed })
+    }
+
+    /// Cut as soon as the loads are made that can come before all stores. The first half may be empty.
+    pub fn after_loads(module: &Module, whole: &Function) -> Halves {
+        let graph = Graph::new(whole);
+        let ends: Vec<_> = graph.order.iter().filter(|&&block| whole[block].exit.kind == ExitKind::Return).collect();
+        let (mut place, mut has_loaded) = ((Block::ENTRY, 0), false);
+        'blocks: for &block in &graph.order {
+            let is_always_run = ends.iter().all(|&&end| graph.dominates(block, end)) && !graph.is_on_cycle(block);
+            for position in 0..=whole[block].insts.len() {
+                if is_always_run && std::mem::take(&mut has_loaded) {
+                    place = (block, position);
+                }
+                let effects =
+                    whole[block].insts.get(position).map_or(Effects::NONE, |&inst| module.effects(&whole[inst].op));
+                if effects.any(Effects::OBSERVABLE.without(Effects::FAULTS)) {
+                    break 'blocks;
+                }
+                has_loaded |= effects.any(Effects::READS);
+            }
+        }
+        let cut = |(before, position)| {
+            let mut func = whole.clone();
+            let (after, graph) = (split_block(&mut func, before, position), Graph::new(&func));
+            let later: Vec<_> = graph.order.iter().copied().filter(|&block| graph.dominates(after, block)).collect();
+            let mut handed = handed_to(&func, &later)?;
+            if handed.is_empty() {
+                // C++ has no array of nothing.
+                handed.push(func.add(Op::Const(0), &[], Ty::BOOL, Loc::NONE));
+            }
+            Some(Halves { func, before, after, handed })
+        };
+        cut(place).or_else(|| cut((Block::ENTRY, 0))).expect("an empty half has nothing to hand over")
     }
 
     /// The first takes what the function takes, and only reads. The second takes the same, and then what the first gave.

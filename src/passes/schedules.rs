@@ -6,7 +6,7 @@ use crate::lower;
 use crate::nest::{self, Draft};
 use crate::plan::{Geometry, Kernel, Purpose, Variant};
 use crate::report::{Remark, Report};
-use crate::schedule::{self, Gathering, Team, Teaming};
+use crate::schedule::{self, Gathering, Team};
 
 pub fn distribute(state: &mut State) {
     let (module, roots) = (state.module, state.roots());
@@ -121,12 +121,9 @@ fn variant_of(kernel: &mut Kernel) -> &mut Variant {
 
 pub fn form_teams(state: &mut State) {
     let settings = state.settings;
-    add_copies(state, &schedule::TEAM_SIZES.map(Purpose::Teams), |b, draft, copy, report| {
+    add_copies(state, &[Purpose::Teams], |b, draft, copy, report| {
         let reorders_floats = float_mode_of(copy, settings).reassociates;
-        let Variant { purpose: Purpose::Teams(lanes), guard, .. } = variant_of(copy) else {
-            unreachable!("the copy is for teams")
-        };
-        schedule::form_teams(b, draft, &Teaming { lanes: *lanes, reorders_floats }, guard, report).is_some()
+        schedule::form_teams(b, draft, reorders_floats, &mut variant_of(copy).guard, report).is_some()
     });
 }
 
@@ -141,13 +138,13 @@ pub fn fix_windows(state: &mut State) {
 }
 
 pub fn tile(state: &mut State) {
-    add_copies(state, &schedule::TILE_SIDES.map(Purpose::Tiles), |b, draft, copy, report| {
+    add_copies(state, &schedule::TILE_SHAPES.map(Purpose::Tiles), |b, draft, copy, report| {
         // Two blocks on a multiprocessor hide each other's barriers.
         copy.entry.launch_bounds = (schedule::TILE_THREADS, 2);
-        let Variant { purpose: Purpose::Tiles(side), guard, .. } = variant_of(copy) else {
+        let Variant { purpose: Purpose::Tiles(shape), guard, .. } = variant_of(copy) else {
             unreachable!("the copy is for tiles")
         };
-        schedule::tile(b, draft, *side, guard, report).is_some()
+        schedule::tile(b, draft, *shape, guard, report).is_some()
     });
     // Where the sizes allow tiles, nothing else is as fast.
     state

@@ -60,10 +60,10 @@ pub enum Purpose {
     BlockShape(u64, u64),
     /// For inner loops of this length.
     Window(i128),
-    /// This many threads run each point.
-    Teams(u32),
-    /// A block computes a square of points with this side.
-    Tiles(u32),
+    /// A block shares the inner loops of several points.
+    Teams,
+    /// A block computes a tile of this many rows and columns.
+    Tiles([u32; 2]),
     /// A thread takes a patch of an image at a time.
     Patches,
     /// Loads that run across the stores go through shared memory.

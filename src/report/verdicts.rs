@@ -19,8 +19,9 @@ pub enum Spread {
     Stencil {
         points: u64,
     },
+    /// A block shares the inner loops of a few iterations.
     Teams {
-        lanes: u32,
+        threads: u32,
     },
     Tiles {
         rows: u32,
@@ -41,7 +42,9 @@ impl Spread {
             Spread::Stencil { points } => {
                 format!("on up to {count} / {points} threads, each with {points} neighbours that share their loads")
             }
-            Spread::Teams { lanes } => format!("on {count} x {lanes} threads, {lanes} to an iteration"),
+            Spread::Teams { threads } => {
+                format!("on 1 to {threads} threads for each of {count} iterations: more if those are few or long")
+            }
             Spread::Tiles { rows, columns, threads } => {
                 format!("on {threads} threads for each {rows} x {columns} tile of {count} iterations")
             }
@@ -59,6 +62,10 @@ pub enum Run {
     TermsInOrder,
     TermsByTree,
     FromTiles,
+    /// The loop inside it is run for this many of its iterations at a time.
+    Ahead {
+        iterations: u32,
+    },
     Vector,
     PartialSums,
 }
@@ -66,10 +73,13 @@ pub enum Run {
 impl Display for Run {
     fn fmt(&self, f: &mut Formatter) -> Result {
         f.write_str(match self {
+            Run::Ahead { iterations } => {
+                return write!(f, "in order, after the loop inside it has run for {iterations} iterations at once");
+            }
             Run::Parallel => "parallel, as part of the parallel loop around it",
             Run::Shared => "parallel, shared among several threads",
             Run::TermsInOrder => "parallel: several threads compute its terms, which are then combined in order",
-            Run::TermsByTree => "parallel: several threads compute its terms, which are then combined by a tree",
+            Run::TermsByTree => "parallel: several threads each reduce some of its terms, and their results are merged",
             Run::FromTiles => "in order for each result, on operands that a block loads once into shared memory",
             Run::PartialSums => "its sums are reassociated, so it may use the CPU's vector instructions",
             Run::Vector => "no iteration uses another's elements, so it may use the CPU's vector instructions",

@@ -1,0 +1,42 @@
+//! Replaces a load with an earlier one of the same address, where nothing can have been written in between.
+//!
+//! nvcc does this too. We need it first, so that `if (a[i] > best) best = a[i];` has one term and no branch.
+
+use crate::analysis::{Loops, Numbers};
+use crate::ir::{Access, Block, Effects, Function, Module, Op, Value};
+use rustc_hash::FxHashMap;
+
+/// The state of memory, named by what last may have changed it.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Version {
+    After(Value),
+    AtStartOf(Block),
+}
+
+pub fn reuse_loads(module: &Module, func: &mut Function) {
+    let (loops, mut replaced) = (Loops::new(func), Vec::new());
+    let (graph, numbers) = (&loops.graph, Numbers::new(func));
+    let (mut at_end, mut loads) = (FxHashMap::<Block, Version>::default(), FxHashMap::<_, Vec<_>>::default());
+    for &block in &graph.order {
+        // A loop's header has a predecessor that has not been seen yet, and so a version of its own.
+        let incoming: Vec<_> = graph.preds(block).iter().map(|pred| at_end.get(pred).copied()).collect();
+        let common = incoming.first().copied().flatten().filter(|_| incoming.iter().all(|other| *other == incoming[0]));
+        let mut version = common.unwrap_or(Version::AtStartOf(block));
+        for &inst in &func[block].insts {
+            let (data, changes) = (&func[inst], Effects::OBSERVABLE.without(Effects::FAULTS) | Effects::ALLOCATES);
+            if data.op == Op::Load(Access::Plain) {
+                let same = loads.entry((version, numbers.of(data.args[0]), data.ty)).or_default();
+                match same.iter().find(|&&(home, _)| graph.dominates(home, block)) {
+                    Some(&(_, earlier)) => replaced.push((inst, earlier)),
+                    None => same.push((block, inst)),
+                }
+            } else if matches!(data.op, Op::Load(Access::Volatile)) || module.effects(&data.op).any(changes) {
+                version = Version::After(inst);
+            }
+        }
+        at_end.insert(block, version);
+    }
+    replaced.into_iter().for_each(|(load, earlier)| func.replace(load, earlier));
+    func.apply_replacements();
+    super::simplify(module, func);
+}

@@ -1,0 +1,195 @@
+//! Finds the reductions whose terms may be taken in any order, and says how to merge two partial results.
+//!
+//! Legality: each value that the loop carries is one of two kinds. It is only ever combined, by one associative and
+//! commutative operation, with values that need no state. Or it is replaced by such a value just when an ordered comparison
+//! finds a better key, as the index of a minimum is; the iteration in which that last happened then breaks ties.
+
+use super::reduction::Reduction;
+use crate::ir::{Binary, Block, Builder, Builtin, Compare, FuncId, Function, Loc, Module, Op, Role, Value, eval};
+use crate::opt::outline::{MAX_HANDED_VALUES, Piece, add_piece, pack, packed_type, unpack};
+use crate::types::Ty;
+use indexmap::{IndexMap, IndexSet};
+
+enum Kind {
+    Combined(Op),
+    /// By this test.
+    Replaced(Value),
+}
+
+/// A test of a new key against the best so far.
+struct Contest {
+    /// The best key's place in the state.
+    key: usize,
+    op: Compare,
+    is_new_first: bool,
+    wins_if: bool,
+}
+
+pub struct Merge<'a> {
+    reduction: &'a Reduction<'a>,
+    kinds: Vec<Kind>,
+    /// Each adds to the state the iteration of its last winner, counted from 1.
+    contests: IndexMap<Value, Contest>,
+}
+
+impl<'a> Merge<'a> {
+    pub fn find(reduction: &'a Reduction<'a>, reorders_floats: bool) -> Option<Merge<'a>> {
+        let numbered = reduction.numbered;
+        let mut merge = Merge { reduction, kinds: Vec::new(), contests: IndexMap::new() };
+        for (&state, &next) in numbered.carried.iter().zip(&numbered.next) {
+            let kind = match merge.operation(state, next) {
+                Some(Op::Binary(Binary::Add)) if reduction.loops.func[state].ty.is_float() && !reorders_floats => None,
+                Some(op) => Some(Kind::Combined(op)),
+                None => merge.contest(state, next).map(Kind::Replaced),
+            };
+            merge.kinds.push(kind?);
+        }
+        (!reduction.branches_on_state && merge.kinds.len() + merge.contests.len() <= MAX_HANDED_VALUES).then_some(merge)
+    }
+
+    /// The one operation on all the ways from `state` to `next`.
+    fn operation(&self, state: Value, next: Value) -> Option<Op> {
+        let (func, reduction) = (self.reduction.loops.func, self.reduction);
+        let waits = |value: Value| reduction.waits[value.index()];
+        let (mut work, mut seen, mut found) = (vec![next], IndexSet::from([state]), None);
+        while let Some(value) = work.pop() {
+            if !seen.insert(value) {
+                continue;
+            }
+            let data = &func[value];
+            let (op, operand) = match (&data.op, &data.args[..]) {
+                _ if !waits(value) || reduction.numbered.carried.contains(&value) => return None,
+                (Op::Select, &[test, then, otherwise]) if !waits(test) => {
+                    work.extend([then, otherwise]);
+                    continue;
+                }
+                (Op::Param, _) => {
+                    work.extend(reduction.incoming(value));
+                    continue;
+                }
+                (Op::Binary(Binary::Sub), &[from, taken]) if !waits(taken) => (Op::Binary(Binary::Add), from),
+                (op, &[one, other]) if can_regroup(op, data.ty) && waits(one) != waits(other) => {
+                    (op.clone(), if waits(one) { one } else { other })
+                }
+                _ => return None,
+            };
+            if *found.get_or_insert(op.clone()) != op {
+                return None;
+            }
+            work.push(operand);
+        }
+        found
+    }
+
+    /// The test by which `state` is replaced.
+    fn contest(&mut self, state: Value, next: Value) -> Option<Value> {
+        let (func, numbered) = (self.reduction.loops.func, self.reduction.numbered);
+        let replacement = |state: Value, next: Value| match (&func[next].op, &func[next].args[..]) {
+            (Op::Select, &[test, new, old]) if old == state => Some((test, true, new)),
+            (Op::Select, &[test, old, new]) if old == state => Some((test, false, new)),
+            _ => None,
+        };
+        let is_free = |&(_, _, new): &(Value, bool, Value)| !self.reduction.waits[new.index()];
+        let (test, wins_if, _) = replacement(state, next).filter(is_free)?;
+        let (&Op::Compare(op), &[first, second]) = (&func[test].op, &func[test].args[..]) else { return None };
+        let key = numbered.carried.iter().position(|carried| [first, second].contains(carried))?;
+        let is_new_first = numbered.carried[key] == second;
+        let new_key = if is_new_first { first } else { second };
+        // A NaN that could win would then lose to anything, which is no order.
+        let is_order = !matches!(op, Compare::Eq | Compare::Ne) && (wins_if || !func[first].ty.is_float());
+        let key_moves_too = replacement(numbered.carried[key], numbered.next[key]) == Some((test, wins_if, new_key));
+        self.contests.insert(test, Contest { key, op, is_new_first, wins_if });
+        (is_order && key_moves_too).then_some(test)
+    }
+
+    /// What the owner starts from.
+    pub fn initial(&self, func: &mut Function) -> Vec<Value> {
+        let none = func.zero(Ty::U32);
+        self.reduction.numbered.initial.iter().copied().chain(self.contests.keys().map(|_| none)).collect()
+    }
+
+    pub fn step(&self, module: &Module, inputs: &[Value]) -> FuncId {
+        let (numbered, mut func) = (self.reduction.numbered, self.reduction.loops.func.clone());
+        let (mut state, mut next) = (numbered.carried.clone(), numbered.next.clone());
+        for (&test, contest) in &self.contests {
+            let before = func.add(Op::Param, &[], Ty::U32, Loc::NONE);
+            state.push(before);
+            next.push(Builder::insert(module, &mut func, numbered.latch, 0, Loc::NONE, |b| {
+                let now = b.binary_with(Binary::Add, numbered.number, 1);
+                if contest.wins_if { b.select(test, now, before) } else { b.select(test, before, now) }
+            }));
+        }
+        self.reduction.step(module, &func, inputs, [&state, &next])
+    }
+
+    /// A function of the inputs, which gives a state that merging adds nothing with.
+    pub fn start(&self, module: &Module, inputs: &[Value]) -> FuncId {
+        let mut piece = Piece::new(module, self.reduction.loops.func, "start", inputs);
+        let mut values = self.initial(&mut piece.func);
+        for (value, kind) in values.iter_mut().zip(&self.kinds) {
+            let ty = piece.func[*value].ty;
+            let neutral = match kind {
+                Kind::Combined(Op::Binary(Binary::Add)) if ty.is_float() => eval::from_float(ty, -0.0),
+                Kind::Combined(Op::Binary(Binary::Add | Binary::Xor)) => 0,
+                Kind::Combined(Op::Binary(Binary::Mul)) => 1,
+                _ => continue,
+            };
+            *value = piece.func.constant(Op::Const(neutral), ty);
+        }
+        piece.end_at_start(&values);
+        piece.finish()
+    }
+
+    /// A function of two states.
+    pub fn merge(&self, module: &Module) -> FuncId {
+        let source = self.reduction.loops.func;
+        let carried = self.reduction.numbered.carried.iter().map(|&param| source[param].ty);
+        let types: Vec<_> = carried.chain(self.contests.keys().map(|_| Ty::U32)).collect();
+        let ty = packed_type(module.types, &types);
+        let mut func = Function::new(source.method, Role::Piece, ty);
+        func.label = Some(format!("{}_merge", module.types.method_name(func.method)));
+        let params = ["one", "other"].map(|name| func.add_param(Block::ENTRY, ty, Some(name.into())));
+        let b = &mut Builder::new(module, &mut func, Block::ENTRY, Loc::NONE);
+        let [one, other] = params.map(|param| unpack(b, param, types.len()));
+        let other_wins: Vec<_> = (self.kinds.len()..)
+            .zip(self.contests.values())
+            .map(|(when, contest)| {
+                let is_later = b.compare(Compare::Gt, other[when], one[when]);
+                let beats = contest.wins(b, other[contest.key], one[contest.key]);
+                let is_beaten = contest.wins(b, one[contest.key], other[contest.key]);
+                let holds = b.not(is_beaten);
+                let wins = b.select(is_later, beats, holds);
+                b.named("other_wins", wins)
+            })
+            .collect();
+        let merged: Vec<_> = (0..types.len())
+            .map(|place| match self.kinds.get(place) {
+                Some(Kind::Combined(op)) => b.ins(op.clone(), &[one[place], other[place]], types[place]),
+                Some(Kind::Replaced(test)) => {
+                    let contest = self.contests.get_index_of(test).expect("the test is a contest's");
+                    b.select(other_wins[contest], other[place], one[place])
+                }
+                None => b.select(other_wins[place - self.kinds.len()], other[place], one[place]),
+            })
+            .collect();
+        let result = pack(b, &merged);
+        b.ret(result);
+        add_piece(module, func)
+    }
+}
+
+impl Contest {
+    fn wins(&self, b: &mut Builder, new: Value, best: Value) -> Value {
+        let outcome = if self.is_new_first { b.compare(self.op, new, best) } else { b.compare(self.op, best, new) };
+        if self.wins_if { outcome } else { b.not(outcome) }
+    }
+}
+
+/// Float sums only if the user has allowed it, which the caller checks.
+fn can_regroup(op: &Op, ty: Ty) -> bool {
+    match op {
+        Op::Binary(Binary::Add | Binary::And | Binary::Or | Binary::Xor | Binary::Min | Binary::Max) => true,
+        Op::Binary(Binary::Mul) => ty.is_integer(),
+        _ => matches!(op.builtin(), Some(Builtin::Min | Builtin::Max)),
+    }
+}

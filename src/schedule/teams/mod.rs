@@ -1,0 +1,125 @@
+//! Gives a block of threads, a team, the inner loops of several points of a parallel loop.
+//!
+//! With a thread for each point, a loop along a row loads a row apart from its neighbours, and few points leave most of
+//! a GPU idle. So one thread, the point's owner, runs only the code around the loops. The whole team computes a loop's
+//! terms, with coalesced loads, and the owner combines them in the author's order, which gives a float sum .NET's bits.
+//! [`LoopsInTeam`] has the conditions on memory, and [`reduction`] those on what a loop carries.
+
+mod call;
+mod checks;
+mod merge;
+mod reduction;
+mod sizes;
+
+use crate::analysis::{Affine, LoopId, Loops, is_known_at_launch};
+use crate::ir::{Binary, Block, Builder, Compare, Dim, Effects, ExitKind, Level, Module, Value};
+use crate::nest::{Draft, Guard, LoopsInTeam, Requirement, size_of};
+use crate::opt::{self, outline::split_block};
+use crate::report::{Report, Spread};
+use crate::types::Ty;
+use sizes::{Layout, Sizes};
+
+/// As in `builtins/common/teams.h`.
+const TEAM_THREADS: u32 = 256;
+
+/// Values of the team's body.
+struct Team {
+    thread: Value,
+    points_log2: Value,
+    reorders_floats: bool,
+}
+
+pub fn form_teams(
+    b: &mut Builder,
+    draft: &mut Draft,
+    reorders_floats: bool,
+    launch: &mut Guard,
+    report: &mut Report,
+) -> Option<()> {
+    let (module, mut original) = (b.module, draft.clone());
+    let end = opt::unify_returns(&mut original.body)?;
+    opt::add_preheaders(&mut original.body);
+    // The loads that move are made before the loop writes anything, so only a loop that writes nothing may lose them.
+    opt::hoist_from_headers(&mut original.body, |loops, id| Some(!writes(module, loops, id)));
+    let loops = Loops::new(&original.body);
+    let affine = Affine::in_function(&loops);
+    let found = LoopsInTeam::find(module, &original, &affine)?;
+    let layouts: Vec<_> = found.shared.iter().map(|&id| (id, Layout::of(module, &original, &affine, id))).collect();
+    let sizes = Sizes::choose(b, &original, &affine, &layouts)?;
+
+    let mut changed = original.clone();
+    let (team, is_owner) = number_owners(b, &mut changed, &sizes, reorders_floats);
+    let (mut calls, mut notes) = (Vec::new(), Vec::new());
+    for &(id, layout) in &layouts {
+        let (call, note) = call::share_loop(module, &mut changed, loops[id].header, &team, layout)?;
+        calls.push(call);
+        notes.push((loops.loc(id), note));
+    }
+    let (owned, last) = (changed.body[Block::ENTRY].exit.edges[0].to, changed.body[end].insts.len());
+    let done = split_block(&mut changed.body, end, last);
+    Builder::new(module, &mut changed.body, Block::ENTRY, b.loc).exit(ExitKind::Branch, Some(is_owner), &[owned, done]);
+    opt::route_through(module, &mut changed.body, &calls);
+
+    found.guard(b, &mut changed, &original, &loops, launch);
+    if is_known_at_launch(b.func, sizes.pays) {
+        launch.require(module, Requirement::Size, (b.func, b.func.params()), |host, recomputer| {
+            recomputer.value(host, sizes.pays)
+        });
+    } else {
+        let is_safe = changed.otherwise.take().map_or(b.bool(true), |(is_safe, _)| is_safe);
+        let suits = b.binary(Binary::And, is_safe, sizes.pays);
+        changed.otherwise = Some((b.named("suits_teams", suits), Box::new(draft.clone())));
+    }
+    report.spreads(b.loc, Spread::Teams { threads: TEAM_THREADS });
+    notes.into_iter().for_each(|(loc, run)| report.runs(loc, run));
+    *draft = changed;
+    Some(())
+}
+
+fn writes(module: &Module, loops: &Loops, id: LoopId) -> bool {
+    loops.insts(id).into_iter().any(|inst| module.effects(&loops.func[inst].op).any(Effects::WRITES))
+}
+
+/// Makes the dimensions a team and a thread in it. The entry block then only jumps to the old body, which works out the
+/// old indices. Also gives whether this thread has a point.
+fn number_owners(b: &mut Builder, draft: &mut Draft, sizes: &Sizes, reorders_floats: bool) -> (Team, Value) {
+    let (indices, loc) = (draft.indices().to_vec(), draft.dims[0].loc);
+    let ranges = std::mem::take(&mut draft.ranges);
+    draft.dims.clear();
+    draft.body[Block::ENTRY].params.drain(..indices.len());
+
+    let last = b.binary_with(Binary::Sub, sizes.points, 1);
+    let last = b.binary(Binary::Shr, last, sizes.points_log2);
+    let teams = [b.zero(Ty::I64), b.binary_with(Binary::Add, last, 1)];
+    b.named("teams", teams[1]);
+    let number = draft.add_dim(b, 0, Dim::free(loc), teams);
+    let threads = [0, TEAM_THREADS].map(|bound| b.constant(Ty::U32, bound.into()));
+    let thread = draft.add_dim(b, 1, Dim { loc, level: Level::Team }, threads);
+    (draft.body[number].name, draft.body[thread].name) = (Some("team".into()), Some("thread".into()));
+    let [points, points_log2] = [sizes.points, sizes.points_log2].map(|value| draft.capture(b, value));
+    let mut capture = |range: [Value; 2]| [range[0], size_of(b, range)].map(|value| draft.capture(b, value));
+    let ranges: Vec<_> = ranges.into_iter().map(&mut capture).collect();
+
+    let owned = split_block(&mut draft.body, Block::ENTRY, 0);
+    let (point, is_owner) = Builder::insert(b.module, &mut draft.body, Block::ENTRY, 0, loc, |b| {
+        let (first, offset) = (b.binary(Binary::Shl, number, points_log2), b.convert(thread, Ty::I64));
+        let (point, beyond) = (b.binary(Binary::AddExact, first, offset), b.binary(Binary::Shr, thread, points_log2));
+        let (is_early, exists) = (b.compare_with(Compare::Eq, beyond, 0), b.compare(Compare::Lt, point, points));
+        let is_owner = b.binary(Binary::And, is_early, exists);
+        (b.named("point", point), b.named("is_owner", is_owner))
+    });
+    Builder::insert(b.module, &mut draft.body, owned, 0, loc, |b| {
+        let mut rest = point;
+        for (dim, (&index, [start, size])) in indices.iter().zip(ranges).enumerate().rev() {
+            let offset = if dim == 0 { rest } else { b.binary(Binary::Rem, rest, size) };
+            if dim > 0 {
+                rest = b.binary(Binary::Div, rest, size);
+            }
+            let offset = b.convert(offset, b.ty(start));
+            let value = b.binary(Binary::Add, start, offset);
+            b.func.replace(index, value);
+        }
+    });
+    draft.body.apply_replacements();
+    (Team { thread, points_log2, reorders_floats }, is_owner)
+}

@@ -1,0 +1,120 @@
+//! Chooses how a team's threads lie over its points and their iterations, and for which sizes that pays. Only speed
+//! depends on it.
+
+use super::TEAM_THREADS;
+use crate::analysis::{Affine, LoopId, SCATTERED, Strides, accesses, is_known_at_launch};
+use crate::ir::{Binary, Builder, Compare, Module, Value};
+use crate::nest::{Draft, size_of};
+use crate::types::Ty;
+
+/// The threads that keep a large GPU's memory busy.
+const ENOUGH_THREADS: u64 = 1 << 17;
+/// The points that keep it busy with a thread each, if their loops mostly compute.
+const ENOUGH_TO_COMPUTE: u64 = 1 << 14;
+/// Teams whose points differ in length even out only if there are several for each multiprocessor.
+const ENOUGH_RAGGED_TEAMS: u64 = 2048;
+/// A thread should have about this many iterations of a loop.
+const TRIPS_PER_LANE: u64 = 8;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Layout {
+    /// Neighbouring threads take neighbouring iterations of one point.
+    Along,
+    /// They take the same iteration of neighbouring points.
+    Across,
+    /// As `Along`, with the iterations of all the points laid end to end, since their numbers differ.
+    Ragged,
+}
+
+impl Layout {
+    pub fn of(module: &Module, draft: &Draft, affine: &Affine, id: LoopId) -> Layout {
+        let counter = affine.loops.counter(id).expect("the loop is counted");
+        let [along, across] =
+            [counter.induction.param, draft.indices()[draft.dims.len() - 1]].map(|index| Strides::new(affine, index));
+        let runs_along_memory = accesses(module, affine, affine.loops.insts(id).into_iter())
+            .iter()
+            .any(|access| (1..=SCATTERED / 2).contains(&along.cost(access)) && across.cost(access) == SCATTERED);
+        match (runs_along_memory, counter.values().all(|value| draft.is_uniform(value))) {
+            (false, _) => Layout::Across,
+            (true, true) => Layout::Along,
+            (true, false) => Layout::Ragged,
+        }
+    }
+}
+
+/// Values of the parent.
+pub struct Sizes {
+    /// Of the whole parallel loop, as a `long`.
+    pub points: Value,
+    /// How many one team takes, as an `int`.
+    pub points_log2: Value,
+    pub pays: Value,
+}
+
+impl Sizes {
+    /// It goes by a loop that carries something: without one, sharing the loops out as dimensions is better.
+    pub fn choose(b: &mut Builder, draft: &Draft, affine: &Affine, layouts: &[(LoopId, Layout)]) -> Option<Sizes> {
+        let loops = affine.loops;
+        let carries =
+            |id| loops.func[loops[id].header].params.iter().any(|&param| loops.induction(id, param).is_none());
+        let reductions = layouts.iter().filter(|&&(id, _)| carries(id));
+        let &(id, layout) = reductions.min_by_key(|&&(_, layout)| layout == Layout::Across)?;
+        let counter = loops.counter(id).expect("the loop is counted");
+        let trips = counter.values().all(|value| draft.is_uniform(value)).then(|| draft.to_parent().trips(b, &counter));
+        let trips = trips.map(|trips| b.convert(trips, Ty::I64));
+        let points = draft.ranges.iter().fold(b.constant(Ty::I64, 1), |points, &range| {
+            let size = size_of(b, range);
+            b.binary(Binary::MulExact, points, size)
+        });
+        b.named("points", points);
+
+        // Across, 8 points fill a sector of memory. Along, 16 owners side by side leave most instructions to the terms.
+        let (threads, least, most) = match layout {
+            Layout::Along => (ENOUGH_THREADS, 16, TEAM_THREADS.into()),
+            Layout::Across => (ENOUGH_THREADS, 4, 32),
+            Layout::Ragged => (ENOUGH_RAGGED_TEAMS * u64::from(TEAM_THREADS), 1, TEAM_THREADS.into()),
+        };
+        let (threads, some) = (b.constant(Ty::I64, threads), b.binary_with(Binary::Max, points, 1));
+        let mut lanes = b.binary(Binary::Div, threads, some);
+        lanes = b.binary_with(Binary::Max, lanes, least);
+        lanes = b.binary_with(Binary::Min, lanes, most);
+        if let Some(trips) = trips {
+            let useful = b.binary_with(Binary::Div, trips, TRIPS_PER_LANE);
+            lanes = b.binary(Binary::Min, lanes, useful);
+        }
+        let (all, lanes_log2) = (b.int(TEAM_THREADS.ilog2() as i32), log2(b, lanes));
+        let points_log2 = b.binary(Binary::Sub, all, lanes_log2);
+        b.named("points_log2", points_log2);
+
+        let least_trips = if layout == Layout::Across { 8 * TRIPS_PER_LANE } else { 2 * TRIPS_PER_LANE };
+        let is_long = trips.map(|trips| b.compare_with(Compare::Ge, trips, least_trips));
+        // Short rows lose little, so they are not worth a second form inside the kernel.
+        let is_long = is_long.filter(|&is_long| layout == Layout::Across || is_known_at_launch(b.func, is_long));
+        let mut pays = is_long.unwrap_or(b.bool(true));
+        if layout == Layout::Across {
+            let enough = if streams(b.module, draft, affine, id) { ENOUGH_THREADS } else { ENOUGH_TO_COMPUTE };
+            let are_few = b.compare_with(Compare::Lt, points, enough);
+            pays = b.binary(Binary::And, pays, are_few);
+        }
+        (b.func.bits(pays) != Some(0)).then_some(Sizes { points, points_log2, pays })
+    }
+}
+
+/// Whether the loop loads something that no other iteration or point does, and so waits for memory.
+fn streams(module: &Module, draft: &Draft, affine: &Affine, id: LoopId) -> bool {
+    let counter = affine.loops.counter(id).expect("the loop is counted").induction.param;
+    let all: Vec<_> = draft.indices().iter().chain([&counter]).map(|&index| Strides::new(affine, index)).collect();
+    accesses(module, affine, affine.loops.insts(id).into_iter())
+        .iter()
+        .any(|access| all.iter().all(|strides| strides.cost(access) > 0))
+}
+
+/// Of a `long` from 0 to 256, rounded down, as an `int`. The host must be able to work it out, so it is plain arithmetic.
+fn log2(b: &mut Builder, value: Value) -> Value {
+    b.named("lanes", value);
+    (1..=TEAM_THREADS.ilog2()).fold(b.int(0), |log, bit| {
+        let reaches = b.compare_with(Compare::Ge, value, 1 << bit);
+        let one = b.convert(reaches, Ty::I32);
+        b.binary(Binary::AddExact, log, one)
+    })
+}
