@@ -45,7 +45,7 @@ pub use partial_sums::split_sums;
 pub use recompute::Recomputer;
 pub use reroute::{repair_ssa, route_through};
 pub use reuse_loads::reuse_loads;
-pub use selects::branches_to_selects;
+pub use selects::{branches_to_selects, branches_to_selects_of_floats_too};
 pub use simplify::simplify;
 use std::rc::Rc;
 pub use tail_calls::join_tail_calls;

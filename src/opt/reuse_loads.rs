@@ -1,4 +1,5 @@
-//! Replaces a load with an earlier one of the same address, where nothing can have been written in between.
+//! Replaces a load with an earlier one of the same address, where nothing can have been written in between, and drops a
+//! check that has been made already.
 //!
 //! nvcc does this too. We need it first, so that `if (a[i] > best) best = a[i];` has one term and no branch.
 
@@ -14,9 +15,17 @@ enum Version {
 }
 
 pub fn reuse_loads(module: &Module, func: &mut Function) {
+    // An address or a check can depend on a load, as in a jagged array.
+    while reuse_once(module, func) {
+        func.apply_replacements();
+        super::simplify(module, func);
+    }
+}
+
+fn reuse_once(module: &Module, func: &mut Function) -> bool {
     let (loops, mut replaced) = (Loops::new(func), Vec::new());
     let (graph, numbers) = (&loops.graph, Numbers::new(func));
-    let (mut at_end, mut loads) = (FxHashMap::<Block, Version>::default(), FxHashMap::<_, Vec<_>>::default());
+    let (mut at_end, mut seen) = (FxHashMap::<Block, Version>::default(), FxHashMap::<_, Vec<_>>::default());
     for &block in &graph.order {
         // A loop's header has a predecessor that has not been seen yet, and so a version of its own.
         let incoming: Vec<_> = graph.preds(block).iter().map(|pred| at_end.get(pred).copied()).collect();
@@ -24,19 +33,27 @@ pub fn reuse_loads(module: &Module, func: &mut Function) {
         let mut version = common.unwrap_or(Version::AtStartOf(block));
         for &inst in &func[block].insts {
             let (data, changes) = (&func[inst], Effects::OBSERVABLE.without(Effects::FAULTS) | Effects::ALLOCATES);
-            if data.op == Op::Load(Access::Plain) {
-                let same = loads.entry((version, numbers.of(data.args[0]), data.ty)).or_default();
-                match same.iter().find(|&&(home, _)| graph.dominates(home, block)) {
-                    Some(&(_, earlier)) => replaced.push((inst, earlier)),
-                    None => same.push((block, inst)),
+            let key = match data.op {
+                Op::Load(Access::Plain) => Some(version),
+                Op::Fault(_) if func.bits(data.args[0]).is_none() => None,
+                ref op => {
+                    if matches!(op, Op::Load(Access::Volatile)) || module.effects(op).any(changes) {
+                        version = Version::After(inst);
+                    }
+                    continue;
                 }
-            } else if matches!(data.op, Op::Load(Access::Volatile)) || module.effects(&data.op).any(changes) {
-                version = Version::After(inst);
+            };
+            let same = seen.entry((key, numbers.of(data.args[0]), data.ty)).or_default();
+            match same.iter().find(|&&(home, _)| graph.dominates(home, block)) {
+                Some(&(_, earlier)) => replaced.push((block, inst, earlier)),
+                None => same.push((block, inst)),
             }
         }
         at_end.insert(block, version);
     }
-    replaced.into_iter().for_each(|(load, earlier)| func.replace(load, earlier));
-    func.apply_replacements();
-    super::simplify(module, func);
+    for &(block, inst, earlier) in &replaced {
+        func[block].insts.retain(|&other| other != inst);
+        func.replace(inst, earlier);
+    }
+    !replaced.is_empty()
 }

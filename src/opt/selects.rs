@@ -12,7 +12,16 @@ const MAX_ARM_SIZE: usize = 16;
 /// Each round converts one level of nested branches.
 const MAX_ROUNDS: usize = 8;
 
+/// A choice of floats tells the analyses of subscripts nothing, and nvcc knows best whether to branch for it.
 pub fn branches_to_selects(module: &Module, func: &mut Function) {
+    convert_all(module, func, false);
+}
+
+pub fn branches_to_selects_of_floats_too(module: &Module, func: &mut Function) {
+    convert_all(module, func, true);
+}
+
+fn convert_all(module: &Module, func: &mut Function, chooses_floats: bool) {
     for _ in 0..MAX_ROUNDS {
         let (source, graph, mut changed) = (func.clone(), Graph::new(func), FxHashSet::default());
         for &block in &graph.order {
@@ -20,7 +29,7 @@ pub fn branches_to_selects(module: &Module, func: &mut Function) {
             let b = &mut Builder::new(module, func, block, exit.loc);
             let is_converted = match &exit.kind {
                 _ if exit.edges.iter().any(|edge| changed.contains(&edge.to)) => false,
-                ExitKind::Branch => convert(b, &source, &graph),
+                ExitKind::Branch => convert(b, &source, &graph, chooses_floats),
                 ExitKind::Switch(cases) => check_cases(b, &source, cases),
                 _ => false,
             };
@@ -66,7 +75,7 @@ fn check_cases(b: &mut Builder, source: &Function, cases: &[u64]) -> bool {
 }
 
 /// Whether the branch that ends the builder's block was replaced.
-fn convert(b: &mut Builder, source: &Function, graph: &Graph) -> bool {
+fn convert(b: &mut Builder, source: &Function, graph: &Graph, chooses_floats: bool) -> bool {
     let exit = &source[b.block].exit;
     let (condition, edges) = (exit.value.expect("a branch has a condition"), &exit.edges);
     if let Some(side) = edges.iter().position(|edge| throws(source, edge)) {
@@ -79,8 +88,7 @@ fn convert(b: &mut Builder, source: &Function, graph: &Graph) -> bool {
     };
     let onward = |side: usize| if is_arm(&edges[side]) { &source[edges[side].to].exit.edges[0] } else { &edges[side] };
     let (first, second) = (onward(0), onward(1));
-    // A choice of floats tells the analyses nothing, and nvcc knows best whether to branch for it.
-    let is_choosable = |(&one, &other): (&Value, &Value)| one == other || !source[one].ty.is_float();
+    let is_choosable = |(&one, &other): (&Value, &Value)| chooses_floats || one == other || !source[one].ty.is_float();
     if first.to != second.to || !first.args.iter().zip(&second.args).all(is_choosable) {
         return false;
     }

@@ -37,6 +37,7 @@ pub fn form_teams(
     report: &mut Report,
 ) -> Option<()> {
     let (module, mut original) = (b.module, draft.clone());
+    opt::branches_to_selects_of_floats_too(module, &mut original.body);
     let end = opt::unify_returns(&mut original.body)?;
     opt::add_preheaders(&mut original.body);
     // The loads that move are made before the loop writes anything, so only a loop that writes nothing may lose them.
