@@ -31,9 +31,13 @@ pub const PASSES: &[Pass] = &[
     Pass { name: "polling", run: |state| check::warn_of_polling(state.module, &state.roots(), state.diagnostics) },
     Pass { name: "float-modes", run: kernels::separate_float_modes },
     Pass { name: "statics", run: |state| state.statics = plan::pass_statics(state.module, &state.roots()) },
+    Pass { name: "tables", run: kernels::make_constant_tables },
     Pass { name: "kernels", run: kernels::make_kernels },
     // Which loops there are. Reductions are found while the body is still whole.
     Pass { name: "normalize", run: nests::normalize },
+    Pass { name: "host-fields", run: kernels::read_fields_on_host },
+    Pass { name: "whole-rows", run: nests::delinearize_whole_rows },
+    Pass { name: "usual-case", run: nests::assume_usual_case },
     Pass { name: "survey", run: report::survey },
     Pass { name: "reductions", run: nests::find_reductions },
     Pass { name: "launch-checks", run: nests::check_at_launch },

@@ -1,5 +1,9 @@
 //: hyb::launch hyb::kernel_info hyb::geometry [host device]
 namespace hyb {
+struct mirror {
+    unsigned long long address, bytes;
+    const char* host;
+};
 struct launch {
     int grid[3], block[3], shared_bytes, stack_bytes;
     unsigned flags;
@@ -10,8 +14,10 @@ struct launch {
     long long workspace_bytes;
     void* log;
     long long log_bytes;
+    const mirror* mirrors;
+    long long mirror_count;
 };
-enum : unsigned { cooperative_flag = 1, query_flag = 2, spread_flag = 4, unshared_rows_flag = 8 };
+enum : unsigned { cooperative_flag = 1, query_flag = 2, spread_flag = 4, unshared_rows_flag = 8, mirrors_flag = 16 };
 
 enum class geometry { threads, any, loop, fork };
 enum : unsigned {
@@ -24,6 +30,19 @@ struct kernel_info {
     long long iterations = -1;
     int stack_margin = 0;  // what a recursive kernel may use after its last check of the stack
 };
+}
+
+//: hyb::read_field [host]
+//: needs: hyb::launch
+namespace hyb {
+// Reads a field from the host's copy of an object. Gives false if there is none. A null object leaves the value alone.
+template <class T> static bool read_field(const launch* l, const void* object, unsigned offset, T& value) {
+    for (long long i = 0; object && l->flags & mirrors_flag && i < l->mirror_count; i++) {
+        unsigned long long at = (unsigned long long)object - l->mirrors[i].address;
+        if (at < l->mirrors[i].bytes) return memcpy((void*)&value, l->mirrors[i].host + at + offset, sizeof(T)), true;
+    }
+    return !object;
+}
 }
 
 //: hyb::no_shared_memory [host]

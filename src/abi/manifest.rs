@@ -66,7 +66,12 @@ pub fn write(
         .iter()
         .map(|(&method, reason)| with(writer.method(method), json!({ "reason": reason })))
         .collect();
-    let kernels = lowered.kernels.iter().zip(symbols).map(|(kernel, symbol)| writer.kernel(kernel, symbol)).collect();
+    let kernels = lowered
+        .kernels
+        .iter()
+        .zip(symbols)
+        .map(|(kernel, symbol)| writer.kernel(kernel, &lowered.variants, symbol))
+        .collect();
     let collectives = collectives.iter().map(|(collective, symbol)| writer.collective(collective, symbol)).collect();
     let sites = lowered.sites.iter().map(|site| writer.site(site)).collect();
     let mut described = Vec::new();
@@ -267,7 +272,11 @@ impl Writer<'_> {
         with(own, json!({ "member": name, "signature": self.names(&signature.1), "overload": overload }))
     }
 
-    fn kernel(&mut self, kernel: &Kernel, symbol: &str) -> Json {
+    fn kernel(&mut self, kernel: &Kernel, copies: &[Kernel], symbol: &str) -> Json {
+        // A copy may keep in the arena what the general kernel has on its stack.
+        let is_its = |copy: &&Kernel| copy.variant.as_ref().is_some_and(|variant| variant.of == kernel.id());
+        let allocates = (copies.iter().filter(is_its).chain([kernel]))
+            .any(|form| self.module.effects_of(form.id()).any(Effects::ALLOCATES));
         let (types, method, effects) = (self.types, kernel.entry.method, self.module.effects_of(kernel.entry.kernel));
         let (assembly, has_this) =
             (types.assembly(method.def), types.signature(method).is_ok_and(|signature| signature.has_this));
@@ -304,7 +313,7 @@ impl Writer<'_> {
                 Geometry::Loop | Geometry::Fork => "loop",
             },
             "faults": effects.any(Effects::FAULTS),
-            "allocates": effects.any(Effects::ALLOCATES),
+            "allocates": allocates,
             "forks": kernel.geometry == Geometry::Fork,
             "syncsGrid": effects.any(Effects::SYNCS_GRID),
             "prints": effects.any(Effects::PRINTS),

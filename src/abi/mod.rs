@@ -25,6 +25,8 @@ pub struct Wrapper {
     symbol: String,
     arguments_type: String,
     arguments: Vec<Argument>,
+    /// What a copy gets after the arguments.
+    fields: Vec<Field>,
     geometry: &'static str,
     traits: Vec<&'static str>,
     max_threads: u32,
@@ -42,6 +44,15 @@ struct Argument {
     #[serde(rename = "type")]
     ty: String,
     name: String,
+}
+
+#[derive(Serialize)]
+struct Field {
+    #[serde(flatten)]
+    parameter: Argument,
+    /// As the wrapper writes it.
+    object: String,
+    offset: u32,
 }
 
 #[derive(Serialize)]
@@ -94,11 +105,21 @@ fn wrapper(module: &Module, unit: &mut Unit, kernel: &Kernel) -> Wrapper {
     let (func, effects) = (module.function(kernel.entry.kernel), module.effects_of(kernel.entry.kernel));
     let name = unit.function_name(kernel.entry.kernel).to_owned();
     let names = unit.member_names(func.params().iter().map(|&param| func[param].name.as_deref().unwrap_or("argument")));
-    let arguments: Vec<_> = func
+    let mut arguments: Vec<_> = func
         .params()
         .iter()
         .zip(names)
         .map(|(&param, name)| Argument { ty: unit.type_name(func[param].ty), name })
+        .collect();
+    let host_fields = kernel.variant.as_ref().map_or(&[][..], |variant| &variant.fields);
+    let passed = arguments.len() - host_fields.len();
+    let spelled: Vec<_> = (arguments.iter().enumerate())
+        .map(|(position, argument)| {
+            format!("{}{}", if position < passed { "arguments->" } else { "fields." }, argument.name)
+        })
+        .collect();
+    let fields = (arguments.drain(passed..).zip(host_fields))
+        .map(|(parameter, field)| Field { parameter, object: spelled[field.object].clone(), offset: field.offset })
         .collect();
     let guard = kernel.variant.as_ref().map(|variant| variant.guard.for_host(module));
     let mut host_function = |func: Option<&Function>, what: &str, [grid, block]: [&str; 2]| {
@@ -107,7 +128,7 @@ fn wrapper(module: &Module, unit: &mut Unit, kernel: &Kernel) -> Wrapper {
         let values = inputs.into_iter().map(|input| match input {
             HostInput::Grid => grid.to_owned(),
             HostInput::Block => block.to_owned(),
-            HostInput::Argument(position) => format!("arguments->{}", arguments[position].name),
+            HostInput::Argument(position) => spelled[position].clone(),
         });
         Some(HostFunction { code, call: format!("{name}({})", values.collect::<Vec<_>>().join(", ")) })
     };
@@ -130,6 +151,7 @@ fn wrapper(module: &Module, unit: &mut Unit, kernel: &Kernel) -> Wrapper {
         arguments_type: unit.fresh_name(&format!("{name}_arguments")),
         kernel: name,
         arguments,
+        fields,
         geometry: match kernel.geometry {
             Geometry::Threads => "threads",
             Geometry::Any => "any",

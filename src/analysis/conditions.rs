@@ -76,6 +76,10 @@ impl Term {
         Term::binary(Binary::Sub, self, other)
     }
 
+    pub fn min(self, other: Term) -> Term {
+        Term::binary(Binary::Min, self, other)
+    }
+
     pub fn max(self, other: Term) -> Term {
         Term::binary(Binary::Max, self, other)
     }

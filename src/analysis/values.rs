@@ -52,7 +52,8 @@ pub fn is_computable(func: &Function, value: Value, given: impl Fn(Value) -> boo
     all_behind(func, value, given, |value| is_speculatable(func, value))
 }
 
-/// Whether the host can work a value out from the kernel's arguments and the launch's geometry.
+/// Whether the host can work a value out from the kernel's arguments and the launch's geometry. It must guard
+/// its divisions, since the kernel's checks have not run.
 pub fn is_known_at_launch(func: &Function, value: Value) -> bool {
     all_behind(
         func,
@@ -60,7 +61,7 @@ pub fn is_known_at_launch(func: &Function, value: Value) -> bool {
         |value| func.params().contains(&value),
         |value| match func[value].op {
             Op::Binary(_) | Op::Negate | Op::Not | Op::Convert | Op::Compare(_) | Op::Select => {
-                !func[value].ty.is_float() && is_speculatable(func, value)
+                !func[value].ty.is_float()
             }
             Op::Const(_) | Op::Extract(_) | Op::Index | Op::Register(Register::BlockDim | Register::GridDim, _) => true,
             _ => false,

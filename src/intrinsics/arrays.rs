@@ -7,7 +7,7 @@ use crate::refuse;
 use crate::types::{FieldRef, Ty};
 
 /// Up to this many elements of a literal are stored one by one, which lets them fold.
-const MAX_STORED: u64 = 8;
+const MAX_STORED: u64 = 64;
 
 pub fn expand(call: &mut Call, class: &str) -> Expansion {
     let (types, result) = (call.types(), call.result());

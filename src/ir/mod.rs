@@ -387,6 +387,16 @@ impl Function {
         self.replacements.clear();
     }
 
+    /// Changes the operands in one block only.
+    pub fn substitute_in(&mut self, block: Block, new: impl Fn(Value) -> Value) {
+        for inst in self[block].insts.clone() {
+            self[inst].args.iter_mut().for_each(|arg| *arg = new(*arg));
+        }
+        let exit = &mut self[block].exit;
+        let operands = exit.value.iter_mut().chain(exit.edges.iter_mut().flat_map(|edge| &mut edge.args));
+        operands.for_each(|operand| *operand = new(*operand));
+    }
+
     /// Forgets the values that passes have removed, often most of them, so that tables by value stay in the cache.
     /// The rest keep their order, but not their numbers.
     pub fn compact(&mut self) {

@@ -2,9 +2,10 @@
 //!
 //! Legality: for `k` from 0, `k = row * columns + column` meets each index once, and the division gives just these two.
 
-use super::Draft;
-use crate::analysis::Numbers;
+use super::{Draft, Guard, Requirement};
+use crate::analysis::{Numbers, is_known_at_launch};
 use crate::ir::{Binary, Block, Builder, Compare, ExitKind, Op, Value};
+use crate::opt::Recomputer;
 use crate::types::Ty;
 
 /// A smaller constant divides cheaply, and makes rows that are too short for a warp.
@@ -19,6 +20,87 @@ pub fn delinearize(b: &mut Builder, draft: &mut Draft) -> bool {
         split(b, draft, dim, divisor);
     }
     draft.dims.len() > before
+}
+
+/// The same where the index is a row and a column, so that the guard can ask for whole rows. The body then needs no test,
+/// and looks as if it had been written with two loops.
+pub fn delinearize_whole_rows(b: &mut Builder, draft: &mut Draft, launch: &mut Guard) -> bool {
+    let before = draft.dims.len();
+    while draft.dims.len() < MAX_DIMS && (0..draft.dims.len()).any(|dim| split_whole(b, draft, dim, launch).is_some()) {
+    }
+    draft.dims.len() > before
+}
+
+fn split_whole(parent: &mut Builder, draft: &mut Draft, dim: usize, launch: &mut Guard) -> Option<()> {
+    let (module, flat, divisor) = (parent.module, draft.indices()[dim], divisor_of(parent, draft, dim)?);
+    let (source, numbers, divisions) =
+        (draft.body.clone(), Numbers::new(&draft.body), divisions_by(draft, flat, divisor));
+    let is_divisor = |value: Value| numbers.of(value) == numbers.of(divisor);
+    let is_quotient = |value: Value| divisions.contains(&(value, Binary::Div));
+    // As in `column = k - row * columns`.
+    let is_remainder = |inst: Value| match (&source[inst].op, &source[inst].args[..]) {
+        (Op::Binary(Binary::Sub), &[whole, part]) if whole == flat && source[part].op == Op::Binary(Binary::Mul) => {
+            let factors = &source[part].args;
+            factors.iter().any(|&factor| is_quotient(factor)) && factors.iter().any(|&factor| is_divisor(factor))
+        }
+        _ => divisions.contains(&(inst, Binary::Rem)),
+    };
+    let remainders: Vec<_> = source.insts().filter(|&inst| is_remainder(inst)).collect();
+    let (columns, count) = (draft.to_parent().value(parent, divisor), draft.ranges[dim][1]);
+    let is_factor = parent.func[count].op == Op::Binary(Binary::Mul) && parent.func[count].args.contains(&columns);
+    // A constant often cuts a run of any length into blocks.
+    let is_coordinate = is_factor || !remainders.is_empty() && parent.func.bits(columns).is_none();
+    if !is_coordinate || ![columns, count].iter().all(|&size| is_known_at_launch(parent.func, size)) {
+        return None;
+    }
+    launch.require(module, Requirement::WholeRows, (parent.func, parent.func.params()), |host, recomputer| {
+        let [columns, count] = [columns, count].map(|size| recomputer.value(host, size));
+        let rest = host.binary(Binary::Rem, count, columns);
+        let (is_positive, is_whole) =
+            (host.compare_with(Compare::Gt, columns, 0), host.compare_with(Compare::Eq, rest, 0));
+        host.binary(Binary::And, is_positive, is_whole)
+    });
+    let positive = parent.binary_with(Binary::Max, columns, 1);
+    let rows = parent.binary(Binary::Div, count, positive);
+    let [row, column] = replace_dim(parent, draft, dim, [rows, columns]);
+    let mut recomputer = Recomputer::in_place(&source, |value| source.params().contains(&value));
+    Builder::insert(module, &mut draft.body, Block::ENTRY, 0, draft.dims[dim].loc, |b| {
+        let columns = recomputer.value(b, divisor);
+        let start = b.binary(Binary::Mul, row, columns);
+        let index = b.binary(Binary::Add, start, column);
+        b.func.replace(flat, index);
+    });
+    let never = draft.body.constant(Op::Const(0), Ty::BOOL);
+    for inst in source.insts() {
+        let is_trap = |bits: u64| matches!(bits as i32, 0 | -1);
+        match (&source[inst].op, &source[inst].args[..]) {
+            _ if remainders.contains(&inst) => draft.body.replace(inst, column),
+            _ if is_quotient(inst) => draft.body.replace(inst, row),
+            (Op::Compare(Compare::Eq), &[value, other])
+                if is_divisor(value) && source.bits(other).is_some_and(is_trap) =>
+            {
+                draft.body.replace(inst, never)
+            }
+            _ => {}
+        }
+    }
+    draft.body.apply_replacements();
+    crate::opt::simplify(module, &mut draft.body);
+    Some(())
+}
+
+fn divisions_by(draft: &Draft, index: Value, divisor: Value) -> Vec<(Value, Binary)> {
+    let numbers = Numbers::new(&draft.body);
+    let by_divisor = |inst| division(draft, inst, index).filter(|&(_, other)| numbers.of(other) == numbers.of(divisor));
+    draft.body.insts().filter_map(|inst| Some((inst, by_divisor(inst)?.0))).collect()
+}
+
+/// Puts two dimensions of these sizes in the place of one, and gives their indices.
+fn replace_dim(parent: &mut Builder, draft: &mut Draft, dim: usize, [rows, columns]: [Value; 2]) -> [Value; 2] {
+    let (old, _, zero) = (draft.dims.remove(dim), draft.ranges.remove(dim), parent.int(0));
+    draft.body[Block::ENTRY].params.remove(dim);
+    let [column, row] = [columns, rows].map(|size| draft.add_dim(parent, dim, old, [zero, size]));
+    [row, column]
 }
 
 /// The operation and the divisor, if an instruction divides an index.
@@ -53,10 +135,8 @@ fn divisor_of(b: &Builder, draft: &Draft, dim: usize) -> Option<Value> {
 }
 
 fn split(parent: &mut Builder, draft: &mut Draft, dim: usize, divisor: Value) {
-    let (module, flat, numbers) = (parent.module, draft.indices()[dim], Numbers::new(&draft.body));
-    let is_ours = |&(_, (_, other)): &(Value, (Binary, Value))| numbers.of(other) == numbers.of(divisor);
-    let divisions: Vec<_> =
-        draft.body.insts().filter_map(|inst| Some((inst, division(draft, inst, flat)?))).filter(is_ours).collect();
+    let (module, flat) = (parent.module, draft.indices()[dim]);
+    let divisions = divisions_by(draft, flat, divisor);
 
     // A divisor of 0 stops the body by itself, and one beyond the count leaves a single row.
     let divisor = draft.to_parent().value(parent, divisor);
@@ -69,13 +149,11 @@ fn split(parent: &mut Builder, draft: &mut Draft, dim: usize, divisor: Value) {
     let padded = parent.binary_with(Binary::Sub, padded, 1);
     let rows = parent.binary(Binary::Div, padded, columns);
     let [rows, columns, count] = [rows, columns, count].map(|size| parent.convert(size, Ty::I32));
-    let (zero, is_negative) = (parent.int(0), parent.compare_with(Compare::Lt, divisor, 0));
+    let is_negative = parent.compare_with(Compare::Lt, divisor, 0);
 
-    let (old, _) = (draft.dims.remove(dim), draft.ranges.remove(dim));
-    draft.body[Block::ENTRY].params.remove(dim);
-    let [column, row] = [columns, rows].map(|size| draft.add_dim(parent, dim, old, [zero, size]));
+    let [row, column] = replace_dim(parent, draft, dim, [rows, columns]);
     let [columns, count, is_negative] = [columns, count, is_negative].map(|value| draft.capture(parent, value));
-    let quotient = Builder::insert(module, &mut draft.body, Block::ENTRY, 0, old.loc, |b| {
+    let quotient = Builder::insert(module, &mut draft.body, Block::ENTRY, 0, draft.dims[dim].loc, |b| {
         let start = b.binary(Binary::Mul, row, columns);
         let index = b.binary(Binary::Add, start, column);
         b.func.replace(flat, index);
@@ -90,7 +168,7 @@ fn split(parent: &mut Builder, draft: &mut Draft, dim: usize, divisor: Value) {
         let negated = b.ins(Op::Negate, &[row], Ty::I32);
         b.select(is_negative, negated, row)
     });
-    for (inst, (op, _)) in divisions {
+    for (inst, op) in divisions {
         draft.body.replace(inst, if op == Binary::Div { quotient } else { column });
     }
     draft.body.apply_replacements();

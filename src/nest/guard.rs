@@ -1,6 +1,6 @@
 //! The conditions under which a faster form of some code may run.
 
-use crate::analysis::Numbers;
+use crate::analysis::{Numbers, is_speculatable};
 use crate::ir::{Binary, Block, Builder, Compare, Function, Loc, Module, Op, Role, Value};
 use crate::opt::{self, Recomputer};
 use crate::types::Ty;
@@ -12,6 +12,9 @@ pub enum Requirement {
     Independent,
     UnsharedRows,
     NoFault,
+    NoNullSpans,
+    NoWrapping,
+    WholeRows,
     Aligned,
     SumsApart,
     FewBins,
@@ -28,6 +31,9 @@ impl std::fmt::Display for Requirement {
             Requirement::Independent => "the arrays and sizes keep the inner loops' iterations independent",
             Requirement::UnsharedRows => "no row of a jagged array is also found in another place",
             Requirement::NoFault => "the checks that it leaves out cannot fail",
+            Requirement::NoNullSpans => "no span is of a null array",
+            Requirement::NoWrapping => "no counter overflows",
+            Requirement::WholeRows => "the flat index covers whole rows",
             Requirement::Aligned => "the arrays are aligned for wide accesses",
             Requirement::SumsApart => "no other argument overlaps what it adds to",
             Requirement::FewBins => "the bins fit in shared memory",
@@ -125,6 +131,12 @@ pub fn host_function(
     let b = &mut Builder::new(module, &mut func, Block::ENTRY, Loc::NONE);
     let result = build(b, &mut recomputer);
     b.ret(result);
+    Builder::rewrite(module, &mut func, |b, inst| match (&b.func[inst].op, &b.func[inst].args[..]) {
+        (&Op::Binary(op), &[dividend, divisor]) if !is_speculatable(b.func, inst) => {
+            Some(super::uniform::divide_safely(b, op, dividend, divisor))
+        }
+        _ => None,
+    });
     opt::merge_entry_values(&mut func);
     opt::simplify(module, &mut func);
     func

@@ -15,6 +15,13 @@ pub use crate::report::Obstacle;
 const MAX_CONDITIONS: usize = 96;
 const MAX_PAIRS: usize = 20_000;
 
+/// How two rows of jagged arrays are told apart, where there is a choice.
+#[derive(Clone, Copy, PartialEq)]
+enum Rows {
+    Compared,
+    Unshared,
+}
+
 /// What is known of a body.
 pub struct Facts<'a> {
     pub module: &'a Module<'a>,
@@ -190,6 +197,17 @@ impl Facts<'_> {
 
     /// When the loops end, and no two threads would conflict in these accesses.
     fn independence(&self, group: &Group, all: &[MemoryAccess]) -> Result<Condition, Obstacle> {
+        let condition = self.independence_by(group, all, Rows::Compared)?;
+        // Once the host must rule out shared rows, comparing them in each iteration adds nothing. And it would keep a loop
+        // further in from being tiled.
+        let has_inner_loop = group.loops.iter().any(|&id| !self.loops.is_innermost(id));
+        match has_inner_loop || condition.parts().contains(&Condition::UnsharedRows) {
+            true => self.independence_by(group, all, Rows::Unshared),
+            false => Ok(condition),
+        }
+    }
+
+    fn independence_by(&self, group: &Group, all: &[MemoryAccess], rows: Rows) -> Result<Condition, Obstacle> {
         let mut conditions: Vec<_> = group.loops.iter().map(|&id| self.ends(id)).collect();
         if conditions.contains(&Condition::FALSE) {
             return Err(Obstacle::Uncounted);
@@ -201,7 +219,7 @@ impl Facts<'_> {
         let is_unordered = group.is_unordered(self.loops);
         for (write, other) in writes.into_iter().flat_map(|write| all.iter().map(move |other| (write, other))) {
             let Some(relation) = self.relation(group, is_unordered, write, other) else { continue };
-            match self.with_dependence(|dependence| self.independent(dependence, write, other, relation)) {
+            match self.with_dependence(|dependence| self.independent(dependence, write, other, relation, rows)) {
                 condition if condition == Condition::FALSE => {
                     return Err(Obstacle::conflict(self.module, self.loops, &group.loops, [write, other]));
                 }
@@ -217,18 +235,21 @@ impl Facts<'_> {
         a: &MemoryAccess,
         b: &MemoryAccess,
         relation: Relation,
+        rows: Rows,
     ) -> Condition {
         let condition = self.testable(dependence.independent(a, b, relation));
+        let at_launch = condition.clone().restricted(&|value| self.draft.is_uniform(value), &|_| true);
         // Rows are seldom shared, while their elements often overlap. So that is the better bet, unless rows can be compared.
-        let compares_arrays = match &condition {
+        let compares_arrays = |condition: &Condition| match condition {
             Condition::Any(options) => options.iter().any(|option| matches!(option, Condition::Apart(..))),
             other => matches!(other, Condition::Apart(..)) || *other == Condition::TRUE,
         };
-        let Some(non_rows) = self.non_rows.filter(|_| !compares_arrays) else { return condition };
+        let alternative = if rows == Rows::Unshared { at_launch } else { condition.clone() };
+        let Some(non_rows) = self.non_rows.filter(|_| !compares_arrays(&alternative)) else { return condition };
         let is_no_row = |array| is_root_or_field(self.loops.func, array, non_rows);
         match self.testable(dependence.differ_if_unshared(a, b, relation, &is_no_row)) {
             differ if differ == Condition::FALSE => condition,
-            differ => Condition::all([Condition::UnsharedRows, Condition::any([differ, condition])]),
+            differ => Condition::all([Condition::UnsharedRows, Condition::any([differ, alternative])]),
         }
     }
 

@@ -3,6 +3,7 @@
 //! A pass that needs something that it cannot prove adds it to the kernel's [`Guard`], if the host can test it before
 //! the launch. Otherwise the loop's body tests it, and falls back on the author's order.
 
+mod assume;
 mod bounds;
 mod cells;
 mod checks;
@@ -20,12 +21,14 @@ mod ranges;
 mod reductions;
 mod share;
 mod teams;
+mod uniform;
 mod vectorize;
 mod windows;
 
+pub use assume::assume_usual_case;
 pub use cells::keep_cells_in_locals;
 pub use checks::check_at_launch;
-pub use delinearize::delinearize;
+pub use delinearize::{delinearize, delinearize_whole_rows};
 pub use draft::{Draft, add_function, rewrite_nests, size_of};
 pub use guard::{Guard, Requirement, are_apart, byte_range, host_function};
 pub use interchange::interchange;

@@ -1,11 +1,11 @@
 //! Brings a loop's body into one form, however it was spelled, so that the analyses can see its subscripts.
 //!
-//! Helpers and indexers are inlined, short branches become selects, fields and rows that stay the same are loaded
-//! first, a loop gets one plain test, and a running offset gets a formula after its loop. None of this changes what an
-//! iteration does.
+//! Helpers and indexers are inlined, structs are carried as their fields, short branches become selects, fields and rows
+//! that stay the same are loaded first, a loop gets one plain test, and a running offset gets a formula after its loop.
+//! None of this changes what an iteration does.
 
 use super::Draft;
-use crate::analysis::{Loops, Users, element_of, is_computable, summarize, written_fields};
+use crate::analysis::{Loops, ObjectField, Users, element_of, is_computable, summarize, written_fields};
 use crate::ir::{Access, Block, Builder, Compare, Effects, FuncId, Function, Module, Op, Role, Value, has_cycle};
 use crate::opt::{self, Recomputer};
 use crate::types::{Field, Ty};
@@ -24,12 +24,14 @@ pub fn normalize(b: &mut Builder, draft: &mut Draft) -> bool {
     if draft.body.size() > MAX_BODY_SIZE {
         return false;
     }
+    copy_constant_captures(b, draft);
     // Only now is it known what a recursive method does with a buffer, which may let that move to the stack.
     opt::optimize_locally(module, &mut draft.body);
     inline_helpers(module, &mut draft.body);
     let has_loops = has_cycle(&draft.body);
     if has_loops {
         opt::reuse_loads(module, &mut draft.body);
+        opt::split_struct_params(module, &mut draft.body);
         opt::branches_to_selects(module, &mut draft.body);
     }
     while hoist_loads(module, &mut draft.body, has_loops) {}
@@ -37,10 +39,25 @@ pub fn normalize(b: &mut Builder, draft: &mut Draft) -> bool {
     opt::simplify(module, &mut draft.body);
     capture_uniform_loads(b, draft);
     if has_loops {
+        super::uniform::expose_uniform_values(b, draft);
         opt::simplify_loop_tests(module, &mut draft.body);
         close_inductions(module, &mut draft.body);
     }
     true
+}
+
+/// The body gets its own description of a constant table, which shows its length and its elements.
+fn copy_constant_captures(parent: &Builder, draft: &mut Draft) {
+    let is_constant = |value: Value| parent.func[value].op.is_constant();
+    for (param, capture) in draft.captured().to_vec().into_iter().zip(draft.captures.clone()) {
+        if parent.func[capture].op == Op::Aggregate && parent.func[capture].args.iter().all(|&part| is_constant(part)) {
+            let copy = Builder::insert(parent.module, &mut draft.body, Block::ENTRY, 0, parent.loc, |b| {
+                Recomputer::new(parent.func, &[], &[]).value(b, capture)
+            });
+            draft.body.replace(param, copy);
+        }
+    }
+    draft.body.apply_replacements();
 }
 
 /// Inlines the author's methods that touch memory or can throw, and small ones that may compute an index.
@@ -129,21 +146,8 @@ enum Origin {
 }
 
 fn stable_field(module: &Module, body: &Function, load: Value, assigned: &FxHashSet<Field>) -> Option<Origin> {
-    let (types, mut address) = (module.types, body[load].args[0]);
-    let Op::FieldAddress(innermost) = body[address].op else { return None };
-    while let Op::FieldAddress(field) = body[address].op {
-        address = body[address].args[0];
-        let Some(owner) = types.class_of_image(field.owner) else { continue };
-        // After a cast to a subclass, the field exists only on the paths where a test of the type has passed.
-        let object = body.uncast(address);
-        let has_field = matches!(body[object].op, Op::Param | Op::Load(_) | Op::Extract(_))
-            && types
-                .class_of(body[object].ty)
-                .is_some_and(|class| types.is_assignable(class, owner).is_ok_and(|is_so| is_so));
-        return (has_field && field != types.header() && !assigned.contains(&field))
-            .then_some(Origin::Object(object, innermost));
-    }
-    None
+    let found = ObjectField::at(module, body, body[load].args[0])?;
+    (!assigned.contains(&found.outermost)).then_some(Origin::Object(found.object, found.innermost))
 }
 
 fn row(module: &Module, body: &Function, load: Value) -> Option<Origin> {
@@ -170,7 +174,7 @@ fn capture_uniform_loads(b: &mut Builder, draft: &mut Draft) {
 
 /// After `for (x = 0; x < w; x++) a[at++] = ...`, `at` is its start plus the number of iterations. Once that is written
 /// out, the loop around sees `at` grow by the same in each of its own.
-fn close_inductions(module: &Module, body: &mut Function) {
+pub(super) fn close_inductions(module: &Module, body: &mut Function) {
     opt::add_preheaders(body);
     for _ in 0..MAX_CAPTURES {
         let source = body.clone();

@@ -2,7 +2,7 @@
 
 use super::Draft;
 use super::legality::{Facts, Group, Verdict};
-use crate::analysis::{LoopId, Loops};
+use crate::analysis::{Atom, LoopId, Loops};
 use crate::ir::{Binary, Block, Builder, Compare, Dim, Effects, Exit, ExitKind, Function, LoopKind, Op, Value};
 use crate::opt::{self, Recomputer};
 use crate::types::Ty;
@@ -165,7 +165,20 @@ fn count_threads(b: &mut Builder, facts: &Facts, group: &Group, width: Width) ->
     let few = b.binary_with(Binary::Max, few, least);
     let lanes = b.binary(Binary::Max, warps, few);
     let lanes = b.convert(lanes, Ty::U32);
-    trips.map_or(lanes, |trips| b.binary(Binary::Min, lanes, trips))
+    trips.or_else(|| longest_chunk(b, facts, group)).map_or(lanes, |trips| b.binary(Binary::Min, lanes, trips))
+}
+
+/// For `for (y = t * size; y < Math.Min(t * size + size, n); y++)`, that size as a `uint`. Only speed depends on it.
+fn longest_chunk(b: &mut Builder, facts: &Facts, group: &Group) -> Option<Value> {
+    let (func, &[id]) = (facts.loops.func, &group.loops[..]) else { return None };
+    let counter = facts.loops.counter(id).filter(|counter| func[counter.bound].op == Op::Binary(Binary::Min))?;
+    let start = facts.affine.of(counter.induction.start?);
+    let is_uniform = |atom| matches!(atom, Atom::Value(value) if facts.draft.is_uniform(value));
+    let mut distances = func[counter.bound].args.iter().map(|&bound| facts.affine.of(bound).minus(&start));
+    let size = facts.draft.to_parent().poly(b, &distances.find(|distance| distance.atoms().all(is_uniform))?);
+    let size = b.binary_with(Binary::Add, size, counter.includes_bound().into());
+    let size = b.binary_with(Binary::Max, size, 1);
+    Some(b.convert(size, Ty::U32))
 }
 
 /// Goes on from the loop's preheader. If the loop `fits` the dimension, each thread has an iteration.

@@ -4,11 +4,19 @@ use super::State;
 use crate::analysis::Addresses;
 use crate::plan::{FieldUses, Geometry, Kernel};
 use crate::program::EntryPoint;
-use crate::{check, lower, plan};
+use crate::{check, lower, opt, plan};
 
 pub fn separate_float_modes(state: &mut State) {
     let mode_of = |entry: &EntryPoint| (entry.float_mode.unwrap_or(state.settings.float_mode), entry.kernel);
     plan::separate_float_modes(state.module, &state.entries.iter().map(mode_of).collect::<Vec<_>>());
+}
+
+/// In a kernel with no parallel loop, such an array is on the stack already.
+pub fn make_constant_tables(state: &mut State) {
+    let module = state.module;
+    for id in state.roots().into_iter().filter(|&id| module.function(id).nests().next().is_some()) {
+        module.edit(id, |func| opt::make_constant_tables(module, func));
+    }
 }
 
 pub fn make_kernels(state: &mut State) {
@@ -25,6 +33,10 @@ pub fn make_kernels(state: &mut State) {
         state.out.kernels.push(kernel);
         state.out.variants.extend(copy);
     }
+}
+
+pub fn read_fields_on_host(state: &mut State) {
+    state.out.variants.iter_mut().for_each(|copy| plan::read_fields_on_host(state.module, copy));
 }
 
 pub fn lay_out_shared_memory(state: &mut State) {

@@ -67,6 +67,18 @@ pub fn normalize(state: &mut State) {
     }
 }
 
+pub fn delinearize_whole_rows(state: &mut State) {
+    change_nests(state, |Nested { b, draft, guard, .. }| {
+        Change::Faster.when(guard.is_some_and(|guard| nest::delinearize_whole_rows(b, draft, guard)))
+    });
+}
+
+pub fn assume_usual_case(state: &mut State) {
+    change_nests(state, |Nested { b, draft, guard, .. }| {
+        Change::Prepared.when(guard.is_some_and(|guard| nest::assume_usual_case(b, draft, guard)))
+    });
+}
+
 pub fn find_reductions(state: &mut State) {
     change_nests(state, |nested| {
         Change::Prepared.when(nest::find_reductions(nested.b.module, nested.draft, nested.float_mode.is_fast))

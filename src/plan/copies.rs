@@ -15,7 +15,13 @@ pub fn fast_copy(module: &Module, uses: &FieldUses, general: &Kernel) -> Option<
         Geometry::Fork => (Geometry::Loop, guard_set_up(module, uses, &func)?),
         geometry => (geometry, Guard::new(&func)),
     };
-    let variant = Variant { of: general.id(), guard, purpose: Purpose::Fast, is_faster: geometry != general.geometry };
+    let variant = Variant {
+        of: general.id(),
+        guard,
+        purpose: Purpose::Fast,
+        fields: Vec::new(),
+        is_faster: geometry != general.geometry,
+    };
     Some(Kernel { geometry, variant: Some(variant), ..general.clone() }.copy(module, Purpose::Fast))
 }
 

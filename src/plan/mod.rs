@@ -2,6 +2,7 @@
 
 mod access;
 mod copies;
+mod fields;
 mod geometry;
 mod modes;
 mod overlap;
@@ -16,6 +17,7 @@ use crate::report::Report;
 use crate::types::FieldRef;
 pub use access::{FieldUse, FieldUses, ParameterUse};
 pub use copies::fast_copy;
+pub use fields::{HostField, read_fields_on_host};
 pub use modes::separate_float_modes;
 pub use overlap::arrays_in;
 pub use statics::pass_statics;
@@ -46,6 +48,8 @@ pub struct Variant {
     pub of: FuncId,
     pub guard: Guard,
     pub purpose: Purpose,
+    /// For the parameters that it has after those of the general kernel. All copies of a kernel have the same.
+    pub fields: Vec<HostField>,
     /// Whether a pass has made it faster than the general kernel. If none does, it is dropped.
     pub is_faster: bool,
 }

@@ -165,6 +165,7 @@ internal sealed unsafe class Call
             Flags = (settings.GridSync ? Launch.Cooperative : 0) | (marshaller.MayShareRows ? 0 : Launch.UnsharedRows),
             Stream = stream,
         };
+        marshaller.Pack.ShowChunks(ref launch);
         if (entry.Threads != ThreadRule.AsCompiled) LaunchNeeds.Apply(entry.Threads, ref launch);
         if (entry.Allocates || entry.Forks || entry.SyncsGrid)
         {

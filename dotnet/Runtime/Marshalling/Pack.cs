@@ -31,6 +31,7 @@ internal sealed unsafe class Pack
 
     public readonly List<Block> Blocks = [];
     Chunk[] chunks = new Chunk[4];
+    Mirror[] mirrors = GC.AllocateArray<Mirror>(4, pinned: true);
     int count;
 
     /// <summary>Null on the CPU flavor.</summary>
@@ -93,6 +94,19 @@ internal sealed unsafe class Pack
 
     /// <summary>The distance from an image to what <see cref="KeepOriginals"/> kept of it.</summary>
     public nint ToOriginal(Place place) => chunks[place.Chunk].ToOriginal;
+
+    /// <summary>Lets the wrapper read the fields of objects, to choose a kernel.</summary>
+    [MethodImpl(Call.Inline)]
+    public void ShowChunks(ref Launch launch)
+    {
+        if (count == 0) return;
+        if (mirrors.Length < count) mirrors = GC.AllocateArray<Mirror>(chunks.Length, pinned: true);
+        for (int i = 0; i < count; i++)
+            mirrors[i] = new Mirror(chunks[i].Block.Address, chunks[i].Used, (IntPtr)chunks[i].Block.Host);
+        launch.Flags |= Launch.HasMirrors;
+        launch.Mirrors = (Mirror*)Unsafe.AsPointer(ref mirrors[0]);
+        launch.MirrorCount = count;
+    }
 
     public void QueueUpload(IntPtr stream)
     {

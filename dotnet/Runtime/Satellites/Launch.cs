@@ -2,11 +2,15 @@ using System.Runtime.InteropServices;
 
 namespace Hybridizer.Runtime.CUDAImports.Host;
 
+/// <summary><c>hyb::mirror</c>: memory that the kernel sees, and the host's copy of it.</summary>
+[StructLayout(LayoutKind.Sequential)]
+internal readonly record struct Mirror(IntPtr Address, long Bytes, IntPtr Host);
+
 /// <summary><c>hyb::launch</c>, which docs/satellite.md describes.</summary>
 [StructLayout(LayoutKind.Sequential)]
 internal unsafe struct Launch
 {
-    public const uint Cooperative = 1, Query = 2, UnsharedRows = 8;
+    public const uint Cooperative = 1, Query = 2, UnsharedRows = 8, HasMirrors = 16;
     public const int WorkspaceHeaderBytes = 65536;
 
     public dim3 Grid, Block;
@@ -19,6 +23,8 @@ internal unsafe struct Launch
     public long WorkspaceBytes;
     public IntPtr Log;
     public long LogBytes;
+    public Mirror* Mirrors;
+    public long MirrorCount;
 
     public readonly CudaException Failure(CompiledKernel kernel, int code)
     {
