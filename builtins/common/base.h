@@ -42,3 +42,10 @@
 #else
 #define HYB_UNROLL
 #endif
+
+//: HYB_NO_UNROLL [device]
+#ifdef __CUDACC__
+#define HYB_NO_UNROLL _Pragma("unroll 1")
+#else
+#define HYB_NO_UNROLL
+#endif

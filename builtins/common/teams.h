@@ -3,7 +3,7 @@ the thread whose number is the point's, which brings the loop's length and state
 An iteration comes in two halves, so that a thread can have `Each` loads under way at once: `term(point, k, load(point, k))`.
 
 //: hyb::team_memory [device sync]
-//: needs: HYB_UNROLL hyb::end_thread __syncthreads_count
+//: needs: HYB_UNROLL HYB_NO_UNROLL hyb::end_thread __syncthreads_count
 namespace hyb {
 struct team_memory {
     unsigned counts[256], offsets[256];
@@ -21,17 +21,18 @@ template <class State, class T, class Step>
 static __forceinline__ __device__ State fold(State state, const T* terms, unsigned first, unsigned count, Step step) {
     constexpr unsigned batch = sizeof(T) <= 8 ? 8 : 4;
     struct several { T terms[batch]; };
+    several now = *(const several*)terms;
     unsigned k = 0;
-    if (count >= batch) {
-        several now = *(const several*)terms;
-        for (; k + batch <= count; k += batch) {
-            const several next = *(const several*)(terms + k + batch);
-            HYB_UNROLL
-            for (unsigned u = 0; u < batch; u++) state = step(threadIdx.x, first + k + u, state, now.terms[u]);
-            now = next;
-        }
+    HYB_NO_UNROLL
+    for (; k + batch <= count; k += batch) {
+        const several next = *(const several*)(terms + k + batch);
+        HYB_UNROLL
+        for (unsigned u = 0; u < batch; u++) state = step(threadIdx.x, first + k + u, state, now.terms[u]);
+        now = next;
     }
-    for (; k < count; k++) state = step(threadIdx.x, first + k, state, terms[k]);
+    HYB_UNROLL
+    for (unsigned u = 0; u < batch - 1; u++)
+        if (k + u < count) state = step(threadIdx.x, first + k + u, state, now.terms[u]);
     return state;
 }
 }
@@ -71,6 +72,17 @@ template <bool Along, unsigned Each, class Load> struct helper {
         k += Each * lanes;
         left -= imin(left, Each * lanes);
     }
+    template <class Use> __forceinline__ __device__ void run(Use use) {
+        while (left > (Each - 1) * lanes) {
+            HYB_UNROLL
+            for (unsigned u = 0; u < Each; u++) loaded[u] = load(point, k + u * lanes);
+            consume(use);
+        }
+        if (left) {
+            fetch();
+            consume(use);
+        }
+    }
 };
 }
 
@@ -81,10 +93,7 @@ namespace hyb {
 template <bool Along, unsigned Each, class Load, class Term>
 static __forceinline__ __device__ void share_loop(void* memory, int points_log2, unsigned count, Load load, Term term) {
     helper<Along, Each, Load> self((team_memory*)memory, points_log2, count, load);
-    while (self.left) {
-        self.fetch();
-        self.consume([&](unsigned, unsigned k, auto loaded) { term(self.point, k, loaded); });
-    }
+    self.run([&](unsigned, unsigned k, auto loaded) { term(self.point, k, loaded); });
     meet_team();
 }
 }
@@ -126,12 +135,9 @@ static __forceinline__ __device__ State reduce_in_any_order(void* memory, int po
     const unsigned pitch = self.lanes + 1;
     if (self.left) {
         State part = start(self.point);
-        do {
-            self.fetch();
-            self.consume([&](unsigned, unsigned k, auto loaded) {
-                part = step(self.point, k, part, term(self.point, k, loaded));
-            });
-        } while (self.left);
+        self.run([&](unsigned, unsigned k, auto loaded) {
+            part = step(self.point, k, part, term(self.point, k, loaded));
+        });
         parts[self.point * pitch + self.lane] = part;
     }
     meet_team();

@@ -284,6 +284,10 @@ pub enum Op {
     Unrepresentable(Problem),
 }
 
+/// The numbers of [`Op::AllocateShared`] from this one up are for what a schedule needs only while one loop runs. All the
+/// allocations of a kernel with the same such number and type are one region.
+pub const SCRATCH_REGION: u32 = u32::MAX - 255;
+
 impl Op {
     pub fn is_constant(&self) -> bool {
         matches!(

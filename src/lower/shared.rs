@@ -8,7 +8,9 @@ use crate::nest::host_function;
 use crate::plan::Kernel;
 
 use crate::diag::Diagnostics;
-use crate::ir::{Binary, Block, Builder, Compare, Effects, FuncId, Function, Graph, Loc, Module, Native, Op, Value};
+use crate::ir::{
+    Binary, Block, Builder, Compare, Effects, FuncId, Function, Graph, Loc, Module, Native, Op, SCRATCH_REGION, Value,
+};
 use crate::opt;
 use crate::problem;
 use crate::types::Ty;
@@ -75,7 +77,8 @@ fn find_regions(module: &Module, func: &Function, diagnostics: &mut Diagnostics)
         let element = module.types.pointee(data.ty).unwrap_or(Ty::U8);
         // Through a lambda, a method can be entered again while its array is in use.
         let depth = module.places(data.loc).filter(|place| Some(place.method) == method).count();
-        let key = (method.ok_or(inst), depth, data.op.clone(), element);
+        let is_scratch = matches!(data.op, Op::AllocateShared(number) if number >= SCRATCH_REGION);
+        let key = ((!is_scratch).then_some((method.ok_or(inst), depth)), data.op.clone(), element);
         regions.entry(key).or_insert(SharedRegion { element, allocations: Vec::new() }).allocations.push(inst);
     }
     regions.into_values().collect()

@@ -123,6 +123,8 @@ pub fn form_teams(state: &mut State) {
     let settings = state.settings;
     add_copies(state, &[Purpose::Teams], |b, draft, copy, report| {
         let reorders_floats = float_mode_of(copy, settings).reassociates;
+        // While a team's owners take their steps, other teams must keep the memory busy.
+        copy.entry.launch_bounds = (schedule::TEAM_THREADS, 4);
         schedule::form_teams(b, draft, reorders_floats, &mut variant_of(copy).guard, report).is_some()
     });
 }

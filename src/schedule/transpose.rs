@@ -7,7 +7,9 @@
 //! interleaved in any way.
 
 use crate::analysis::{Affine, Loops, MemoryAccess, Mode, SCATTERED, Strides, accesses, is_known_at_launch};
-use crate::ir::{Binary, Block, Builder, Compare, Dim, Effects, ExitKind, FuncId, Function, Level, Module, Op, Value};
+use crate::ir::{
+    Binary, Block, Builder, Compare, Dim, Effects, ExitKind, FuncId, Function, Level, Module, Op, SCRATCH_REGION, Value,
+};
 use crate::nest::{Draft, Guard, Requirement, size_of};
 use crate::opt::outline::{MAX_HANDED_VALUES, Piece, packed_type, split_block};
 use crate::report::{Remark, Report, Spread};
@@ -59,7 +61,7 @@ pub fn through_tiles(b: &mut Builder, draft: &mut Draft, launch: &mut Guard, rep
     });
     let inner = &mut Builder::new(module, &mut tiled.body, Block::ENTRY, loc);
     let room = inner.int((side * (side + 4) * bytes) as i32);
-    let mut args = vec![inner.ins(Op::AllocateShared(u32::MAX), &[room], module.types.pointer(Ty::U8))];
+    let mut args = vec![inner.ins(Op::AllocateShared(SCRATCH_REGION), &[room], module.types.pointer(Ty::U8))];
     args.extend(corners.map(|corner| inner.binary_with(Binary::Mul, corner, side.into())).into_iter().chain(extents));
     args.extend(pieces.map(|piece| inner.ins(Op::Lambda(piece), &inputs, Ty::DELEGATE)));
     let effects = Effects::MEMORY | Effects::LANE | Effects::SYNCS;

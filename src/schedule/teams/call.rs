@@ -6,7 +6,7 @@ use super::reduction::Reduction;
 use super::sizes::Layout;
 use super::{TEAM_THREADS, Team};
 use crate::analysis::{LoopId, Loops, is_speculatable};
-use crate::ir::{Block, Builder, Effects, FuncId, Function, Loc, LoopKind, Module, Op, Value};
+use crate::ir::{Block, Builder, Effects, FuncId, Function, Loc, LoopKind, Module, Op, SCRATCH_REGION, Value};
 use crate::nest::{Draft, can_check_again};
 use crate::opt::outline::{Halves, add_piece, bind, operands_in, pack, unpack};
 use crate::opt::{self, Numbered};
@@ -17,6 +17,7 @@ use indexmap::IndexSet;
 /// The size of `hyb::team_memory`, and how far `hyb::fold` reads ahead.
 const HEADER_BYTES: u32 = 8 * TEAM_THREADS + 64;
 const READ_AHEAD: u32 = 8;
+const MAX_OWNED_VALUES: usize = 16;
 
 /// Gives the block that the whole team must come to, whose parameter is the loop's length, and how the loop now runs.
 pub fn share_loop(
@@ -38,6 +39,9 @@ pub fn share_loop(
     let merge = Merge::find(&reduction, team.reorders_floats).filter(|_| is_reduction && layout != Layout::Ragged);
     let needed = merge.as_ref().map_or(&[][..], |_| &numbered.initial);
     let mut inputs = Inputs::of(&source, &loops, id, needed);
+    if inputs.owned.len() > MAX_OWNED_VALUES {
+        return None;
+    }
     let (b, all) = (&mut Builder::new(module, &mut draft.body, numbered.preheader, loops.loc(id)), inputs.all());
     let (call, count) = inputs.publish(b, team, &numbered);
 
@@ -75,7 +79,7 @@ pub fn share_loop(
         None => ((each + 1) * TEAM_THREADS + READ_AHEAD) * term_bytes,
     };
     let bytes = b.int((HEADER_BYTES + buffer).next_multiple_of(16) as i32);
-    let memory = b.ins(Op::AllocateShared(u32::MAX), &[bytes], module.types.pointer(Ty::U8));
+    let memory = b.ins(Op::AllocateShared(SCRATCH_REGION), &[bytes], module.types.pointer(Ty::U8));
     let (template, first) = match layout {
         Layout::Ragged => (format!("hyb::{name}<{each}>"), vec![memory]),
         _ => (format!("hyb::{name}<{}, {each}>", layout == Layout::Along), vec![memory, team.points_log2]),
@@ -163,7 +167,7 @@ impl Inputs {
             let (pointer, name) = (b.types().pointer(b.ty(value)), owners_name(b.func, value));
             let array = Builder::insert(b.module, b.func, Block::ENTRY, 0, b.loc, |b| {
                 let length = b.int(TEAM_THREADS as i32);
-                b.ins(Op::AllocateShared(u32::MAX - region), &[length], pointer)
+                b.ins(Op::AllocateShared(SCRATCH_REGION + region), &[length], pointer)
             });
             let place = b.index(array, team.thread);
             b.store(place, value);

@@ -12,15 +12,18 @@ mod reduction;
 mod sizes;
 
 use crate::analysis::{Affine, LoopId, Loops, is_known_at_launch};
-use crate::ir::{Binary, Block, Builder, Compare, Dim, Effects, ExitKind, Level, Module, Value};
+use crate::ir::{Binary, Block, Builder, Compare, Dim, Effects, ExitKind, Function, Level, Module, Op, Value};
 use crate::nest::{Draft, Guard, LoopsInTeam, Requirement, size_of};
 use crate::opt::{self, outline::split_block};
 use crate::report::{Report, Spread};
 use crate::types::Ty;
+use rustc_hash::FxHashMap;
 use sizes::{Layout, Sizes};
 
 /// As in `builtins/common/teams.h`.
-const TEAM_THREADS: u32 = 256;
+pub const TEAM_THREADS: u32 = 256;
+/// What every GPU gives a block.
+const MAX_SHARED_BYTES: u64 = 48 << 10;
 
 /// Values of the team's body.
 struct Team {
@@ -56,6 +59,9 @@ pub fn form_teams(
         calls.push(call);
         notes.push((loops.loc(id), note));
     }
+    if scratch_bytes(module, &changed.body) > MAX_SHARED_BYTES {
+        return None;
+    }
     let (owned, last) = (changed.body[Block::ENTRY].exit.edges[0].to, changed.body[end].insts.len());
     let done = split_block(&mut changed.body, end, last);
     Builder::new(module, &mut changed.body, Block::ENTRY, b.loc).exit(ExitKind::Branch, Some(is_owner), &[owned, done]);
@@ -75,6 +81,16 @@ pub fn form_teams(
     notes.into_iter().for_each(|(loc, run)| report.runs(loc, run));
     *draft = changed;
     Some(())
+}
+
+fn scratch_bytes(module: &Module, body: &Function) -> u64 {
+    let mut regions = FxHashMap::<_, u64>::default();
+    for data in body.insts().map(|inst| &body[inst]).filter(|data| matches!(data.op, Op::AllocateShared(_))) {
+        let size = module.types.size(module.types.pointee(data.ty).expect("an allocation gives a pointer"));
+        let most = regions.entry((&data.op, data.ty)).or_default();
+        *most = u64::max(*most, body.bits(data.args[0]).expect("its length is a constant") * u64::from(size));
+    }
+    regions.values().sum()
 }
 
 fn writes(module: &Module, loops: &Loops, id: LoopId) -> bool {

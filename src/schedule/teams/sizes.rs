@@ -61,7 +61,6 @@ impl Sizes {
         let &(id, layout) = reductions.min_by_key(|&&(_, layout)| layout == Layout::Across)?;
         let counter = loops.counter(id).expect("the loop is counted");
         let trips = counter.values().all(|value| draft.is_uniform(value)).then(|| draft.to_parent().trips(b, &counter));
-        let trips = trips.map(|trips| b.convert(trips, Ty::I64));
         let points = draft.ranges.iter().fold(b.constant(Ty::I64, 1), |points, &range| {
             let size = size_of(b, range);
             b.binary(Binary::MulExact, points, size)
@@ -74,7 +73,10 @@ impl Sizes {
             Layout::Across => (ENOUGH_THREADS, 4, 32),
             Layout::Ragged => (ENOUGH_RAGGED_TEAMS * u64::from(TEAM_THREADS), 1, TEAM_THREADS.into()),
         };
-        let (threads, some) = (b.constant(Ty::I64, threads), b.binary_with(Binary::Max, points, 1));
+        // Every thread repeats this, and a division of 64 bits is slow.
+        let some = b.binary_with(Binary::Min, points, threads);
+        let some = b.convert(some, Ty::U32);
+        let (threads, some) = (b.constant(Ty::U32, threads), b.binary_with(Binary::Max, some, 1));
         let mut lanes = b.binary(Binary::Div, threads, some);
         lanes = b.binary_with(Binary::Max, lanes, least);
         lanes = b.binary_with(Binary::Min, lanes, most);
@@ -109,7 +111,7 @@ fn streams(module: &Module, draft: &Draft, affine: &Affine, id: LoopId) -> bool 
         .any(|access| all.iter().all(|strides| strides.cost(access) > 0))
 }
 
-/// Of a `long` from 0 to 256, rounded down, as an `int`. The host must be able to work it out, so it is plain arithmetic.
+/// Of a `uint` from 0 to 256, rounded down, as an `int`. The host must be able to work it out, so it is plain arithmetic.
 fn log2(b: &mut Builder, value: Value) -> Value {
     b.named("lanes", value);
     (1..=TEAM_THREADS.ilog2()).fold(b.int(0), |log, bit| {

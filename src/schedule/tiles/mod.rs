@@ -10,7 +10,9 @@
 mod contraction;
 
 use crate::analysis::{LoopId, Loops, is_known_at_launch};
-use crate::ir::{Binary, Block, Builder, Compare, Dim, Effects, Function, Level, Module, Op, Role, Value};
+use crate::ir::{
+    Binary, Block, Builder, Compare, Dim, Effects, Function, Level, Module, Op, Role, SCRATCH_REGION, Value,
+};
 use crate::nest::{Draft, Guard, Requirement, size_of};
 use crate::opt::outline::bind;
 use crate::opt::{self, Numbered};
@@ -103,7 +105,7 @@ pub fn tile(
     let buffers = 2 * DEPTH * ((shape[0] + 4) * left_bytes + (shape[1] + 4) * right_bytes);
     let results = around.map_or(0, |_| shape[0] * (shape[1] + 1) * state_bytes);
     let bytes = inner.int(buffers.max(results) as i32);
-    let mut args = vec![inner.ins(Op::AllocateShared(u32::MAX), &[bytes], module.types.pointer(Ty::U8))];
+    let mut args = vec![inner.ins(Op::AllocateShared(SCRATCH_REGION), &[bytes], module.types.pointer(Ty::U8))];
     args.extend(corners.iter().zip(shape).map(|(&corner, side)| inner.binary_with(Binary::Mul, corner, side.into())));
     args.extend(sizes);
     args.extend(contraction.pieces().into_iter().map(|piece| bind(inner, piece, &inputs)));
