@@ -40,6 +40,9 @@ fn the_report_says_how_each_loop_of_a_nest_runs() -> Result<()> {
             assert_eq!(output.stderr, "");
             insta::assert_snapshot!(name, output.stdout);
         }
+        fs::remove_file(folder.join("Nests.pdb"))?;
+        let report = library.transcoder(Flavor::Cuda).arg("--report").succeed()?.stdout;
+        assert!(report.contains("without its PDB") && !report.contains("loop over"), "{report}");
         Ok(())
     })
 }

@@ -15,7 +15,7 @@ pub fn check_written(facts: &Facts, id: LoopId, inside: &[MemoryAccess]) -> Resu
     let slots: indexmap::IndexSet<_> =
         writes.filter_map(|write| if let Memory::Local(slot) = write.memory { Some(slot) } else { None }).collect();
     let carried = slots.into_iter().find(|&slot| !is_private(facts, &users, slot, id, inside));
-    carried.map_or(Ok(()), |slot| Err(Obstacle::Carries(func[slot].name.clone())))
+    carried.map_or(Ok(()), |slot| Err(Obstacle::local(func, slot)))
 }
 
 /// The same goes for a local that may be written in a way that does not show.
@@ -30,7 +30,7 @@ pub fn check(facts: &Facts, group: &Group, accesses: &[MemoryAccess]) -> Result<
             || !trace.params.is_empty()
             || trace.usage.writes && own.all(|access| access.mode == Mode::Read);
         if is_hidden && !group.loops.iter().any(|&id| is_private(facts, &users, slot, id, accesses)) {
-            return Err(Obstacle::Carries(func[slot].name.clone()));
+            return Err(Obstacle::local(func, slot));
         }
     }
     Ok(())

@@ -22,7 +22,12 @@ pub fn split_sums(module: &Module, func: &mut Function) -> Vec<Loc> {
     let mut source = func.clone();
     add_preheaders(&mut source);
     hoist_from_headers(&mut source, |loops, id| {
-        Some(!loops.insts(id).iter().any(|&inst| module.effects(&loops.func[inst].op).any(Effects::WRITES)))
+        Some(
+            !loops
+                .insts(id)
+                .iter()
+                .any(|&inst| module.effects(&loops.func[inst].op).any(Effects::WRITES | Effects::SYNCS)),
+        )
     });
     let loops = Loops::new(&source);
     let sums_in = |id| (0..source[loops[id].header].params.len()).filter(|&at| is_sum(&loops, id, at)).collect();

@@ -102,7 +102,7 @@ impl Survey<'_> {
             let body = module.function(nest.body);
             let indices =
                 body.params()[..nest.dims.len()].iter().filter_map(|&index| body[index].name.clone()).collect();
-            let size = |&range| Source::new(module, func).size(range).map_or("all its".into(), |size| enclosed(&size));
+            let size = |&range| Source::new(module, func).size(range).map_or("several".into(), |size| enclosed(&size));
             let kind = match func.role {
                 Role::Kernel => {
                     Kind::Parallel(nest.ranges(&data.args).iter().map(size).collect::<Vec<_>>().join(" x "))

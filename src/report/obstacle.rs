@@ -13,6 +13,8 @@ pub enum Obstacle {
     Irreducible,
     Carries(Option<Name>),
     CarriesSeveral(Vec<Name>),
+    /// A `stackalloc`, or an array that needs no allocation.
+    CarriesBuffer,
     /// A value of the last iteration is used after the loop.
     Outlives(Option<Name>),
     /// In the loop, or in the code around it that its threads would have to repeat.
@@ -75,6 +77,14 @@ impl Obstacle {
         }
     }
 
+    /// A local in memory that does not start afresh in each iteration.
+    pub fn local(func: &Function, slot: Value) -> Obstacle {
+        match func[slot].op {
+            Op::Slot(1) => Obstacle::Carries(func[slot].name.clone()),
+            _ => Obstacle::CarriesBuffer,
+        }
+    }
+
     /// An instruction that several threads cannot share out.
     pub fn effect(module: &Module, func: &Function, inst: Value) -> Obstacle {
         let effect = Effect::of(module, &func[inst].op).unwrap_or(Effect::Writes);
@@ -126,6 +136,9 @@ impl Display for Obstacle {
             Obstacle::CarriesSeveral(names) => {
                 let names: Vec<_> = names.iter().map(|name| format!("'{name}'")).collect();
                 write!(f, "{} are carried from one iteration to the next", list(&names, "and"))
+            }
+            Obstacle::CarriesBuffer => {
+                write!(f, "what it writes to a local buffer may be read by a later iteration, or after it")
             }
             Obstacle::Outlives(name) => write!(f, "{} is used after the loop", named(name)),
             Obstacle::Effect(Effect::Prints, Site(site)) => write!(f, "{site} prints"),

@@ -44,6 +44,10 @@ pub fn render(module: &Module, subject: &Subject) -> String {
         Launch::Loop => "",
     };
     let title = format!("{} ({}){how}", module.types.display_method(subject.method), module.types.flavor.name());
+    // A place is a statement's, so with no PDB all the loops of a method have the same.
+    if subject.loops.iter().any(|each| span_of(module, each.loc).is_none() && module.user_place(each.loc).is_some()) {
+        return format!("{title}\n  its loops cannot be told apart without its PDB; keep that beside the assembly\n");
+    }
     let reports = subject.functions.iter().copied().chain([subject.alternatives[0].report]);
     let remarks = reports.flat_map(|report| &report.remarks).map(|(loc, remark)| (span_of(module, *loc), remark));
     let mut writer = Writer { module, subject, remarks: remarks.collect(), told: Vec::new() };

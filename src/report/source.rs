@@ -14,6 +14,8 @@ pub struct Source<'a> {
     func: &'a Function,
     /// Whether the code is a test of our own making, whose locals mean nothing to the author.
     is_ours: bool,
+    /// A name that means something else where the text will stand.
+    hidden: Option<&'a str>,
     depth: u32,
 }
 
@@ -23,7 +25,7 @@ struct Linear(IndexMap<String, i128>, i128);
 
 impl<'a> Source<'a> {
     pub fn new(module: &'a Module<'a>, func: &'a Function) -> Source<'a> {
-        Source { module, func, is_ours: false, depth: 0 }
+        Source { module, func, is_ours: false, hidden: None, depth: 0 }
     }
 
     /// For conditions on sizes. It takes no loop to be empty, and so leaves out what keeps a count from being negative.
@@ -52,8 +54,10 @@ impl<'a> Source<'a> {
             added.chain(sum.subtracted.iter().map(|&value| (value, -sign))).collect::<Vec<_>>()
         };
         let ends = [(counter.bound, sign), (counter.induction.start?, -sign)];
+        // The start is often named after the counter.
+        let before = Source { hidden: self.func[counter.induction.param].name.as_deref(), ..self };
         let distance =
-            self.sum(&[&ends[..], &signed(&counter.offset, -sign)].concat(), counter.includes_bound().into())?;
+            before.sum(&[&ends[..], &signed(&counter.offset, -sign)].concat(), counter.includes_bound().into())?;
         let step = self.sum(&signed(&counter.induction.step, sign), 0)?;
         Some(if step == "1" { distance } else { format!("{} / {}", enclosed(&distance), enclosed(&step)) })
     }
@@ -91,7 +95,7 @@ impl<'a> Source<'a> {
     fn name(self, value: Value) -> Option<String> {
         let data = &self.func[value];
         let name = data.name.as_deref().filter(|_| !self.is_ours || data.op == Op::Param)?;
-        Some(if name == "self" { "this" } else { name }.into())
+        (Some(name) != self.hidden).then(|| if name == "self" { "this" } else { name }.into())
     }
 
     fn integer(self, value: Value) -> Option<i128> {

@@ -36,6 +36,7 @@ impl Spread {
         match self {
             Spread::Grid => format!("on the threads of the launch, which share its {count} iterations"),
             _ if target == Target::Cpu => format!("on the CPU's threads, which share {count} iterations"),
+            Spread::OneEach if count == "1" => "on 1 thread".into(),
             Spread::OneEach => format!("on {count} threads"),
             Spread::Packs { size } => format!("on {count} / {size} threads, each with {size} iterations"),
             Spread::Strips => format!("on up to {count} threads, each with a few rows of one column"),
