@@ -1,6 +1,7 @@
 //! The middle end: the one ordered list of passes. After each, summaries are renewed and what changed is verified.
 //! `docs/compiler.md` follows a kernel through them.
 
+mod checks;
 mod functions;
 mod images;
 mod kernels;
@@ -27,6 +28,7 @@ pub struct Pass {
 pub const PASSES: &[Pass] = &[
     // Which launches there are.
     Pass { name: "closed-world", run: |_| {} },
+    Pass { name: "operator-checks", run: checks::drop_from_operators },
     Pass { name: "barriers", run: |state| check::warn_of_divergence(state.module, &state.roots(), state.diagnostics) },
     Pass { name: "polling", run: |state| check::warn_of_polling(state.module, &state.roots(), state.diagnostics) },
     Pass { name: "float-modes", run: kernels::separate_float_modes },
@@ -40,9 +42,10 @@ pub const PASSES: &[Pass] = &[
     Pass { name: "usual-case", run: nests::assume_usual_case },
     Pass { name: "survey", run: report::survey },
     Pass { name: "reductions", run: nests::find_reductions },
-    Pass { name: "launch-checks", run: nests::check_at_launch },
+    Pass { name: "launch-checks", run: checks::check_at_launch },
     Pass { name: "cells", run: nests::keep_cells },
     Pass { name: "share-loops", run: nests::share_loops },
+    Pass { name: "ranks", run: checks::record_ranks },
     Pass { name: "serial-loops", run: report::warn_of_serial_loops },
     Pass { name: "delinearize", run: nests::delinearize },
     Pass { name: "interchange", run: nests::interchange },

@@ -14,7 +14,7 @@ use std::path::PathBuf;
 
 #[derive(Clone, Debug, Default)]
 pub struct Settings {
-    /// `None` checks if an input was built as Debug.
+    /// `None` checks, but for Hybridizer's runtime only if an input was built as Debug.
     pub checked: Option<bool>,
     pub passes: passes::Settings,
     /// `None` goes by the flavor.
@@ -41,7 +41,8 @@ pub fn compile(
     let mut types = Types::new(loader, flavor, &knows_native).map_err(|problem| diagnostics.push(problem)).ok()?;
     let (host, library) = choose_host(loader, settings, diagnostics);
     let target = settings.target.unwrap_or(if flavor == Flavor::Cuda { Target::Gpu } else { Target::Cpu });
-    let options = Options { checked: check_inputs(loader, settings, diagnostics), host: host.traits(library), target };
+    let options =
+        Options { checked: check_inputs(loader, settings, host, diagnostics), host: host.traits(library), target };
     types.tracks_covariance = options.checked && options.host.inspects_arguments;
     let module = Module::new(&types, options);
     let intrinsics = Intrinsics::new(&types, &support, builtins);
@@ -102,7 +103,7 @@ fn choose_host(loader: &Loader, settings: &Settings, diagnostics: &mut Diagnosti
 }
 
 /// Warns about the inputs, and decides whether kernels are checked.
-fn check_inputs(loader: &Loader, settings: &Settings, diagnostics: &mut Diagnostics) -> bool {
+fn check_inputs(loader: &Loader, settings: &Settings, host: Host, diagnostics: &mut Diagnostics) -> bool {
     let mut is_debug = false;
     for assembly in loader.inputs().iter().map(|&id| loader.get(id)).filter(|assembly| assembly.name() != RUNTIME) {
         let file = Span::file(&assembly.path);
@@ -112,10 +113,10 @@ fn check_inputs(loader: &Loader, settings: &Settings, diagnostics: &mut Diagnost
                 problem!(BadPdb, "its PDB is not used, because {reason}"; "{remedy} to get line numbers and names");
             diagnostics.push(problem.at(file.clone()));
         }
-        if assembly.is_debug_build() && settings.checked.is_none() {
+        if host == Host::Upstream && assembly.is_debug_build() && settings.checked.is_none() {
             diagnostics.push(problem!(DebugBuild, "built as Debug, so kernels check every access and run slower; build as Release, or pass --checked or --unchecked").at(file));
             is_debug = true;
         }
     }
-    settings.checked.unwrap_or(is_debug)
+    settings.checked.unwrap_or(host == Host::Open || is_debug)
 }

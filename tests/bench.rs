@@ -13,7 +13,7 @@ fn the_benchmark_kernels_give_the_right_results() -> Result<()> {
         let bench = repository().join("bench");
         let sources = [entries(&bench.join("Kernels"))?, entries(&bench.join("Harness"))?].concat();
         let program = Compilation::new(folder, "Bench").files(sources).implicit_usings()?.compile()?;
-        check_cuda(&program.transcode(Flavor::Cuda, &["--fma", "--checked"])?, &[])?;
+        check_cuda(&program.transcode(Flavor::Cuda, &["--fma"])?, &[])?;
 
         let satellite = build_omp(&program.transcode(Flavor::Omp, &[])?, Cxx::Sanitized, &[])?;
         fs::create_dir(folder.join("cpu"))?;

@@ -170,8 +170,13 @@ fn a_debug_build_with_no_entry_point() -> Result<()> {
             .build(Build::Debug)
             .text("Case.cs", "class Empty;")?
             .compile()?;
-        insta::assert_snapshot!("empty", messages(&mut empty.transcoder(Flavor::Cuda), 0, folder)?);
-        ensure!(!messages(empty.transcoder(Flavor::Cuda).arg("--checked"), 0, folder)?.contains("HYB0903"));
+        insta::assert_snapshot!(
+            "empty",
+            messages(empty.transcoder(Flavor::Cuda).args(["--host-abi", "upstream"]), 0, folder)?
+        );
+        for flags in [&["--host-abi", "upstream", "--checked"][..], &[]] {
+            ensure!(!messages(empty.transcoder(Flavor::Cuda).args(flags), 0, folder)?.contains("HYB0903"));
+        }
         Ok(())
     })
 }

@@ -70,9 +70,9 @@ fn test(fixture: &Fixture, build: Build, folder: &Path) -> Result<()> {
     Ok(())
 }
 
-/// One build has `#line` directives and the other does not, so that both forms are compiled.
+/// One build has `#line` directives and no checks, and the other the defaults, so that all those forms are compiled.
 fn flags(build: Build) -> &'static [&'static str] {
-    if build == Build::Debug { &["--generate-line-info"] } else { &[] }
+    if build == Build::Debug { &["--generate-line-info", "--unchecked"] } else { &[] }
 }
 
 fn start_prebuilt(prebuilt: &Path) -> Result<()> {

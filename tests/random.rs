@@ -98,7 +98,9 @@ fn run(assembly: &Assembly, flavor: Flavor, satellite: &Path) -> Result<()> {
 
 fn test(batch: &[Kernel], build: Build) -> Result<()> {
     let flags = env::var("HYBRIDIZER_RANDOM_FLAGS").unwrap_or_default();
-    let flags: Vec<_> = flags.split_whitespace().collect();
+    // Debug builds stand for unchecked code too.
+    let flags: Vec<_> =
+        (build == Build::Debug).then_some("--unchecked").into_iter().chain(flags.split_whitespace()).collect();
     in_scratch(|folder| {
         let assembly = compile(batch, build, folder)?;
         let run_on_cpu = |flags: &[&str]| {

@@ -52,7 +52,7 @@ class Kernels
 static CUDA: LazyLock<String> = LazyLock::new(|| {
     let generate = |folder: &std::path::Path| -> Result<String> {
         let program = Compilation::new(folder, "App").text("app.cs", PROGRAM)?.implicit_usings()?.compile()?;
-        Ok(fs::read_to_string(program.transcode(Flavor::Cuda, &["--generate-line-info"])?)?)
+        Ok(fs::read_to_string(program.transcode(Flavor::Cuda, &["--generate-line-info", "--unchecked"])?)?)
     };
     in_scratch(generate).unwrap()
 });

@@ -106,7 +106,7 @@ fn a_program_is_rebuilt_only_when_it_changes() -> Result<()> {
 }
 
 #[test]
-fn debug_builds_are_checked() -> Result<()> {
+fn kernels_are_checked() -> Result<()> {
     const OVERRUN: &str = "using Hybridizer.Runtime.CUDAImports;
 dynamic wrapped = HybRunner.Auto().Wrap(new Kernels());
 try { wrapped.Clear(new int[4], 4); } catch (IndexOutOfRangeException error) { Console.WriteLine(error.Message); }
@@ -114,7 +114,7 @@ class Kernels { [EntryPoint] public static void Clear(int[] values, int i) => va
     in_scratch(|scratch| {
         let user = User::new(scratch)?;
         write(user.home.join("app.cs"), OVERRUN)?;
-        let output = user.run(&["app.cs", "--debug", "--flavor", "omp"]).succeed()?;
+        let output = user.run(&["app.cs", "--flavor", "omp"]).succeed()?;
         assert!(output.stdout.contains("app.cs"), "{output}");
         Ok(())
     })

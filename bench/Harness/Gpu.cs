@@ -10,7 +10,7 @@ sealed class Gpu : Report
     readonly Dictionary<Baseline, double> baselines = [];
     readonly List<Result> results = [];
 
-    sealed record Result(Row Row, double Plain, double Tuned, double Exact, double Fma, double Checked)
+    sealed record Result(Row Row, double Plain, double Tuned, double Exact, double Fma, double Unchecked)
     {
         public double AnyOrder { get; init; }
         public double Unfused { get; init; }
@@ -35,9 +35,9 @@ sealed class Gpu : Report
     public override string Machine { get; }
 
     public override string Heading(Suite suite) => suite == Suite.Kernels
-        ? Line("median ms", "plain", "tuned", "exact", "fma", "checked", "exact/plain", "fma/plain", "fma/tuned", "checked/fma")
-        : Line("median ms", "floor", "plain", "unfused", "library", "best", "exact", "fma", "checked", "any-order",
-            "exact/unf.", "any/best", "checked/fma", "over first");
+        ? Line("median ms", "plain", "tuned", "exact", "fma", "unchecked", "exact/plain", "fma/plain", "fma/tuned", "fma/unch.")
+        : Line("median ms", "floor", "plain", "unfused", "library", "best", "exact", "fma", "unchecked", "any-order",
+            "exact/unf.", "any/best", "fma/unch.", "over first");
 
     public static void Check(cudaError_t status)
     {
@@ -50,16 +50,16 @@ sealed class Gpu : Report
         foreach (Row row in workload.Rows())
         {
             var r = new Result(row, Time(workload, row, row.Plain), Time(workload, row, row.Tuned),
-                Time(workload, row, "exact"), Time(workload, row, "fma"), Time(workload, row, "checked"));
+                Time(workload, row, "exact"), Time(workload, row, "fma"), Time(workload, row, "unchecked"));
             first ??= r;
             r = row.Rivals is { } rivals ? WithRivals(r, rivals, workload, first) : r with { Relative = r.Fma / first.Fma };
             results.Add(r);
             Console.WriteLine(row.Rivals is null
-                ? Line(row.Name, Ms(r.Plain), Ms(r.Tuned), Ms(r.Exact), Ms(r.Fma), Ms(r.Checked),
-                    Ratio(r.Exact / r.Plain), Ratio(r.Fma / r.Plain), Ratio(r.Fma / r.Tuned), Ratio(r.Checked / r.Fma))
+                ? Line(row.Name, Ms(r.Plain), Ms(r.Tuned), Ms(r.Exact), Ms(r.Fma), Ms(r.Unchecked),
+                    Ratio(r.Exact / r.Plain), Ratio(r.Fma / r.Plain), Ratio(r.Fma / r.Tuned), Ratio(r.Fma / r.Unchecked))
                 : Line(row.Name, Ms(r.Floor), Ms(r.Plain), Ms(r.Unfused), Ms(r.Library), Ms(r.Best),
-                    Ms(r.Exact), Ms(r.Fma), Ms(r.Checked), Ms(r.AnyOrder),
-                    Ratio(r.Exact / r.Unfused), Ratio(r.AnyOrder / r.Best), Ratio(r.Checked / r.Fma), Ratio(r.Relative)));
+                    Ms(r.Exact), Ms(r.Fma), Ms(r.Unchecked), Ms(r.AnyOrder),
+                    Ratio(r.Exact / r.Unfused), Ratio(r.AnyOrder / r.Best), Ratio(r.Fma / r.Unchecked), Ratio(r.Relative)));
         }
     }
 
@@ -84,8 +84,8 @@ sealed class Gpu : Report
         Summarise("fma / cuBLAS, matmul:rows", product.Select(r => r.Fma / r.Library));
         Summary("second spelling / first, exact", Kind.Spelling, r => r.Relative);
         if (results.Any(r => r.Row.Kind != Kind.Odd)) Summary("odd size / round, for each step, exact", Kind.Odd, r => r.Relative);
-        Summary("checked / fma, flat workloads", Kind.Core | Kind.Contended, r => r.Checked / r.Fma);
-        Summarise("checked / fma, all rows", results.Select(r => r.Checked / r.Fma));
+        Summary("fma / unchecked, flat workloads", Kind.Core | Kind.Contended, r => r.Fma / r.Unchecked);
+        Summarise("fma / unchecked, all rows", results.Select(r => r.Fma / r.Unchecked));
         if (roofline.IsValueCreated) Console.WriteLine($"The floor is from {roofline.Value}.");
     }
 

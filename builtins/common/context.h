@@ -9,7 +9,7 @@ struct fault_record {
 }
 
 //: hyb::services hyb::context [host device]
-//: needs: hyb::launch hyb::workspace_header hyb::fault_record hyb::meet_grid?
+//: needs: hyb::launch hyb::workspace_header hyb::fault_record hyb::meet_grid? HYB_DEFERS_FAULTS?
 namespace hyb {
 struct chunk;
 
@@ -28,6 +28,10 @@ struct context : services {
     int stack_depth = 0, largest_frame = 0;
     char* cursor = nullptr;  // in the newest of the chunks in use
     chunk *used = nullptr, *spare = nullptr;
+#ifdef HYB_DEFERS_FAULTS
+    int deferred_site = -1;
+    long long deferred_values[7] = {};
+#endif
 
     __device__ explicit context(const services& s) : services(s) {}
 #ifdef HYB_GRID_BARRIER

@@ -17,7 +17,10 @@ struct launch {
     const mirror* mirrors;
     long long mirror_count;
 };
-enum : unsigned { cooperative_flag = 1, query_flag = 2, spread_flag = 4, unshared_rows_flag = 8, mirrors_flag = 16 };
+enum : unsigned {
+    cooperative_flag = 1, query_flag = 2, spread_flag = 4, unshared_rows_flag = 8, mirrors_flag = 16,
+    even_rows_flag = 32
+};
 
 enum class geometry { threads, any, loop, fork };
 enum : unsigned {

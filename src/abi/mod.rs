@@ -35,6 +35,7 @@ pub struct Wrapper {
     iterations: Option<HostFunction>,
     guard: Option<HostFunction>,
     needs_unshared_rows: bool,
+    needs_even_rows: bool,
     /// The copies to try first.
     variants: Vec<Wrapper>,
 }
@@ -165,6 +166,7 @@ fn wrapper(module: &Module, unit: &mut Unit, kernel: &Kernel) -> Wrapper {
         iterations,
         guard,
         needs_unshared_rows: kernel.variant.as_ref().is_some_and(|variant| variant.guard.needs_unshared_rows),
+        needs_even_rows: kernel.variant.as_ref().is_some_and(|variant| variant.guard.needs_even_rows),
         variants: Vec::new(),
     }
 }

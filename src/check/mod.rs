@@ -9,6 +9,6 @@ mod serial_loops;
 
 pub use barriers::warn_of_divergence;
 pub use captures::refuse_written_captures;
-pub use operators::check_operator;
+pub use operators::{check_operator, drop_checks};
 pub use polling::warn_of_polling;
 pub use serial_loops::warn_of_serial_rows;

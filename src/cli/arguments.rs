@@ -54,10 +54,10 @@ pub struct Transcode {
     /// Add #line directives, so that debuggers and profilers show the C# source
     #[arg(long, alias = "line-info")]
     generate_line_info: bool,
-    /// Check indices, null references, casts and divisors [default for Debug builds]
+    /// Check indices, null references, casts and divisors [default]
     #[arg(long, overrides_with = "unchecked")]
     checked: bool,
-    /// Leave those checks out [default for Release builds]
+    /// Leave those checks out [default for Release builds with --host-abi upstream]
     #[arg(long, overrides_with = "checked")]
     unchecked: bool,
     /// Allow a product and a sum to be fused, which can change the last bit

@@ -52,6 +52,7 @@ codes! {
     ReferenceOverrun = 912,
     UnmatchedMapping = 914,
     EarlyStaticConstructor = 917,
+    UncheckedOperator = 926,
     SerialLoop = 929,
 }
 

@@ -67,11 +67,8 @@ pub fn expand(call: &mut Call, class: &str) -> Expansion {
         }
         ("ArgumentNullException", "ThrowIfNull", &[(value, _), (name, _)]) => {
             let is_set = b.is_set(value);
-            let fault = Fault {
-                cause: Cause::Thrown,
-                exception: call.method.owner,
-                message: Message::new([Part::Unknown, Part::Parameter(None)]),
-            };
+            let fault =
+                Fault::new(Cause::Thrown, call.method.owner, Message::new([Part::Unknown, Part::Parameter(None)]));
             let is_null = b.not(is_set);
             return Ok(Some(b.ins(Op::Fault(Rc::new(fault)), &[is_null, name], Ty::VOID)));
         }
@@ -214,6 +211,6 @@ pub fn new_exception(b: &mut Builder, constructor: Method, args: &[Value]) -> Re
         pieces.parts.push(Part::Parameter(None));
         pieces.values.push(name);
     }
-    let fault = Fault { cause: Cause::Thrown, exception: constructor.owner, message: Message::new(pieces.parts) };
+    let fault = Fault::new(Cause::Thrown, constructor.owner, Message::new(pieces.parts));
     Ok(b.ins(Op::Exception(Rc::new(fault)), &pieces.values, types.repr(constructor.owner)))
 }

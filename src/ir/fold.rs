@@ -117,7 +117,7 @@ impl Builder<'_> {
                 let (message, args) = self.flatten(&fault.message, args)?;
                 Some(self.ins(Op::Exception(Rc::new(Fault { message, ..Fault::clone(fault) })), &args, ty))
             }
-            (Op::Fault(fault), [condition, values @ ..]) => {
+            (Op::Fault(fault), [condition, values @ ..]) if fault.order == super::Order::Any => {
                 let (message, mut args) = self.flatten(&fault.message, values)?;
                 args.insert(0, *condition);
                 Some(self.ins(Op::Fault(Rc::new(Fault { message, ..Fault::clone(fault) })), &args, ty))

@@ -192,7 +192,9 @@ impl Builder<'_> {
     pub fn check_null_as(&mut self, reference: Value, exception: &str) -> Result<()> {
         let may_be_empty =
             self.module.options.host.sends_empty_as_null && self.types().as_array(self.ty(reference)).is_some();
-        if !self.module.options.checked || may_be_empty {
+        // The C# compiler makes a closure before it uses one, and a check would keep it from being taken apart.
+        let is_closure = self.types().class_of(self.ty(reference)).is_some_and(|class| self.types().is_closure(class));
+        if !self.module.options.checked || may_be_empty || is_closure {
             return Ok(());
         }
         let is_set = self.is_set(reference);
@@ -219,6 +221,11 @@ impl Builder<'_> {
     /// Throws `System.<exception>` if the condition holds. Each `{}` in the text is one of the values.
     pub fn fault_if(&mut self, condition: Value, exception: &str, text: &str, values: &[Value]) -> Result<()> {
         self.check(Cause::Thrown, condition, exception, text, values)
+    }
+
+    /// The same, for a check that only checked mode makes.
+    pub fn check_operand(&mut self, condition: Value, exception: &str, text: &str) -> Result<()> {
+        self.check(Cause::Operand, condition, exception, text, &[])
     }
 
     fn check(&mut self, cause: Cause, condition: Value, exception: &str, text: &str, values: &[Value]) -> Result<()> {

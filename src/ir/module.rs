@@ -253,7 +253,7 @@ impl<'a> Module<'a> {
         Ok(self.faults.get((cause, exception, text.into(), self.types.list(value_types)), || {
             let message =
                 if text.is_empty() { Message::new([Part::Unknown]) } else { Message::with_holes(text, value_types) };
-            Rc::new(Fault { cause, exception, message })
+            Rc::new(Fault::new(cause, exception, message))
         }))
     }
 

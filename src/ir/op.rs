@@ -195,6 +195,8 @@ pub enum Cause {
     Null,
     /// Checked mode's test of an index. Its values are the index and the length.
     Index,
+    /// Checked mode's test of a division or a cast.
+    Operand,
 }
 
 /// An exception, as far as the host needs it to throw one.
@@ -203,6 +205,42 @@ pub struct Fault {
     pub cause: Cause,
     pub exception: Ty,
     pub message: Message,
+    pub order: Order,
+}
+
+/// Which of the threads that fail is the one to report. See `nest::ranks`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Order {
+    Any,
+    /// The one with the lowest rank, which this many operands give after the message's.
+    Ranked(usize),
+    /// Likewise, but it only looks whether an earlier check has failed.
+    Lookout(usize),
+    /// Likewise, but for the fault that the call before it has deferred.
+    AfterCall(usize),
+    /// It waits in the thread's context, while the calls return.
+    Deferred,
+}
+
+impl Order {
+    /// The number of operands that give a rank.
+    pub fn rank_length(self) -> usize {
+        match self {
+            Order::Ranked(length) | Order::Lookout(length) | Order::AfterCall(length) => length,
+            Order::Any | Order::Deferred => 0,
+        }
+    }
+}
+
+impl Fault {
+    pub fn new(cause: Cause, exception: Ty, message: Message) -> Fault {
+        Fault { cause, exception, message, order: Order::Any }
+    }
+
+    /// Of its operands, apart from a condition.
+    pub fn value_count(&self) -> usize {
+        self.message.value_types().count() + self.order.rank_length()
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

@@ -79,13 +79,11 @@ fn is_well_typed(module: &Module, func: &Function, inst: Value) -> bool {
         (Op::Load(_), &[address]) => types.pointee(address) == Some(ty),
         (Op::Store(_), &[address, value]) => types.pointee(address) == Some(value),
         (Op::Allocate, _) => args == [Ty::I64],
-        (Op::Fault(fault), [condition, values @ ..]) => {
-            *condition == Ty::BOOL && values.len() == fault.message.value_types().count()
-        }
+        (Op::Fault(fault), [condition, values @ ..]) => *condition == Ty::BOOL && values.len() == fault.value_count(),
         (Op::Call(callee), _) => module.body(*callee).is_none_or(|callee| {
             callee.result == ty && callee.params().iter().map(|&param| callee[param].ty).eq(args.iter().copied())
         }),
-        (Op::Record(fault), values) => values.len() == fault.message.value_types().count(),
+        (Op::Record(fault), values) => values.len() == fault.value_count(),
         (Op::Lambda(callee), _) => {
             module.body(*callee).is_none_or(|callee| parameter_types(&callee).starts_with(&args))
         }

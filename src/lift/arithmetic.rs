@@ -145,12 +145,12 @@ impl Lifter<'_, '_> {
 
     fn check_division(&mut self, dividend: Value, divisor: Value) -> Result<()> {
         let is_zero = self.b.compare_with(Compare::Eq, divisor, 0);
-        self.b.fault_if(is_zero, "DivideByZeroException", "", &[])?;
+        self.b.check_operand(is_zero, "DivideByZeroException", "")?;
         if self.b.ty(divisor).is_signed() {
             let is_least = self.b.compare_with(Compare::Eq, dividend, eval::range(self.b.ty(dividend)).0 as u64);
             let is_minus_one = self.b.compare_with(Compare::Eq, divisor, u64::MAX);
             let overflows = self.b.binary(Binary::And, is_least, is_minus_one);
-            self.b.fault_if(overflows, "OverflowException", "", &[])?;
+            self.b.check_operand(overflows, "OverflowException", "")?;
         }
         Ok(())
     }

@@ -149,5 +149,11 @@ fn check_cast(b: &mut Builder, object: Value, to: Ty) -> Result<()> {
     }
     let misfits = b.not(fits);
     let fails = b.binary(Binary::And, is_set, misfits);
-    b.fault_if(fails, "InvalidCastException", &format!("The object cannot be cast to {}.", b.types().display(to)), &[])
+    let (exception, text) =
+        ("InvalidCastException", format!("The object cannot be cast to {}.", b.types().display(to)));
+    if b.func.bits(fits).is_none() {
+        b.check_operand(fails, exception, &text)
+    } else {
+        b.fault_if(fails, exception, &text, &[])
+    }
 }

@@ -4,7 +4,7 @@
 use crate::analysis::{reachable, recursive_functions};
 use crate::ir::{
     Binary, Block, Builder, Builtin, Cause, Effects, Fault, FuncId, Loc, Message, Module, Native, NativeForm, Op,
-    Place, Role, Value,
+    Order, Place, Role, Value,
 };
 use crate::types::{Interner, Ty};
 use std::rc::Rc;
@@ -66,7 +66,7 @@ impl Services<'_> {
             self.module.types.system(exception, &[]).unwrap_or(self.module.types.object),
             Message::with_holes(text, &[value]),
         );
-        self.site(b, Some(Rc::new(Fault { cause: Cause::Thrown, exception, message: message.clone() })), message)
+        self.site(b, Some(Rc::new(Fault::new(Cause::Thrown, exception, message.clone()))), message)
     }
 
     fn lower(&self, b: &mut Builder, inst: Value, bodies: &[FuncId]) -> Option<Value> {
@@ -114,9 +114,14 @@ impl Services<'_> {
             }
             Op::Record(fault) => {
                 let site = self.site(b, Some(fault.clone()), fault.message.clone());
-                let record =
-                    Native { note: Some(types.display(fault.exception)), ..native("hyb::record", Effects::NONE) };
-                (record, [&[site], &data.args[..]].concat())
+                let (values, rank) = data.args.split_at(fault.message.value_types().count());
+                let name = match fault.order {
+                    Order::Any => "hyb::record",
+                    Order::Deferred => "hyb::defer_fault",
+                    _ => "hyb::record_ranked",
+                };
+                let record = Native { note: Some(types.display(fault.exception)), ..native(name, Effects::NONE) };
+                (record, [&[site], rank, values].concat())
             }
             Op::Parallel(nest) => {
                 assert_eq!(nest.dims.len(), 1, "a forked loop has been flattened");

@@ -42,6 +42,13 @@ pub fn rewrite_nests(
     changed
 }
 
+/// Lets [`rewrite_nests`] see the function's fallbacks too.
+pub fn reopen_fallbacks(func: &mut Function) {
+    for (inst, nest) in func.nests().map(|(inst, nest)| (inst, nest.clone())).collect::<Vec<_>>() {
+        func[inst].op = Op::Parallel(Nest { is_fallback: false, ..nest }.into());
+    }
+}
+
 /// Adds a function that passes may call or ask about at once.
 pub fn add_function(module: &Module, func: Function) -> FuncId {
     verify(module, &func, "changing a nest");

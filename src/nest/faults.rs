@@ -3,12 +3,14 @@
 //! .NET throws for the first iteration that fails, and runs no later one. Threads run them all, and any may be the one
 //! to report. So the checks that remain must all raise the same exception, and a later iteration must be harmless: it
 //! must end, and stay inside its arrays. What can be decided beforehand becomes a condition, and the rest is checked.
+//! Checks with [`ranks`](super::ranks) need none of this.
 
 use super::bounds::BoundsCheck;
 use super::legality::{Facts, Group, Obstacle};
 use super::ranges::{always_passes, is_in_bounds};
-use crate::analysis::{Condition, MemoryAccess, reachable};
-use crate::ir::{Binary, Builder, Cause, Effects, Fault, Function, Inst, Loc, Module, Op, Value};
+use super::ranks::is_ranked;
+use crate::analysis::{Condition, LoopId, Loops, MemoryAccess, reachable, recursive_functions};
+use crate::ir::{Binary, Builder, Cause, Effects, Fault, Function, Inst, Loc, LoopKind, Module, Op, Value};
 use std::rc::Rc;
 
 #[derive(Default)]
@@ -70,8 +72,10 @@ pub fn check(facts: &Facts, group: &Group, accesses: &[MemoryAccess]) -> Result<
         false => checks.iter().any(|&inst| is_spread(inst)),
     };
     let is_safe = |checks: &[Value]| {
+        let are_ranked = func.has(is_ranked);
         !may_race(checks)
-            || !checks.iter().any(|&inst| is_in_header(inst)) && are_alike(facts, checks) && all_end(facts)
+            || !checks.iter().any(|&inst| is_in_header(inst))
+                && (are_ranked || are_alike(facts.module, func, checks) && all_end(facts.module, loops))
     };
     let is_done = |checks: &[Value]| is_safe(checks) && facts.module.options.checked || !may_race(checks);
     if !is_done(&checks) {
@@ -90,7 +94,7 @@ pub fn check(facts: &Facts, group: &Group, accesses: &[MemoryAccess]) -> Result<
         });
     }
     if may_race(&checks) && !facts.module.options.checked {
-        verdict.raised = faults_of(facts, &checks).into_iter().next();
+        verdict.raised = faults_of(facts.module, func, &checks).into_iter().next();
         accesses
             .iter()
             .filter(|access| comes_after(access.inst))
@@ -116,8 +120,7 @@ fn runs_after(facts: &Facts, group: &Group) -> bool {
 }
 
 /// Of these checks and calls, with their places.
-fn faults_of(facts: &Facts, checks: &[Value]) -> Vec<(Rc<Fault>, Loc)> {
-    let (module, func) = (facts.module, facts.loops.func);
+fn faults_of(module: &Module, func: &Function, checks: &[Value]) -> Vec<(Rc<Fault>, Loc)> {
     let fault_of = |data: &Inst| if let Op::Fault(fault) = &data.op { Some((fault.clone(), data.loc)) } else { None };
     let mut faults: Vec<_> = checks.iter().filter_map(|&inst| fault_of(&func[inst])).collect();
     let callees: Vec<_> = checks.iter().flat_map(|&inst| func[inst].op.callees()).copied().collect();
@@ -128,8 +131,8 @@ fn faults_of(facts: &Facts, checks: &[Value]) -> Vec<(Rc<Fault>, Loc)> {
 }
 
 /// Whether it could not be told which of these raised an exception, apart from the index in a message of ours.
-pub fn are_alike(facts: &Facts, checks: &[Value]) -> bool {
-    let faults = faults_of(facts, checks);
+pub fn are_alike(module: &Module, func: &Function, checks: &[Value]) -> bool {
+    let faults = faults_of(module, func, checks);
     let is_plain = |fault: &Fault| fault.cause != Cause::Thrown || fault.message.value_types().next().is_none();
     faults.iter().all(|(fault, _)| {
         let first = &faults[0].0;
@@ -137,14 +140,24 @@ pub fn are_alike(facts: &Facts, checks: &[Value]) -> bool {
     })
 }
 
-pub fn all_end(facts: &Facts) -> bool {
-    let (loops, func) = (facts.loops, facts.loops.func);
-    let has_loops = |&callee: &_| facts.module.summary(callee).is_none_or(|summary| summary.loops);
-    let is_ours = |id| loops.kind(id) == crate::ir::LoopKind::Share;
-    // `i <= n` is taken to end too: it does unless `n` is the greatest value of its type.
-    let ends =
-        |id| loops.limits(id).any(|counter| counter.always_ends(func) || matches!(counter.step(func), Some(1 | -1)));
-    loops.ids().all(|id| is_ours(id) || ends(id)) && !func.has(|op| op.callees().iter().any(has_loops))
+/// Whether these loops end, and those in all that their function calls.
+pub fn all_end(module: &Module, loops: &Loops) -> bool {
+    let own_end = |loops: &Loops| !loops.graph.is_irreducible() && loops.ids().all(|id| ends(loops, id));
+    let callees: Vec<_> = loops.func.insts().flat_map(|inst| loops.func[inst].op.callees()).copied().collect();
+    let callee_ends = |id| {
+        let callee = module.function(id);
+        callee.nests().next().is_none() && own_end(&Loops::new(&callee))
+    };
+    own_end(loops)
+        && recursive_functions(module, &callees).is_empty()
+        && reachable(module, &callees).into_iter().all(callee_ends)
+}
+
+/// `i <= n` is taken to end too: it does unless `n` is the greatest value of its type.
+pub fn ends(loops: &Loops, id: LoopId) -> bool {
+    let func = loops.func;
+    loops.kind(id) == LoopKind::Share
+        || loops.limits(id).any(|counter| counter.always_ends(func) || matches!(counter.step(func), Some(1 | -1)))
 }
 
 /// When a check passes, or is not reached because of a branch before it.

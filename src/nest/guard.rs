@@ -11,6 +11,7 @@ use indexmap::IndexSet;
 pub enum Requirement {
     Independent,
     UnsharedRows,
+    EvenRows,
     NoFault,
     NoNullSpans,
     NoWrapping,
@@ -30,6 +31,7 @@ impl std::fmt::Display for Requirement {
         f.write_str(match self {
             Requirement::Independent => "the arrays and sizes keep the inner loops' iterations independent",
             Requirement::UnsharedRows => "no row of a jagged array is also found in another place",
+            Requirement::EvenRows => "the rows of each jagged array have one length, and none is null",
             Requirement::NoFault => "the checks that it leaves out cannot fail",
             Requirement::NoNullSpans => "no span is of a null array",
             Requirement::NoWrapping => "no counter overflows",
@@ -52,11 +54,18 @@ pub struct Guard {
     pub required: Vec<(Value, Requirement)>,
     /// See [`Requirement::UnsharedRows`]. The runtime finds this out while it sends the arguments.
     pub needs_unshared_rows: bool,
+    /// Likewise, see [`Requirement::EvenRows`].
+    pub needs_even_rows: bool,
 }
 
 impl Guard {
     pub fn new(guarded: &Function) -> Guard {
-        Guard { func: with_parameters_of(guarded), required: Vec::new(), needs_unshared_rows: false }
+        Guard {
+            func: with_parameters_of(guarded),
+            required: Vec::new(),
+            needs_unshared_rows: false,
+            needs_even_rows: false,
+        }
     }
 
     /// `build` gets values of `source`, which has the guarded function's parameters as `params`, from a recomputer.
@@ -76,7 +85,12 @@ impl Guard {
 
     pub fn reasons(&self) -> IndexSet<Requirement> {
         let rows = self.needs_unshared_rows.then_some(Requirement::UnsharedRows);
-        self.required.iter().map(|&(_, reason)| reason).chain(rows).collect()
+        self.required
+            .iter()
+            .map(|&(_, reason)| reason)
+            .chain(rows)
+            .chain(self.needs_even_rows.then_some(Requirement::EvenRows))
+            .collect()
     }
 
     /// Whether all the conditions hold, where `args` stand for the parameters.

@@ -48,7 +48,7 @@ pub fn share_inner_loops(b: &mut Builder, draft: &mut Draft, launch: Option<&mut
 
 /// The captured arrays that are no row of a jagged array. `None` if the kernel could link rows anew, or the runtime does not
 /// say whether they are shared.
-fn non_rows(b: &Builder, draft: &Draft) -> Option<Vec<Value>> {
+pub(super) fn non_rows(b: &Builder, draft: &Draft) -> Option<Vec<Value>> {
     let keeps_rows = summarize(b.module, &draft.body).keeps_references();
     let is_no_row = |&(_, &capture): &(&Value, &Value)| is_root_or_field(b.func, capture, b.func.params());
     let captured = draft.captured().iter().zip(&draft.captures).filter(is_no_row).map(|(&param, _)| param);

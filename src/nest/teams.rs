@@ -5,7 +5,6 @@
 //! carries is the schedule's concern.
 
 use super::conditions::{move_to_launch, move_to_parent, require, testable};
-use super::legality::Facts;
 use super::{Draft, Guard, Requirement, faults};
 use crate::analysis::{Affine, Condition, Dependence, LoopId, Loops, Relation, accesses};
 use crate::ir::{Builder, Effects, Module, Op, Value};
@@ -30,12 +29,11 @@ impl LoopsInTeam {
         let mut shared: Vec<_> = loops.ids().filter(|&id| !is_short(id)).collect();
         shared.sort_by_key(|&id| loops.graph.position(loops[id].header));
         let refused = Effects::ALLOCATES | Effects::SYNCS | Effects::LANE | Effects::PRINTS | Effects::FOREIGN;
-        let facts = Facts { module, draft, loops, affine, params: func.params(), hoisted: &[], non_rows: None };
         // Another thread cannot reach the locals of the one that runs the code around the loops.
         if func.has(|op| module.effects(op).any(refused))
             || func.operands().any(|value| matches!(func[value].op, Op::Slot(_)))
             || loops.graph.is_irreducible()
-            || !shared.iter().all(|&id| has_plain_form(module, loops, id) && fails_as_written(&facts, id))
+            || !shared.iter().all(|&id| has_plain_form(module, loops, id) && fails_as_written(module, loops, id))
         {
             return None;
         }
@@ -72,12 +70,11 @@ fn has_plain_form(module: &Module, loops: &Loops, id: LoopId) -> bool {
 }
 
 /// Whether the team would throw what the first iteration that fails does. The later ones must be harmless, so checked.
-fn fails_as_written(facts: &Facts, id: LoopId) -> bool {
-    let (module, loops) = (facts.module, facts.loops);
+fn fails_as_written(module: &Module, loops: &Loops, id: LoopId) -> bool {
     let can_fail = |&inst: &Value| module.effects(&loops.func[inst].op).any(Effects::FAULTS);
     let checks: Vec<_> = loops.insts(id).into_iter().filter(can_fail).collect();
-    let is_told_apart = || can_check_again(module, loops, id) || faults::are_alike(facts, &checks);
-    checks.is_empty() || module.options.checked && faults::all_end(facts) && is_told_apart()
+    let is_told_apart = || can_check_again(module, loops, id) || faults::are_alike(module, loops.func, &checks);
+    checks.is_empty() || module.options.checked && faults::all_end(module, loops) && is_told_apart()
 }
 
 /// Whether a loop changes nothing and makes all its checks itself, so that it can be run again to see which fails first.

@@ -33,7 +33,7 @@ mod versioning;
 use crate::ir::{FuncId, Function, GlobalId, Module, verify};
 use crate::types::FieldRef;
 pub use batches::{BATCH_STEPS, batch_exits};
-pub use checks::{merge_entry_values, remove_repeated_checks};
+pub use checks::{merge_entry_values, remove_needless_checks, thin_out_checks};
 pub use copy::{Copier, unify_returns};
 pub use counters::prove_counters;
 pub use escape::drop_first_clears;

@@ -42,7 +42,7 @@ pub fn prove_counters(state: &mut State) {
     state.edit_all(
         |_| true,
         |module, func| {
-            opt::remove_repeated_checks(func);
+            opt::remove_needless_checks(func);
             opt::drop_first_clears(func);
             opt::clean_up(module, func);
             opt::prove_counters(module, func);

@@ -85,14 +85,11 @@ pub fn find_reductions(state: &mut State) {
     });
 }
 
-pub fn check_at_launch(state: &mut State) {
-    change_nests(state, |Nested { b, draft, guard, report, .. }| {
-        Change::Faster.when(guard.is_some_and(|guard| nest::check_at_launch(b, draft, guard, report)))
-    });
-}
-
 pub fn share_loops(state: &mut State) {
     change_nests(state, |nested| {
+        if let Some(ranked) = nest::with_ranks(nested.b.module, nested.draft) {
+            *nested.draft = ranked;
+        }
         Change::Faster.when(nest::share_inner_loops(nested.b, nested.draft, nested.guard, nested.report))
     });
 }

@@ -97,7 +97,10 @@ fn add_copies(
 ) {
     let (module, out) = (state.module, &mut state.out);
     for kernel in std::mem::take(&mut out.variants) {
-        let is_fast = kernel.variant.as_ref().is_some_and(|variant| variant.purpose == Purpose::Fast);
+        // Behind a lost bet, only teams gain enough to be worth more copies.
+        let is_fast = kernel.variant.as_ref().is_some_and(|variant| {
+            variant.purpose == Purpose::Fast || variant.purpose == Purpose::Checked && purposes[0] == Purpose::Teams
+        });
         // These schedules need blocks of their own size, and are for points that have loops.
         let has_loops = module.function(kernel.id()).nests().any(|(_, nest)| has_cycle(&module.function(nest.body)));
         let is_open = is_fast && has_loops && kernel.geometry == Geometry::Loop && kernel.entry.launch_bounds.0 == 0;

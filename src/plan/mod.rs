@@ -57,6 +57,8 @@ pub struct Variant {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Purpose {
     Fast,
+    /// Keeps the checks that the first copy bets will pass.
+    Checked,
     /// Gathers additions where the arrays are not aligned for the first copy.
     Unaligned,
     /// Shares out loops where the additions of the first copy cannot be gathered.

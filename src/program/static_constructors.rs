@@ -231,5 +231,5 @@ fn throw_if_failed(b: &mut Builder, class: Ty) {
     let exception = types.system("TypeInitializationException", &[]).expect("the core library has it");
     // The host throws the exception that it has kept for this class.
     let message = Message::new([Part::Unknown, Part::Parameter(Some(types.reflection_name(class).into()))]);
-    b.ins(Op::Fault(Rc::new(Fault { cause: Cause::Thrown, exception, message })), &[has_failed], Ty::VOID);
+    b.ins(Op::Fault(Rc::new(Fault::new(Cause::Thrown, exception, message))), &[has_failed], Ty::VOID);
 }

@@ -65,6 +65,7 @@ pub fn distribute(module: &Module, func: &mut Function, team: Team, report: &mut
 
 /// Gives each parallel loop one dimension, which is all that a forking kernel can hand out.
 pub fn flatten(module: &Module, func: &mut Function) {
+    crate::nest::reopen_fallbacks(func);
     rewrite_nests(module, func, |parent, draft| {
         if draft.dims.len() == 1 {
             return false;

@@ -39,11 +39,11 @@ pub struct RunArgs {
 
 #[derive(clap::Args, Hash)]
 struct Options {
-    /// Build the C# as Debug, which turns the checks on
+    /// Build the C# as Debug
     #[arg(long)]
     debug: bool,
 
-    /// Check bounds, nulls and division
+    /// Check bounds, nulls and division [default]
     #[arg(long, conflicts_with = "unchecked")]
     checked: bool,
 

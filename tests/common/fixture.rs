@@ -116,9 +116,9 @@ impl Fixture {
 }
 
 impl Program {
-    /// Runs the compiler with the fixture's flags and these, and returns the generated file.
+    /// Runs the compiler with these flags and then the fixture's, which prevail, and returns the generated file.
     pub fn transcode(&self, flavor: Flavor, flags: &[&str]) -> Result<PathBuf> {
-        self.assembly.transcoder_with(&self.libraries, flavor).args(&self.flags).args(flags).succeed()?;
+        self.assembly.transcoder_with(&self.libraries, flavor).args(flags).args(&self.flags).succeed()?;
         Ok(self.assembly.folder().join(flavor.source()))
     }
 }

@@ -45,8 +45,8 @@ internal static class ContextLoss
             cudaError_t.cudaErrorAssert => " Native code failed an assertion, and has printed where.",
             cudaError_t.cudaErrorIllegalAddress or cudaError_t.cudaErrorMisalignedAddress
                 or cudaError_t.cudaErrorLaunchFailure =>
-                " Compile with --checked to find the C# line of a bad index or a null reference. Pointers are not" +
-                " checked, so look at those too.",
+                " Compile without --unchecked to find the C# line of a bad index or a null reference. Pointers are" +
+                " not checked, so look at those too.",
             _ => "",
         };
 }

@@ -162,7 +162,8 @@ internal sealed unsafe class Call
             Block = settings.Block,
             SharedBytes = settings.SharedBytes,
             StackBytes = runner.StackBytes,
-            Flags = (settings.GridSync ? Launch.Cooperative : 0) | (marshaller.MayShareRows ? 0 : Launch.UnsharedRows),
+            Flags = (settings.GridSync ? Launch.Cooperative : 0) | (marshaller.MayShareRows ? 0 : Launch.UnsharedRows)
+                | (marshaller.MayHaveUnevenRows ? 0 : Launch.EvenRows),
             Stream = stream,
         };
         marshaller.Pack.ShowChunks(ref launch);

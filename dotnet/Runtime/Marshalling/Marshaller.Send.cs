@@ -39,6 +39,7 @@ internal sealed unsafe partial class Marshaller
             (parent, field) = (~i, "");
             byte* to = block + argument.Entry.Offset;
             MayShareRows |= isRawPointer[i];
+            MayHaveUnevenRows |= isRawPointer[i];
             if (isRawPointer[i]) WriteRawArray(argument, *(IntPtr*)values[i], to);
             else Write(argument.Layout, ref *values[i], to, argument.Access);
         }
@@ -225,12 +226,21 @@ internal sealed unsafe partial class Marshaller
     {
         var array = (Array)node.Value;
         Layout element = node.Element!;
+        MayHaveUnevenRows |= element.Kind is TypeKind.Array or TypeKind.Resident && !HasEvenRows(array);
         ref byte first = ref Bytes.OfArray(array);
         for (long i = 0, count = array.LongLength; i < count; i++)
         {
             ref byte value = ref Unsafe.Add(ref first, (nint)(i * element.ManagedSize));
             Write(element, ref value, node.Place.Image + i * element.Size, node.Access);
         }
+    }
+
+    static bool HasEvenRows(Array array)
+    {
+        if (array is not Array?[] rows) return false;
+        foreach (Array? row in rows)
+            if (row == null || row.LongLength != rows[0]!.LongLength) return false;
+        return true;
     }
 
     void WriteObject(in Node node)

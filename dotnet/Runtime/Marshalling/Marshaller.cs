@@ -30,6 +30,9 @@ internal sealed unsafe partial class Marshaller
     /// </summary>
     public bool MayShareRows { get; private set; }
 
+    /// <summary>Whether a jagged array may have a null row, or rows of different lengths.</summary>
+    public bool MayHaveUnevenRows { get; private set; }
+
     [MethodImpl(Call.Inline)]
     public void Begin(CompiledKernel target, Gpu? device, bool stream, Capture? recording) =>
         (kernel, gpu, onStream, capture, hasBegun) = (target, device, stream, recording, true);
@@ -43,7 +46,8 @@ internal sealed unsafe partial class Marshaller
         residentSlots.Clear();
         references.Clear();
         Pack.Reset();
-        HasResults = MayShareRows = hasReferenceResults = hasArraysOfAddresses = hasHiddenAddresses = false;
+        HasResults = MayShareRows = MayHaveUnevenRows = false;
+        hasReferenceResults = hasArraysOfAddresses = hasHiddenAddresses = false;
     }
 
     [MethodImpl(Call.Inline)]

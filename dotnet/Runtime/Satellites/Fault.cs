@@ -20,7 +20,7 @@ internal unsafe struct Fault
         SiteEntry[] sites = satellite.Manifest.Sites;
         if ((uint)Site >= (uint)sites.Length)
             return new InvalidOperationException(
-                "A kernel overwrote its fault record. Compile with --checked to find where.");
+                "A kernel overwrote its fault record. Compile without --unchecked, and look at its pointers.");
         SiteEntry site = sites[Site];
         if (site.Exception?.StartsWith("System.TypeInitializationException,") == true && site.Parameter != null
             && satellite.FindType(site.Parameter) is { } owner && StaticConstructors.FailureOf(owner) is { } failure)

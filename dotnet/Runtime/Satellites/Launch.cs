@@ -10,7 +10,7 @@ internal readonly record struct Mirror(IntPtr Address, long Bytes, IntPtr Host);
 [StructLayout(LayoutKind.Sequential)]
 internal unsafe struct Launch
 {
-    public const uint Cooperative = 1, Query = 2, UnsharedRows = 8, HasMirrors = 16;
+    public const uint Cooperative = 1, Query = 2, UnsharedRows = 8, HasMirrors = 16, EvenRows = 32;
     public const int WorkspaceHeaderBytes = 65536;
 
     public dim3 Grid, Block;

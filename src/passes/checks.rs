@@ -1,0 +1,66 @@
+//! Applies the passes that keep checks from costing a loop its schedule.
+
+use super::State;
+use crate::analysis::reachable;
+use crate::ir::{Module, Op};
+use crate::nest::{self, Moved};
+use crate::plan::{Geometry, Kernel, Purpose};
+use crate::{check, opt};
+
+pub fn drop_from_operators(state: &mut State) {
+    for collective in state.collectives {
+        let operator = collective.custom_operator().filter(|operator| state.roots().contains(operator));
+        operator.into_iter().for_each(|id| check::drop_checks(state.module, collective, id, state.diagnostics));
+    }
+}
+
+/// A copy that bets on its checks is followed by one that does not.
+pub fn check_at_launch(state: &mut State) {
+    let (module, out) = (state.module, &mut state.out);
+    for mut kernel in std::mem::take(&mut out.variants) {
+        let mut cautious = None;
+        if kernel.geometry == Geometry::Loop {
+            let copy = module.options.checked.then(|| kernel.copy(module, Purpose::Checked));
+            let moved = move_checks(module, &mut kernel, copy.is_some());
+            cautious = copy.filter(|_| moved.bets_at_launch);
+            cautious.iter_mut().for_each(|copy| _ = move_checks(module, copy, false));
+        }
+        out.variants.extend([kernel].into_iter().chain(cautious));
+    }
+}
+
+fn move_checks(module: &Module, kernel: &mut Kernel, may_bet: bool) -> Moved {
+    let (id, mut moved) = (kernel.id(), Moved::default());
+    let variant = kernel.variant.as_mut().expect("a copy has a guard");
+    module.edit(id, |func| {
+        nest::rewrite_nests(module, func, |b, draft| {
+            if !draft.body.has(|op| matches!(op, Op::Fault(_))) {
+                return false;
+            }
+            opt::thin_out_checks(module, &mut draft.body);
+            moved = nest::check_at_launch(b, draft, &mut variant.guard, may_bet, &mut kernel.report);
+            true
+        });
+        if moved.bets_in_kernel {
+            nest::reopen_fallbacks(func);
+        }
+        if module.options.checked {
+            nest::check_set_up_at_launch(module, func, &mut variant.guard);
+            opt::simplify(module, func);
+        }
+    });
+    variant.is_faster |= moved.any;
+    moved
+}
+
+pub fn record_ranks(state: &mut State) {
+    let (module, mut unwinding) = (state.module, nest::Unwinding::default());
+    for kernel in state.out.kernels.iter().chain(&state.out.variants) {
+        let mut ranked = reachable(module, &[kernel.id()]);
+        ranked.retain(|&id| module.function(id).has(nest::is_ranked));
+        if kernel.geometry == Geometry::Fork && !ranked.is_empty() {
+            module.edit(kernel.id(), |func| nest::stop_after_ranked_loops(module, func));
+        }
+        ranked.iter().for_each(|&id| module.edit(id, |body| nest::record_ranks(module, body, &mut unwinding)));
+    }
+}
