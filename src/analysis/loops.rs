@@ -248,6 +248,11 @@ impl<'a> Loops<'a> {
         Some(Induction { param, start, step, next })
     }
 
+    /// Whether an iteration hands the next anything but inductions.
+    pub fn carries(&self, id: LoopId) -> bool {
+        self.func[self[id].header].params.iter().any(|&param| self.induction(id, param).is_none())
+    }
+
     /// An integer or a pointer as one that varies in the loop, and the invariants that are added to it.
     fn without_offsets(&self, id: LoopId, mut value: Value) -> Option<(Value, Sum)> {
         let (func, mut offsets) = (self.func, Sum::default());

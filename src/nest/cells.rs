@@ -6,10 +6,11 @@
 use super::conditions::{move_all_to_launch, require, testable};
 use super::{Draft, Guard, Requirement, byte_range};
 use crate::analysis::{
-    Affine, Condition, Dependence, LoopId, Loops, Memory, MemoryAccess, Mode, Relation, accesses, is_computable,
+    Affine, Condition, Counter, Dependence, LoopId, Loops, Memory, MemoryAccess, Mode, Relation, accesses,
+    is_computable,
 };
-use crate::ir::{Access, Binary, Block, Builder, Compare, Effects, Op, Value};
-use crate::opt::{self, Recomputer};
+use crate::ir::{Access, Binary, Block, Builder, Compare, Edge, Effects, Exit, Function, Module, Op, Value};
+use crate::opt::{self, Recomputer, outline::split_block};
 use crate::types::Ty;
 
 const MAX_ACCESSES: usize = 200;
@@ -24,85 +25,183 @@ enum Stored {
     Sometimes,
 }
 
-pub fn keep_cells_in_locals(b: &mut Builder, draft: &mut Draft, launch: &mut Guard) -> bool {
+/// With `in_each_loop`, an element that is the same only for one run of an innermost loop is kept for that long.
+pub fn keep_cells_in_locals(b: &mut Builder, draft: &mut Draft, launch: &mut Guard, in_each_loop: bool) -> bool {
     let mut changed = false;
-    while crate::ir::has_cycle(&draft.body) && keep_one(b, draft, launch).is_some() {
+    while crate::ir::has_cycle(&draft.body) && keep_one(b, draft, launch, in_each_loop).is_some() {
         changed = true;
     }
     changed
 }
 
-fn keep_one(b: &mut Builder, draft: &mut Draft, launch: &mut Guard) -> Option<()> {
+fn keep_one(b: &mut Builder, draft: &mut Draft, launch: &mut Guard, in_each_loop: bool) -> Option<()> {
     let mut source = draft.clone();
     let end = opt::unify_returns(&mut source.body)?;
-    let (func, loops) = (&source.body, Loops::new(&source.body));
+    opt::add_preheaders(&mut source.body);
+    let loops = Loops::new(&source.body);
     let affine = Affine::in_function(&loops);
-    let all = Some(accesses(b.module, &affine, func.insts())).filter(|all| all.len() <= MAX_ACCESSES)?;
-    let is_plain =
-        |access: &MemoryAccess| matches!(func[access.inst].op, Op::Load(Access::Plain) | Op::Store(Access::Plain));
-    let is_fixed = |value| is_computable(func, value, |value| func.params().contains(&value));
-    let is_candidate = |store: &&MemoryAccess| {
-        is_plain(store)
-            && store.mode == Mode::Write
-            && loops.around(store.inst).next().is_some()
-            && is_fixed(func[store.inst].args[0])
-    };
-    let (cell, array, uses, stored) = all.iter().filter(is_candidate).find_map(|store| {
-        let cell = func[store.inst].args[0];
-        let Memory::Array(array) = store.memory else { return None };
-        let element = store.element.as_ref().filter(|element| element.origin.is_none())?;
-        let is_same = |other: &&MemoryAccess| {
-            is_plain(other)
-                && (other.memory, func[func[other.inst].args[0]].ty) == (store.memory, func[cell].ty)
-                && other.element.as_ref().is_some_and(|other| {
-                    (other.size, &other.index, other.origin, &other.bytes)
-                        == (element.size, &element.index, None, &element.bytes)
-                })
-        };
-        let (uses, others): (Vec<_>, Vec<_>) = all.iter().partition(is_same);
-        let stored = when_stored(&loops, &uses, end, &is_fixed)?;
-        let dependence = Dependence {
-            module: b.module,
-            affine: &affine,
-            is_settled: &|_| false,
-            is_uniform: &|value| source.is_uniform(value),
-        };
-        let apart = Condition::all(others.into_iter().map(|other| dependence.independent(store, other, Relation::All)));
-        let (apart, mut tests) = (testable(apart, &loops, func.params()), Guard::new(func));
-        require(b, &mut tests, &loops, func.params(), &apart, Requirement::Independent);
-        (apart != Condition::FALSE && move_all_to_launch(b, &source, tests, launch))
-            .then_some((cell, array, uses, stored))
-    })?;
-
-    draft.body = func.clone();
-    let mut recomputer = Recomputer::in_place(func, |value| func.params().contains(&value));
-    let (loc, last) = (func[uses[0].inst].loc, func[end].insts.len());
-    let local =
-        Builder::new(b.module, &mut draft.body, end, loc).slot(b.types().pointee(func[cell].ty).expect("an address"));
-    draft.body[local].name = Some("element".into());
-    uses.iter().for_each(|access| draft.body[access.inst].args[0] = local);
-    let tail = opt::outline::split_block(&mut draft.body, end, last);
-    let is_sure = stored != Stored::Sometimes && !func.has(|op| b.module.effects(op).any(Effects::FAULTS));
-    let (address, is_touched, first) = Builder::insert(b.module, &mut draft.body, Block::ENTRY, 0, loc, |b| {
-        let (address, mut is_touched) = (recomputer.value(b, cell), b.bool(true));
-        if let Stored::InLoop(id) = stored {
-            let trips = recomputer.trips(b, &loops.counter(id).expect("the loop is counted"));
-            is_touched = b.is_set(trips);
-        }
-        let array = recomputer.value(b, array);
-        let is_inside = if is_sure { b.bool(true) } else { lies_in(b, address, array) };
-        let is_loaded = b.binary(Binary::And, is_touched, is_inside);
-        b.when(is_loaded, |b| copy(b, address, local));
-        (address, is_touched, b.load(local))
-    });
-    Builder::insert(b.module, &mut draft.body, tail, 0, loc, |b| {
-        let last = b.load(local);
-        let is_stored = if stored == Stored::Sometimes { bits_differ(b, first, last) } else { is_touched };
-        b.when(is_stored, |b| _ = b.store(address, last));
-    });
+    let inner = loops.ids().filter(|&id| in_each_loop && loops.is_innermost(id) && !loops.graph.is_irreducible());
+    let mut scopes =
+        [None].into_iter().chain(inner.map(Some)).map(|within| Scope { draft: &source, affine: &affine, within, end });
+    let (cell, scope) = scopes.find_map(|scope| Some((scope.find_cell(b, launch)?, scope)))?;
+    draft.body = source.body.clone();
+    scope.keep(b.module, &mut draft.body, &cell);
     opt::clean_up(b.module, &mut draft.body);
     opt::split_struct_params(b.module, &mut draft.body);
     Some(())
+}
+
+/// The code for which an element is kept: one run of a loop, or else the whole body.
+struct Scope<'a> {
+    draft: &'a Draft,
+    affine: &'a Affine<'a>,
+    within: Option<LoopId>,
+    /// The body's last block.
+    end: Block,
+}
+
+struct Cell {
+    address: Value,
+    array: Value,
+    uses: Vec<MemoryAccess>,
+    stored: Stored,
+}
+
+impl Scope<'_> {
+    fn is_given(&self, value: Value) -> bool {
+        let loops = self.affine.loops;
+        self.within.map_or_else(|| loops.func.params().contains(&value), |id| !loops.is_inside(value, id))
+    }
+
+    fn is_fixed(&self, value: Value) -> bool {
+        is_computable(&self.draft.body, value, |value| self.is_given(value))
+    }
+
+    fn insts(&self) -> Vec<Value> {
+        self.within.map_or_else(|| self.draft.body.insts().collect(), |id| self.affine.loops.insts(id))
+    }
+
+    /// Adds what it relies on to the guard.
+    fn find_cell(&self, b: &mut Builder, launch: &mut Guard) -> Option<Cell> {
+        let (module, loops, func) = (b.module, self.affine.loops, &self.draft.body);
+        let all =
+            Some(accesses(module, self.affine, self.insts().into_iter())).filter(|all| all.len() <= MAX_ACCESSES)?;
+        let is_plain =
+            |access: &MemoryAccess| matches!(func[access.inst].op, Op::Load(Access::Plain) | Op::Store(Access::Plain));
+        let is_candidate = |store: &&MemoryAccess| {
+            is_plain(store)
+                && store.mode == Mode::Write
+                && loops.around(store.inst).next().is_some()
+                && self.is_fixed(func[store.inst].args[0])
+        };
+        let dependence = Dependence {
+            module,
+            affine: self.affine,
+            is_settled: &|other| self.within.is_some_and(|id| other != id),
+            is_uniform: &|value| self.draft.is_uniform(value),
+        };
+        all.iter().filter(is_candidate).find_map(|store| {
+            let (address, Memory::Array(array)) = (func[store.inst].args[0], store.memory) else { return None };
+            let element = store.element.as_ref().filter(|element| element.origin.is_none() && self.is_fixed(array))?;
+            let is_same = |other: &MemoryAccess| {
+                is_plain(other)
+                    && (other.memory, func[func[other.inst].args[0]].ty) == (store.memory, func[address].ty)
+                    && other.element.as_ref().is_some_and(|other| {
+                        (other.size, &other.index, other.origin, &other.bytes)
+                            == (element.size, &element.index, None, &element.bytes)
+                    })
+            };
+            let (uses, others): (Vec<_>, Vec<_>) = all.iter().cloned().partition(is_same);
+            let stored = self.when_stored(&uses)?;
+            let apart = Condition::all(others.iter().map(|other| dependence.independent(store, other, Relation::All)));
+            let (apart, mut tests) = (testable(apart, loops, func.params()), Guard::new(func));
+            require(b, &mut tests, loops, func.params(), &apart, Requirement::Independent);
+            (apart != Condition::FALSE && move_all_to_launch(b, self.draft, tests, launch)).then_some(Cell {
+                address,
+                array,
+                uses,
+                stored,
+            })
+        })
+    }
+
+    fn when_stored(&self, uses: &[MemoryAccess]) -> Option<Stored> {
+        let loops = self.affine.loops;
+        let stores = || uses.iter().filter(|access| access.mode == Mode::Write).map(|access| access.inst);
+        let is_decisive = |&id: &LoopId| {
+            let is_in_body = |inst| loops.is_inside(inst, id) && loops.block_of(inst) != Some(loops[id].header);
+            let is_counted = |counter: Counter| {
+                counter.always_ends(loops.func) && counter.values().all(|value| self.is_fixed(value))
+            };
+            loops.has_one_exit(id)
+                && loops.counter(id).is_some_and(is_counted)
+                && uses.iter().all(|access| is_in_body(access.inst))
+                && stores().any(|store| loops.always_runs(store, id))
+        };
+        let always_runs = |block: Block| loops.graph.dominates(block, self.end);
+        if self.within.is_some() {
+            return self.within.filter(is_decisive).map(Stored::InLoop);
+        } else if stores().filter_map(|store| loops.block_of(store)).any(always_runs) {
+            return Some(Stored::Always);
+        }
+        // A loop that only sets a flag can be shared as it is, and could not if it carried the flag.
+        let is_serial =
+            |access: &MemoryAccess| loops.around(access.inst).any(|id| access.mode == Mode::Read || loops.carries(id));
+        let is_number = stores().all(|store| loops.func[loops.func[store].args[1]].ty.primitive().is_some());
+        let sometimes = (is_number && uses.iter().any(is_serial)).then_some(Stored::Sometimes);
+        loops
+            .children(None)
+            .filter(|&id| always_runs(loops[id].header))
+            .find(is_decisive)
+            .map(Stored::InLoop)
+            .or(sometimes)
+    }
+
+    /// Empty blocks that run just before the scope and just after it.
+    fn surround(&self, body: &mut Function) -> [Block; 2] {
+        let (loops, last) =
+            (self.affine.loops, |body: &mut Function, block: Block| split_block(body, block, body[block].insts.len()));
+        let Some(id) = self.within else {
+            let after = last(body, self.end);
+            split_block(body, Block::ENTRY, 0);
+            return [Block::ENTRY, after];
+        };
+        let (after, header) = (body.add_block(), loops[id].header);
+        let way_out =
+            body[header].exit.edges.iter_mut().find(|edge| !loops[id].contains(edge.to)).expect("the loop ends");
+        let old = std::mem::replace(way_out, Edge { to: after, args: Vec::new() });
+        body[after].exit = Exit::jump(old.to, old.args, loops.loc(id));
+        [last(body, loops.preheader(id).expect("preheaders were added")), after]
+    }
+
+    fn keep(&self, module: &Module, body: &mut Function, cell: &Cell) {
+        let (loops, func) = (self.affine.loops, &self.draft.body);
+        let mut recomputer = Recomputer::in_place(func, |value| self.is_given(value));
+        let ([before, after], loc) = (self.surround(body), func[cell.uses[0].inst].loc);
+        let local = Builder::new(module, body, before, loc)
+            .slot(module.types.pointee(func[cell.address].ty).expect("an address"));
+        body[local].name = Some("element".into());
+        cell.uses.iter().for_each(|access| body[access.inst].args[0] = local);
+        let can_throw = self.insts().into_iter().any(|inst| module.effects(&func[inst].op).any(Effects::FAULTS));
+        let (address, is_touched, first) = Builder::insert(module, body, before, 0, loc, |b| {
+            let (address, mut is_touched) = (recomputer.value(b, cell.address), b.bool(true));
+            if let Stored::InLoop(id) = cell.stored {
+                let trips = recomputer.trips(b, &loops.counter(id).expect("the loop is counted"));
+                is_touched = b.is_set(trips);
+            }
+            let array = recomputer.value(b, cell.array);
+            let is_inside =
+                if can_throw || cell.stored == Stored::Sometimes { lies_in(b, address, array) } else { b.bool(true) };
+            let is_loaded = b.binary(Binary::And, is_touched, is_inside);
+            b.when(is_loaded, |b| copy(b, address, local));
+            (address, is_touched, b.load(local))
+        });
+        Builder::insert(module, body, after, 0, loc, |b| {
+            let last = b.load(local);
+            let is_stored = if cell.stored == Stored::Sometimes { bits_differ(b, first, last) } else { is_touched };
+            b.when(is_stored, |b| _ = b.store(address, last));
+        });
+    }
 }
 
 fn copy(b: &mut Builder, from: Value, to: Value) {
@@ -120,29 +219,4 @@ fn bits_differ(b: &mut Builder, one: Value, other: Value) -> Value {
     let ty = if b.ty(one).is_float() { Ty::integer(b.ty(one).bits(), false) } else { b.ty(one) };
     let [one, other] = [one, other].map(|value| b.reinterpret(value, ty));
     b.compare(Compare::Ne, one, other)
-}
-
-fn when_stored(loops: &Loops, uses: &[&MemoryAccess], end: Block, is_fixed: &dyn Fn(Value) -> bool) -> Option<Stored> {
-    let stores = || uses.iter().filter(|access| access.mode == Mode::Write).map(|access| access.inst);
-    if stores().any(|store| loops.block_of(store).is_some_and(|block| loops.graph.dominates(block, end))) {
-        return Some(Stored::Always);
-    }
-    let is_decisive = |&id: &LoopId| {
-        loops.graph.dominates(loops[id].header, end)
-            && loops.has_one_exit(id)
-            && loops
-                .counter(id)
-                .is_some_and(|counter| counter.always_ends(loops.func) && counter.values().all(is_fixed))
-            && uses
-                .iter()
-                .all(|access| loops.is_inside(access.inst, id) && loops.block_of(access.inst) != Some(loops[id].header))
-            && stores().any(|store| loops.always_runs(store, id))
-    };
-    // A loop that only sets a flag can be shared as it is, and could not if it carried the flag.
-    let carries = |id| loops.func[loops[id].header].params.iter().any(|&param| loops.induction(id, param).is_none());
-    let is_serial =
-        |access: &&MemoryAccess| loops.around(access.inst).any(|id| access.mode == Mode::Read || carries(id));
-    let is_number = stores().all(|store| loops.func[loops.func[store].args[1]].ty.primitive().is_some());
-    let sometimes = (is_number && uses.iter().any(is_serial)).then_some(Stored::Sometimes);
-    loops.children(None).find(is_decisive).map(Stored::InLoop).or(sometimes)
 }

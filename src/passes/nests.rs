@@ -127,9 +127,10 @@ pub fn vectorize(state: &mut State) {
     }
 }
 
-/// Once for the sums of a point, and again for those that only sharing a loop has made a point's own.
-pub fn keep_cells(state: &mut State) {
+/// Once for the sums of a point, and again for those that only sharing a loop has made a point's own. Those of a
+/// single loop wait for the last time, since they would hide the others.
+pub fn keep_cells(state: &mut State, is_last: bool) {
     change_nests(state, |Nested { b, draft, guard, .. }| {
-        Change::Faster.when(guard.is_some_and(|guard| nest::keep_cells_in_locals(b, draft, guard)))
+        Change::Faster.when(guard.is_some_and(|guard| nest::keep_cells_in_locals(b, draft, guard, is_last)))
     });
 }

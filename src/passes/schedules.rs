@@ -1,6 +1,7 @@
 //! Applies the passes of [`crate::schedule`], each by the kernel's geometry.
 
 use super::{State, float_mode_of};
+use crate::analysis::Loops;
 use crate::ir::{Builder, Module, Op, Target, has_cycle};
 use crate::lower;
 use crate::nest::{self, Draft};
@@ -122,9 +123,27 @@ fn variant_of(kernel: &mut Kernel) -> &mut Variant {
     kernel.variant.as_mut().expect("a copy has a guard")
 }
 
+/// For a body that reduces a row and then maps it. Once the map is shared out, each of its threads repeats the reduction.
+pub fn form_teams_for_rows(state: &mut State) {
+    form_teams_where(state, |draft, _| {
+        let loops = Loops::new(&draft.body);
+        let carries: Vec<_> = loops.ids().map(|id| loops.carries(id)).collect();
+        loops.ids().all(|id| loops.is_innermost(id)) && carries.contains(&true) && carries.contains(&false)
+    });
+}
+
 pub fn form_teams(state: &mut State) {
+    let variants = state.out.variants.iter().filter_map(|copy| copy.variant.as_ref());
+    let done: Vec<_> = variants.filter(|variant| variant.purpose == Purpose::Teams).map(|variant| variant.of).collect();
+    form_teams_where(state, |_, variant| !done.contains(&variant.of));
+}
+
+fn form_teams_where(state: &mut State, is_chosen: impl Fn(&Draft, &Variant) -> bool) {
     let settings = state.settings;
     add_copies(state, &[Purpose::Teams], |b, draft, copy, report| {
+        if !is_chosen(draft, variant_of(copy)) {
+            return false;
+        }
         let reorders_floats = float_mode_of(copy, settings).reassociates;
         // While a team's owners take their steps, other teams must keep the memory busy.
         copy.entry.launch_bounds = (schedule::TEAM_THREADS, 4);
