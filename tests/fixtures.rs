@@ -51,7 +51,7 @@ fn test(fixture: &Fixture, build: Build, folder: &Path) -> Result<()> {
         program.assembly.run(Flavor::Omp, &satellite)?.passed()?;
     }
     if fixture.flavors.contains(&Flavor::Omp)
-        && fixture.has_parallel_loops()?
+        && fixture.has_schedules()?
         && (build == Build::Release || fixture.name.starts_with("parallel/"))
     {
         let source = program.transcode(Flavor::Omp, &[flags(build), &["--schedule", "gpu"]].concat())?;

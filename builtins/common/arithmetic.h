@@ -32,12 +32,10 @@ static inline __device__ int integer_sqrt(int n) {
 }
 }
 
-//: hyb::integer_sqrt_up_to [device pure]
+//: hyb::small_integer_sqrt [device pure]
 namespace hyb {
-// Math.Min((int)Math.Sqrt(n), limit), for a limit below 1024.
-static inline __device__ int integer_sqrt_up_to(int n, int limit) {
-    // The root of this is further from any integer than the estimate is from it.
-    n = n < limit * limit ? n : limit * limit;
+// The same for n below 2^21, where the root of n + 0.5 is further from any integer than the estimate is from that root.
+static inline __device__ int small_integer_sqrt(int n) {
     float root = (n < 0 ? 0 : n) + 0.5f;
 #ifdef __CUDA_ARCH__
     asm("sqrt.approx.ftz.f32 %0, %0;" : "+f"(root));

@@ -91,7 +91,8 @@ static HYB_NOINLINE __device__ void record_fault(fault_record* f, workspace_head
     if (__ffs(__activemask()) - 1 != lane_id()) return;  // the record is across the bus, so one lane per warp tries
 #endif
     if (!f || peek(&f->claimed) || atomicCAS(&f->claimed, 0, 1)) return;
-    *f = {1, site,       caller, {blockIdx.x, blockIdx.y, blockIdx.z}, {threadIdx.x, threadIdx.y, threadIdx.z},
+    const unsigned row = threadIdx.y + (site >> 24);  // one thread may do the work of several
+    *f = {1, site & 0xFFFFFF, caller, {blockIdx.x, blockIdx.y, blockIdx.z}, {threadIdx.x, row, threadIdx.z},
           0, {values...}};
 }
 

@@ -32,6 +32,7 @@ struct kernel_info {
     int max_threads = 0;
     long long iterations = -1;
     int stack_margin = 0;  // what a recursive kernel may use after its last check of the stack
+    int merged_rows = 1;   // how many of a block's rows each row of real threads stands for
 };
 }
 

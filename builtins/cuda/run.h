@@ -37,7 +37,7 @@ static int run(launch* l, kernel_info info, Need need, Arguments... arguments) {
     };
     auto resident_blocks = [&] {
         opt_in();
-        cudaOccupancyMaxActiveBlocksPerMultiprocessor(&l->blocks_per_sm, kernel, (int)volume(l->block),
+        cudaOccupancyMaxActiveBlocksPerMultiprocessor(&l->blocks_per_sm, kernel, (int)volume(l->block) / info.merged_rows,
                                                       l->shared_bytes);
         return 1LL * l->blocks_per_sm * limits.sms;
     };
@@ -46,8 +46,8 @@ static int run(launch* l, kernel_info info, Need need, Arguments... arguments) {
         return info.kind == geometry::loop && info.iterations >= 0 ? (info.iterations - 1) / l->block[0] + 1
                                                                    : 16LL * limits.sms;
     };
-    if (int status = choose_geometry(l, info, 256, limits.kernel.maxThreadsPerBlock, limits.shared_bytes, need, blocks))
-        return status;
+    const int most_threads = (int)limited(limits.kernel.maxThreadsPerBlock * info.merged_rows, 1, 1024);
+    if (int status = choose_geometry(l, info, 256, most_threads, limits.shared_bytes, need, blocks)) return status;
     if (l->flags & query_flag) return resident_blocks(), 0;
     opt_in();
 #ifdef HYB_RECURSION
@@ -61,6 +61,7 @@ static int run(launch* l, kernel_info info, Need need, Arguments... arguments) {
     attribute.val.cooperative = 1;
     cudaLaunchConfig_t config = {extent(l->grid), extent(l->block), (size_t)l->shared_bytes,
                                  (cudaStream_t)l->stream, &attribute, cooperative};
+    config.blockDim.y /= info.merged_rows;
     cudaError_t status;
 #ifdef HYB_SERVICES
     if constexpr (!std::is_invocable_v<decltype(Kernel), Arguments...>) {

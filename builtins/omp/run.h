@@ -89,13 +89,19 @@ static int run(launch* l, kernel_info info, Need need, Arguments... arguments) {
     if (l->flags & query_flag) return 0;
     if (info.traits & recurses && l->stack_bytes <= 0) l->stack_bytes = waits ? 1 << 20 : 16 << 20;
     if (l->stack_bytes < 0) l->stack_bytes = 0;
+    auto start = [&](auto thread) {
+        l->block[1] /= info.merged_rows;
+        const int status = schedule(l, info, thread);
+        l->block[1] *= info.merged_rows;
+        return status;
+    };
 #ifdef HYB_SERVICES
     if constexpr (!std::is_invocable_v<decltype(Kernel), Arguments...>) {
         services first;
         if (int status = prepare_services(l, info, 2 * workers * (waits ? volume(l->block) : 1), &first)) return status;
-        return schedule(l, info, [=] { Kernel(first, arguments...); });
+        return start([=] { Kernel(first, arguments...); });
     } else
 #endif
-    return schedule(l, info, [=] { Kernel(arguments...); });
+    return start([=] { Kernel(arguments...); });
 }
 }

@@ -206,6 +206,8 @@ pub struct Fault {
     pub exception: Ty,
     pub message: Message,
     pub order: Order,
+    /// Where one thread does the work of several: how many rows below it is the one that the host should be told of.
+    pub rows_down: u8,
 }
 
 /// Which of the threads that fail is the one to report. See `nest::ranks`.
@@ -234,7 +236,7 @@ impl Order {
 
 impl Fault {
     pub fn new(cause: Cause, exception: Ty, message: Message) -> Fault {
-        Fault { cause, exception, message, order: Order::Any }
+        Fault { cause, exception, message, order: Order::Any, rows_down: 0 }
     }
 
     /// Of its operands, apart from a condition.

@@ -74,7 +74,9 @@ impl Services<'_> {
         let native = |name: &str, extra: Effects| Native::new(name, data.op.own_effects() | extra);
         let (native, args) = match &data.op {
             Op::Fault(fault) => {
-                let site = self.site(b, Some(fault.clone()), fault.message.clone());
+                let site =
+                    self.site(b, Some(Rc::new(Fault { rows_down: 0, ..Fault::clone(fault) })), fault.message.clone());
+                let site = b.binary_with(Binary::Or, site, u64::from(fault.rows_down) << 24);
                 let raise = Native {
                     form: NativeForm::Guarded,
                     note: Some(types.display(fault.exception)),

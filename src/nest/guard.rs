@@ -24,6 +24,7 @@ pub enum Requirement {
     /// Enough work of the right shape for a schedule to pay.
     Size,
     WindowSize(i128),
+    Channels(u32),
 }
 
 impl std::fmt::Display for Requirement {
@@ -41,6 +42,7 @@ impl std::fmt::Display for Requirement {
             Requirement::FewBins => "the bins fit in shared memory",
             Requirement::SetUpApart => "the loop writes nothing that the code before it reads",
             Requirement::Size => "the loops have the sizes that this schedule suits",
+            Requirement::Channels(count) => return write!(f, "a pixel has {count} channels"),
             Requirement::WindowSize(trips) => return write!(f, "its short loops have {trips} iterations"),
             Requirement::BlockShape(x, y) => return write!(f, "a block has {x} x {y} threads"),
         })

@@ -6,6 +6,7 @@
 mod assume;
 mod bounds;
 mod cells;
+mod channels;
 mod checks;
 mod conditions;
 mod delinearize;
@@ -31,12 +32,13 @@ mod windows;
 
 pub use assume::assume_usual_case;
 pub use cells::keep_cells_in_locals;
+pub use channels::{CHANNEL_COUNTS, fix_channels};
 pub use checks::{Moved, check_at_launch, check_set_up_at_launch};
 pub use delinearize::{delinearize, delinearize_whole_rows};
 pub use draft::{Draft, add_function, reopen_fallbacks, rewrite_nests, size_of};
 pub use guard::{Guard, Requirement, are_apart, byte_range, host_function};
 pub use interchange::interchange;
-pub use normalize::{inline_helpers, normalize};
+pub use normalize::{close_inductions, inline_helpers, normalize};
 pub use ranks::{is_ranked, record_ranks, stop_after_ranked_loops, with_ranks};
 pub use reductions::find_reductions;
 pub use share::share_inner_loops;

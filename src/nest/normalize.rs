@@ -174,7 +174,7 @@ fn capture_uniform_loads(b: &mut Builder, draft: &mut Draft) {
 
 /// After `for (x = 0; x < w; x++) a[at++] = ...`, `at` is its start plus the number of iterations. Once that is written
 /// out, the loop around sees `at` grow by the same in each of its own.
-pub(super) fn close_inductions(module: &Module, body: &mut Function) {
+pub fn close_inductions(module: &Module, body: &mut Function) {
     opt::add_preheaders(body);
     for _ in 0..MAX_CAPTURES {
         let source = body.clone();

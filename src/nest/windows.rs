@@ -10,10 +10,9 @@ use crate::types::Ty;
 use indexmap::{IndexMap, IndexSet};
 
 /// The lengths of the windows that people use most.
-pub const WINDOW_SIZES: [i128; 6] = [3, 5, 7, 9, 11, 15];
-/// Larger squares, and longer windows in a loop of one dimension, would not repay nvcc's time.
-const MAX_TAPS: i128 = 49;
-const MAX_FLAT_SIZE: i128 = 7;
+pub const WINDOW_SIZES: [i128; 8] = [3, 5, 7, 9, 11, 13, 15, 17];
+/// Larger squares would not repay nvcc's time.
+const MAX_TAPS: i128 = 81;
 
 /// Fixes the numbers that decide the sides of a window to make each `trips`. Gives all the sizes that it would do so for.
 pub fn fix_window(b: &mut Builder, draft: &mut Draft, trips: i128, launch: &mut Guard) -> Option<Vec<i128>> {
@@ -26,7 +25,7 @@ pub fn fix_window(b: &mut Builder, draft: &mut Draft, trips: i128, launch: &mut 
     let depth =
         |&(id, _): &(LoopId, Value)| sides.iter().filter(|side| loops[side.0].contains(loops[id].header)).count();
     let depth = sides.iter().map(depth).max()?.min(4) as u32;
-    let is_small = |size: &i128| size.pow(depth) <= MAX_TAPS && (draft.dims.len() > 1 || *size <= MAX_FLAT_SIZE);
+    let is_small = |size: &i128| size.pow(depth) <= MAX_TAPS;
     let sizes =
         Some(WINDOW_SIZES.into_iter().filter(is_small).collect::<Vec<_>>()).filter(|sizes| sizes.contains(&trips))?;
     let mut chosen = IndexMap::new();
@@ -51,19 +50,23 @@ pub fn fix_window(b: &mut Builder, draft: &mut Draft, trips: i128, launch: &mut 
     if !chosen.iter().all(|&(number, _)| is_known_at_launch(b.func, number)) {
         return None;
     }
-    for (number, value) in chosen {
-        launch.require(b.module, Requirement::WindowSize(trips), (b.func, b.func.params()), |host, recomputer| {
-            let actual = recomputer.value(host, number);
-            host.compare_with(Compare::Eq, actual, value as u64)
-        });
-    }
+    chosen
+        .into_iter()
+        .for_each(|(number, value)| require_value(b, launch, Requirement::WindowSize(trips), number, value));
     *draft = fixed;
     Some(sizes)
 }
 
+pub(super) fn require_value(b: &Builder, launch: &mut Guard, reason: Requirement, number: Value, value: i128) {
+    launch.require(b.module, reason, (b.func, b.func.params()), |host, recomputer| {
+        let actual = recomputer.value(host, number);
+        host.compare_with(Compare::Eq, actual, value as u64)
+    });
+}
+
 /// The same loop, whose body works out for itself the `int`s that follow from the kernel's arguments. A radius and the
 /// size that was made of it then become constants together.
-fn on_arguments(b: &Builder, draft: &Draft) -> Draft {
+pub(super) fn on_arguments(b: &Builder, draft: &Draft) -> Draft {
     let (parent, mut result) = (&*b.func, draft.clone());
     let is_derived = |&(_, capture): &(Value, Value)| {
         parent[capture].ty == Ty::I32 && parent[capture].op != Op::Param && is_known_at_launch(parent, capture)
@@ -92,7 +95,7 @@ fn on_arguments(b: &Builder, draft: &Draft) -> Draft {
 }
 
 /// Folding in place keeps the numbers of blocks and values.
-fn with_constant(b: &Builder, body: &Function, affine: &Affine, number: Value, value: i128) -> Function {
+pub(super) fn with_constant(b: &Builder, body: &Function, affine: &Affine, number: Value, value: i128) -> Function {
     let mut fixed = body.clone();
     let constant = fixed.constant(Op::Const(value as u64), Ty::I32);
     if body[number].op == Op::Param {

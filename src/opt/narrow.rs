@@ -6,7 +6,12 @@
 
 use crate::ir::{Binary, Builder, Builtin, Effects, Function, Loc, MathFn, Module, Native, Op, Value, eval};
 use crate::types::Ty;
+use rustc_hash::FxHashMap;
 use std::rc::Rc;
+
+/// As in `hyb::small_integer_sqrt`.
+const SMALL_SQUARES: u64 = 1 << 21;
+const MAX_EXPRESSION_SIZE: usize = 200;
 
 /// Whether its result for `float` operands is a `float`.
 fn is_exact(builtin: Builtin) -> bool {
@@ -28,7 +33,8 @@ pub fn narrow_math(module: &Module, func: &mut Function, is_fast: bool) -> Vec<L
                 _ => false,
             })?,
             (Op::Binary(Binary::Min), Ty::I32) => {
-                return small_root(b, data.args[0], data.args[1]).or_else(|| small_root(b, data.args[1], data.args[0]));
+                return limited_root(b, data.args[0], data.args[1])
+                    .or_else(|| limited_root(b, data.args[1], data.args[0]));
             }
             (Op::Convert, Ty::I32) => integer_root(b, data.args[0])?,
             _ => return None,
@@ -63,17 +69,47 @@ fn integer_root(b: &mut Builder, root: Value) -> Option<Value> {
     let is_root = b.func[root].op.builtin() == Some(Builtin::Math(MathFn::Sqrt)) && b.ty(root) == Ty::F64;
     let square = &b.func[*b.func[root].args.first().filter(|_| is_root)?];
     let number = *square.args.first().filter(|&&number| square.op == Op::Convert && b.ty(number) == Ty::I32)?;
-    Some(b.native("hyb::integer_sqrt", Effects::NONE, &[number], Ty::I32))
+    let is_small = range_of(b.func, number, &mut FxHashMap::default()).1 < SMALL_SQUARES.into();
+    Some(b.native(
+        if is_small { "hyb::small_integer_sqrt" } else { "hyb::integer_sqrt" },
+        Effects::NONE,
+        &[number],
+        Ty::I32,
+    ))
 }
 
-/// `Math.Min((int)Math.Sqrt(n), limit)`, as a pixel's magnitude is, which needs no correction of the estimated root.
-fn small_root(b: &mut Builder, mut root: Value, limit: Value) -> Option<Value> {
+/// `Math.Min((int)Math.Sqrt(n), limit)` is the root of a small number, whatever `n` is.
+fn limited_root(b: &mut Builder, mut root: Value, limit: Value) -> Option<Value> {
     // `Math.Clamp` adds a lower limit, which changes no root if it is 0.
     if b.func[root].op == Op::Binary(Binary::Max) && b.func.bits(b.func[root].args[1]) == Some(0) {
         root = b.func[root].args[0];
     }
+    let most = b.func.bits(limit).and_then(|limit| limit.checked_pow(2)).filter(|&most| most < SMALL_SQUARES)?;
     let is_root = b.func[root].op.builtin() == Some(Builtin::IntegerSqrt);
-    let square =
-        *b.func[root].args.first().filter(|_| is_root && b.func.bits(limit).is_some_and(|limit| limit < 1024))?;
-    Some(b.native("hyb::integer_sqrt_up_to", Effects::NONE, &[square, limit], Ty::I32))
+    let square = b.binary_with(Binary::Min, *b.func[root].args.first().filter(|_| is_root)?, most);
+    Some(b.native("hyb::small_integer_sqrt", Effects::NONE, &[square], Ty::I32))
+}
+
+/// The least and the greatest value of an `int` that sums and products make of narrow ones, as of a pixel's neighbours.
+fn range_of(func: &Function, value: Value, known: &mut FxHashMap<Value, (i128, i128)>) -> (i128, i128) {
+    if let Some(&range) = known.get(&value) {
+        return range;
+    }
+    let (data, shallow) = (&func[value], func.range(value));
+    known.insert(value, shallow);
+    let Op::Binary(op @ (Binary::Add | Binary::Sub | Binary::Mul)) = data.op else { return shallow };
+    if known.len() > MAX_EXPRESSION_SIZE {
+        return shallow;
+    }
+    let [a, b] = [0, 1].map(|side| range_of(func, data.args[side], known));
+    let corners = [(a.0, b.0), (a.0, b.1), (a.1, b.0), (a.1, b.1)].map(|(a, b)| match op {
+        Binary::Add => a + b,
+        Binary::Sub => a - b,
+        _ => a * b,
+    });
+    let range = (corners.into_iter().fold(i128::MAX, i128::min), corners.into_iter().fold(i128::MIN, i128::max));
+    let whole = eval::range(data.ty);
+    let range = if range.0 >= whole.0 && range.1 <= whole.1 { range } else { shallow };
+    known.insert(value, range);
+    range
 }

@@ -26,8 +26,12 @@ type Outcome = Result<(), &'static str>;
 /// Gives each loop that had checks, and what came of it.
 pub fn version_loops(module: &Module, func: &mut Function) -> Vec<(Loc, Outcome)> {
     let loops = Loops::new(func);
-    let headers: Vec<_> =
-        loops.ids().filter(|&id| would_gain(module, &loops, id)).take(MAX_LOOPS).map(|id| loops[id].header).collect();
+    let headers: Vec<_> = loops
+        .ids()
+        .filter(|&id| loops.kind(id) != crate::ir::LoopKind::Unrolled && would_gain(module, &loops, id))
+        .take(MAX_LOOPS)
+        .map(|id| loops[id].header)
+        .collect();
     if headers.is_empty() {
         return Vec::new();
     }

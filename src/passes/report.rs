@@ -73,7 +73,7 @@ fn needs_of(module: &Module, guard: &Guard) -> Vec<Need> {
             Requirement::Aligned => (false, "the arrays are aligned".into()),
             Requirement::FewBins => (false, "the array that it adds to is short".into()),
             Requirement::Size => (true, "there is enough work for that".into()),
-            Requirement::WindowSize(_) => (true, requirement.to_string()),
+            Requirement::WindowSize(_) | Requirement::Channels(_) => (true, requirement.to_string()),
             _ => (false, requirement.to_string()),
         };
         needs.extend(test.needs(condition, tells_sizes, &other));

@@ -38,6 +38,8 @@ impl Kernel {
             Purpose::Teams => "teams".into(),
             Purpose::Tiles([height, width]) => format!("tiles{height}x{width}"),
             Purpose::Patches => "patches".into(),
+            Purpose::Channels(count, None) => format!("channels{count}"),
+            Purpose::Channels(count, Some(trips)) => format!("window{trips}_channels{count}"),
             Purpose::Transposed => "transposed".into(),
             Purpose::BlockShape(x, y) => format!("{x}x{y}"),
         };

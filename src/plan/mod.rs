@@ -72,6 +72,8 @@ pub enum Purpose {
     Tiles([u32; 2]),
     /// A thread takes a patch of an image at a time.
     Patches,
+    /// The same, for pixels of this many channels, and perhaps for a window.
+    Channels(u32, Option<i128>),
     /// Loads that run across the stores go through shared memory.
     Transposed,
 }
@@ -91,6 +93,8 @@ pub struct Kernel {
     pub shared_bytes: Option<Function>,
     pub iterations: Option<Function>,
     pub has_unsized_shared: bool,
+    /// For how many rows of the block that the caller asked for each row of threads does the work.
+    pub merged_rows: u32,
     pub variant: Option<Variant>,
     pub report: Report,
 }
@@ -115,6 +119,7 @@ impl Kernel {
             shared_bytes: None,
             iterations: None,
             has_unsized_shared: false,
+            merged_rows: 1,
             variant: None,
             report: Report::default(),
         }

@@ -103,6 +103,7 @@ pub enum Remark {
     ChecksStay(&'static str),
     /// With the steps of a batch.
     BatchedExits(i32),
+    MergedThreads(u64),
     PlainInterior,
     Transposed,
     AtomicsPerThread,
@@ -136,6 +137,7 @@ impl Display for Remark {
             Remark::ChecksOutsideLoop => write!(f, "its checks are made once, outside it"),
             Remark::ChecksStay(why) => write!(f, "each iteration makes its own checks, because {why}"),
             Remark::BatchedExits(steps) => write!(f, "a long run of it branches only once in {steps} iterations"),
+            Remark::MergedThreads(count) => write!(f, "one thread then runs it for {count}, which share their loads"),
             Remark::PlainInterior => write!(f, "its tests and clamps of a position are made only near the borders"),
             Remark::Transposed => write!(f, "the loads that run across its stores go through shared memory"),
             Remark::AtomicsPerThread => write!(f, "atomic additions are summed in each thread first"),

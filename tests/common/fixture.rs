@@ -80,9 +80,10 @@ impl Fixture {
         self.path.parent().expect("a fixture is in a group")
     }
 
-    pub fn has_parallel_loops(&self) -> Result<bool> {
+    /// Whether the GPU's schedules would change it.
+    pub fn has_schedules(&self) -> Result<bool> {
         let text = fs::read_to_string(&self.path)?;
-        Ok(text.contains("Parallel.For") || text.contains("Parallel2D.For"))
+        Ok(["Parallel.For", "Parallel2D.For", "after specialize"].iter().any(|sign| text.contains(sign)))
     }
 
     /// Whether one of its libraries stands in for Hybridizer's own runtime.

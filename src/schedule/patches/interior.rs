@@ -7,7 +7,7 @@ use super::region::{Assumption, Limit, Region, Side};
 use super::typical::Typical;
 use crate::analysis::{LoopId, Loops};
 use crate::ir::{Binary, Block, Builder, Compare, Function, Module, Op, Value, eval};
-use crate::nest::Draft;
+use crate::nest::{Draft, close_inductions};
 use crate::opt::{self, Recomputer};
 use crate::types::Ty;
 
@@ -54,6 +54,9 @@ impl Interior {
                 let needless: Vec<_> = source.insts().filter(needless).collect();
                 interior.func.blocks.iter_mut().for_each(|block| block.insts.retain(|inst| !needless.contains(inst)));
             }
+            // A loop may only now be known to end, so that a running index such as `tap++` gets a formula.
+            opt::simplify(module, &mut interior.func);
+            changed.then(|| close_inductions(module, &mut interior.func));
             opt::simplify(module, &mut interior.func);
             interior.has_border |= changed;
             if !changed {
@@ -244,7 +247,8 @@ impl Guide<'_> {
         while func[moving].ty.bits() == 64 {
             moving = match (&func[moving].op, &func[moving].args[..]) {
                 (Op::Convert, &[narrow]) if func[narrow].ty.is_integer() && func[narrow].ty.bits() == 32 => narrow,
-                (Op::Binary(Binary::Add | Binary::AddExact), &[rest, offset]) if !is_unsigned => {
+                (Op::Binary(Binary::Add | Binary::AddExact), &[one, other]) => {
+                    let [rest, offset] = if self.plane.is_uniform(other) { [one, other] } else { [other, one] };
                     limit = limit.minus(&self.limit(offset)?);
                     rest
                 }

@@ -13,17 +13,19 @@ mod region;
 mod typical;
 mod windows;
 
-use crate::analysis::{Loops, Mode, accesses, is_known_at_launch};
+use super::space::groups;
+use crate::analysis::{Loops, Mode, Poly, accesses, is_known_at_launch};
 use crate::ir::{
     Binary, Block, Builder, Compare, Dim, Effects, FuncId, Function, Graph, Level, Loc, Module, Op, Role, Value,
 };
 use crate::nest::{Draft, Guard, Requirement, add_function, size_of};
+use crate::opt::outline::{pack, unpack};
 use crate::opt::{self, Recomputer};
 use crate::report::{Remark, Report, Spread};
 use crate::types::Ty;
 use interior::Interior;
 use patch::{Buffer, Shape, WIDE_BYTES};
-use plane::Plane;
+use plane::{Linear, Plane};
 use windows::{Window, Windows};
 
 const MAX_BODY_SIZE: usize = 1500;
@@ -43,9 +45,12 @@ const MIN_PATCHES_ACROSS: u64 = 8;
 const PATCHES_PER_DOUBLING_LOG2: u64 = 19;
 const MAX_DOUBLINGS: u64 = 2;
 const WARP: u64 = 32;
+const FLAT_COLUMNS: u64 = 4096;
+/// The rows that go in step through a window of unknown size.
+const JAMMED_ROWS: i64 = 4;
 
 pub fn in_patches(b: &mut Builder, draft: &mut Draft, launch: &mut Guard, report: &mut Report) -> Option<()> {
-    let (module, outer, mut source) = (b.module, draft.dims.len().checked_sub(2)?, draft.clone());
+    let (module, is_flat, outer) = (b.module, draft.dims.len() == 1, draft.dims.len().saturating_sub(2));
     let is_refused = |op: &Op| {
         module.effects(op).any(Effects::ALLOCATES | Effects::SYNCS | Effects::LANE | Effects::FOREIGN | Effects::PRINTS)
     };
@@ -53,6 +58,7 @@ pub fn in_patches(b: &mut Builder, draft: &mut Draft, launch: &mut Guard, report
     if draft.body.size() > MAX_BODY_SIZE || draft.body.has(is_refused) || !draft.reductions.is_empty() || !is_narrow {
         return None;
     }
+    let mut source = if is_flat { in_rows(b, draft) } else { draft.clone() };
     let point = by_row_and_column(b, &mut source);
     if Graph::new(&point).is_irreducible() {
         return None;
@@ -61,6 +67,15 @@ pub fn in_patches(b: &mut Builder, draft: &mut Draft, launch: &mut Guard, report
     let loops = Loops::new(&func);
     let plane = &Plane::new(&loops);
     let (shape, windows) = choose(module, plane, &source, has_border)?;
+    // A flat loop's rows are no neighbours, and packs serve it better if each point has just its own numbers.
+    let is_map = |window: &Window| {
+        window.step == 1
+            && window.element.primitive().is_some()
+            && (window.offsets, &window.line) == (windows.list[0].offsets, &windows.list[0].line)
+    };
+    if is_flat && (shape.columns == 1 || windows.list.iter().all(is_map)) {
+        return None;
+    }
     let buffers: Vec<_> = windows.list.iter().map(|window| Buffer::new(module, window, shape)).collect();
     for buffer in &buffers {
         let size = i64::from(module.types.size(buffer.window.element));
@@ -70,16 +85,30 @@ pub fn in_patches(b: &mut Builder, draft: &mut Draft, launch: &mut Guard, report
     }
     region.assume(windows.assumptions.clone());
     let sizes = [outer, outer + 1].map(|dim| size_of(b, source.ranges[dim]));
-    let suits = suits(b, sizes, shape);
+    let suits = match is_flat {
+        true => {
+            let count = size_of(b, draft.ranges[0]);
+            let (is_long, fits) = (
+                b.compare_with(Compare::Ge, count, MIN_SIDE * FLAT_COLUMNS),
+                b.compare_with(Compare::Lt, count, (1 << 31) - FLAT_COLUMNS),
+            );
+            b.binary(Binary::And, is_long, fits)
+        }
+        false => suits(b, sizes, shape),
+    };
     if b.func.bits(suits) == Some(0) {
         return None;
     }
 
     let loc = b.loc;
     let skew = piece(module, &func, "skew", loc, |b| skew(b, plane, &buffers, shape));
-    let patch = piece(module, &func, "patch", loc, |b| {
-        patch::build(b, plane, &buffers, shape);
-        b.nothing()
+    let patch = piece(module, &func, "patch", loc, |b| patch::build(b, plane, &buffers, shape));
+    let interior = piece(module, &func, "interior", loc, |b| {
+        let params = b.func.params().to_vec();
+        let (inputs, &sizes) = params.split_last_chunk::<2>().expect("there are two axes");
+        sizes.into_iter().zip(["rows", "columns"]).for_each(|(size, name)| b.func[size].name = Some(name.into()));
+        let bounds = region.build(b, &func, inputs, sizes);
+        pack(b, &bounds)
     });
     let point = piece(module, &point, "point", loc, |b| opt::inline(b, &point, &b.func.params().to_vec()));
     let (height, warps) = division(b, &source, sizes, shape);
@@ -100,12 +129,14 @@ pub fn in_patches(b: &mut Builder, draft: &mut Draft, launch: &mut Guard, report
     let [first, threads] = [warp, warps].map(|warps| inner.binary_with(Binary::Mul, warps, WARP));
     let thread = inner.binary(Binary::Add, first, lane);
     let mut args = vec![inner.named("thread", thread), threads, height, rows, columns];
-    args.extend(region.build(inner, &func, &inputs, [rows, columns]));
+    let bounds =
+        inner.ins(Op::Call(interior), &[&inputs[..], &[rows, columns]].concat(), module.function(interior).result);
+    inner.named("interior", bounds);
+    args.extend(unpack(inner, bounds, 4));
     args.extend([skew, patch, point].map(|piece| inner.ins(Op::Lambda(piece), &inputs, Ty::DELEGATE)));
     let nothing =
         inner.native(&format!("hyb::in_patches<{}, {}>", shape.rows, shape.columns), Effects::MEMORY, &args, Ty::VOID);
     inner.ret(nothing);
-    opt::merge_entry_values(&mut patched.body);
 
     if is_known_at_launch(b.func, suits) {
         launch.require(module, Requirement::Size, (b.func, b.func.params()), |host, recomputer| {
@@ -119,6 +150,30 @@ pub fn in_patches(b: &mut Builder, draft: &mut Draft, launch: &mut Guard, report
     has_border.then(|| report.remarks(loc, Remark::PlainInterior));
     *draft = patched;
     Some(())
+}
+
+/// A loop of one dimension, cut into rows of a fixed length.
+fn in_rows(b: &mut Builder, flat: &Draft) -> Draft {
+    let (mut draft, [from, _]) = (Draft::empty(flat.body.method), flat.ranges[0]);
+    let (count, shift) = (size_of(b, flat.ranges[0]), b.int(FLAT_COLUMNS.ilog2() as i32));
+    let sizes = [groups(b, count, shift), b.constant(Ty::I64, FLAT_COLUMNS)];
+    let [row, column] = [0, 1].map(|dim| {
+        let range = [b.zero(Ty::U32), b.convert(sizes[dim], Ty::U32)];
+        draft.add_dim(b, dim, flat.dims[0], range)
+    });
+    let count = b.convert(count, Ty::U32);
+    let mut args: Vec<_> = [from].iter().chain(&flat.captures).map(|&value| draft.capture(b, value)).collect();
+    let count = draft.capture(b, count);
+    let inner = &mut Builder::new(b.module, &mut draft.body, Block::ENTRY, b.loc);
+    let first = inner.binary_with(Binary::Mul, row, FLAT_COLUMNS);
+    let number = inner.binary(Binary::Add, first, column);
+    let (is_inside, offset) = (inner.compare(Compare::Lt, number, count), inner.convert(number, inner.ty(args[0])));
+    args[0] = inner.binary(Binary::Add, args[0], offset);
+    inner.when(is_inside, |b| _ = opt::inline(b, &flat.body, &args));
+    let nothing = inner.nothing();
+    inner.ret(nothing);
+    opt::clean_up(b.module, &mut draft.body);
+    draft
 }
 
 /// The body as a [`Plane`] takes it: the outer indices, the captures, a row and a column.
@@ -176,7 +231,8 @@ fn choose(module: &Module, plane: &Plane, draft: &Draft, has_border: bool) -> Op
         return Some((Shape { rows, columns: 1 }, Windows::new(module, plane, draft, rows)));
     }
     let none = Windows { list: Vec::new(), has_strays: true, assumptions: Vec::new() };
-    (has_border && slides(module, plane)).then_some((Shape { rows: 1, columns: 1 }, none))
+    let rows = if patch::jam(module, plane).is_some() { JAMMED_ROWS } else { 1 };
+    ((has_border || rows > 1) && slides(module, plane)).then_some((Shape { rows, columns: 1 }, none))
 }
 
 /// The instructions that one point runs. `None` if a loop has no constant length.
@@ -189,7 +245,13 @@ fn unrolled_size(plane: &Plane) -> Option<i64> {
 fn slides(module: &Module, plane: &Plane) -> bool {
     accesses(module, &plane.affine, plane.func.insts()).iter().any(|access| {
         let linear = access.element.as_ref().and_then(|element| plane.linear(&element.index, access.inst));
-        linear.is_some_and(|linear| !linear.line.step.is_zero() && linear.line.sweeps.len() + linear.moves.len() > 0)
+        linear.is_some_and(|Linear { line, moves, .. }| {
+            let is_along = |slope: &Poly| {
+                [&line.step, &line.pitch].iter().any(|&axis| slope == axis || slope.plus(axis).is_zero())
+            };
+            let is_around = !moves.is_empty() || line.sweeps.iter().any(|sweep| is_along(&sweep.slope));
+            is_around && !line.step.is_zero() && !line.pitch.is_zero()
+        })
     })
 }
 
@@ -218,9 +280,9 @@ fn division(b: &mut Builder, draft: &Draft, [rows, columns]: [Value; 2], shape: 
     b.named("doublings", doublings);
     let shift = b.binary_with(Binary::Add, doublings, shape.rows.ilog2().into());
     let [of_columns, of_warp] = [shape.columns.ilog2(), WARP.ilog2()].map(|shift| b.int(shift as i32));
-    let (bands, across) = (super::space::groups(b, rows, shift), super::space::groups(b, columns, of_columns));
+    let (bands, across) = (groups(b, rows, shift), groups(b, columns, of_columns));
     let threads = b.binary(Binary::Mul, bands, across);
-    let (one, warps) = (b.constant(Ty::U32, 1), super::space::groups(b, threads, of_warp));
+    let (one, warps) = (b.constant(Ty::U32, 1), groups(b, threads, of_warp));
     let (height, warps) = (b.binary(Binary::Shl, one, shift), b.convert(warps, Ty::U32));
     (b.named("strip_height", height), b.named("warps", warps))
 }
@@ -249,6 +311,7 @@ fn piece(module: &Module, like: &Function, name: &str, loc: Loc, build: impl FnO
     let result = build(b);
     b.ret(result);
     func.result = func[result].ty;
+    opt::merge_entry_values(&mut func);
     opt::clean_up(module, &mut func);
     add_function(module, func)
 }

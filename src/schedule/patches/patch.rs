@@ -9,6 +9,7 @@ use crate::types::Ty;
 
 /// The widest access that a GPU has.
 pub const WIDE_BYTES: i64 = 16;
+const MAX_JAMMED_SIZE: usize = 200;
 
 /// How many points a patch has along each axis.
 #[derive(Clone, Copy)]
@@ -150,9 +151,26 @@ fn on_buffers(module: &Module, plane: &Plane, buffers: &[Buffer]) -> Function {
     func
 }
 
+/// How the points of a column go through their loops in step, if they can: with several loads in flight, and one for a
+/// weight that they share.
+pub fn jam(module: &Module, plane: &Plane) -> Option<opt::Jam> {
+    let is_small = plane.func.size() <= MAX_JAMMED_SIZE && plane.loops.ids().next().is_some();
+    is_small.then(|| opt::Jam::new(module, plane.func, &plane.axes[..1]))?.filter(opt::Jam::keeps_loops_together)
+}
+
 /// Fills a function that takes what the plane's does, for the patch's first point.
-pub fn build(b: &mut Builder, plane: &Plane, buffers: &[Buffer], shape: Shape) {
+pub fn build(b: &mut Builder, plane: &Plane, buffers: &[Buffer], shape: Shape) -> Value {
     let (point, params) = (on_buffers(b.module, plane, buffers), b.func.params().to_vec());
+    if let Some(jam) = jam(b.module, plane).filter(|_| buffers.is_empty()) {
+        let lane = |down| {
+            let mut args = params.clone();
+            args[params.len() - 2] = b.binary_with(Binary::Add, params[params.len() - 2], down as u64);
+            plane.func.params().iter().copied().zip(args).collect()
+        };
+        let lanes: Vec<_> = (0..shape.rows).map(lane).collect();
+        jam.build(b, &lanes);
+        return b.nothing();
+    }
     let mut recomputer = Recomputer::new(plane.func, plane.func.params(), &params);
     let slot = |buffer: &Buffer| {
         let (window, pointer) = (buffer.window, b.types().pointer(buffer.window.element));
@@ -186,4 +204,5 @@ pub fn build(b: &mut Builder, plane: &Plane, buffers: &[Buffer], shape: Shape) {
         })
     });
     transfer(b, Mode::Write);
+    b.nothing()
 }

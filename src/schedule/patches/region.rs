@@ -103,7 +103,7 @@ impl Region {
         let mut code = Code { recomputer, source, holds: b.bool(true) };
         let sizes = sizes.map(|size| b.convert(size, Ty::I64));
         let mut ranges = sizes.map(|size| [b.zero(Ty::I64), size]);
-        let mut at_corners = Vec::new();
+        let (mut by_rows, mut at_corners) = (Vec::new(), Vec::new());
         for assumption in &self.0 {
             match assumption {
                 &Assumption::Is(flag, wanted) => {
@@ -127,19 +127,28 @@ impl Region {
                     let room = code.room(b, line, *side, limit);
                     match [&line.pitch, &line.step].map(Poly::as_constant) {
                         [Some(0), Some(slope)] if slope != 0 => narrow(b, &mut ranges[1], slope, *side, room),
-                        [Some(slope), Some(0)] if slope != 0 => narrow(b, &mut ranges[0], slope, *side, room),
+                        [Some(pitch), _] if pitch != 0 => by_rows.push((line, pitch, *rows, *side, room)),
                         _ => at_corners.push((line, *rows, *side, room)),
                     }
                 }
             }
         }
+        let within = |b: &mut Builder, [first, end]: [Value; 2], size: Value| {
+            [b.binary(Binary::Min, first, size), b.binary_with(Binary::Max, end, 0)]
+                .map(|bound| b.convert(bound, Ty::I32))
+        };
+        let [left, right] = within(b, ranges[1], sizes[1]);
+        for (line, pitch, rows, side, room) in by_rows {
+            let across = code.extreme(b, &line.step, [(left, 0), (right, -1)], side);
+            let moved = [rows.0, rows.1].map(|rows| rows * i64::from(pitch));
+            let moved = if side == Side::AtLeast { moved[0].min(moved[1]) } else { moved[0].max(moved[1]) };
+            let room = b.binary(Binary::Sub, room, across);
+            let room = b.binary_with(Binary::Sub, room, moved as u64);
+            narrow(b, &mut ranges[0], pitch, side, room);
+        }
         // A wide load reaches a little beyond its elements, which the first and the last row may have no room for.
-        ranges[0] = [b.binary_with(Binary::Add, ranges[0][0], 1), b.binary_with(Binary::Sub, ranges[0][1], 1)];
-        let [[top, bottom], [left, right]] = [0, 1].map(|axis| {
-            let [first, end] =
-                [b.binary(Binary::Min, ranges[axis][0], sizes[axis]), b.binary_with(Binary::Max, ranges[axis][1], 0)];
-            [first, end].map(|bound| b.convert(bound, Ty::I32))
-        });
+        let trimmed = [b.binary_with(Binary::Add, ranges[0][0], 1), b.binary_with(Binary::Sub, ranges[0][1], 1)];
+        let [top, bottom] = within(b, trimmed, sizes[0]);
         for (name, bound) in [("first_row", top), ("end_row", bottom), ("first_column", left), ("end_column", right)] {
             b.named(name, bound);
         }
