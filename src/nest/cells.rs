@@ -6,7 +6,7 @@
 use super::conditions::{move_all_to_launch, require, testable};
 use super::{Draft, Guard, Requirement, byte_range};
 use crate::analysis::{
-    Affine, Condition, Counter, Dependence, LoopId, Loops, Memory, MemoryAccess, Mode, Relation, accesses,
+    Affine, Atom, Condition, Counter, Dependence, LoopId, Loops, Memory, MemoryAccess, Mode, Poly, Relation, accesses,
     is_computable,
 };
 use crate::ir::{Access, Binary, Block, Builder, Compare, Edge, Effects, Exit, Function, Module, Op, Value};
@@ -112,7 +112,9 @@ impl Scope<'_> {
                     })
             };
             let (uses, others): (Vec<_>, Vec<_>) = all.iter().cloned().partition(is_same);
-            let stored = self.when_stored(&uses)?;
+            let stored = self
+                .when_stored(&uses)
+                .filter(|&stored| stored != Stored::Sometimes || is_own(self.draft, array, &element.index))?;
             let apart = Condition::all(others.iter().map(|other| dependence.independent(store, other, Relation::All)));
             let (apart, mut tests) = (testable(apart, loops, func.params()), Guard::new(func));
             require(b, &mut tests, loops, func.params(), &apart, Requirement::Independent);
@@ -202,6 +204,18 @@ impl Scope<'_> {
             b.when(is_stored, |b| _ = b.store(address, last));
         });
     }
+}
+
+/// Whether each point names another element. A flag that many points may set is no cell: a schedule may load its first
+/// value again at the end, and would take another point's store for a change to be undone.
+fn is_own(draft: &Draft, array: Value, index: &Poly) -> bool {
+    let func = &draft.body;
+    let leaves_array =
+        |&&axis: &&Value| is_computable(func, array, |value| value != axis && func.params().contains(&value));
+    let slope = |&axis: &Value| index.split(Atom::Value(axis)).map_or(Poly::default(), |(slope, _)| slope);
+    let slopes: Vec<_> = draft.indices().iter().filter(leaves_array).map(slope).collect();
+    let is_alike = |one: &Poly, other: &Poly| one == other || one.plus(other).is_zero();
+    slopes.iter().enumerate().all(|(at, one)| !one.is_zero() && !slopes[..at].iter().any(|other| is_alike(one, other)))
 }
 
 fn copy(b: &mut Builder, from: Value, to: Value) {
