@@ -3,12 +3,17 @@
 //!
 //! | Variable | Meaning |
 //! | --- | --- |
-//! | `HYBRIDIZER_RANDOM_SUBJECT` | `language`, `nests` or `atomics` (default all three) |
+//! | `HYBRIDIZER_RANDOM_SUBJECT` | `language`, `nests`, `schedules` or `atomics` (default all) |
 //! | `HYBRIDIZER_RANDOM_SEED` | the first kernel's seed (default 1); each next kernel has the next seed |
 //! | `HYBRIDIZER_RANDOM_COUNT` | how many kernels of each subject (default 50) |
 //! | `HYBRIDIZER_RANDOM_SIZE` | how large those of `language` are, from 1 to 3 (default 3) |
+//! | `HYBRIDIZER_RANDOM_BATCH` | how many kernels a program holds (default 50) |
+//! | `HYBRIDIZER_RANDOM_BUILD` | `Debug` or `Release` (default both) |
 //! | `HYBRIDIZER_RANDOM_FLAGS` | more flags for the compiler, such as `--checked` |
-//! | `HYBRIDIZER_RANDOM_PREBUILD` | a folder in which to leave the programs and a `run` script, for another machine |
+//! | `HYBRIDIZER_RANDOM_PREBUILD` | a folder to which to add the programs and a `run` script, for another machine |
+//!
+//! For `schedules` it prints how many kernels got each of the GPU's schedules, and how many ran it. With the default
+//! seeds, each must run.
 //!
 //! To run 2,000 nests here, and 500 on a machine that has a GPU, nvcc and .NET's runtime:
 //!
@@ -24,7 +29,10 @@
 mod common;
 #[path = "random/mod.rs"]
 mod generator;
+#[path = "random/tally.rs"]
+mod tally;
 
+use std::io::{Write, stderr};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::{env, fs, thread};
@@ -32,9 +40,7 @@ use std::{env, fs, thread};
 use anyhow::{Context, Result, ensure};
 use common::*;
 use generator::{Kernel, Subject};
-use hybridizer::toolchain::{Framework, Sdk};
-
-const KERNELS_PER_PROGRAM: usize = 50;
+use tally::Tally;
 
 #[test]
 fn random_kernels_match_the_clr() -> Result<()> {
@@ -47,14 +53,29 @@ fn random_kernels_match_the_clr() -> Result<()> {
         .filter(|subject| wanted.as_ref().is_none_or(|wanted| wanted == subject.name()))
         .map(|subject| (first..first + count).map(|seed| subject.generate(seed, size)).collect())
         .collect();
-    ensure!(!subjects.is_empty(), "HYBRIDIZER_RANDOM_SUBJECT is not 'language', 'nests' or 'atomics'");
+    ensure!(!subjects.is_empty(), "HYBRIDIZER_RANDOM_SUBJECT is not 'language', 'nests', 'schedules' or 'atomics'");
+    let (per_program, wanted) =
+        (number("HYBRIDIZER_RANDOM_BATCH", 50)?.max(1), env::var("HYBRIDIZER_RANDOM_BUILD").ok());
+    let mut builds = vec![Build::Debug, Build::Release];
+    builds.retain(|build| wanted.as_ref().is_none_or(|wanted| *wanted == format!("{build:?}")));
+    ensure!(!builds.is_empty(), "HYBRIDIZER_RANDOM_BUILD is not 'Debug' or 'Release'");
+    let batches = subjects.iter().flat_map(|kernels| kernels.chunks(per_program as usize));
+    let jobs = batches.flat_map(|batch| builds.iter().map(move |&build| (batch, build)));
     if let Some(folder) = env::var_os("HYBRIDIZER_RANDOM_PREBUILD") {
-        return prebuild(&subjects, Path::new(&folder));
+        return prebuild(jobs, Path::new(&folder));
     }
-    let batches = subjects.iter().flat_map(|kernels| kernels.chunks(KERNELS_PER_PROGRAM));
-    let jobs = batches.flat_map(|batch| [(batch, Build::Debug), (batch, Build::Release)]);
-    let failures = in_parallel(jobs, |(batch, build)| test(batch, build).err().map(|error| blame(batch, build, error)));
+    let tally = Tally::default();
+    let failures =
+        in_parallel(jobs, |(batch, build)| test(batch, build, &tally).err().map(|error| blame(batch, build, error)));
+    let has_schedules = subjects.iter().any(|kernels| kernels[0].subject == Subject::Schedules);
+    if has_schedules {
+        // The harness would hide what a test that passes prints.
+        write!(stderr(), "\n{tally}")?;
+    }
     ensure!(failures.is_empty(), "{}", failures.join("\n\n"));
+    if has_schedules && first == 1 && count >= 50 && env::var_os("HYBRIDIZER_RANDOM_FLAGS").is_none() {
+        tally.require_all_run()?;
+    }
     Ok(())
 }
 
@@ -92,22 +113,28 @@ fn compile(batch: &[Kernel], build: Build, folder: &Path) -> Result<Assembly> {
 }
 
 /// The reference is the JIT without its optimiser, which gives 0 for `Math.Min(-0.0, x)` where `x` is 0.
-fn run(assembly: &Assembly, flavor: Flavor, satellite: &Path) -> Result<()> {
-    assembly.command().env("DOTNET_JITMinOpts", "1").arg(flavor.name()).arg(satellite).finish()?.passed()
+fn run(assembly: &Assembly, flavor: Flavor, satellite: &Path) -> Result<String> {
+    let output = assembly.command().env("DOTNET_JITMinOpts", "1").arg(flavor.name()).arg(satellite).finish()?;
+    output.passed().map(|()| output.stderr)
 }
 
-fn test(batch: &[Kernel], build: Build) -> Result<()> {
+fn test(batch: &[Kernel], build: Build, tally: &Tally) -> Result<()> {
     let flags = env::var("HYBRIDIZER_RANDOM_FLAGS").unwrap_or_default();
     // Debug builds stand for unchecked code too.
     let flags: Vec<_> =
         (build == Build::Debug).then_some("--unchecked").into_iter().chain(flags.split_whitespace()).collect();
     in_scratch(|folder| {
         let assembly = compile(batch, build, folder)?;
-        let run_on_cpu = |flags: &[&str]| {
-            run(&assembly, Flavor::Omp, &build_omp(&assembly.transcode(Flavor::Omp, flags)?, Cxx::Sanitized, &[])?)
-        };
-        run_on_cpu(&flags)?;
-        run_on_cpu(&[&flags[..], &["--schedule", "gpu"]].concat()).context("with the GPU's schedules")?;
+        let run_on_cpu = |source: &Path| run(&assembly, Flavor::Omp, &build_omp(source, Cxx::Sanitized, &[])?);
+        let is_counted = batch[0].subject == Subject::Schedules;
+        if !is_counted {
+            run_on_cpu(&assembly.transcode(Flavor::Omp, &flags)?)?;
+        }
+        let scheduled = assembly.transcode(Flavor::Omp, &[&flags[..], &["--schedule", "gpu"]].concat())?;
+        if is_counted {
+            tally.instrument(&scheduled)?;
+        }
+        tally.read(&run_on_cpu(&scheduled).context("with the GPU's schedules")?);
         if has_gpu() {
             run(&assembly, Flavor::Cuda, &build_cuda(&assembly.transcode(Flavor::Cuda, &flags)?, &[])?)?;
         }
@@ -117,18 +144,18 @@ fn test(batch: &[Kernel], build: Build) -> Result<()> {
 
 /// Finds one kernel of a failed batch that fails by itself. A crash names none, so the batch is halved.
 fn blame(mut batch: &[Kernel], build: Build, mut error: anyhow::Error) -> String {
-    let message = format!("{error:#}");
+    let (message, tally) = (format!("{error:#}"), &Tally::default());
     let named: Vec<_> = batch.iter().filter(|kernel| message.contains(&format!("FAIL {}", kernel.name))).collect();
     let seeds: Vec<_> = named.iter().map(|kernel| kernel.seed).collect();
     if let Some(&shortest) = named.iter().min_by_key(|kernel| kernel.source.len()).filter(|_| batch.len() > 1) {
         let alone = std::slice::from_ref(shortest);
-        if let Err(own) = test(alone, build) {
+        if let Err(own) = test(alone, build, tally) {
             (batch, error) = (alone, own);
         }
     }
     while batch.len() > 1 {
         let (left, right) = batch.split_at(batch.len() / 2);
-        match [left, right].into_iter().find_map(|half| Some((half, test(half, build).err()?))) {
+        match [left, right].into_iter().find_map(|half| Some((half, test(half, build, tally).err()?))) {
             Some(failed) => (batch, error) = failed,
             None => break,
         }
@@ -146,26 +173,23 @@ fn blame(mut batch: &[Kernel], build: Build, mut error: anyhow::Error) -> String
     format!("{repeat} fails in {build:?}: {error:#}\n{others}{source}")
 }
 
-/// Leaves sources and the C# compiler, since the assemblies of thousands of kernels are larger and slow to make.
-fn prebuild(subjects: &[Vec<Kernel>], folder: &Path) -> Result<()> {
-    let root = PathBuf::from(TOOLS.variable("DOTNET_ROOT").context("DOTNET_ROOT is not set")?);
-    let (csc, framework) = (Sdk::find(&root, 10)?.csc(), Framework::find(&root, 10)?);
-    let mut roslyn = entries(csc.parent().context("csc is in no folder")?)?;
-    roslyn.retain(|file| file.is_file());
-    let shared = [support()?, vec![runtime()]].concat();
-    for (name, files) in [("csc", roslyn), ("references", framework.references()), ("shared", shared)] {
-        fs::create_dir_all(folder.join(name))?;
-        for file in files {
-            fs::copy(&file, folder.join(name).join(file.file_name().unwrap_or_default()))?;
-        }
-    }
+/// Leaves the assemblies, with the source to read and the script that runs them.
+fn prebuild<'a>(jobs: impl Iterator<Item = (&'a [Kernel], Build)> + Send, folder: &Path) -> Result<()> {
+    fs::create_dir_all(folder.join("programs"))?;
     fs::copy(repository().join("tests/random/run"), folder.join("run"))?;
-    write(folder.join("shared/Case.runtimeconfig.json"), &framework.runtime_config())?;
-    if folder.join("programs").exists() {
-        fs::remove_dir_all(folder.join("programs"))?;
-    }
-    subjects.iter().flat_map(|kernels| kernels.chunks(KERNELS_PER_PROGRAM)).try_for_each(|batch| {
-        let name = format!("programs/{}-{}.cs", batch[0].seed, batch[0].subject.name());
-        write(folder.join(name), &generator::batch_source(batch))
-    })
+    fs::copy(runtime(), folder.join(runtime().file_name().context("the runtime has no name")?))?;
+    let leave = |(batch, build): (&[Kernel], Build)| {
+        in_scratch(|scratch| {
+            let program = folder.join(format!("programs/{}-{}-{build:?}", batch[0].seed, batch[0].subject.name()));
+            compile(batch, build, scratch)?;
+            fs::create_dir_all(&program)?;
+            for file in ["Case.dll", "Case.pdb", "Case.runtimeconfig.json", "Kernels.cs"] {
+                fs::copy(scratch.join(file), program.join(file))?;
+            }
+            Ok(())
+        })
+    };
+    let failures = in_parallel(jobs, |job| leave(job).err().map(|error| format!("{error:#}")));
+    ensure!(failures.is_empty(), "{}", failures.join("\n\n"));
+    Ok(())
 }

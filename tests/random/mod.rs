@@ -15,17 +15,20 @@ pub enum Subject {
     Language,
     /// Plain loops inside `Parallel.For`.
     Nests,
+    /// Nests with the shapes that the GPU's schedules are for, and near misses.
+    Schedules,
     /// `Interlocked` on targets that are chosen at run time.
     Atomics,
 }
 
 impl Subject {
-    pub const ALL: [Subject; 3] = [Subject::Language, Subject::Nests, Subject::Atomics];
+    pub const ALL: [Subject; 4] = [Subject::Language, Subject::Nests, Subject::Schedules, Subject::Atomics];
 
     pub fn name(self) -> &'static str {
         match self {
             Subject::Language => "language",
             Subject::Nests => "nests",
+            Subject::Schedules => "schedules",
             Subject::Atomics => "atomics",
         }
     }
@@ -35,6 +38,7 @@ impl Subject {
         match self {
             Subject::Language => kernel::generate(seed, size),
             Subject::Nests => nest::generate(seed),
+            Subject::Schedules => nest::shape::generate(seed),
             Subject::Atomics => atomics::generate(seed),
         }
     }

@@ -44,9 +44,12 @@ public partial class Kernels
 /// <summary>Explained in nest/operand.rs.</summary>
 public enum Layout { RowMajor, ColumnMajor, PaddedRows, PaddedColumns, Strided, Rectangular, Jagged }
 
+/// <summary>Ordinary numbers; the same few again and again, with both zeros; or some NaNs, infinities and extremes.</summary>
+public enum Values { Ordinary, Ties, Extremes }
+
 public enum Holder { None, Grid, Matrix }
 
-/// <param name="Sizes">For each dimension, which of the kernel's three sizes it has.</param>
+/// <param name="Sizes">For each dimension, which of the kernel's sizes it has.</param>
 /// <param name="Owners">The dimensions that only the parallel loops' own indices go along, outermost loop first.</param>
 public abstract record Operand(Layout Layout, Holder Holder, int[] Sizes, int[] Owners, bool IsOutput)
 {
@@ -54,7 +57,7 @@ public abstract record Operand(Layout Layout, Holder Holder, int[] Sizes, int[] 
     public bool IsFlat => Layout is not (Layout.Rectangular or Layout.Jagged);
 
     /// <summary>An array of seeded values.</summary>
-    public abstract Array Make(int[] lengths, Random random);
+    public abstract Array Make(int[] lengths, Random random, Values values);
 
     public abstract Span<byte> Bytes(Array array);
 
@@ -70,15 +73,27 @@ public sealed record Operand<T>(Layout Layout, Holder Holder, int[] Sizes, int[]
 
     public override Span<byte> Bytes(Array array) => MemoryMarshal.AsBytes(Elements(array));
 
-    public override Array Make(int[] lengths, Random random)
+    public override Array Make(int[] lengths, Random random, Values values)
     {
+        double Real() => values switch
+        {
+            Values.Ties => random.Next(8) switch { 0 => -1, 1 => 1, < 5 => -0.0, _ => 0.0 },
+            Values.Extremes when random.Next(150) == 0 => random.Next(4) switch { 0 => 1 / 0.0, 1 => -1 / 0.0, _ => double.NaN },
+            _ => random.NextDouble() * 2 - 1,
+        };
+        int Integer() => values switch
+        {
+            Values.Ties => random.Next(-1, 2),
+            Values.Extremes when random.Next(50) == 0 => random.Next(2) == 0 ? int.MinValue : int.MaxValue,
+            _ => random.Next(-99, 100),
+        };
         Array array = Array.CreateInstance(typeof(T), lengths);
         Span<byte> bytes = Bytes(array);
-        if (typeof(T) == typeof(float)) foreach (ref float x in MemoryMarshal.Cast<byte, float>(bytes)) x = random.NextSingle() * 2 - 1;
-        else if (typeof(T) == typeof(double)) foreach (ref double x in MemoryMarshal.Cast<byte, double>(bytes)) x = random.NextDouble() * 2 - 1;
-        else if (typeof(T) == typeof(int)) foreach (ref int x in MemoryMarshal.Cast<byte, int>(bytes)) x = random.Next(-99, 100);
+        if (typeof(T) == typeof(float)) foreach (ref float x in MemoryMarshal.Cast<byte, float>(bytes)) x = (float)Real();
+        else if (typeof(T) == typeof(double)) foreach (ref double x in MemoryMarshal.Cast<byte, double>(bytes)) x = Real();
+        else if (typeof(T) == typeof(int)) foreach (ref int x in MemoryMarshal.Cast<byte, int>(bytes)) x = Integer();
         else if (typeof(T) == typeof(Sample))
-            foreach (ref Sample x in MemoryMarshal.Cast<byte, Sample>(bytes)) (x.Level, x.Count) = (random.NextSingle(), random.Next(100));
+            foreach (ref Sample x in MemoryMarshal.Cast<byte, Sample>(bytes)) (x.Level, x.Count) = ((float)Real(), Integer());
         else random.NextBytes(bytes);
         return array;
     }
@@ -120,7 +135,7 @@ public sealed record Placement(Operand Operand, int[] Extents, Block[] Blocks, i
         _ => [Offset + Above + 1],
     };
 
-    /// <summary>Each element, with the iteration that owns it: a 1, then ten bits for each parallel loop's index.</summary>
+    /// <summary>Each element, with the iteration that owns it: a 1, then 20 bits for each parallel loop's index.</summary>
     public IEnumerable<(Block Block, int Position, long Owner)> Elements()
     {
         int[] index = new int[Extents.Length];
@@ -130,7 +145,7 @@ public sealed record Placement(Operand Operand, int[] Extents, Block[] Blocks, i
             int position = Offset;
             long owner = 1;
             for (int d = index.Length - 1, rest = element; d >= 0; rest /= Extents[d--]) position += (index[d] = rest % Extents[d]) * Strides[d];
-            foreach (int d in Operand.Owners) owner = owner << 10 | (long)index[d];
+            foreach (int d in Operand.Owners) owner = owner << 20 | (long)index[d];
             yield return Operand.Layout == Layout.Jagged ? (Blocks[element / Extents[^1]], index[^1], owner) : (Blocks[0], position, owner);
         }
     }
@@ -141,70 +156,99 @@ public sealed record Placement(Operand Operand, int[] Extents, Block[] Blocks, i
 
 public static class Nests
 {
-    const int Launches = 10, OrdinaryLaunches = 3, MostIterations = 12_000;
-    static readonly int[] Sizes = [1, 2, 3, 4, 5, 7, 8, 13, 16, 31, 32, 33, 64, 67, 130, 259];
+    enum Trouble { None, Overlap, Exception, FailedCheck }
+
+    static readonly (Proportions, Trouble)[] Launches =
+    [
+        (Proportions.Wide, Trouble.None), (Proportions.Tall, Trouble.None), (Proportions.Long, Trouble.None),
+        (Proportions.Empty, Trouble.None), (Proportions.Wide, Trouble.Overlap), (Proportions.Wide, Trouble.Overlap),
+        (Proportions.Any, Trouble.Overlap), (Proportions.Any, Trouble.Overlap), (Proportions.Wide, Trouble.Exception),
+        (Proportions.Wide, Trouble.FailedCheck), (Proportions.Large, Trouble.None),
+    ];
     static bool? checksIndices;
 
     /// <summary>
-    /// Compares a nest with .NET on several inputs. The first are ordinary. The others have arrays that overlap, and
-    /// odd strides, as far as that adds no race, and the last two may fault.
+    /// Compares a nest with .NET on several inputs. Some have arrays that overlap, and odd strides, as far as that adds
+    /// no race, and two may fault.
     /// </summary>
-    /// <param name="levels">For each level of the nest, which of the three sizes its loop runs over.</param>
-    public static void Check(Check check, string name, int seed, int[] levels, Operand[] operands, Action<dynamic, dynamic[]> launch) => check.Run(name, () =>
+    public static void Check(Check check, string name, int seed, Sizing sizing, Operand[] operands, Action<dynamic, dynamic[]> launch) => check.Run(name, () =>
     {
         checksIndices ??= Fixtures.Check.Thrown(() => check.Wrapped.ReadPastSpan(new int[2], 1)) is not null;
         MethodInfo managed = typeof(Kernels).GetMethod(name)!;
+        bool reassociates = managed.IsDefined(typeof(FloatModeAttribute));
         var random = new Random(seed);
-        for (int round = 0; round < Launches; round++)
+        // After the usual launches, a window has one for each radius.
+        bool hasWindow = managed.GetParameters().Any(parameter => parameter.Name is "radius" or "width");
+        for (int round = 0; round < Launches.Length + (hasWindow ? sizing.MaxRadius : 0); round++)
         {
-            int[] sizes = ChooseSizes(random, levels, isEmpty: round == OrdinaryLaunches);
+            var (proportions, trouble) = Launches[round < Launches.Length ? round : 0];
+            int width = round < Launches.Length ? random.Next(2 * sizing.MaxRadius + 2) : 2 * (round - Launches.Length) + 3;
+            if (sizing.Choose(random, proportions, check.Flavor == "CUDA") is not { } sizes) continue;
+            if (trouble == Trouble.FailedCheck && !checksIndices.Value) trouble = Trouble.Overlap;
             Placement[] placements = [.. operands.Select(operand => Place(random, operand, sizes, isPadded: round > 0))];
-            bool isShort = round == Launches - 1 && checksIndices.Value;
-            if (round > OrdinaryLaunches && !isShort) placements = Entangle(random, placements);
-            int step = random.Next(1, 4), stop = round == Launches - 2 ? random.Next(sizes.Max()) : -1;
+            if (trouble is Trouble.Overlap or Trouble.Exception && !reassociates) placements = Entangle(random, placements);
+            Dictionary<string, object> extras = Extras(random, sizes, width, trouble);
+            string[] used = [.. managed.GetParameters().Select(parameter => parameter.Name!).Where(extras.ContainsKey)];
 
             var owners = placements.SelectMany(placement => placement.Blocks.Select(block => (block, placement))).ToLookup(use => use.block, use => use.placement);
-            Block? shortened = isShort ? random.GetItems([.. owners.Select(uses => uses.Key), null], 1)[0] : null;
+            Block? shortened = null;
+            if (trouble == Trouble.FailedCheck && used.Contains("pole")) extras["pole"] = random.Next(sizes.Max());
+            else if (trouble == Trouble.FailedCheck && used.Contains("picks")) ((int[])extras["picks"])[random.Next(sizes[1])] = int.MaxValue;
+            else if (trouble == Trouble.FailedCheck) shortened = random.GetItems([.. owners.Select(uses => uses.Key), null], 1)[0];
+            var values = reassociates ? Values.Ties : proportions == Proportions.Large ? Values.Ordinary : (Values)Math.Max(random.Next(-2, 3), 0);
             Dictionary<Block, Array> want = owners.ToDictionary(uses => uses.Key, uses =>
             {
                 int[] lengths = uses.Select(use => use.Lengths).MaxBy(lengths => lengths[0])!;
                 if (uses.Key == shortened) lengths[^1] = Math.Max(lengths[^1] - random.Next(1, 3), 0);
-                return uses.First().Operand.Make(lengths, random);
+                return uses.First().Operand.Make(lengths, random, values);
             });
             Dictionary<Block, Array> got = want.ToDictionary(pair => pair.Key, pair => (Array)pair.Value.Clone());
-            object[] Arguments(Dictionary<Block, Array> arrays) =>
-                [.. sizes, step, stop, .. placements.SelectMany(placement => placement.Operand.Arguments(placement, arrays))];
+            // Sometimes too many to be gathered in shared memory.
+            int[] wantedTotals = new int[proportions == Proportions.Long ? 70_000 : 5], totals = [.. wantedTotals];
+            object[] Arguments(Dictionary<Block, Array> arrays, int[] totals) =>
+            [
+                .. used.Select(extra => extra == "totals" ? totals : extras[extra]),
+                .. placements.SelectMany(placement => placement.Operand.Arguments(placement, arrays)),
+            ];
 
-            string input = $"launch {round} (sizes {string.Join(",", sizes)}; step {step}; stop {stop}; {string.Join("; ", placements.AsEnumerable())})";
-            Exception? wanted = Fixtures.Check.Thrown(() => managed.Invoke(null, BindingFlags.DoNotWrapExceptions, null, Arguments(want), null));
-            Exception? thrown = Fixtures.Check.Thrown(() => launch(check.Wrapped, Arguments(got)));
-            check.That(wanted is null || stop >= 0 || isShort, $"the generator is right, but .NET threw {wanted} in {input}");
+            string numbers = string.Join(", ", used.Where(extra => extras[extra] is int).Select(extra => $"{extra} {extras[extra]}"));
+            string input = $"launch {round} ({numbers}; {values}; {string.Join("; ", placements.AsEnumerable())})";
+            Exception? wanted = Fixtures.Check.Thrown(() => managed.Invoke(null, BindingFlags.DoNotWrapExceptions, null, Arguments(want, wantedTotals), null));
+            Exception? thrown = Fixtures.Check.Thrown(() => launch(check.Wrapped, Arguments(got, totals)));
+            check.That(wanted is null || trouble is Trouble.Exception or Trouble.FailedCheck, $"the generator is right, but .NET threw {wanted} in {input}");
             check.That(thrown?.GetType() == wanted?.GetType(), $"{thrown?.ToString() ?? "no exception"} is {wanted?.GetType().Name ?? "none"} in {input}");
             // After a fault, .NET does not say which other iterations ran.
             if (wanted is not null || thrown is not null) continue;
+            check.Equal(totals[..4], wantedTotals[..4], $"in {input}, totals");
             foreach (var uses in owners)
             {
                 Operand operand = uses.First().Operand;
                 if (operand.Bytes(got[uses.Key]).SequenceEqual(operand.Bytes(want[uses.Key]))) continue;
                 // This allows for the bits of a NaN.
                 check.Equal(got[uses.Key], want[uses.Key], $"in {input}, operand {Array.IndexOf(placements, uses.First())}");
-                break;
             }
         }
     });
 
-    static int[] ChooseSizes(Random random, int[] levels, bool isEmpty)
+    /// <summary>What a kernel may take besides its operands, by the parameter's name.</summary>
+    static Dictionary<string, object> Extras(Random random, int[] sizes, int width, Trouble trouble)
     {
-        int[] sizes = random.GetItems(Sizes, 3);
-        // One size is spared, so that each loop is sometimes long.
-        int spared = random.Next(3);
-        while (levels.Aggregate(1L, (count, size) => count * sizes[size]) > MostIterations)
+        // Sparse rows of very different lengths: most begin in one half of the terms.
+        int[] starts = Data.Make(sizes[0] + 1, () => random.Next(random.Next(sizes[0] / 3 + 2) == 0 ? sizes[1] + 1 : sizes[1] / 2 + 1));
+        Array.Sort(starts);
+        return new()
         {
-            int victim = random.Next(3);
-            if (victim != spared || random.Next(6) == 0) sizes[victim] = (sizes[victim] + 1) / 2;
-        }
-        if (isEmpty) sizes[levels[random.Next(levels.Length)]] = 0;
-        return sizes;
+            ["n"] = sizes[0], ["m"] = sizes[1], ["p"] = sizes[2], ["g"] = sizes[3],
+            ["step"] = random.Next(1, 4),
+            ["stop"] = trouble == Trouble.Exception ? random.Next(sizes.Max()) : -1,
+            ["pole"] = -1,
+            ["radius"] = width / 2,
+            ["width"] = width,
+            ["starts"] = starts,
+            ["lengths"] = Data.Make(sizes[0], () => random.Next(sizes[1] + 1)),
+            ["picks"] = Data.Make(sizes[1], () => random.Next(sizes[3])),
+            ["totals"] = new int[4],
+        };
     }
 
     /// <summary>In blocks of its own, with no two elements in one place.</summary>
@@ -288,7 +332,7 @@ public static class Nests
                 if (!writers.TryGetValue(block, out long[]? writer)) continue;
                 if (writes && writer[position] == 0) writer[position] = owner;
                 long user = owner;
-                while (!writes && user > writer[position]) user >>= 10;
+                while (!writes && user > writer[position]) user >>= 20;
                 if (user != writer[position]) return false;
             }
         }

@@ -1,7 +1,7 @@
 //! The loops of a nest: their ranges, and the ways to spell them.
 
 use super::operand::{Layout, SIZES, Spelling};
-use super::{INDICES, Nest, Shortcut, Slack};
+use super::{Body, INDICES, Nest, Shortcut, Slack};
 
 /// The numbers from `from` up to, but without, `to`.
 struct Range {
@@ -13,22 +13,33 @@ struct Range {
 impl Nest {
     /// A loop of the next level, with all that is inside it.
     pub(super) fn next_loop(&mut self) {
+        self.one_loop(self.levels.len(), &Nest::block);
+    }
+
+    /// Loops for all the levels from the next to before `depth`, with nothing between them.
+    pub(super) fn loops_to(&mut self, depth: usize, body: Body) {
+        if self.depth() == depth { body(self) } else { self.one_loop(depth, &|nest| nest.loops_to(depth, body)) }
+    }
+
+    /// It may stand for two levels, if both are before `depth`.
+    fn one_loop(&mut self, depth: usize, body: Body) {
         let level = self.depth();
         let is_parallel = self.levels[level].is_parallel;
-        let can_join = self.levels.get(level + 1).is_some_and(|next| next.is_parallel == is_parallel);
+        let can_join = level + 1 < depth && self.levels[level + 1].is_parallel == is_parallel;
+        let can_flatten = can_join && self.levels[level..level + 2].iter().all(|level| level.bounds.is_none());
         match (is_parallel, self.rng.below(12)) {
-            (true, 0..=3) if can_join => self.parallel_2d(),
-            (true, 4 | 5) | (false, 0) if can_join => self.flat_loop(),
-            (true, _) => self.parallel_for(),
+            (true, 0..=3) if can_join => self.parallel_2d(body),
+            (true, 4 | 5) | (false, 0) if can_flatten => self.flat_loop(body),
+            (true, _) => self.parallel_for(body),
             (false, 1) => {
                 let helper = self.fresh("Helper");
                 self.braces(format!("void {helper}()"), "", |nest| {
                     nest.enter_function();
-                    nest.plain_loop();
+                    nest.plain_loop(body);
                 });
                 self.line(format!("{helper}();"));
             }
-            (false, _) => self.plain_loop(),
+            (false, _) => self.plain_loop(body),
         }
     }
 
@@ -60,6 +71,11 @@ impl Nest {
             to: to.into(),
             slack: Slack { below, above },
         };
+        if let Some([from, to]) = &self.levels[level].bounds {
+            return range(from, to, 0, 0);
+        } else if !self.may_stray() {
+            return range("0", &size, 0, 0);
+        }
         let outer = (self.depth() > 0).then(|| self.rng.below(self.scope.loops.len()));
         let is_square = outer.is_some_and(|outer| self.levels[outer].size == self.levels[level].size);
         match (self.rng.below(20), outer.map(|outer| INDICES[outer])) {
@@ -76,12 +92,12 @@ impl Nest {
         }
     }
 
-    fn parallel_for(&mut self) {
+    fn parallel_for(&mut self, inside: Body) {
         let (index, Range { from, to, slack }) = (INDICES[self.depth()], self.range(self.depth()));
         let body = |nest: &mut Self| {
             nest.enter_function();
             nest.scope.loops.push(slack);
-            nest.block();
+            inside(nest);
         };
         if self.rng.one_in(10) {
             let name = self.fresh("Body");
@@ -91,7 +107,7 @@ impl Nest {
         self.braces(format!("Parallel.For({from}, {to}, {index} =>"), ");", body);
     }
 
-    fn parallel_2d(&mut self) {
+    fn parallel_2d(&mut self, body: Body) {
         let level = self.depth();
         let (outer, inner) = (self.range(level), self.range(level + 1));
         let mut axes = [(&outer, INDICES[level]), (&inner, INDICES[level + 1])];
@@ -104,12 +120,12 @@ impl Nest {
         self.braces(head, ");", |nest| {
             nest.enter_function();
             nest.scope.loops.extend([outer.slack, inner.slack]);
-            nest.block();
+            body(nest);
         });
     }
 
     /// Two levels as one loop, whose index is taken apart with `/` and `%`.
-    fn flat_loop(&mut self) {
+    fn flat_loop(&mut self, body: Body) {
         let (level, flat) = (self.depth(), self.fresh("t"));
         let [rows, columns] = [level, level + 1].map(|level| SIZES[self.levels[level].size]);
         let is_parallel = self.levels[level].is_parallel;
@@ -136,33 +152,34 @@ impl Nest {
                 }
             }
             nest.scope.loops.extend([Slack::default(); 2]);
-            nest.block();
+            body(nest);
         });
     }
 
-    fn plain_loop(&mut self) {
+    fn plain_loop(&mut self, body: Body) {
         let (level, index) = (self.depth(), INDICES[self.depth()]);
         let (outer_shortcuts, rows) = (self.scope.shortcuts.len(), self.hoist_rows());
-        match (self.rng.below(10), self.rng.pick_any(&rows)) {
-            (0..=2, Some(row)) => self.for_each(row),
+        let whole_row = self.rng.pick_any(&rows).filter(|_| self.levels[level].bounds.is_none());
+        match (self.rng.below(10), whole_row) {
+            (0..=2, Some(row)) => self.for_each(row, body),
             (3, Some(row)) => {
                 let head = format!("for (int {index} = 0; {index} < {}.Length; {index}++)", row.text);
-                self.braces(head, "", |nest| nest.loop_body(Slack::default()));
+                self.braces(head, "", |nest| nest.loop_body(Slack::default(), body));
             }
             (4, _) if self.rng.one_in(3) => self.braces("", "", |nest| {
                 let Range { from, to, slack } = nest.range(level);
                 nest.line(format!("int {index} = {from} - 1;"));
-                nest.braces(format!("while (++{index} < {to})"), "", |nest| nest.loop_body(slack));
+                nest.braces(format!("while (++{index} < {to})"), "", |nest| nest.loop_body(slack, body));
             }),
-            _ => self.for_loop(),
+            _ => self.for_loop(body),
         }
         self.scope.shortcuts.truncate(outer_shortcuts);
     }
 
-    fn loop_body(&mut self, slack: Slack) {
+    fn loop_body(&mut self, slack: Slack, body: Body) {
         self.scope.loops.push(slack);
         self.scope.can_break = true;
-        self.block();
+        body(self);
     }
 
     /// The subscripts of an operand that the next loop walks along, with that loop's dimension.
@@ -190,7 +207,7 @@ impl Nest {
         rows
     }
 
-    fn for_each(&mut self, row: Shortcut) {
+    fn for_each(&mut self, row: Shortcut, body: Body) {
         let (index, item, operand) = (INDICES[self.depth()], self.fresh("item"), self.operands[row.operand].clone());
         let is_ref = operand.is_output && operand.spelling == Spelling::Span;
         self.braces("", "", |nest| {
@@ -204,19 +221,21 @@ impl Nest {
                         let subscripts = [row.subscripts, vec![index.into()]].concat();
                         nest.scope.shortcuts.push(Shortcut { operand: row.operand, subscripts, text: item });
                     }
-                    nest.loop_body(Slack::default());
+                    nest.loop_body(Slack::default(), body);
                 },
             );
         });
     }
 
-    fn for_loop(&mut self) {
+    fn for_loop(&mut self, body: Body) {
         let (index, Range { from, to, slack }) = (INDICES[self.depth()], self.range(self.depth()));
-        let (is_downward, step) =
-            (self.rng.one_in(7), self.rng.pick(&["1", "1", "1", "1", "1", "1", "1", "2", "3", "step"]));
+        let (is_downward, step) = match self.may_stray() {
+            true => (self.rng.one_in(7), self.rng.pick(&["1", "1", "1", "1", "1", "1", "1", "2", "3", "step"])),
+            false => (false, "1"),
+        };
         let (first, test, sign) = match (is_downward, self.rng.below(8)) {
             (true, _) => (format!("{to} - 1"), format!("{index} >= {from}"), '-'),
-            (_, 0) => (from, format!("{index} <= {to} - 1"), '+'),
+            (_, 0) if !self.is_textbook() => (from, format!("{index} <= {to} - 1"), '+'),
             (_, 1) if from == "0" && step == "1" && SIZES.contains(&&*to) => (from, format!("{index} != {to}"), '+'),
             _ => (from, format!("{index} < {to}"), '+'),
         };
@@ -236,7 +255,7 @@ impl Nest {
         }
         self.braces(format!("for (int {starts}; {test}; {advances})"), "", |nest| {
             nest.scope.shortcuts.extend(running_offsets);
-            nest.loop_body(slack);
+            nest.loop_body(slack, body);
         });
     }
 }

@@ -6,20 +6,39 @@
 
 mod loops;
 mod operand;
+pub mod shape;
 mod statement;
 
 use super::types::Rng;
 use super::{Kernel, Subject};
-use operand::{Dimension, Element, Operand, SIZES, STRUCTS, choose_form};
+use operand::{Dimension, Element, MAX_RANK, Operand, SIZES, STRUCTS, choose_form};
 
 /// The index of each level.
 const INDICES: [&str; 5] = ["i", "j", "k", "l", "q"];
 
-#[derive(Clone, Copy)]
+/// What `nests.cs` can pass besides the sizes and the operands. A kernel declares those that it uses.
+const EXTRAS: [(&str, &str); 9] = [
+    ("int", "step"),
+    ("int", "stop"),
+    ("int", "pole"),
+    ("int", "radius"),
+    ("int", "width"),
+    ("int[]", "starts"),
+    ("int[]", "lengths"),
+    ("int[]", "picks"),
+    ("int[]", "totals"),
+];
+
+/// Writes what is inside a loop.
+type Body<'a> = &'a dyn Fn(&mut Nest);
+
+#[derive(Clone)]
 struct Level {
     /// An index into `SIZES`. The level's loops run over some of the numbers below that size.
     size: usize,
     is_parallel: bool,
+    /// The start and the end that all its loops must have, if they are not left to chance.
+    bounds: Option<[String; 2]>,
 }
 
 /// How far a loop's index stays from each end of its size, and so what a subscript may subtract and add.
@@ -67,6 +86,12 @@ struct Nest {
     /// The sizes that must not be 0 for the statement being written.
     needed_sizes: Vec<usize>,
     throws: bool,
+    /// How many times rarer than in a free nest an unusual range, step or subscript is.
+    plainness: usize,
+    /// Whether its sums may go in any order. They are then of small whole numbers, so that all orders give the same.
+    reassociates: bool,
+    /// For each size, the constant that it is, or 0.
+    constants: [usize; SIZES.len()],
     names: usize,
     text: String,
     indent: usize,
@@ -77,39 +102,14 @@ pub fn generate(seed: u64) -> Kernel {
     let levels = choose_levels(&mut rng);
     let inner: Vec<_> = (1..levels.len()).filter(|&level| !levels[level].is_parallel).collect();
     let independent = rng.one_in(2).then(|| if rng.one_in(3) { rng.pick(&inner) } else { inner[0] });
-    let mut nest = Nest {
-        number: rng.pick(&["float", "float", "float", "int", "int", "double"]),
-        throws: rng.one_in(6),
-        rng,
-        levels,
-        independent,
-        operands: Vec::new(),
-        scope: Scope::default(),
-        needed_sizes: Vec::new(),
-        names: 0,
-        text: String::new(),
-        indent: 1,
-    };
+    let mut nest = Nest { independent, ..Nest::new(rng, levels) };
     nest.choose_operands();
-
-    let name = format!("Nest{seed}_");
-    let mut parameters = Vec::from(["n", "m", "p", "step", "stop"].map(|name| format!("int {name}")));
-    parameters.extend(nest.operands.iter().flat_map(Operand::parameters));
     if let Some(level) = nest.independent {
         nest.line(format!("// The loops over {} are independent, unless arrays overlap.", INDICES[level]));
     }
-    nest.line("[EntryPoint]");
-    nest.braces(format!("public static void {name}({})", parameters.join(", ")), "", Nest::block);
-
-    let sizes: Vec<_> = nest.levels.iter().map(|level| level.size).collect();
-    let operands: Vec<_> = nest.operands.iter().map(Operand::description).collect();
-    let arguments: Vec<_> = (0..parameters.len()).map(|position| format!("a[{position}]")).collect();
-    let checks = format!(
-        "        Nests.Check(check, \"{name}\", {seed}, {sizes:?}, [{}], (k, a) => k.{name}({}));\n",
-        operands.join(", "),
-        arguments.join(", ")
-    );
-    Kernel { subject: Subject::Nests, seed, name, source: nest.text, checks }
+    nest.block();
+    let sizing = format!("new Sizing({:?})", nest.level_sizes());
+    nest.into_kernel(Subject::Nests, seed, &sizing)
 }
 
 /// One to three parallel loops, and one to three plain ones inside. Now and then a plain one comes between or before.
@@ -121,23 +121,80 @@ fn choose_levels(rng: &mut Rng) -> Vec<Level> {
     ];
     let kinds = rng.pick(&KINDS);
     let level = |(depth, kind)| {
-        let size = if depth >= SIZES.len() || rng.one_in(5) { rng.below(SIZES.len()) } else { depth };
-        Level { size, is_parallel: kind == 'P' }
+        let size = if depth >= MAX_RANK || rng.one_in(5) { rng.below(MAX_RANK) } else { depth };
+        Level { size, is_parallel: kind == 'P', bounds: None }
     };
     kinds.chars().enumerate().map(level).collect()
 }
 
 impl Nest {
+    fn new(mut rng: Rng, levels: Vec<Level>) -> Nest {
+        Nest {
+            number: rng.pick(&["float", "float", "float", "int", "int", "double"]),
+            throws: rng.one_in(6),
+            rng,
+            levels,
+            independent: None,
+            plainness: 1,
+            reassociates: false,
+            constants: Default::default(),
+            operands: Vec::new(),
+            scope: Scope::default(),
+            needed_sizes: Vec::new(),
+            names: 0,
+            text: String::new(),
+            indent: 2,
+        }
+    }
+
+    /// Makes an entry point of what has been written. `sizing` is C# that tells the host how to choose sizes.
+    fn into_kernel(self, subject: Subject, seed: u64, sizing: &str) -> Kernel {
+        let (name, mut parameters, mut constants) = (format!("Nest{seed}_"), Vec::new(), String::new());
+        for (size, constant) in SIZES.iter().zip(self.constants) {
+            match constant {
+                0 => parameters.push(format!("int {size}")),
+                _ => constants += &format!("        const int {size} = {constant};\n"),
+            }
+        }
+        let used = EXTRAS.iter().filter(|(_, extra)| self.text.contains(extra));
+        parameters.extend(used.map(|(ty, extra)| format!("{ty} {extra}")));
+        parameters.extend(self.operands.iter().flat_map(Operand::parameters));
+        let mode = if self.reassociates { ", FloatMode(FloatMode.Reassociate)" } else { "" };
+        let head = format!("    [EntryPoint{mode}]\n    public static void {name}({})", parameters.join(", "));
+
+        let operands: Vec<_> = self.operands.iter().map(Operand::description).collect();
+        let arguments: Vec<_> = (0..parameters.len()).map(|position| format!("a[{position}]")).collect();
+        let checks = format!(
+            "        Nests.Check(check, \"{name}\", {seed}, {sizing}, [{}], (k, a) => k.{name}({}));\n",
+            operands.join(", "),
+            arguments.join(", ")
+        );
+        Kernel { subject, seed, name, source: format!("{head} {{\n{constants}{}    }}\n", self.text), checks }
+    }
+
+    fn level_sizes(&self) -> Vec<usize> {
+        self.levels.iter().map(|level| level.size).collect()
+    }
+
+    fn is_textbook(&self) -> bool {
+        self.plainness == usize::MAX
+    }
+
+    /// Whether to leave the usual way here.
+    fn may_stray(&mut self) -> bool {
+        self.rng.one_in(self.plainness)
+    }
+
     fn choose_operands(&mut self) {
         let (parallel, plain): (Vec<_>, Vec<_>) =
             (0..self.levels.len()).partition(|&level| self.levels[level].is_parallel);
         let first = self.independent.unwrap_or(self.rng.pick(&plain));
-        if parallel.len() == SIZES.len() {
+        if parallel.len() == MAX_RANK {
             self.independent = None;
         }
         let mut levels = [&parallel[..], &[first]].concat();
         levels.extend(plain.iter().filter(|&&level| level != first && self.rng.one_in(3)));
-        levels.truncate(SIZES.len());
+        levels.truncate(MAX_RANK);
         self.add_operand(&levels, &parallel, true);
         // A second output is like the first, or has one element for each iteration of some of the parallel loops.
         match self.rng.below(4) {
@@ -172,19 +229,23 @@ impl Nest {
         if self.rng.one_in(6) {
             dimensions.reverse();
         }
-        let element = match self.rng.below(10) {
-            0 => self.rng.pick(&STRUCTS),
-            1 => Element::Number("byte"),
-            2 => Element::Number(self.rng.pick(&["byte", "int", "float", "double"])),
-            _ => Element::Number(self.number),
-        };
+        let element = self.choose_element();
         let ((layout, spelling), name) = (choose_form(&mut self.rng, levels.len()), self.operand_name(is_output));
         self.operands.push(Operand { name, element, layout, spelling, dimensions, owners: owners.to_vec(), is_output });
     }
 
+    fn choose_element(&mut self) -> Element {
+        match self.rng.below(10) {
+            0 => self.rng.pick(&STRUCTS),
+            1 => Element::Number("byte"),
+            2 => Element::Number(self.rng.pick(&["byte", "short", "int", "float", "double"])),
+            _ => Element::Number(self.number),
+        }
+    }
+
     fn operand_name(&self, is_output: bool) -> String {
         let count = self.operands.iter().filter(|operand| operand.is_output == is_output).count();
-        if is_output { ["x", "y"][count] } else { ["a", "b", "c"][count] }.into()
+        if is_output { ["x", "y", "z"][count] } else { ["a", "b", "c", "d", "e"][count] }.into()
     }
 
     fn depth(&self) -> usize {

@@ -2,8 +2,9 @@
 
 use crate::generator::types::Rng;
 
-/// The kernel's three run-time sizes.
-pub const SIZES: [&str; 3] = ["n", "m", "p"];
+/// The kernel's sizes. The last is for a batch or a table, and stays small.
+pub const SIZES: [&str; 4] = ["n", "m", "p", "g"];
+pub const MAX_RANK: usize = 3;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Element {

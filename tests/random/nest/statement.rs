@@ -57,12 +57,12 @@ impl Nest {
     }
 
     /// Writes a statement, under a test of the sizes that its subscripts need.
-    fn statement(&mut self, text: String) {
+    pub(super) fn statement(&mut self, text: String) {
         let guard = self.take_guard();
-        self.line(guard.map_or(text.clone(), |guard| format!("if ({guard}) {text}")));
+        self.line(guard.map_or(text.clone(), |guard| format!("if ({guard}) {{ {text} }}")));
     }
 
-    fn take_guard(&mut self) -> Option<String> {
+    pub(super) fn take_guard(&mut self) -> Option<String> {
         let needed = std::mem::take(&mut self.needed_sizes);
         let tests: Vec<_> =
             (0..SIZES.len()).filter(|size| needed.contains(size)).map(|size| format!("{} > 0", SIZES[size])).collect();
@@ -109,7 +109,7 @@ impl Nest {
         self.statement(text);
     }
 
-    fn early_exit(&mut self) {
+    pub(super) fn early_exit(&mut self) {
         let mut exits = Vec::new();
         if self.scope.can_break {
             exits.push("continue");
@@ -200,8 +200,9 @@ impl Nest {
         self.read(input)
     }
 
-    fn constant(&mut self) -> &'static str {
+    pub(super) fn constant(&mut self) -> &'static str {
         match self.number {
+            _ if self.reassociates => "-2",
             "int" => self.rng.pick(&["3", "7", "-5"]),
             "float" => self.rng.pick(&["0.5f", "0.3f", "-0.7f"]),
             _ => self.rng.pick(&["0.5", "0.3", "-0.7"]),
@@ -217,10 +218,14 @@ impl Nest {
     }
 
     /// An element of an operand, or one of its fields, as a number.
-    fn read(&mut self, operand: usize) -> String {
+    pub(super) fn read(&mut self, operand: usize) -> String {
         let element = self.element(operand);
+        self.number_in(operand, &element)
+    }
+
+    pub(super) fn number_in(&mut self, operand: usize, element: &str) -> String {
         match self.operands[operand].element {
-            Element::Number(ty) => convert(&element, ty, self.number),
+            Element::Number(ty) => convert(element, ty, self.number),
             Element::Struct(_, fields) => {
                 let (field, ty) = self.rng.pick(fields);
                 convert(&format!("{element}.{field}"), ty, self.number)
@@ -228,7 +233,7 @@ impl Nest {
         }
     }
 
-    fn element(&mut self, operand: usize) -> String {
+    pub(super) fn element(&mut self, operand: usize) -> String {
         let subscripts: Vec<_> =
             (0..self.operands[operand].rank()).map(|dimension| self.subscript(operand, dimension)).collect();
         let (last, leading) = subscripts.split_last().expect("an operand has a dimension");
@@ -244,11 +249,11 @@ impl Nest {
 
     /// Always within the dimension's size.
     fn subscript(&mut self, operand: usize, dimension: usize) -> String {
-        let operand = &self.operands[operand];
+        let (may_stray, operand) = (self.may_stray(), &self.operands[operand]);
         let (own, size) = (operand.dimensions[dimension].level, operand.dimensions[dimension].size);
         let is_open = own < self.depth();
         let is_fixed = operand.owners.contains(&own) || operand.is_output && self.independent == Some(own);
-        if is_open && is_fixed {
+        if is_open && (is_fixed || !may_stray) {
             return INDICES[own].into();
         }
         let alike: Vec<_> = (0..self.depth()).filter(|&level| self.levels[level].size == size).collect();
@@ -271,11 +276,11 @@ impl Nest {
     }
 }
 
-fn convert(value: &str, from: &str, to: &str) -> String {
+pub(super) fn convert(value: &str, from: &str, to: &str) -> String {
     match (from, to) {
         _ if from == to => value.into(),
         // Scaled, since most of the floats lie between -1 and 1.
-        ("float" | "double", "int" | "byte") => format!("({to})(({value}) * 100)"),
+        ("float" | "double", "int" | "short" | "byte") => format!("({to})(({value}) * 100)"),
         _ => format!("({to})({value})"),
     }
 }
