@@ -19,6 +19,8 @@ use std::rc::Rc;
 
 struct SharedRegion {
     element: Ty,
+    /// A schedule's own. It is a multiple of 16 bytes, which support code uses for any type.
+    is_scratch: bool,
     allocations: Vec<Value>,
 }
 
@@ -45,7 +47,9 @@ pub fn lay_out_shared_memory(module: &Module, kernels: Vec<&mut Kernel>, diagnos
         };
         let (mut sized, others): (Vec<_>, Vec<_>) = regions.into_iter().partition(is_sized);
         // From the strictest alignment down, no region needs padding.
-        sized.sort_by_key(|region| std::cmp::Reverse(module.types.layout_or_opaque(region.element).align));
+        sized.sort_by_key(|region| {
+            std::cmp::Reverse((region.is_scratch, module.types.layout_or_opaque(region.element).align))
+        });
         kernel.shared_bytes =
             Some(host_function(module, &source, |b, _| offsets(b, &source, &sized, Ty::I64)[sized.len()]));
         kernel.has_unsized_shared = !others.is_empty();
@@ -79,7 +83,11 @@ fn find_regions(module: &Module, func: &Function, diagnostics: &mut Diagnostics)
         let depth = module.places(data.loc).filter(|place| Some(place.method) == method).count();
         let is_scratch = matches!(data.op, Op::AllocateShared(number) if number >= SCRATCH_REGION);
         let key = ((!is_scratch).then_some((method.ok_or(inst), depth)), data.op.clone(), element);
-        regions.entry(key).or_insert(SharedRegion { element, allocations: Vec::new() }).allocations.push(inst);
+        regions
+            .entry(key)
+            .or_insert(SharedRegion { element, is_scratch, allocations: Vec::new() })
+            .allocations
+            .push(inst);
     }
     regions.into_values().collect()
 }
