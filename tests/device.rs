@@ -54,20 +54,6 @@ struct PerThread : IOperator<int> { public int Apply(int a, int b) => threadIdx.
 }
 
 #[test]
-fn an_operator_loses_its_checks_with_a_warning() -> Result<()> {
-    const PROGRAM: &str = "runner.Reduce(new IntResidentArray(1), 0, new Gcd());
-struct Gcd : IOperator<int> { public int Apply(int a, int b) => Of(a, b % (a | 1));
-    static int Of(int a, int b) { while (b != 0) (a, b) = (b, a % b); return a; } }";
-    in_scratch(|folder| {
-        let program = compile(folder, PROGRAM)?;
-        let output = program.transcoder(Flavor::Cuda).succeed()?;
-        assert!(output.stderr.contains("app.cs(4,") && output.stderr.contains("HYB0926"), "{output}");
-        assert_eq!(program.transcoder(Flavor::Cuda).arg("--unchecked").succeed()?.stderr, "");
-        Ok(())
-    })
-}
-
-#[test]
 fn an_atomic_expression_is_native_where_the_hardware_has_its_operator() -> Result<()> {
     const PROGRAM: &str = "class Kernels {
     [EntryPoint] static void Add(float[] x) => AtomicExpr.apply(ref x[0], x[1], (a, b) => a + b);

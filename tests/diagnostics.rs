@@ -65,6 +65,11 @@ fn rows_that_one_thread_fills() -> Result<()> {
 }
 
 #[test]
+fn an_operator_loses_its_checks() -> Result<()> {
+    check("operators", 0)
+}
+
+#[test]
 fn what_a_kernel_cannot_do() -> Result<()> {
     check("unsupported", 1)
 }

@@ -103,6 +103,14 @@ template <class... Values>
 }
 }
 
+//: hyb::check_index [device context]
+//: needs: hyb::raise
+namespace hyb {
+static __forceinline__ __device__ void check_index(context& ctx, int site, int index, int length) {
+    if ((unsigned)index >= (unsigned)length) raise(ctx, site, index, length);
+}
+}
+
 //: hyb::record [device context]
 //: needs: hyb::raise
 namespace hyb {

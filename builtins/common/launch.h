@@ -65,6 +65,14 @@ template <class... Values> static int refuse(launch* l, const char* format, Valu
 }
 }
 
+//: hyb::has_geometry [host]
+//: needs: hyb::launch
+namespace hyb {
+static inline bool has_geometry(const launch* l) {
+    return l->grid[0] > 0 && l->grid[1] > 0 && l->grid[2] > 0 && l->block[0] > 0 && l->block[1] > 0 && l->block[2] > 0;
+}
+}
+
 //: hyb::choose_geometry hyb::extent hyb::volume hyb::limited [host]
 //: needs: hyb::launch hyb::refuse
 namespace hyb {

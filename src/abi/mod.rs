@@ -37,6 +37,7 @@ pub struct Wrapper {
     guard: Option<HostFunction>,
     needs_unshared_rows: bool,
     needs_even_rows: bool,
+    needs_geometry: bool,
     /// The copies to try first.
     variants: Vec<Wrapper>,
 }
@@ -137,7 +138,7 @@ fn wrapper(module: &Module, unit: &mut Unit, kernel: &Kernel) -> Wrapper {
     // Only the shared memory is worked out once the geometry is chosen.
     let shared_bytes = host_function(kernel.shared_bytes.as_ref(), "shared_bytes", ["grid", "block"]);
     let iterations = host_function(kernel.iterations.as_ref(), "iterations", ["dim3()", "dim3()"]);
-    let guard = host_function(guard.as_ref(), "fits", ["dim3()", "hyb::extent(launch->block)"]);
+    let guard = host_function(guard.as_ref(), "fits", ["hyb::extent(launch->grid)", "hyb::extent(launch->block)"]);
     let traits = [
         ("syncs", effects.any(Effects::SYNCS)),
         ("syncs_grid", effects.any(Effects::SYNCS_GRID)),
@@ -169,6 +170,7 @@ fn wrapper(module: &Module, unit: &mut Unit, kernel: &Kernel) -> Wrapper {
         guard,
         needs_unshared_rows: kernel.variant.as_ref().is_some_and(|variant| variant.guard.needs_unshared_rows),
         needs_even_rows: kernel.variant.as_ref().is_some_and(|variant| variant.guard.needs_even_rows),
+        needs_geometry: kernel.variant.as_ref().is_some_and(|variant| variant.guard.needs_geometry),
         variants: Vec::new(),
     }
 }

@@ -3,8 +3,8 @@
 
 use crate::analysis::{reachable, recursive_functions};
 use crate::ir::{
-    Binary, Block, Builder, Builtin, Cause, Effects, Fault, FuncId, Loc, Message, Module, Native, NativeForm, Op,
-    Order, Place, Role, Value,
+    Binary, Block, Builder, Builtin, Cause, Compare, Effects, Fault, FuncId, Function, Loc, Message, Module, Native,
+    NativeForm, Op, Order, Place, Role, Value,
 };
 use crate::types::{Interner, Ty};
 use std::rc::Rc;
@@ -36,6 +36,9 @@ pub fn call_support_code(module: &Module, roots: &[FuncId]) -> Vec<Site> {
                 _ => None,
             });
             Builder::rewrite(module, func, |b, inst| services.lower(b, inst, bodies.as_deref().unwrap_or_default()));
+            if func.has(|op| matches!(op, Op::Native(native) if &*native.name == "hyb::check_index")) {
+                crate::opt::simplify(module, func);
+            }
             if recursive.contains(&id) {
                 Builder::insert(module, func, Block::ENTRY, 0, module.start_of(func.method), |b| {
                     let text =
@@ -54,10 +57,29 @@ pub fn call_support_code(module: &Module, roots: &[FuncId]) -> Vec<Site> {
     services.sites.items()
 }
 
+/// Whether a fault tests just the `int` index and length that it reports, which then takes one short line.
+fn is_plain_index_check(func: &Function, inst: Value) -> bool {
+    let (Op::Fault(fault), &[fails, index, length]) = (&func[inst].op, &func[inst].args[..]) else { return false };
+    let is_unsigned = |(&tested, reported): (&Value, Value)| {
+        let is_converted = func[tested].op == Op::Convert && func[tested].args[0] == reported;
+        func[tested].ty == Ty::U32
+            && func[reported].ty == Ty::I32
+            && (is_converted || func.bits(tested).is_some_and(|bits| Some(bits) == func.bits(reported)))
+    };
+    fault.cause == Cause::Index
+        && func[fails].op == Op::Compare(Compare::Ge)
+        && func[fails].args.iter().zip([index, length]).all(is_unsigned)
+}
+
 impl Services<'_> {
     fn site(&self, b: &mut Builder, fault: Option<Rc<Fault>>, message: Message) -> Value {
         let place = self.module.user_place(b.loc).map(|place| Place { inlined_at: Loc::NONE, ..place });
         b.int(self.sites.intern(Site { fault, message, place }) as i32)
+    }
+
+    fn fault_site(&self, b: &mut Builder, fault: &Fault) -> Value {
+        let site = self.site(b, Some(Rc::new(Fault { rows_down: 0, ..fault.clone() })), fault.message.clone());
+        b.binary_with(Binary::Or, site, u64::from(fault.rows_down) << 24)
     }
 
     /// A site for running out of something, whose one value the support code supplies.
@@ -73,10 +95,12 @@ impl Services<'_> {
         let (types, data) = (self.module.types, b.func[inst].clone());
         let native = |name: &str, extra: Effects| Native::new(name, data.op.own_effects() | extra);
         let (native, args) = match &data.op {
+            Op::Fault(fault) if is_plain_index_check(b.func, inst) => {
+                let site = self.fault_site(b, fault);
+                (native("hyb::check_index", Effects::NONE), vec![site, data.args[1], data.args[2]])
+            }
             Op::Fault(fault) => {
-                let site =
-                    self.site(b, Some(Rc::new(Fault { rows_down: 0, ..Fault::clone(fault) })), fault.message.clone());
-                let site = b.binary_with(Binary::Or, site, u64::from(fault.rows_down) << 24);
+                let site = self.fault_site(b, fault);
                 let raise = Native {
                     form: NativeForm::Guarded,
                     note: Some(types.display(fault.exception)),

@@ -1,4 +1,4 @@
-//! Makes a parallel loop's checks once, before it starts: on the host, or else in the kernel's set-up.
+//! Makes the checks of a parallel loop, or of a kernel with thread indices, once, before it starts: on the host, or else in the kernel's set-up.
 //!
 //! Legality: a check is left out only if a test shows that it cannot fail.
 //!
@@ -56,9 +56,7 @@ pub fn check_at_launch(
         non_rows: None,
     };
     let (mut at_launch, mut in_kernel, mut kernel_tests) = (Vec::new(), Vec::new(), Guard::new(&source.body));
-    // One that always fails is the end of its block.
-    let can_go = |&check: &Value| source.body.bits(source.body[check].args[0]).is_none();
-    for check in checks_in(&source.body).filter(can_go).take(MAX_CHECKS) {
+    for check in movable_checks(&source.body) {
         let exact = exact_test(&facts, &ranges, check);
         let is_bet = exact == Condition::FALSE;
         let add_test = |b: &Builder, tests: &mut Guard| {
@@ -106,6 +104,11 @@ fn checks_in(func: &Function) -> impl Iterator<Item = Value> {
     func.insts().filter(|&inst| matches!(func[inst].op, Op::Fault(_)))
 }
 
+/// One that always fails is the end of its block.
+fn movable_checks(func: &Function) -> impl Iterator<Item = Value> {
+    checks_in(func).filter(|&check| func.bits(func[check].args[0]).is_none()).take(MAX_CHECKS)
+}
+
 fn remove(func: &mut Function, checks: &[Value]) {
     func.blocks.iter_mut().for_each(|block| block.insts.retain(|inst| !checks.contains(inst)));
 }
@@ -129,10 +132,9 @@ fn always_runs(loops: &Loops, inst: Value) -> bool {
 /// Moves to the guard the checks of its arguments with which a kernel starts.
 pub fn check_set_up_at_launch(module: &Module, kernel: &mut Function, launch: &mut Guard) {
     let is_known = |&check: &Value| {
-        let fails = kernel[check].args[0];
-        kernel[Block::ENTRY].insts.contains(&check) && kernel.bits(fails).is_none() && is_known_at_launch(kernel, fails)
+        kernel[Block::ENTRY].insts.contains(&check) && is_known_at_launch(kernel, kernel[check].args[0])
     };
-    let checks: Vec<_> = checks_in(kernel).filter(is_known).collect();
+    let checks: Vec<_> = movable_checks(kernel).filter(is_known).collect();
     for &check in &checks {
         launch.require(module, Requirement::NoFault, (kernel, kernel.params()), |b, recomputer| {
             let fails = recomputer.value(b, kernel[check].args[0]);
@@ -140,4 +142,22 @@ pub fn check_set_up_at_launch(module: &Module, kernel: &mut Function, launch: &m
         });
     }
     remove(kernel, &checks);
+}
+
+/// Bets on the checks of a kernel that reads thread indices, unless none in a loop would go.
+pub fn check_threads_at_launch(module: &Module, kernel: &mut Function, launch: &mut Guard) -> bool {
+    let (loops, mut guard) = (Loops::new(kernel), launch.clone());
+    let (affine, is_uniform) = (Affine::in_function(&loops), |value| is_known_at_launch(kernel, value));
+    let builder = Builder::new(module, &mut guard.func, Block::ENTRY, Loc::NONE);
+    let mut intervals = Intervals::new(builder, &affine, &is_uniform, &[]);
+    let (checks, tests): (Vec<_>, Vec<_>) =
+        movable_checks(kernel).filter_map(|check| Some((check, intervals.passes(check)?))).unzip();
+    drop(intervals);
+    if !checks.iter().any(|&check| loops.around(check).next().is_some()) {
+        return false;
+    }
+    guard.required.extend(tests.into_iter().map(|holds| (holds, Requirement::NoFault)));
+    *launch = Guard { needs_geometry: true, ..guard };
+    remove(kernel, &checks);
+    true
 }

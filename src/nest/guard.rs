@@ -58,6 +58,8 @@ pub struct Guard {
     pub needs_unshared_rows: bool,
     /// Likewise, see [`Requirement::EvenRows`].
     pub needs_even_rows: bool,
+    /// The conditions speak of the grid and the block, so the caller must have chosen both.
+    pub needs_geometry: bool,
 }
 
 impl Guard {
@@ -67,6 +69,7 @@ impl Guard {
             required: Vec::new(),
             needs_unshared_rows: false,
             needs_even_rows: false,
+            needs_geometry: false,
         }
     }
 

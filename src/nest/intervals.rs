@@ -7,7 +7,7 @@
 //! its type. Such things become assumptions, which the guard tests too. Bounds are `long`s.
 
 use crate::analysis::{Affine, Atom, Counter, LoopId, Poly};
-use crate::ir::{Binary, Block, Builder, Compare, ExitKind, Function, Op, Value, eval};
+use crate::ir::{Binary, Block, Builder, Compare, ExitKind, Function, Op, Register, Value, eval};
 use crate::opt::Recomputer;
 use crate::types::Ty;
 
@@ -237,8 +237,7 @@ impl<'a, 'b> Intervals<'a, 'b> {
     fn of_sum(&mut self, poly: &Poly) -> Option<Interval> {
         let tested = self.comparisons().into_iter().map(|(side, ..)| self.parts(&side).0);
         let multiple = |form: Poly| {
-            let (product, sign) =
-                form.terms().next().filter(|&(product, sign)| product.len() == 1 && sign.abs() == 1)?;
+            let (product, sign) = form.terms().find(|&(product, sign)| product.len() == 1 && sign.abs() == 1)?;
             let factor = poly.split(product[0])?.0.times(&Poly::constant(sign));
             let rest = poly.minus(&factor.times(&form));
             let is_whole = !rest.atoms().any(|atom| self.varies(atom) && form.atoms().any(|own| own == atom));
@@ -394,6 +393,12 @@ impl<'a, 'b> Intervals<'a, 'b> {
         let data = &self.func[value];
         let (op, a, b) = match (&data.op, &data.args[..]) {
             (Op::Param, _) => return self.of_counter(value),
+            (&Op::Register(index, axis), _) => {
+                let size = if index == Register::ThreadIdx { Register::BlockDim } else { Register::GridDim };
+                let size = self.b.ins(Op::Register(size, axis), &[], Ty::U32);
+                let size = self.b.convert(size, Ty::I64);
+                return Some([self.number(0), self.b.binary_with(Binary::Sub, size, 1)]);
+            }
             (Op::Convert, &[a]) if data.ty.bits() >= 32 => return self.both(a).map(|all| self.fitted(all, data.ty)),
             (&Op::Binary(op), &[a, b]) => (op, a, b),
             _ => return None,

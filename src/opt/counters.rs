@@ -59,12 +59,22 @@ fn stays_in_range(func: &Function, counter: &Counter) -> bool {
     }
 }
 
-/// `for (i = a; i <= b; i++)` wraps only if it never ends. It would then run off any array that it steps through, which
-/// unchecked code is not asked to survive.
+/// Whether the indices among some instructions are in range. Unchecked code is not asked to survive one that is not, and in
+/// checked code an index loses its check only to a proof or a guard. A recorded failure is of a check that became a branch.
+fn stay_inside(module: &Module, func: &Function, mut insts: impl Iterator<Item = Value>) -> bool {
+    !module.options.checked
+        || !func.has(|op| matches!(op, Op::Record(_))) && !insts.any(|inst| matches!(func[inst].op, Op::Fault(_)))
+}
+
+/// `for (i = a; i <= b; i++)` wraps only if it never ends. It would then run off any array that it steps through.
 fn would_run_off_an_array(module: &Module, loops: &Loops, id: LoopId, counter: &Counter) -> bool {
     let func = loops.func;
     let is_unit = counter.step(func) == Some(if counter.goes_up(func) { 1 } else { -1 });
-    if module.options.checked || !is_unit || !loops.is_invariant(counter.bound, id) || !loops.has_one_exit(id) {
+    if !stay_inside(module, func, loops.insts(id).into_iter())
+        || !is_unit
+        || !loops.is_invariant(counter.bound, id)
+        || !loops.has_one_exit(id)
+    {
         return false;
     }
     let (insts, affine) = (loops.insts(id), Affine::in_loop(loops, id));
@@ -81,7 +91,7 @@ fn would_run_off_an_array(module: &Module, loops: &Loops, id: LoopId, counter: &
 }
 
 /// Each iteration starts by indexing an array with the counter, so the counter is not negative. If the step wrapped it,
-/// it would be, and pass the test, and be used as an index: a fault, which unchecked code is not asked to survive.
+/// it would be, and pass the test, and be used as an index.
 fn would_index_out_of_range(module: &Module, loops: &Loops, id: LoopId, counter: &Counter) -> bool {
     let func = loops.func;
     let indexes = |mut address: Value| {
@@ -94,7 +104,7 @@ fn would_index_out_of_range(module: &Module, loops: &Loops, id: LoopId, counter:
             && module.types.as_array(func[func[data].args[0]].ty).is_some()
     };
     let accesses = |&inst: &Value| matches!(func[inst].op, Op::Load(_) | Op::Store(_)) && indexes(func[inst].args[0]);
-    !module.options.checked
+    stay_inside(module, func, loops.insts(id).into_iter())
         && counter.goes_up(func)
         && loops.is_invariant(counter.bound, id)
         && func[counter.body].insts.iter().any(accesses)
@@ -103,7 +113,7 @@ fn would_index_out_of_range(module: &Module, loops: &Loops, id: LoopId, counter:
 /// `a[i + 1]` becomes an offset in the load, if the sum is signed. Had it wrapped, it would be past the end of any array:
 /// .NET's longest is 56 short of `int.MaxValue`.
 fn prove_offsets(module: &Module, func: &mut Function) {
-    if module.options.checked {
+    if !stay_inside(module, func, func.insts()) {
         return;
     }
     let (users, homes) = (Users::new(module, func), func.homes());

@@ -24,9 +24,28 @@ pub fn check_at_launch(state: &mut State) {
             let moved = move_checks(module, &mut kernel, copy.is_some());
             cautious = copy.filter(|_| moved.bets_at_launch);
             cautious.iter_mut().for_each(|copy| _ = move_checks(module, copy, false));
+        } else if kernel.geometry == Geometry::Threads
+            && module.options.checked
+            && module.options.host.inspects_arguments
+        {
+            let copy = kernel.copy(module, Purpose::Checked);
+            cautious = bet_on_threads(module, &mut kernel).then_some(copy);
         }
         out.variants.extend([kernel].into_iter().chain(cautious));
     }
+}
+
+fn bet_on_threads(module: &Module, kernel: &mut Kernel) -> bool {
+    let id = kernel.id();
+    let variant = kernel.variant.as_mut().expect("a copy has a guard");
+    let has_bet = module.edit(id, |func| {
+        opt::remove_needless_checks(func);
+        let has_bet = nest::check_threads_at_launch(module, func, &mut variant.guard);
+        opt::simplify(module, func);
+        has_bet
+    });
+    variant.is_faster |= has_bet;
+    has_bet
 }
 
 fn move_checks(module: &Module, kernel: &mut Kernel, may_bet: bool) -> Moved {

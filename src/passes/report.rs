@@ -78,6 +78,7 @@ fn needs_of(module: &Module, guard: &Guard) -> Vec<Need> {
         };
         needs.extend(test.needs(condition, tells_sizes, &other));
     }
+    needs.extend(guard.needs_even_rows.then(|| Need::Other("the rows of each jagged array have one length".into())));
     needs.extend(guard.needs_unshared_rows.then(|| Need::Other("no two rows are the same array".into())));
     needs
 }

@@ -21,7 +21,7 @@ fn only_a_changed_file_is_written() -> Result<()> {
 
         // Whoever has the old file open still sees all of it.
         let (before, held) = (fs::read_to_string(&source)?, fs::File::open(&source)?);
-        assembly.transcode(Flavor::Cuda, &["--checked"])?;
+        assembly.transcode(Flavor::Cuda, &["--unchecked"])?;
         ensure!(!is_untouched()? && std::io::read_to_string(held)? == before);
         ensure!(entries(folder)? == files, "a temporary file was left");
         Ok(())
