@@ -64,6 +64,11 @@ fn random_kernels_match_the_clr() -> Result<()> {
     if let Some(folder) = env::var_os("HYBRIDIZER_RANDOM_PREBUILD") {
         return prebuild(jobs, Path::new(&folder));
     }
+    // Their copies make these slow to compile, so the second build gets only some.
+    let jobs = jobs.map(|(batch, build)| match (batch[0].subject, build) {
+        (Subject::Schedules, Build::Debug) => (&batch[..batch.len().div_ceil(3)], build),
+        _ => (batch, build),
+    });
     let tally = Tally::default();
     let failures =
         in_parallel(jobs, |(batch, build)| test(batch, build, &tally).err().map(|error| blame(batch, build, error)));

@@ -1,8 +1,7 @@
-// What random loop nests share: the types that they use, and the host code that runs each one on several inputs.
+// What random loop nests share: the types that they use, and where their arrays lie.
 using System;
 using System.Collections.Generic;
 using System.Linq;
-using System.Reflection;
 using System.Runtime.CompilerServices;
 using System.Runtime.InteropServices;
 using Fixtures;
@@ -154,105 +153,10 @@ public sealed record Placement(Operand Operand, int[] Extents, Block[] Blocks, i
         $"{Operand.Layout} {string.Join("x", Extents)} at {Offset} by {string.Join(",", Strides)}";
 }
 
-public static class Nests
+public static class Placements
 {
-    enum Trouble { None, Overlap, Exception, FailedCheck }
-
-    static readonly (Proportions, Trouble)[] Launches =
-    [
-        (Proportions.Wide, Trouble.None), (Proportions.Tall, Trouble.None), (Proportions.Long, Trouble.None),
-        (Proportions.Empty, Trouble.None), (Proportions.Wide, Trouble.Overlap), (Proportions.Wide, Trouble.Overlap),
-        (Proportions.Any, Trouble.Overlap), (Proportions.Any, Trouble.Overlap), (Proportions.Wide, Trouble.Exception),
-        (Proportions.Wide, Trouble.FailedCheck), (Proportions.Large, Trouble.None),
-    ];
-    static bool? checksIndices;
-
-    /// <summary>
-    /// Compares a nest with .NET on several inputs. Some have arrays that overlap, and odd strides, as far as that adds
-    /// no race, and two may fault.
-    /// </summary>
-    public static void Check(Check check, string name, int seed, Sizing sizing, Operand[] operands, Action<dynamic, dynamic[]> launch) => check.Run(name, () =>
-    {
-        checksIndices ??= Fixtures.Check.Thrown(() => check.Wrapped.ReadPastSpan(new int[2], 1)) is not null;
-        MethodInfo managed = typeof(Kernels).GetMethod(name)!;
-        bool reassociates = managed.IsDefined(typeof(FloatModeAttribute));
-        var random = new Random(seed);
-        // After the usual launches, a window has one for each radius.
-        bool hasWindow = managed.GetParameters().Any(parameter => parameter.Name is "radius" or "width");
-        for (int round = 0; round < Launches.Length + (hasWindow ? sizing.MaxRadius : 0); round++)
-        {
-            var (proportions, trouble) = Launches[round < Launches.Length ? round : 0];
-            int width = round < Launches.Length ? random.Next(2 * sizing.MaxRadius + 2) : 2 * (round - Launches.Length) + 3;
-            if (sizing.Choose(random, proportions, check.Flavor == "CUDA") is not { } sizes) continue;
-            if (trouble == Trouble.FailedCheck && !checksIndices.Value) trouble = Trouble.Overlap;
-            Placement[] placements = [.. operands.Select(operand => Place(random, operand, sizes, isPadded: round > 0))];
-            if (trouble is Trouble.Overlap or Trouble.Exception && !reassociates) placements = Entangle(random, placements);
-            Dictionary<string, object> extras = Extras(random, sizes, width, trouble);
-            string[] used = [.. managed.GetParameters().Select(parameter => parameter.Name!).Where(extras.ContainsKey)];
-
-            var owners = placements.SelectMany(placement => placement.Blocks.Select(block => (block, placement))).ToLookup(use => use.block, use => use.placement);
-            Block? shortened = null;
-            if (trouble == Trouble.FailedCheck && used.Contains("pole")) extras["pole"] = random.Next(sizes.Max());
-            else if (trouble == Trouble.FailedCheck && used.Contains("picks")) ((int[])extras["picks"])[random.Next(sizes[1])] = int.MaxValue;
-            else if (trouble == Trouble.FailedCheck) shortened = random.GetItems([.. owners.Select(uses => uses.Key), null], 1)[0];
-            var values = reassociates ? Values.Ties : proportions == Proportions.Large ? Values.Ordinary : (Values)Math.Max(random.Next(-2, 3), 0);
-            Dictionary<Block, Array> want = owners.ToDictionary(uses => uses.Key, uses =>
-            {
-                int[] lengths = uses.Select(use => use.Lengths).MaxBy(lengths => lengths[0])!;
-                if (uses.Key == shortened) lengths[^1] = Math.Max(lengths[^1] - random.Next(1, 3), 0);
-                return uses.First().Operand.Make(lengths, random, values);
-            });
-            Dictionary<Block, Array> got = want.ToDictionary(pair => pair.Key, pair => (Array)pair.Value.Clone());
-            // Sometimes too many to be gathered in shared memory.
-            int[] wantedTotals = new int[proportions == Proportions.Long ? 70_000 : 5], totals = [.. wantedTotals];
-            object[] Arguments(Dictionary<Block, Array> arrays, int[] totals) =>
-            [
-                .. used.Select(extra => extra == "totals" ? totals : extras[extra]),
-                .. placements.SelectMany(placement => placement.Operand.Arguments(placement, arrays)),
-            ];
-
-            string numbers = string.Join(", ", used.Where(extra => extras[extra] is int).Select(extra => $"{extra} {extras[extra]}"));
-            string input = $"launch {round} ({numbers}; {values}; {string.Join("; ", placements.AsEnumerable())})";
-            Exception? wanted = Fixtures.Check.Thrown(() => managed.Invoke(null, BindingFlags.DoNotWrapExceptions, null, Arguments(want, wantedTotals), null));
-            Exception? thrown = Fixtures.Check.Thrown(() => launch(check.Wrapped, Arguments(got, totals)));
-            check.That(wanted is null || trouble is Trouble.Exception or Trouble.FailedCheck, $"the generator is right, but .NET threw {wanted} in {input}");
-            check.That(thrown?.GetType() == wanted?.GetType(), $"{thrown?.ToString() ?? "no exception"} is {wanted?.GetType().Name ?? "none"} in {input}");
-            // After a fault, .NET does not say which other iterations ran.
-            if (wanted is not null || thrown is not null) continue;
-            check.Equal(totals[..4], wantedTotals[..4], $"in {input}, totals");
-            foreach (var uses in owners)
-            {
-                Operand operand = uses.First().Operand;
-                if (operand.Bytes(got[uses.Key]).SequenceEqual(operand.Bytes(want[uses.Key]))) continue;
-                // This allows for the bits of a NaN.
-                check.Equal(got[uses.Key], want[uses.Key], $"in {input}, operand {Array.IndexOf(placements, uses.First())}");
-            }
-        }
-    });
-
-    /// <summary>What a kernel may take besides its operands, by the parameter's name.</summary>
-    static Dictionary<string, object> Extras(Random random, int[] sizes, int width, Trouble trouble)
-    {
-        // Sparse rows of very different lengths: most begin in one half of the terms.
-        int[] starts = Data.Make(sizes[0] + 1, () => random.Next(random.Next(sizes[0] / 3 + 2) == 0 ? sizes[1] + 1 : sizes[1] / 2 + 1));
-        Array.Sort(starts);
-        return new()
-        {
-            ["n"] = sizes[0], ["m"] = sizes[1], ["p"] = sizes[2], ["g"] = sizes[3],
-            ["step"] = random.Next(1, 4),
-            ["stop"] = trouble == Trouble.Exception ? random.Next(sizes.Max()) : -1,
-            ["pole"] = -1,
-            ["radius"] = width / 2,
-            ["width"] = width,
-            ["starts"] = starts,
-            ["lengths"] = Data.Make(sizes[0], () => random.Next(sizes[1] + 1)),
-            ["picks"] = Data.Make(sizes[1], () => random.Next(sizes[3])),
-            ["totals"] = new int[4],
-        };
-    }
-
     /// <summary>In blocks of its own, with no two elements in one place.</summary>
-    static Placement Place(Random random, Operand operand, int[] sizes, bool isPadded)
+    public static Placement Place(Random random, Operand operand, int[] sizes, bool isPadded)
     {
         int[] extents = [.. operand.Sizes.Select(size => sizes[size])], strides = new int[extents.Length];
         int Padding() => isPadded && operand.HasRunTimeStrides ? random.Next(4) : 0;
@@ -265,7 +169,7 @@ public static class Nests
     }
 
     /// <summary>Tries some changes to the placements, and keeps those that leave the parallel loops free of races.</summary>
-    static Placement[] Entangle(Random random, Placement[] placements)
+    public static Placement[] Entangle(Random random, Placement[] placements)
     {
         for (int attempt = 0; attempt < 5; attempt++)
         {

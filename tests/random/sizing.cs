@@ -2,7 +2,7 @@
 using System;
 using System.Linq;
 
-public enum Proportions { Wide, Tall, Long, Any, Empty, Large }
+public enum Proportions { Wide, Tall, Long, Any, Tiny, Empty, Large }
 
 /// <param name="levels">For each level of the nest, which of the sizes its loop runs over.</param>
 public class Sizing(int[] levels)
@@ -19,7 +19,7 @@ public class Sizing(int[] levels)
     /// <summary>Null to leave this launch out.</summary>
     public virtual int[]? Choose(Random random, Proportions proportions, bool isOnGpu)
     {
-        if (proportions == Proportions.Large) return null;
+        if (proportions is Proportions.Large or Proportions.Tiny) return null;
         int[] sizes = [.. random.GetItems(Sizes, 3), 1];
         // One size is spared, so that each loop is sometimes long.
         int spared = random.Next(3);
@@ -59,16 +59,20 @@ public sealed class EdgeSizing(int[] levels, int[] constants, int work, int leas
         if (isLarge && !isOnGpu) return null;
 #endif
         if (isLarge && !isAlwaysLarge && !(isOnGpu && random.Next(3) == 0)) return null;
+        if (proportions == Proportions.Tiny && least == 0) return null;
         int[] starts = proportions switch
         {
             Proportions.Wide => [31, 32, 33, 33, 33, 34, 35, 36],
             Proportions.Tall => [15, 16, 16, 17, 17, 18],
+            Proportions.Tiny => [1, 2, 3, 20],
             _ => [1, 2, 3, 4, 5, 9, 17, 19],
         };
         int[] sizes = isLarge ? [.. large] : [.. random.GetItems(starts, 3), random.Next(1, 4)];
         if (proportions == Proportions.Wide) sizes[2] = random.GetItems([7, 8, 15, 16, 16, 16, 17, 17, 24], 1)[0];
         if (proportions == Proportions.Wide && random.Next(5) == 0) sizes[1] = sizes[2] = sizes[0];
         int[] free = [.. Enumerable.Range(0, Batch).Where(size => constants[size] == 0)];
+        // An image's channels.
+        if (radius > 0 && Levels[^1] == 2 && free.Contains(2) && random.Next(8) > 0) (sizes[2], free) = (random.Next(3, 5), [0, 1]);
         for (int size = 0; size < sizes.Length; size++) sizes[size] = constants[size] > 0 ? constants[size] : sizes[size];
 
         // A size that no level has still costs something, as the rows of a sparse matrix do.
@@ -91,7 +95,7 @@ public sealed class EdgeSizing(int[] levels, int[] constants, int work, int leas
         if (proportions == Proportions.Long) Grow(Levels[^1], random.Next(3));
         if (proportions is Proportions.Wide or Proportions.Any)
             foreach (int size in random.GetItems(free, 3)) Grow(size, random.Next(5));
-        foreach (int size in free) sizes[size] = Math.Max(sizes[size], least);
+        foreach (int size in free.Where(_ => proportions != Proportions.Tiny)) sizes[size] = Math.Max(sizes[size], least);
         int emptied = Levels[random.Next(Levels.Length)];
         if (proportions == Proportions.Empty && constants[emptied] == 0) sizes[emptied] = 0;
         return sizes;

@@ -21,7 +21,7 @@ const BEGINNINGS: [&str; 2] = [
 /// A function of the generated code that belongs to one kernel, whose seed is in the group.
 const FUNCTION: &str = r"(?ms)^(?:static __global__|HYB_EXPORT)[^\n]*?Nest(\d+).*?^\}";
 /// Losing one of these must not go unnoticed.
-const EXPECTED: &str = "fast patches teams tiles128x128 tiles256x16 tiles64x64 transposed window3 window5 window7 \
+const EXPECTED: &str = "channels3 channels4 checked fast patches teams tiles128x128 tiles256x16 tiles64x64 transposed window3 window5 window7 \
     hyb::contract hyb::contract_and_fold hyb::in_patches hyb::reduce_in_any_order hyb::reduce_in_order \
     hyb::reduce_ragged hyb::share_loop hyb::share_ragged hyb::transpose";
 

@@ -16,7 +16,7 @@ use operand::{Dimension, Element, MAX_RANK, Operand, SIZES, STRUCTS, choose_form
 /// The index of each level.
 const INDICES: [&str; 5] = ["i", "j", "k", "l", "q"];
 
-/// What `nests.cs` can pass besides the sizes and the operands. A kernel declares those that it uses.
+/// What `launches.cs` can pass besides the sizes and the operands. A kernel declares those that it uses.
 const EXTRAS: [(&str, &str); 9] = [
     ("int", "step"),
     ("int", "stop"),
@@ -86,6 +86,7 @@ struct Nest {
     /// The sizes that must not be 0 for the statement being written.
     needed_sizes: Vec<usize>,
     throws: bool,
+    throws_in_one_point: bool,
     /// How many times rarer than in a free nest an unusual range, step or subscript is.
     plainness: usize,
     /// Whether its sums may go in any order. They are then of small whole numbers, so that all orders give the same.
@@ -132,6 +133,7 @@ impl Nest {
         Nest {
             number: rng.pick(&["float", "float", "float", "int", "int", "double"]),
             throws: rng.one_in(6),
+            throws_in_one_point: false,
             rng,
             levels,
             independent: None,

@@ -13,19 +13,20 @@ use crate::generator::types::Rng;
 use crate::generator::{Kernel, Subject};
 
 /// Seeds take these in turn, so that a short run has them all.
-const SHAPES: [fn(&mut Nest) -> Demands; 12] = [
+const SHAPES: [fn(&mut Nest) -> Demands; 13] = [
     |nest| contraction::product(nest, false),
     |nest| rows::dense(nest, false),
-    |nest| stencil::window(nest, &[0, 1]),
+    |nest| stencil::window(nest, ("Nm", &[0, 1])),
     rows::sparse,
-    stencil::taps,
+    |nest| stencil::taps(nest, ("Nm", &[0, 1])),
     |nest| contraction::product(nest, true),
     |nest| rows::dense(nest, true),
     stencil::transpose,
     contraction::nearest_centre,
     rows::all_pairs,
-    |nest| stencil::window(nest, &[1]),
+    |nest| stencil::window(nest, ("Nm", &[1])),
     rows::ragged,
+    |nest| stencil::taps(nest, ("Nmp", &[0, 1])),
 ];
 /// The first turn of each so many seeds is written as in a textbook, and is sure to be scheduled.
 const TEXTBOOK_PERIOD: u64 = 500;
@@ -52,6 +53,7 @@ pub fn generate(seed: u64) -> Kernel {
     if turn < SHAPES.len() as u64 {
         (nest.plainness, nest.number, nest.throws) = (usize::MAX, "float", false);
     }
+    nest.throws_in_one_point = nest.rng.one_in(2);
     nest.reassociates = nest.number != "int" && nest.sometimes(8);
     let Demands { levels, extra_work, least, radius, large } = SHAPES[turn as usize % SHAPES.len()](&mut nest);
     let sizing = format!(
@@ -211,15 +213,29 @@ impl Nest {
         format!("({state} + {count})")
     }
 
+    /// .NET does not say which point's exception comes first. So either all are of one kind, or only one point has any.
+    fn fault(&mut self) {
+        let (parallel, plain): (Vec<_>, Vec<_>) = (0..self.depth()).partition(|&level| self.levels[level].is_parallel);
+        let (mut position, mut divides) = (INDICES[..self.depth()].join(" + "), self.number == "int");
+        if self.throws_in_one_point {
+            if parallel.len() < self.parallel_levels().len() {
+                return;
+            }
+            let is_chosen: Vec<_> = parallel.iter().map(|&level| format!("{} == 1", INDICES[level])).collect();
+            let within: String = plain.iter().map(|&level| format!(" + {}", INDICES[level])).collect();
+            (position, divides) = (format!("({} ? 0{within} : -9)", is_chosen.join(" && ")), self.rng.one_in(2));
+        }
+        self.line(match divides {
+            true => format!("if (100 / ({position} - pole) > 100) totals[3] = 1;"),
+            false => format!("if ({position} == stop) throw new InvalidOperationException();"),
+        });
+    }
+
     /// Now and then, something that a schedule must do exactly once for each point, or must leave the nest alone for.
     fn side_effect(&mut self) {
         let position = INDICES[..self.depth()].join(" + ");
-        if self.throws && self.rng.one_in(3) {
-            // A kernel has one kind of exception, since .NET does not say which iteration's comes first.
-            self.line(match self.number {
-                "int" => format!("if (100 / ({position} - pole) > 100) totals[3] = 1;"),
-                _ => format!("if ({position} == stop) throw new InvalidOperationException();"),
-            });
+        if self.throws && self.rng.one_in(2) {
+            self.fault();
         } else if self.sometimes(30) {
             self.line(format!("Interlocked.Add(ref totals[({position}) & 1], {position});"));
         } else if self.sometimes(40) {

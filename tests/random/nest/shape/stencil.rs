@@ -38,6 +38,9 @@ const BORDERS: [Border; 14] = [
     Border::Skipped,
 ];
 
+/// The levels, as [`Nest::set_levels`] takes them, and those along which there are neighbours.
+type Form = (&'static str, &'static [usize]);
+
 struct Image {
     from: usize,
     to: usize,
@@ -49,9 +52,9 @@ struct Image {
 }
 
 /// Neighbours that are written out one by one.
-pub fn taps(nest: &mut Nest) -> Demands {
+pub fn taps(nest: &mut Nest, usual: Form) -> Demands {
     let reach = nest.choose(&[1, 1, 1, 2]);
-    let (image, demands) = nest.image(reach.to_string(), &[0, 1]);
+    let (image, demands) = nest.image(reach.to_string(), usual);
     nest.points(&image, &|nest| {
         let tap = |nest: &mut Nest| {
             let offset = |_| (nest.rng.below(2 * reach + 1) as i32 - reach as i32).to_string();
@@ -75,7 +78,7 @@ pub fn taps(nest: &mut Nest) -> Demands {
 }
 
 /// Neighbours that loops run over.
-pub fn window(nest: &mut Nest, usual_axes: &[usize]) -> Demands {
+pub fn window(nest: &mut Nest, usual: Form) -> Demands {
     // The first and the last of a loop's counter, what is added to it for an offset, and the furthest that leads.
     let [first, last, shift, reach] = nest.choose(&[
         ["-radius", "<= radius", "0", "radius"],
@@ -86,7 +89,7 @@ pub fn window(nest: &mut Nest, usual_axes: &[usize]) -> Demands {
         ["-1", "<= 1", "0", "1"],
         ["0", "< 5", "-2", "2"],
     ]);
-    let (image, demands) = nest.image(reach.into(), usual_axes);
+    let (image, demands) = nest.image(reach.into(), usual);
     nest.constants[SIZES.len() - 1] = 2 * demands.radius + 1;
     let weights = (!nest.sometimes(3)).then(|| nest.table(image.axes.len()));
     nest.points(&image, &|nest| {
@@ -163,10 +166,11 @@ fn large_image(rank: usize) -> Vec<usize> {
 }
 
 impl Nest {
-    fn image(&mut self, reach: String, usual_axes: &[usize]) -> (Image, Demands) {
+    fn image(&mut self, reach: String, usual: Form) -> (Image, Demands) {
         let (letters, axes) = self.choose(&[
-            ("Nm", usual_axes),
-            ("Nm", usual_axes),
+            usual,
+            usual,
+            usual,
             ("Nm", &[0, 1]),
             ("NM", &[0, 1]),
             ("NM", &[0, 1]),
@@ -182,12 +186,12 @@ impl Nest {
         let (border, all) = (self.choose(&BORDERS), Vec::from_iter(0..letters.len()));
         // Interleaved channels, or no size too small for the border's formula.
         self.constants = Default::default();
-        if letters.ends_with('p') && !self.sometimes(4) {
+        if letters.ends_with('p') && self.sometimes(2) {
             self.constants[2] = self.rng.pick(&[3, 4]);
         }
         let to = self.array(&all, true);
-        if self.sometimes(3) {
-            self.operands[to].element = self.rng.pick(&[Element::Number("byte"), Element::Number("byte"), STRUCTS[1]]);
+        if self.sometimes(3) || letters.ends_with('p') && !self.sometimes(3) {
+            self.operands[to].element = self.choose(&[Element::Number("byte"), Element::Number("byte"), STRUCTS[1]]);
         }
         let from = if self.sometimes(4) { self.array(&all, false) } else { self.twin_of(to) };
         // Only a row that one iteration has to itself can be filtered in place.
