@@ -16,23 +16,45 @@ static __forceinline__ __device__ void meet_team() {
     if (__syncthreads_count(1) < 256) end_thread();
 }
 
-// Steps through terms in shared memory. It loads a batch ahead, so the buffer must have room for 8 more.
+// Keeps nvcc from moving the loads before it into the branches that use them, where they would wait for each other.
+static __forceinline__ __device__ void start_loads() {
+#ifdef __CUDA_ARCH__
+    asm volatile("" ::: "memory");
+#endif
+}
+
+// Steps through `count` terms of a buffer from `place` on, the first of which is iteration `k`'s. A long run is loaded
+// 16 bytes at a time and a batch ahead, so the buffer must have room for 8 more.
 template <class State, class T, class Step>
-static __forceinline__ __device__ State fold(State state, const T* terms, unsigned first, unsigned count, Step step) {
-    constexpr unsigned batch = sizeof(T) <= 8 ? 8 : 4;
-    struct several { T terms[batch]; };
-    several now = *(const several*)terms;
-    unsigned k = 0;
-    HYB_NO_UNROLL
-    for (; k + batch <= count; k += batch) {
-        const several next = *(const several*)(terms + k + batch);
+static __forceinline__ __device__ State fold(State state, const T* terms, unsigned place, unsigned k, unsigned count,
+                                             Step step) {
+    constexpr unsigned batch = sizeof(T) <= 4 ? 8 : 4;
+    struct alignas(sizeof(T) % 4 ? alignof(T) : 16) several { T terms[batch]; };
+    const unsigned end = place + count, shift = k - place;
+    auto take = [&](const several& some) {
         HYB_UNROLL
-        for (unsigned u = 0; u < batch; u++) state = step(threadIdx.x, first + k + u, state, now.terms[u]);
-        now = next;
+        for (unsigned u = 0; u < batch; u++, place++) state = step(threadIdx.x, place + shift, state, some.terms[u]);
+    };
+    if (count >= 4 * batch) {
+        HYB_NO_UNROLL
+        for (; place % 4; place++) state = step(threadIdx.x, place + shift, state, terms[place]);
+        several one = *(const several*)&terms[place];
+        HYB_NO_UNROLL
+        while (place + 2 * batch <= end) {
+            const several other = *(const several*)&terms[place + batch];
+            take(one);
+            one = *(const several*)&terms[place + batch];
+            take(other);
+        }
     }
-    HYB_UNROLL
-    for (unsigned u = 0; u < batch - 1; u++)
-        if (k + u < count) state = step(threadIdx.x, first + k + u, state, now.terms[u]);
+    HYB_NO_UNROLL
+    for (; place < end; place += 4) {
+        struct four { T terms[4]; };
+        const four some = *(const four*)&terms[place];
+        HYB_UNROLL
+        for (unsigned u = 0; u < 4; u++)
+            if (place + u < end) state = step(threadIdx.x, place + u + shift, state, some.terms[u]);
+    }
     return state;
 }
 }
@@ -59,6 +81,7 @@ template <bool Along, unsigned Each, class Load> struct helper {
     __forceinline__ __device__ void fetch() {
         HYB_UNROLL
         for (unsigned u = 0; u < Each; u++) loaded[u] = load(point, u * lanes < left ? k + u * lanes : k);
+        start_loads();
     }
     template <class Use> __forceinline__ __device__ void consume(Use use) {
         if (left > (Each - 1) * lanes) {
@@ -72,7 +95,7 @@ template <bool Along, unsigned Each, class Load> struct helper {
         k += Each * lanes;
         left -= imin(left, Each * lanes);
     }
-    template <class Use> __forceinline__ __device__ void run(Use use) {
+    template <class Use> __forceinline__ __device__ void consume_all(Use use) {
         while (left > (Each - 1) * lanes) {
             HYB_UNROLL
             for (unsigned u = 0; u < Each; u++) loaded[u] = load(point, k + u * lanes);
@@ -93,7 +116,7 @@ namespace hyb {
 template <bool Along, unsigned Each, class Load, class Term>
 static __forceinline__ __device__ void share_loop(void* memory, int points_log2, unsigned count, Load load, Term term) {
     helper<Along, Each, Load> self((team_memory*)memory, points_log2, count, load);
-    self.run([&](unsigned, unsigned k, auto loaded) { term(self.point, k, loaded); });
+    self.consume_all([&](unsigned, unsigned k, auto loaded) { term(self.point, k, loaded); });
     meet_team();
 }
 }
@@ -108,15 +131,15 @@ static __forceinline__ __device__ State reduce_in_order(void* memory, int points
                                                         Load load, Term term, Step step) {
     helper<Along, Each, Load> self((team_memory*)memory, points_log2, count, load);
     auto* terms = ((team_memory*)memory)->buffer<decltype(term(0u, 0u, load(0u, 0u)))>();
-    // An odd pitch puts the owners on different banks.
-    const unsigned chunk = Each * self.lanes, pitch = chunk + 1;
+    // The padding puts the owners on different banks.
+    const unsigned chunk = Each * self.lanes, pitch = chunk + (chunk < 32 ? 1 : 4);
     auto* own = terms + self.point * pitch + self.lane;
     if (self.left) self.fetch();
     for (unsigned first = 0, has_more = 1; has_more; first += chunk) {
         self.consume([&](unsigned u, unsigned k, auto loaded) { own[u * self.lanes] = term(self.point, k, loaded); });
         has_more = __syncthreads_or(self.left != 0);
         if (self.left) self.fetch();
-        if (first < count) state = fold(state, terms + threadIdx.x * pitch, first, imin(count - first, chunk), step);
+        if (first < count) state = fold(state, terms, threadIdx.x * pitch, first, imin(count - first, chunk), step);
         meet_team();
     }
     return state;
@@ -135,14 +158,14 @@ static __forceinline__ __device__ State reduce_in_any_order(void* memory, int po
     const unsigned pitch = self.lanes + 1;
     if (self.left) {
         State part = start(self.point);
-        self.run([&](unsigned, unsigned k, auto loaded) {
+        self.consume_all([&](unsigned, unsigned k, auto loaded) {
             part = step(self.point, k, part, term(self.point, k, loaded));
         });
         parts[self.point * pitch + self.lane] = part;
     }
     meet_team();
     auto join = [&](unsigned, unsigned, State whole, State part) { return merge(whole, part); };
-    if (count) state = fold(state, parts + threadIdx.x * pitch, 0, imin(count, self.lanes), join);
+    if (count) state = fold(state, parts, threadIdx.x * pitch, 0, imin(count, self.lanes), join);
     return state;
 }
 }
@@ -199,12 +222,13 @@ static __forceinline__ __device__ void in_ragged_chunks(team_memory* memory, uns
             decltype(load(0u, 0u)) loaded[Each];
             HYB_UNROLL
             for (unsigned u = 0; u < Each; u++) loaded[u] = load(points[u], ks[u]);
+            start_loads();
             HYB_UNROLL
             for (unsigned u = 0; u < Each; u++)
                 if (first + 32 * u < size) use(first + 32 * u, points[u], ks[u], loaded[u]);
         }
         meet_team();
-        if (from < to) finish(from, from + offset, to - from);
+        finish(from, from + offset, to - from);
     }
 }
 
@@ -216,7 +240,7 @@ static __forceinline__ __device__ State reduce_ragged(void* memory, unsigned cou
     in_ragged_chunks<Each>(
         (team_memory*)memory, count, load,
         [&](unsigned place, unsigned point, unsigned k, auto loaded) { terms[place] = term(point, k, loaded); },
-        [&](unsigned place, unsigned k, unsigned some) { state = fold(state, terms + place, k, some, step); });
+        [&](unsigned place, unsigned k, unsigned some) { state = fold(state, terms, place, k, some, step); });
     return state;
 }
 
@@ -226,5 +250,34 @@ static __forceinline__ __device__ void share_ragged(void* memory, unsigned count
         (team_memory*)memory, count, load,
         [&](unsigned, unsigned point, unsigned k, auto loaded) { term(point, k, loaded); },
         [](unsigned, unsigned, unsigned) {});
+}
+}
+
+//: hyb::merge_ragged [device sync]
+//: needs: hyb::reduce_ragged hyb::team_memory hyb::shuffle_xor __ballot_sync __shfl_sync __syncwarp __ffs
+namespace hyb {
+// As `reduce_in_any_order`. An owner takes in a short run of terms itself, and its warp shares a long one.
+template <unsigned Each, class State, class Load, class Term, class Step, class Start, class Merge>
+static __forceinline__ __device__ State merge_ragged(void* memory, unsigned count, State state, Load load, Term term,
+                                                     Step step, Start start, Merge merge) {
+    auto* terms = ((team_memory*)memory)->buffer<decltype(term(0u, 0u, load(0u, 0u)))>();
+    auto keep = [&](unsigned place, unsigned point, unsigned k, auto loaded) { terms[place] = term(point, k, loaded); };
+    auto finish = [&](unsigned own_place, unsigned own_k, unsigned own_count) {
+        const unsigned lane = threadIdx.x % 32, is_long = own_count >= 96;
+        if (!is_long) state = fold(state, terms, own_place, own_k, own_count, step);
+        for (unsigned owners = __ballot_sync(~0u, is_long); owners; owners &= owners - 1) {
+            const unsigned owner = __ffs(owners) - 1, point = threadIdx.x - lane + owner;
+            const unsigned place = __shfl_sync(~0u, own_place, owner), k = __shfl_sync(~0u, own_k, owner);
+            const unsigned some = __shfl_sync(~0u, own_count, owner);
+            State part = start(point);
+            for (unsigned u = lane; u < some; u += 32) part = step(point, k + u, part, terms[place + u]);
+            for (int apart = 16; apart; apart /= 2) part = merge(part, shuffle_xor(~0u, part, apart));
+            if (lane == owner) state = merge(state, part);
+        }
+    };
+    in_ragged_chunks<Each>((team_memory*)memory, count, load, keep, finish);
+    // No owner may show the values of its next loop while its warp still reads those of this one.
+    __syncwarp();
+    return state;
 }
 }

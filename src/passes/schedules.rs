@@ -163,12 +163,11 @@ pub fn fix_windows(state: &mut State) {
 
 pub fn tile(state: &mut State) {
     add_copies(state, &schedule::TILE_SHAPES.map(Purpose::Tiles), |b, draft, copy, report| {
-        // Two blocks on a multiprocessor hide each other's barriers.
-        copy.entry.launch_bounds = (schedule::TILE_THREADS, 2);
         let Variant { purpose: Purpose::Tiles(shape), guard, .. } = variant_of(copy) else {
             unreachable!("the copy is for tiles")
         };
-        schedule::tile(b, draft, *shape, guard, report).is_some()
+        let blocks = schedule::tile(b, draft, *shape, guard, report);
+        blocks.map(|blocks| copy.entry.launch_bounds = (schedule::TILE_THREADS, blocks)).is_some()
     });
     // Where the sizes allow tiles, nothing else is as fast.
     state

@@ -36,7 +36,7 @@ pub fn share_loop(
     let id = find(&loops, numbered.header);
     let reduction = Reduction::new(module, &loops, id, &numbered)?;
     let is_reduction = !numbered.carried.is_empty();
-    let merge = Merge::find(&reduction, team.reorders_floats).filter(|_| is_reduction && layout != Layout::Ragged);
+    let merge = Merge::find(&reduction, team.reorders_floats).filter(|_| is_reduction);
     let needed = merge.as_ref().map_or(&[][..], |_| &numbered.initial);
     let mut inputs = Inputs::of(&source, &loops, id, needed);
     if inputs.owned.len() > MAX_OWNED_VALUES {
@@ -60,7 +60,7 @@ pub fn share_loop(
                 [merge.step(module, &all), merge.start(module, &all)].map(|piece| inputs.lambda(b, piece, None)),
             );
             args.push(bind(b, merge.merge(module), &[]));
-            ("reduce_in_any_order", Run::TermsByTree)
+            (if layout == Layout::Ragged { "merge_ragged" } else { "reduce_in_any_order" }, Run::TermsByTree)
         }
         (None, true, _) => {
             let step = reduction.step(module, &source.body, &all, [&numbered.carried, &numbered.next]);
@@ -72,11 +72,12 @@ pub fn share_loop(
         (None, false, _) => ("share_loop", Run::Shared),
     };
 
-    let each = iterations_at_once(module, halves, layout);
+    let each = iterations_at_once(module, halves);
     let [term_bytes, state_bytes] = [module.function(whole).result, state].map(|ty| size(module, ty));
-    let buffer = match merge {
+    // With the padding of each point's part.
+    let buffer = match merge.filter(|_| layout != Layout::Ragged) {
         Some(_) => (2 * TEAM_THREADS + READ_AHEAD) * state_bytes,
-        None => ((each + 1) * TEAM_THREADS + READ_AHEAD) * term_bytes,
+        None => ((each + (each / 8).max(1)) * TEAM_THREADS + READ_AHEAD) * term_bytes,
     };
     let bytes = b.int((HEADER_BYTES + buffer).next_multiple_of(16) as i32);
     let memory = b.ins(Op::AllocateShared(SCRATCH_REGION), &[bytes], module.types.pointer(Ty::U8));
@@ -115,16 +116,11 @@ fn size(module: &Module, ty: Ty) -> u32 {
 }
 
 /// Enough to hide the memory's latency, as far as registers, shared memory and the size of the code allow.
-fn iterations_at_once(module: &Module, halves: [FuncId; 2], layout: Layout) -> u32 {
+fn iterations_at_once(module: &Module, halves: [FuncId; 2]) -> u32 {
     let [load, term] = halves.map(|half| module.function(half));
     let is_costly = |op: &Op| matches!(op, Op::Call(_) | Op::Native(_));
     let work = (load.size() + term.size()) as u32 + if term.has(is_costly) { 32 } else { 0 };
-    let limits = [
-        if layout == Layout::Ragged { 8 } else { 16 },
-        128 / size(module, load.result),
-        64 / size(module, term.result).max(1),
-        512 / work.max(1),
-    ];
+    let limits = [16, 128 / size(module, load.result), 64 / size(module, term.result).max(1), 512 / work.max(1)];
     1 << limits.into_iter().min().expect("there are limits").max(2).ilog2()
 }
 

@@ -2,8 +2,8 @@
 //! depends on it.
 
 use super::TEAM_THREADS;
-use crate::analysis::{Affine, LoopId, SCATTERED, Strides, accesses, is_known_at_launch};
-use crate::ir::{Binary, Builder, Compare, Module, Value};
+use crate::analysis::{Affine, LoopId, Loops, SCATTERED, Strides, accesses, dependents, is_known_at_launch};
+use crate::ir::{Binary, Builder, Builtin, Compare, Module, Op, Value};
 use crate::nest::{Draft, size_of};
 use crate::types::Ty;
 
@@ -55,9 +55,7 @@ impl Sizes {
     /// It goes by a loop that carries something: without one, sharing the loops out as dimensions is better.
     pub fn choose(b: &mut Builder, draft: &Draft, affine: &Affine, layouts: &[(LoopId, Layout)]) -> Option<Sizes> {
         let loops = affine.loops;
-        let carries =
-            |id| loops.func[loops[id].header].params.iter().any(|&param| loops.induction(id, param).is_none());
-        let reductions = layouts.iter().filter(|&&(id, _)| carries(id));
+        let reductions = layouts.iter().filter(|&&(id, _)| !carried(loops, id).is_empty());
         let &(id, layout) = reductions.min_by_key(|&&(_, layout)| layout == Layout::Across)?;
         let counter = loops.counter(id).expect("the loop is counted");
         let trips = counter.values().all(|value| draft.is_uniform(value)).then(|| draft.to_parent().trips(b, &counter));
@@ -67,10 +65,12 @@ impl Sizes {
         });
         b.named("points", points);
 
-        // Across, 8 points fill a sector of memory. Along, 16 owners side by side leave most instructions to the terms.
+        // 16 owners side by side leave most instructions to the terms. A second loop finds its rows in the cache only if
+        // fewer are under way.
         let (threads, least, most) = match layout {
+            Layout::Along if layouts.len() > 1 => (ENOUGH_THREADS, 32, TEAM_THREADS.into()),
             Layout::Along => (ENOUGH_THREADS, 16, TEAM_THREADS.into()),
-            Layout::Across => (ENOUGH_THREADS, 4, 32),
+            Layout::Across => (ENOUGH_THREADS, 4, 16),
             Layout::Ragged => (ENOUGH_RAGGED_TEAMS * u64::from(TEAM_THREADS), 1, TEAM_THREADS.into()),
         };
         // Every thread repeats this, and a division of 64 bits is slow.
@@ -94,7 +94,11 @@ impl Sizes {
         let is_long = is_long.filter(|&is_long| layout == Layout::Across || is_known_at_launch(b.func, is_long));
         let mut pays = is_long.unwrap_or(b.bool(true));
         if layout == Layout::Across {
-            let enough = if streams(b.module, draft, affine, id) { ENOUGH_THREADS } else { ENOUGH_TO_COMPUTE };
+            let enough = match () {
+                () if streams(b.module, draft, affine, id) => ENOUGH_THREADS,
+                () if has_slow_terms(loops, id) => ENOUGH_THREADS / 2,
+                () => ENOUGH_TO_COMPUTE,
+            };
             let are_few = b.compare_with(Compare::Lt, points, enough);
             pays = b.binary(Binary::And, pays, are_few);
         }
@@ -109,6 +113,22 @@ fn streams(module: &Module, draft: &Draft, affine: &Affine, id: LoopId) -> bool 
     accesses(module, affine, affine.loops.insts(id).into_iter())
         .iter()
         .any(|access| all.iter().all(|strides| strides.cost(access) > 0))
+}
+
+/// Whether the loop's divisions and functions all need no state. One thread would wait for each, and a team overlaps them.
+fn has_slow_terms(loops: &Loops, id: LoopId) -> bool {
+    let func = loops.func;
+    let waits = dependents(func, &carried(loops, id));
+    let is_slow = |&inst: &Value| match func[inst].op {
+        Op::Binary(Binary::Div | Binary::Rem) | Op::Call(_) => true,
+        ref op => matches!(op.builtin(), Some(Builtin::Math(_))),
+    };
+    let slow: Vec<_> = loops.insts(id).into_iter().filter(is_slow).collect();
+    !slow.is_empty() && !slow.iter().any(|inst| waits[inst.index()])
+}
+
+fn carried(loops: &Loops, id: LoopId) -> Vec<Value> {
+    loops.func[loops[id].header].params.iter().copied().filter(|&param| loops.induction(id, param).is_none()).collect()
 }
 
 /// Of a `uint` from 0 to 256, rounded down, as an `int`. The host must be able to work it out, so it is plain arithmetic.

@@ -39,13 +39,14 @@ const MIN_THIN_SIDE: u64 = 4;
 /// Tiles other than the small ones must be enough to fill a GPU.
 const MIN_TILES: u64 = 128;
 
+/// Gives how many blocks a multiprocessor should have registers for. They hide each other's barriers.
 pub fn tile(
     b: &mut Builder,
     draft: &mut Draft,
     shape: [u32; 2],
     launch: &mut Guard,
     report: &mut Report,
-) -> Option<()> {
+) -> Option<u32> {
     let (module, mut source) = (b.module, draft.clone());
     let end = opt::unify_returns(&mut source.body)?;
     opt::add_preheaders(&mut source.body);
@@ -135,7 +136,11 @@ pub fn tile(
     report.runs(loc, Run::FromTiles);
     around.inspect(|_| report.runs(loops.loc(ids[0]), Run::Ahead { iterations: width }));
     *draft = tiled;
-    Some(())
+    Some(match left_bytes.max(right_bytes).max(state_bytes) {
+        ..=4 if shape != LARGE => 4,
+        5..=8 => 3,
+        _ => 2,
+    })
 }
 
 fn number_iterations(module: &Module, func: &mut Function, header: Block) -> Option<Numbered> {
