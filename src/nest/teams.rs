@@ -20,8 +20,8 @@ pub struct LoopsInTeam {
 }
 
 impl LoopsInTeam {
-    /// `affine` is of the draft's body.
-    pub fn find(module: &Module, draft: &Draft, affine: &Affine) -> Option<LoopsInTeam> {
+    /// `affine` is of the draft's body, in which the `hoisted` loads have moved from loops' headers to their preheaders.
+    pub fn find(module: &Module, draft: &Draft, affine: &Affine, hoisted: &[Value]) -> Option<LoopsInTeam> {
         let (loops, func) = (affine.loops, affine.loops.func);
         let is_short = |id| {
             loops.counter(id).and_then(|counter| counter.trips(func)).is_some_and(|trips| trips <= MAX_UNSHARED_TRIPS)
@@ -43,7 +43,14 @@ impl LoopsInTeam {
             let all = accesses(module, affine, loops.insts(id).into_iter());
             let pairs = all.iter().flat_map(|one| all.iter().map(move |other| (one, other)));
             let apart = |(one, other)| dependence.independent(one, other, Relation::DifferentIterations(id, id));
-            if all.len() > MAX_ACCESSES { Condition::FALSE } else { Condition::all(pairs.map(apart)) }
+            let is_own = |&load: &Value| loops.block_of(load) == loops.preheader(id);
+            let bounds = accesses(module, affine, hoisted.iter().copied().filter(is_own));
+            let with_bounds = bounds.iter().flat_map(|bound| all.iter().map(move |other| (bound, other)));
+            let stays = |(bound, other)| dependence.independent(bound, other, Relation::All);
+            match all.len() > MAX_ACCESSES {
+                true => Condition::FALSE,
+                false => Condition::all(pairs.map(apart).chain(with_bounds.map(stays))),
+            }
         };
         let condition = testable(Condition::all(shared.iter().map(independent)), loops, draft.captured());
         (condition != Condition::FALSE).then_some(LoopsInTeam { shared, condition })

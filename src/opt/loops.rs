@@ -1,10 +1,14 @@
 //! Puts loops into the form that the loop passes expect.
 
 use super::Recomputer;
-use crate::analysis::{LoopId, Loops, is_speculatable};
-use crate::ir::{Access, Binary, Block, Builder, Compare, Exit, ExitKind, Function, LoopKind, Module, Op, Value};
+use super::outline::operands_in;
+use crate::analysis::{LoopId, Loops, is_computable, is_speculatable};
+use crate::ir::{
+    Access, Binary, Block, Builder, Compare, Effects, Exit, ExitKind, Function, LoopKind, Module, Op, Value,
+};
 use crate::types::Ty;
-use rustc_hash::FxHashSet;
+use indexmap::IndexSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 /// Gives each loop one block that leads into it and nowhere else. Simplifying removes those that stay empty.
 pub fn add_preheaders(func: &mut Function) {
@@ -89,16 +93,18 @@ pub struct Numbered {
 }
 
 /// For a counted loop of 32 bits that ends, has one exit and a preheader, and whose header has no effect. `func` is a
-/// clone of the loops' function. Gives `None`, and changes nothing, if anything but a carried value is used afterwards.
+/// clone of the loops' function. Gives `None`, and changes nothing, if what the header loads is used afterwards.
 pub fn number_iterations(module: &Module, func: &mut Function, loops: &Loops, id: LoopId) -> Option<Numbered> {
     let (source, old, counter) = (loops.func, loops[id].header, loops.counter(id)?);
     let (preheader, params) = (loops.preheader(id)?, &source[old].params);
     let (into_body, way_out) = source[old].exit.edges.iter().partition::<Vec<_>, _>(|edge| edge.to == counter.body);
     let carried: Vec<_> = params.iter().copied().filter(|&param| loops.induction(id, param).is_none()).collect();
     let outside: Vec<_> = source.block_ids().filter(|&block| !loops[id].contains(block)).collect();
-    if super::outline::operands_in(source, &outside)
-        .chain(way_out[0].args.clone())
-        .any(|value| loops.is_inside(value, id) && !carried.contains(&value))
+    let is_lost = |&value: &Value| loops.is_inside(value, id) && !carried.contains(&value);
+    let lost: IndexSet<_> = operands_in(source, &outside).chain(way_out[0].args.clone()).filter(is_lost).collect();
+    if !lost
+        .iter()
+        .all(|&value| is_computable(source, value, |value| params.contains(&value) || !loops.is_inside(value, id)))
     {
         return None;
     }
@@ -138,7 +144,21 @@ pub fn number_iterations(module: &Module, func: &mut Function, loops: &Loops, id
     let following = b.binary_with(Binary::Add, number, 1);
     b.jump(header, &[&[following], &next[..]].concat());
     b.block = after;
-    b.jump(way_out[0].to, &way_out[0].args);
+    let mut at_end = Recomputer::in_place(source, |value| !loops.is_inside(value, id));
+    carried.iter().for_each(|&param| at_end.bind(param, param));
+    for induction in inductions.iter().filter(|_| !lost.is_empty()) {
+        let last = at_end.after(b, induction, trips);
+        at_end.bind(induction.param, last);
+    }
+    let last: FxHashMap<_, _> = lost.into_iter().map(|value| (value, at_end.value(b, value))).collect();
+    let mend = |operand: &mut Value| *operand = last.get(operand).copied().unwrap_or(*operand);
+    let mut args = way_out[0].args.clone();
+    args.iter_mut().for_each(mend);
+    b.jump(way_out[0].to, &args);
+    for block in outside {
+        func[block].insts.clone().into_iter().for_each(|inst| func[inst].args.iter_mut().for_each(mend));
+        func[block].exit.operands_mut().for_each(mend);
+    }
     // With one way round, the latch's parameters would only hide what the next values are.
     let mut next = next;
     if let [from] = loops[id].latches[..]
@@ -154,4 +174,22 @@ pub fn number_iterations(module: &Module, func: &mut Function, loops: &Loops, id
     let next = next.into_iter().map(|value| func.resolve(value)).collect();
     func.apply_replacements();
     Some(Numbered { preheader, header, body, latch, after, number, trips, carried, initial, next })
+}
+
+/// Skips the innermost loops that end, do nothing that shows, and give nothing to the code after them. Says whether any.
+pub fn skip_idle_loops(module: &Module, func: &mut Function) -> bool {
+    let loops = Loops::new(func);
+    let way_out = |id| {
+        let is_quiet = |inst: Value| !module.effects(&func[inst].op).any(Effects::OBSERVABLE | Effects::ALLOCATES);
+        let ends = loops.is_innermost(id) && loops.has_one_exit(id) && loops.counter(id)?.always_ends(func);
+        let edge = func[loops[id].header].exit.edges.iter().find(|edge| !loops[id].contains(edge.to))?;
+        let outside: Vec<_> = loops.graph.order.iter().copied().filter(|&block| !loops[id].contains(block)).collect();
+        let is_used = operands_in(func, &outside).chain(edge.args.clone()).any(|value| loops.is_inside(value, id));
+        (ends && !is_used && loops.insts(id).into_iter().all(is_quiet)).then(|| (loops[id].header, edge.clone()))
+    };
+    let idle: Vec<_> = loops.ids().filter_map(way_out).collect();
+    for (header, edge) in &idle {
+        func[*header].exit = Exit::jump(edge.to, edge.args.to_vec(), func[*header].exit.loc);
+    }
+    !idle.is_empty()
 }

@@ -112,6 +112,9 @@ impl<'a> Piece<'a> {
 
 pub fn add_piece(module: &Module, mut func: Function) -> FuncId {
     clean_up(module, &mut func);
+    while super::skip_idle_loops(module, &mut func) {
+        clean_up(module, &mut func);
+    }
     verify(module, &func, "outlining");
     let summary = summarize(module, &func);
     let id = module.add(func);

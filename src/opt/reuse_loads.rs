@@ -4,7 +4,7 @@
 //! nvcc does this too. We need it first, so that `if (a[i] > best) best = a[i];` has one term and no branch.
 
 use crate::analysis::{Loops, Numbers};
-use crate::ir::{Access, Block, Effects, Function, Module, Op, Value};
+use crate::ir::{Access, Block, Effects, Function, Graph, Module, Op, Value};
 use rustc_hash::FxHashMap;
 
 /// The state of memory, named by what last may have changed it.
@@ -56,4 +56,20 @@ fn reuse_once(module: &Module, func: &mut Function) -> bool {
         func.replace(inst, earlier);
     }
     !replaced.is_empty()
+}
+
+/// Does the same for arithmetic, where a schedule would otherwise hand one number from thread to thread twice.
+pub fn reuse_values(module: &Module, func: &mut Function) {
+    let (graph, numbers, mut seen) = (Graph::new(func), Numbers::new(func), FxHashMap::<_, Vec<_>>::default());
+    for &block in &graph.order {
+        for inst in func[block].insts.clone() {
+            let same = seen.entry(numbers.of(inst)).or_default();
+            match same.iter().find(|&&(home, _)| graph.dominates(home, block)) {
+                Some(&(_, earlier)) => func.replace(inst, earlier),
+                None => same.push((block, inst)),
+            }
+        }
+    }
+    func.apply_replacements();
+    super::simplify(module, func);
 }

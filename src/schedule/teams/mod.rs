@@ -40,14 +40,14 @@ pub fn form_teams(
     report: &mut Report,
 ) -> Option<()> {
     let (module, mut original) = (b.module, draft.clone());
+    opt::reuse_values(module, &mut original.body);
     opt::branches_to_selects_of_floats_too(module, &mut original.body);
     let end = opt::unify_returns(&mut original.body)?;
     opt::add_preheaders(&mut original.body);
-    // The loads that move are made before the loop writes anything, so only a loop that writes nothing may lose them.
-    opt::hoist_from_headers(&mut original.body, |loops, id| Some(!writes(module, loops, id)));
+    let hoisted = opt::hoist_from_headers(&mut original.body, |_, _| Some(true));
     let loops = Loops::new(&original.body);
     let affine = Affine::in_function(&loops);
-    let found = LoopsInTeam::find(module, &original, &affine)?;
+    let found = LoopsInTeam::find(module, &original, &affine, &hoisted)?;
     let layouts: Vec<_> = found.shared.iter().map(|&id| (id, Layout::of(module, &original, &affine, id))).collect();
     let sizes = Sizes::choose(b, &original, &affine, &layouts)?;
 
@@ -67,7 +67,7 @@ pub fn form_teams(
     Builder::new(module, &mut changed.body, Block::ENTRY, b.loc).exit(ExitKind::Branch, Some(is_owner), &[owned, done]);
     opt::route_through(module, &mut changed.body, &calls);
 
-    found.guard(b, &mut changed, &original, &loops, launch);
+    found.guard(b, &mut changed, draft, &loops, launch);
     if is_known_at_launch(b.func, sizes.pays) {
         launch.require(module, Requirement::Size, (b.func, b.func.params()), |host, recomputer| {
             recomputer.value(host, sizes.pays)

@@ -11,7 +11,7 @@ mod contraction;
 
 use crate::analysis::{LoopId, Loops, is_known_at_launch};
 use crate::ir::{
-    Binary, Block, Builder, Compare, Dim, Effects, Function, Level, Module, Op, Role, SCRATCH_REGION, Value,
+    Binary, Block, Builder, Compare, Dim, Effects, Function, Level, Module, Op, Role, SCRATCH_REGION, Value, has_cycle,
 };
 use crate::nest::{Draft, Guard, Requirement, size_of};
 use crate::opt::outline::bind;
@@ -48,6 +48,7 @@ pub fn tile(
     report: &mut Report,
 ) -> Option<u32> {
     let (module, mut source) = (b.module, draft.clone());
+    opt::reuse_values(module, &mut source.body);
     let end = opt::unify_returns(&mut source.body)?;
     opt::add_preheaders(&mut source.body);
     let before = source.clone();
@@ -82,6 +83,13 @@ pub fn tile(
         return None;
     }
 
+    // A piece that needs what an earlier loop gave would repeat that loop, which only the first and the last can afford.
+    let pieces = contraction.pieces();
+    let runs_once = |position: usize| position + 1 == pieces.len() || around.is_some() && position + 3 == pieces.len();
+    if pieces.iter().enumerate().any(|(position, &piece)| !runs_once(position) && has_cycle(&module.function(piece))) {
+        return None;
+    }
+
     let body = Function::new(source.body.method, Role::Body, Ty::VOID);
     let (dims, ranges, captures, reductions) = Default::default();
     let mut tiled = Draft { body, dims, ranges, captures, reductions, otherwise: None };
@@ -109,7 +117,7 @@ pub fn tile(
     let mut args = vec![inner.ins(Op::AllocateShared(SCRATCH_REGION), &[bytes], module.types.pointer(Ty::U8))];
     args.extend(corners.iter().zip(shape).map(|(&corner, side)| inner.binary_with(Binary::Mul, corner, side.into())));
     args.extend(sizes);
-    args.extend(contraction.pieces().into_iter().map(|piece| bind(inner, piece, &inputs)));
+    args.extend(pieces.into_iter().map(|piece| bind(inner, piece, &inputs)));
     let ([left_along, right_along], [height, width]) = (contraction.run_along_iterations(), shape);
     let template = match around {
         Some(_) => format!("hyb::contract_and_fold<{left_along}, {right_along}>"),
@@ -149,11 +157,12 @@ fn number_iterations(module: &Module, func: &mut Function, header: Block) -> Opt
     opt::number_iterations(module, func, &loops, loops.ids().find(|&id| loops[id].header == header)?)
 }
 
-/// The body's first loop, and the one loop that it may hold, if every point comes to them, runs them equally often, and
+/// The body's first loop that holds another, with that one, or else its first loop, if every point comes to them, runs them equally often, and
 /// does nothing that shows before their end.
 fn first_loops(module: &Module, draft: &Draft, loops: &Loops, end: Block) -> Option<Vec<LoopId>> {
     let func = loops.func;
-    let first = loops.children(None).min_by_key(|&id| loops.graph.position(loops[id].header))?;
+    let order = |&id: &LoopId| (loops.is_innermost(id), loops.graph.position(loops[id].header));
+    let first = loops.children(None).min_by_key(order)?;
     let ids: Vec<_> = [first].into_iter().chain(loops.children(Some(first))).collect();
     let header = loops[first].header;
     let is_even = |&id: &LoopId| {
