@@ -31,6 +31,8 @@ public static class Nests
         MethodInfo managed = typeof(Kernels).GetMethod(name)!;
         bool reassociates = managed.IsDefined(typeof(FloatModeAttribute));
         string[] takes = [.. managed.GetParameters().Select(parameter => parameter.Name!)];
+        // A sanitizer is as slow as the CPU.
+        bool isOnGpu = check.Flavor == "CUDA" && Environment.GetEnvironmentVariable("SANITIZE") is null;
         var random = new Random(seed);
         // After the usual launches, a window has one for each radius.
         bool hasWindow = takes.Contains("radius") || takes.Contains("width");
@@ -40,7 +42,7 @@ public static class Nests
             int width = round < Launches.Length ? random.Next(2 * sizing.MaxRadius + 2) : 2 * (round - Launches.Length) + 3;
             if (trouble > Trouble.Exception && !checksIndices.Value) continue;
             if (trouble == Trouble.BadNumber && !takes.Contains("pole") && !takes.Contains("picks")) continue;
-            if (sizing.Choose(random, proportions, check.Flavor == "CUDA") is not { } sizes) continue;
+            if (sizing.Choose(random, proportions, isOnGpu) is not { } sizes) continue;
             Placement[] placements = [.. operands.Select(operand => Place(random, operand, sizes, isPadded: round > 0))];
             if (trouble is Trouble.Overlap or Trouble.Exception && !reassociates) placements = Entangle(random, placements);
             Dictionary<string, object> extras = Extras(random, sizes, width, trouble);
@@ -102,6 +104,7 @@ public static class Nests
             ["step"] = random.Next(1, 4),
             ["stop"] = trouble == Trouble.Exception ? random.Next(Math.Min(sizes.Max(), 40)) : -1,
             ["pole"] = -1,
+            ["origin"] = random.GetItems([0, 7, -20, int.MinValue + 9, int.MaxValue - Math.Max(sizes.Max(), 9) - 1], 1)[0],
             ["radius"] = width / 2,
             ["width"] = width,
             ["starts"] = starts,

@@ -110,6 +110,7 @@ public sealed record Operand<T>(Layout Layout, Holder Holder, int[] Sizes, int[]
         return Holder switch
         {
             Holder.Grid => [new Grid<T>((T[])data, placement.Offset, strides[0], strides[1], strides[2])],
+            Holder.Matrix when data is null && placement.Offset % 2 == 0 => [null!],
             Holder.Matrix => [new Matrix<T> { Data = (T[])data, Offset = placement.Offset, Stride0 = strides[0], Stride1 = strides[1], Stride2 = strides[2] }],
             _ => HasRunTimeStrides ? [data, placement.Offset, .. placement.Strides] : [data],
         };

@@ -28,6 +28,7 @@ impl Nest {
         let can_join = level + 1 < depth && self.levels[level + 1].is_parallel == is_parallel;
         let can_flatten = can_join && self.levels[level..level + 2].iter().all(|level| level.bounds.is_none());
         match (is_parallel, self.rng.below(12)) {
+            (_, 11) if !self.is_textbook() && self.rng.one_in(2) => self.shifted_loop(body),
             (true, 0..=3) if can_join => self.parallel_2d(body),
             (true, 4 | 5) | (false, 0) if can_flatten => self.flat_loop(body),
             (true, _) => self.parallel_for(body),
@@ -105,6 +106,28 @@ impl Nest {
             return self.line(format!("Parallel.For({from}, {to}, {name});"));
         }
         self.braces(format!("Parallel.For({from}, {to}, {index} =>"), ");", body);
+    }
+
+    /// A loop whose own counter starts far from 0, perhaps near an end of `int`, or is wider than the index.
+    fn shifted_loop(&mut self, body: Body) {
+        let (level, counter) = (self.depth(), self.fresh("t"));
+        let (is_parallel, Range { from, to, slack }) = (self.levels[level].is_parallel, self.range(level));
+        let (ty, origin) =
+            self.rng.pick(&[("int", "origin"), ("int", "origin"), ("long", "0L"), ("long", "2L * origin")]);
+        let [from, to] = [from, to].map(|bound| format!("{bound} + {origin}"));
+        let (head, tail) = match is_parallel {
+            true => (format!("Parallel.For({from}, {to}, {counter} =>"), ");"),
+            false => (format!("for ({ty} {counter} = {from}; {counter} < {to}; {counter}++)"), ""),
+        };
+        self.braces(head, tail, |nest| {
+            nest.line(format!("int {} = (int)({counter} - {origin});", INDICES[level]));
+            nest.scope.can_break = true;
+            if is_parallel {
+                nest.enter_function();
+            }
+            nest.scope.loops.push(slack);
+            body(nest);
+        });
     }
 
     fn parallel_2d(&mut self, body: Body) {

@@ -17,10 +17,11 @@ use operand::{Dimension, Element, MAX_RANK, Operand, SIZES, STRUCTS, choose_form
 const INDICES: [&str; 5] = ["i", "j", "k", "l", "q"];
 
 /// What `launches.cs` can pass besides the sizes and the operands. A kernel declares those that it uses.
-const EXTRAS: [(&str, &str); 9] = [
+const EXTRAS: [(&str, &str); 10] = [
     ("int", "step"),
     ("int", "stop"),
     ("int", "pole"),
+    ("int", "origin"),
     ("int", "radius"),
     ("int", "width"),
     ("int[]", "starts"),
