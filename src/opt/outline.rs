@@ -2,7 +2,9 @@
 
 use super::{Recomputer, clean_up};
 use crate::analysis::{is_speculatable, summarize};
-use crate::ir::{Block, Builder, Effects, ExitKind, FuncId, Function, Graph, Loc, Module, Op, Role, Value, verify};
+use crate::ir::{
+    Binary, Block, Builder, Effects, ExitKind, FuncId, Function, Graph, Loc, Module, Op, Role, Value, verify,
+};
 use crate::types::{Ty, Types};
 use indexmap::IndexSet;
 
@@ -194,6 +196,11 @@ impl Halves {
     pub fn after_loads(module: &Module, whole: &Function) -> Halves {
         let graph = Graph::new(whole);
         let ends: Vec<_> = graph.order.iter().filter(|&&block| whole[block].exit.kind == ExitKind::Return).collect();
+        // The second half may get zeros after a failed check, so it must not divide by what the first has checked.
+        let can_fail = whole.has(|op| matches!(op, Op::Fault(_)));
+        let needs_check = |&inst: &Value| {
+            can_fail && matches!(whole[inst].op, Op::Binary(Binary::Div | Binary::Rem)) && !is_speculatable(whole, inst)
+        };
         let (mut place, mut has_loaded) = ((Block::ENTRY, 0), false);
         'blocks: for &block in &graph.order {
             let is_always_run = ends.iter().all(|&&end| graph.dominates(block, end)) && !graph.is_on_cycle(block);
@@ -206,7 +213,7 @@ impl Halves {
                 if effects.any(Effects::OBSERVABLE.without(Effects::FAULTS)) {
                     break 'blocks;
                 }
-                has_loaded |= effects.any(Effects::READS);
+                has_loaded |= effects.any(Effects::READS) || whole[block].insts.get(position).is_some_and(needs_check);
             }
         }
         let cut = |(before, position)| {
