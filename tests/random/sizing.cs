@@ -43,6 +43,9 @@ public sealed class EdgeSizing(int[] levels, int[] constants, int work, int leas
 {
     const int Batch = 3, MostWork = 60_000, MostTallWork = 150_000, MostLargeWork = 50_000_000;
 
+    static readonly int[] Channels = [3, 4, 3, 4, 4, 3, 2, 5, 3, 4, 3];
+    int launches;
+
     public override int MaxRadius => radius;
 
     /// <summary>Near one of those numbers, and at most one more than <paramref name="most"/>.</summary>
@@ -71,8 +74,9 @@ public sealed class EdgeSizing(int[] levels, int[] constants, int work, int leas
         if (proportions == Proportions.Wide) sizes[2] = random.GetItems([7, 8, 15, 16, 16, 16, 17, 17, 24], 1)[0];
         if (proportions == Proportions.Wide && random.Next(5) == 0) sizes[1] = sizes[2] = sizes[0];
         int[] free = [.. Enumerable.Range(0, Batch).Where(size => constants[size] == 0)];
-        // An image's channels.
-        if (radius > 0 && Levels[^1] == 2 && free.Contains(2) && random.Next(8) > 0) (sizes[2], free) = (random.Next(3, 5), [0, 1]);
+        if (radius > 0 && Levels[^1] == 2 && free.Contains(2)) (sizes[2], free) = (Channels[launches++ % Channels.Length], [0, 1]);
+        // A patch of bytes is 16 columns wide.
+        if (radius > 0 && proportions == Proportions.Wide && random.Next(3) > 0) (sizes[0], sizes[1]) = (sizes[0] / 2 + 2, sizes[1] * 4 + random.Next(4));
         for (int size = 0; size < sizes.Length; size++) sizes[size] = constants[size] > 0 ? constants[size] : sizes[size];
 
         // A size that no level has still costs something, as the rows of a sparse matrix do.

@@ -23,7 +23,7 @@ const FUNCTION: &str = r"(?ms)^(?:static __global__|HYB_EXPORT)[^\n]*?Nest(\d+).
 /// Losing one of these must not go unnoticed.
 const EXPECTED: &str = "channels3 channels4 checked fast patches teams tiles128x128 tiles256x16 tiles64x64 transposed window3 window5 window7 \
     hyb::contract hyb::contract_and_fold hyb::in_patches hyb::reduce_in_any_order hyb::reduce_in_order \
-    hyb::reduce_ragged hyb::share_loop hyb::share_ragged hyb::transpose";
+    hyb::merge_ragged hyb::reduce_ragged hyb::share_loop hyb::share_ragged hyb::transpose";
 
 /// Second forms of a kernel with atomic additions, which few nests have.
 const OPTIONAL: [&str; 2] = ["unaligned", "ungathered"];
