@@ -30,4 +30,4 @@ pub use overruns::find_overrun;
 pub use pointers::{Users, outward_effects, summarize, written_fields};
 pub use shared::shared_region_owner;
 pub use strides::{SCATTERED, Strides, dependents};
-pub use values::{Numbers, is_computable, is_known_at_launch, is_speculatable};
+pub use values::{Numbers, is_computable, is_harmless, is_known_at_launch, is_speculatable};

@@ -1,6 +1,6 @@
 //! Which values are equal, and which can be computed somewhere else than where they stand.
 
-use crate::ir::{Access, Binary, Function, Op, Register, Value, Values, reverse_postorder};
+use crate::ir::{Access, Binary, Builtin, Function, Op, Register, Value, Values, reverse_postorder};
 use crate::types::Ty;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -45,6 +45,12 @@ pub fn is_speculatable(func: &Function, value: Value) -> bool {
         Op::Register(..) | Op::Load(Access::Speculative) => true,
         ref op => op.is_constant(),
     }
+}
+
+/// Whether an instruction does no harm, whatever its operands.
+pub fn is_harmless(func: &Function, inst: Value) -> bool {
+    is_speculatable(func, inst)
+        || matches!(func[inst].op.builtin(), Some(Builtin::Math(_) | Builtin::Min | Builtin::Max))
 }
 
 /// Whether a value follows by speculatable instructions from those that are `given`.

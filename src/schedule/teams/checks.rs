@@ -1,8 +1,8 @@
 //! Defers the checks of a loop that changes nothing. They only set a flag, and the owners then make them again in order.
 //! That finds .NET's exception, and a check no longer keeps the loads after it from being started early.
 
-use crate::analysis::is_speculatable;
-use crate::ir::{Access, Binary, Block, Builder, Builtin, ExitKind, Function, Loc, Module, Op, Value};
+use crate::analysis::is_harmless;
+use crate::ir::{Access, Binary, Block, Builder, ExitKind, Function, Loc, Module, Op, Value};
 use crate::types::Ty;
 
 /// Gives the function a new first parameter, the flag's address. After a check that fails, its result means nothing.
@@ -19,12 +19,6 @@ pub fn defer_checks(module: &Module, func: &mut Function) {
         }
         () => return_early(module, func, failed),
     }
-}
-
-/// Whether an instruction does no harm, whatever its operands.
-pub fn is_harmless(func: &Function, inst: Value) -> bool {
-    is_speculatable(func, inst)
-        || matches!(func[inst].op.builtin(), Some(Builtin::Math(_) | Builtin::Min | Builtin::Max))
 }
 
 fn skip_loads(module: &Module, func: &mut Function, failed: Value) {

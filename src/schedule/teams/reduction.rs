@@ -2,8 +2,7 @@
 //!
 //! Legality: neither a term nor anything that shows, such as a store or a check, depends on what the loop carries.
 
-use super::checks::is_harmless;
-use crate::analysis::{LoopId, Loops, dependents, is_computable};
+use crate::analysis::{LoopId, Loops, dependents, is_computable, is_harmless};
 use crate::ir::{Effects, FuncId, Function, Module, Op, Value};
 use crate::opt::outline::{MAX_HANDED_VALUES, Piece};
 use crate::opt::{self, Numbered};

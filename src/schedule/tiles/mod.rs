@@ -5,9 +5,11 @@
 //! columns are a dimension of the parallel loop, or a loop around the contraction, as in a search for the nearest centre.
 //!
 //! Legality: the loops have the same lengths for all points, and nothing before their end writes or throws, so the points'
-//! iterations may be interleaved. An operand is loaded only for a row, a column and an iteration that would load it.
+//! iterations may be interleaved. An operand is loaded only for a row, a column and an iteration that would load it, or
+//! else as [`speculate`] allows.
 
 mod contraction;
+mod speculate;
 
 use crate::analysis::{LoopId, Loops, is_known_at_launch};
 use crate::ir::{
@@ -51,6 +53,7 @@ pub fn tile(
     opt::reuse_values(module, &mut source.body);
     let end = opt::unify_returns(&mut source.body)?;
     opt::add_preheaders(&mut source.body);
+    let clamped_arrays = speculate::speculate(b, &mut source, end);
     let before = source.clone();
     let loops = Loops::new(&before.body);
     let ids = first_loops(module, &before, &loops, end).filter(|ids| ids.len() == 1 || shape == THIN)?;
@@ -73,6 +76,11 @@ pub fn tile(
         _ => MAX_BYTES_IN_THIN,
     };
     let pays = pays(b, &source.ranges[..outer], [sizes[0], sizes[1], sizes[2]], shape, around.is_some());
+    let pays = clamped_arrays.into_iter().fold(pays, |all, array| {
+        let length = b.element_count(array);
+        let has_elements = b.compare_with(Compare::Gt, length, 0);
+        b.binary(Binary::And, all, has_elements)
+    });
     let is_at_launch = is_known_at_launch(b.func, pays);
     // A kernel that must choose for itself has room for one tiled form.
     let is_the_one = shape == SMALL || around.is_some();
@@ -157,8 +165,8 @@ fn number_iterations(module: &Module, func: &mut Function, header: Block) -> Opt
     opt::number_iterations(module, func, &loops, loops.ids().find(|&id| loops[id].header == header)?)
 }
 
-/// The body's first loop that holds another, with that one, or else its first loop, if every point comes to them, runs them equally often, and
-/// does nothing that shows before their end.
+/// The body's first loop that holds another, with that one, or else its first loop. Every point must come to them, run
+/// them equally often, and do nothing that shows before their end.
 fn first_loops(module: &Module, draft: &Draft, loops: &Loops, end: Block) -> Option<Vec<LoopId>> {
     let func = loops.func;
     let order = |&id: &LoopId| (loops.is_innermost(id), loops.graph.position(loops[id].header));
