@@ -51,7 +51,6 @@ pub const PASSES: &[Pass] = &[
     Pass { name: "delinearize", run: nests::delinearize },
     Pass { name: "interchange", run: nests::interchange },
     Pass { name: "shared-cells", run: |state| nests::keep_cells(state, true) },
-    Pass { name: "windows", run: schedules::fix_windows },
     Pass { name: "vectorize", run: nests::vectorize },
     // Which thread does what.
     Pass { name: "tiles", run: schedules::tile },

@@ -14,8 +14,8 @@ pub const WINDOW_SIZES: [i128; 8] = [3, 5, 7, 9, 11, 13, 15, 17];
 /// Larger squares would not repay nvcc's time.
 const MAX_TAPS: i128 = 81;
 
-/// Fixes the numbers that decide the sides of a window to make each `trips`. Gives all the sizes that it would do so for.
-pub fn fix_window(b: &mut Builder, draft: &mut Draft, trips: i128, launch: &mut Guard) -> Option<Vec<i128>> {
+/// Fixes the numbers that decide the sides of a window to make each `trips`.
+pub fn fix_window(b: &mut Builder, draft: &mut Draft, trips: i128, launch: &mut Guard) -> Option<()> {
     let mut fixed = on_arguments(b, draft);
     let source = fixed.clone();
     let loops = Loops::new(&source.body);
@@ -25,9 +25,7 @@ pub fn fix_window(b: &mut Builder, draft: &mut Draft, trips: i128, launch: &mut 
     let depth =
         |&(id, _): &(LoopId, Value)| sides.iter().filter(|side| loops[side.0].contains(loops[id].header)).count();
     let depth = sides.iter().map(depth).max()?.min(4) as u32;
-    let is_small = |size: &i128| size.pow(depth) <= MAX_TAPS;
-    let sizes =
-        Some(WINDOW_SIZES.into_iter().filter(is_small).collect::<Vec<_>>()).filter(|sizes| sizes.contains(&trips))?;
+    (trips.pow(depth) <= MAX_TAPS).then_some(())?;
     let mut chosen = IndexMap::new();
     for (id, number) in sides {
         if chosen.contains_key(&number) {
@@ -54,7 +52,7 @@ pub fn fix_window(b: &mut Builder, draft: &mut Draft, trips: i128, launch: &mut 
         .into_iter()
         .for_each(|(number, value)| require_value(b, launch, Requirement::WindowSize(trips), number, value));
     *draft = fixed;
-    Some(sizes)
+    Some(())
 }
 
 pub(super) fn require_value(b: &Builder, launch: &mut Guard, reason: Requirement, number: Value, value: i128) {

@@ -6,7 +6,7 @@ use crate::ir::{Builder, Module, Op, Target, has_cycle};
 use crate::lower;
 use crate::nest::{self, Draft};
 use crate::plan::{Geometry, Kernel, Purpose, Variant};
-use crate::report::{Remark, Report};
+use crate::report::Report;
 use crate::schedule::{self, Gathering, Team};
 
 pub fn distribute(state: &mut State) {
@@ -148,16 +148,6 @@ fn form_teams_where(state: &mut State, is_chosen: impl Fn(&Draft, &Variant) -> b
         // While a team's owners take their steps, other teams must keep the memory busy.
         copy.entry.launch_bounds = (schedule::TEAM_THREADS, 4);
         schedule::form_teams(b, draft, reorders_floats, &mut variant_of(copy).guard, report).is_some()
-    });
-}
-
-pub fn fix_windows(state: &mut State) {
-    add_copies(state, &nest::WINDOW_SIZES.map(Purpose::Window), |b, draft, copy, report| {
-        let Variant { purpose: Purpose::Window(trips), guard, .. } = variant_of(copy) else {
-            unreachable!("the copy is for a window")
-        };
-        let sizes = nest::fix_window(b, draft, *trips, guard);
-        sizes.map(|sizes| report.remarks(b.loc, Remark::Windows(sizes))).is_some()
     });
 }
 

@@ -14,7 +14,7 @@ mod typical;
 mod windows;
 
 use super::space::groups;
-use crate::analysis::{Loops, Mode, Poly, accesses, is_known_at_launch};
+use crate::analysis::{Affine, Loops, MemoryAccess, Mode, Poly, SCATTERED, Strides, accesses, is_known_at_launch};
 use crate::ir::{
     Binary, Block, Builder, Compare, Dim, Effects, FuncId, Function, Graph, Level, Loc, Module, Op, Role, Value,
 };
@@ -58,6 +58,9 @@ pub fn in_patches(b: &mut Builder, draft: &mut Draft, launch: &mut Guard, report
     if draft.body.size() > MAX_BODY_SIZE || draft.body.has(is_refused) || !draft.reductions.is_empty() || !is_narrow {
         return None;
     }
+    if is_flat && suits_packs(module, draft) {
+        return None;
+    }
     let mut source = if is_flat { in_rows(b, draft) } else { draft.clone() };
     let point = by_row_and_column(b, &mut source);
     if Graph::new(&point).is_irreducible() {
@@ -67,13 +70,8 @@ pub fn in_patches(b: &mut Builder, draft: &mut Draft, launch: &mut Guard, report
     let loops = Loops::new(&func);
     let plane = &Plane::new(&loops);
     let (shape, windows) = choose(module, plane, &source, has_border)?;
-    // A flat loop's rows are no neighbours, and packs serve it better if each point has just its own numbers.
-    let is_map = |window: &Window| {
-        window.step == 1
-            && window.element.primitive().is_some()
-            && (window.offsets, &window.line) == (windows.list[0].offsets, &windows.list[0].line)
-    };
-    if is_flat && (shape.columns == 1 || windows.list.iter().all(is_map)) {
+    // The rows of a flat loop are not neighbours.
+    if is_flat && shape.columns == 1 {
         return None;
     }
     let buffers: Vec<_> = windows.list.iter().map(|window| Buffer::new(module, window, shape)).collect();
@@ -150,6 +148,20 @@ pub fn in_patches(b: &mut Builder, draft: &mut Draft, launch: &mut Guard, report
     has_border.then(|| report.remarks(loc, Remark::PlainInterior));
     *draft = patched;
     Some(())
+}
+
+/// Whether a loop of one dimension has no neighbours and no channels, but only its own element of each array.
+fn suits_packs(module: &Module, draft: &Draft) -> bool {
+    let (loops, index) = (Loops::new(&draft.body), draft.indices()[0]);
+    let affine = Affine::in_function(&loops);
+    let (along, mut all) = (Strides::new(&affine, index), accesses(module, &affine, draft.body.insts()));
+    all.retain(|access| (1..SCATTERED).contains(&along.cost(access)));
+    let index_of = |access: &MemoryAccess| access.element.as_ref().map(|element| element.index.clone());
+    let is_own = |access: &MemoryAccess| {
+        let is_pixel = access.element.as_ref().is_some_and(|element| element.size == 3 || element.bytes.len() < element.size as usize);
+        along.cost(access) == 1 && !is_pixel && index_of(access) == index_of(&all[0])
+    };
+    all.iter().all(is_own)
 }
 
 /// A loop of one dimension, cut into rows of a fixed length.
