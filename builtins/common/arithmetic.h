@@ -39,8 +39,7 @@ static inline __device__ int small_integer_sqrt(int n) {
     float root = (n < 0 ? 0 : n) + 0.5f;
 #ifdef __CUDA_ARCH__
     asm("sqrt.approx.ftz.f32 %0, %0;" : "+f"(root));
-    // Adding 2^23 leaves the whole part in the low bits, at less cost than a conversion.
-    return __float_as_int(__fadd_rz(root, 8388608.0f)) & 0x7FFFFF;
+    return (int)root;
 #else
     return (int)sqrtf(root);
 #endif

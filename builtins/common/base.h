@@ -36,11 +36,13 @@
 //: warpSize [device pure]
 //: memcpy memset [host device]
 
-//: HYB_UNROLL [device]
+//: HYB_UNROLL HYB_ROLLED [device]
 #ifdef __CUDACC__
 #define HYB_UNROLL _Pragma("unroll")
+#define HYB_ROLLED _Pragma("unroll 1")
 #else
 #define HYB_UNROLL
+#define HYB_ROLLED
 #endif
 
 //: HYB_NO_UNROLL [device]

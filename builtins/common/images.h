@@ -23,8 +23,8 @@ static __forceinline__ __device__ void in_patches(unsigned thread, unsigned thre
         const unsigned place = is_beside ? number : number - sides, length = is_beside ? columns - wide : columns;
         unsigned row = place / length, column = place % length;
         if (is_beside) {
+            if (column >= left + skew(top + row / Rows * Rows, left)) column += wide;
             row += top;
-            if (column >= left + skew(row, left)) column += wide;
         } else if (row >= top) {
             row += tall;
         }

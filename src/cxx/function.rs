@@ -50,6 +50,7 @@ pub fn translate(unit: &Unit, func: &Function, float_mode: FloatMode) -> Body {
     let hint = |block: Block| match func[block].loop_kind {
         crate::ir::LoopKind::Vector => Some("HYB_INDEPENDENT"),
         crate::ir::LoopKind::Unrolled => Some("HYB_UNROLL"),
+        crate::ir::LoopKind::Rolled => Some("HYB_ROLLED"),
         _ => None,
     };
     let loop_hints = func.block_ids().map(hint).collect();

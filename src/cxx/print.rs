@@ -195,7 +195,7 @@ impl<'a> Printer<'a> {
 
     fn repetition(&mut self, found: &Loop, loc: Loc) {
         if let Some(hint) = self.loop_hints[found.header.index()]
-            && (found.condition.is_some() || hint == "HYB_UNROLL")
+            && (found.condition.is_some() || hint != "HYB_INDEPENDENT")
             && !found.tests_last
         {
             self.line(Loc::NONE, hint);

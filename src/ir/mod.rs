@@ -106,6 +106,8 @@ pub enum LoopKind {
     Share,
     /// Short, and of a constant length, so that a schedule counts on its being unrolled.
     Unrolled,
+    /// Seldom run, so that copies of its body would only cost nvcc time.
+    Rolled,
     /// Neighbouring iterations may run in the lanes of one of the CPU's vectors.
     Vector,
 }

@@ -11,9 +11,9 @@ use crate::analysis::{Counter, LoopId, Loops, is_speculatable};
 use crate::ir::{Binary, Block, Builder, Compare, Edge, Exit, ExitKind, Function, Loc, LoopKind, Module, Op, Value};
 use crate::types::Ty;
 
-pub const BATCH_STEPS: i32 = 8;
+pub const BATCH_STEPS: i32 = 16;
 /// So many steps go singly first, so that a loop that ends soon wastes none.
-const FIRST_STEPS: i32 = 8;
+const FIRST_STEPS: i32 = 16;
 /// In a longer step, the branches matter too little.
 const MAX_STEP_SIZE: usize = 24;
 

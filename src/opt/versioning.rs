@@ -28,7 +28,10 @@ pub fn version_loops(module: &Module, func: &mut Function) -> Vec<(Loc, Outcome)
     let loops = Loops::new(func);
     let headers: Vec<_> = loops
         .ids()
-        .filter(|&id| loops.kind(id) != crate::ir::LoopKind::Unrolled && would_gain(module, &loops, id))
+        .filter(|&id| {
+            !matches!(loops.kind(id), crate::ir::LoopKind::Unrolled | crate::ir::LoopKind::Rolled)
+                && would_gain(module, &loops, id)
+        })
         .take(MAX_LOOPS)
         .map(|id| loops[id].header)
         .collect();

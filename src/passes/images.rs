@@ -23,7 +23,8 @@ pub fn in_patches(state: &mut State) {
             // A patch makes no checks anyway, so it is better off without a bet on them that a border could lose.
             let mut sources = rest.peek().filter(|next| is(next, Purpose::Checked)).into_iter().chain([&kernel]);
             let copies = sources.find_map(|source| copies_of(module, source));
-            out.variants.extend(copies.unwrap_or_else(|| with_windows(module, &kernel, None, MAX_WINDOW_WITHOUT_PATCHES)));
+            out.variants
+                .extend(copies.unwrap_or_else(|| with_windows(module, &kernel, None, MAX_WINDOW_WITHOUT_PATCHES)));
         }
         out.variants.push(kernel);
     }
@@ -58,7 +59,9 @@ fn with_windows(module: &Module, kernel: &Kernel, channels: Option<u32>, longest
     let has_loops = module.function(kernel.id()).nests().any(|(_, nest)| has_cycle(&module.function(nest.body)));
     let with_window = |trips| {
         let purpose = channels.map_or(Purpose::Window(trips), |count| Purpose::Channels(count, Some(trips)));
-        let copy = changed(module, kernel.copy(module, purpose), |b, draft, guard, _| nest::fix_window(b, draft, trips, guard))?;
+        let copy = changed(module, kernel.copy(module, purpose), |b, draft, guard, _| {
+            nest::fix_window(b, draft, trips, guard)
+        })?;
         Some((trips, copy))
     };
     let sizes = WINDOW_SIZES.into_iter().take_while(|&trips| has_loops && trips <= longest);

@@ -7,7 +7,8 @@
 
 use super::MAX_COPIED_SIZE;
 use crate::ir::{
-    Access, Binary, Block, Builder, Compare, Effects, Function, Graph, Loc, Module, Op, Register, Target, Value,
+    Access, Binary, Block, Builder, Builtin, Compare, Effects, Function, Graph, Loc, Module, Op, Register, Target,
+    Value,
 };
 use crate::nest::Requirement;
 use crate::opt;
@@ -94,7 +95,9 @@ fn merge_rows(module: &Module, func: &mut Function, rows: u64) -> Option<()> {
         | Op::Fault(_)
         | Op::Load(Access::Plain)
         | Op::Store(Access::Plain) => true,
-        Op::Native(native) if &*native.name == "__syncthreads" => true,
+        Op::Native(native) if matches!(native.builtin, Some(Builtin::Barrier(_))) => {
+            func[inst].ty == Ty::VOID && !native.effects.any(Effects::SYNCS_GRID)
+        }
         op => module.effects(op) == Effects::NONE,
     };
     let seeds: Vec<_> = func.insts().filter(|&inst| func[inst].op == Op::Register(Register::ThreadIdx, 1)).collect();

@@ -35,7 +35,9 @@ impl<'a> Buffer<'a> {
         let chunk = match window.mode {
             _ if shape.columns == 1 => None,
             // A wider load is fewer instructions, but each halving of the misalignment costs one for every word.
-            Mode::Read => Some(if size < 4 { WIDE_BYTES / 2 } else { WIDE_BYTES }),
+            Mode::Read => {
+                Some((2 * i64::from(module.types.layout_or_opaque(window.element).align)).clamp(4, WIDE_BYTES))
+            }
             _ => [WIDE_BYTES, 8, 4].into_iter().find(|chunk| length * size % chunk == 0),
         };
         Buffer { window, rows: window.rows.count() + shape.rows - 1, length, chunk }
