@@ -1,7 +1,7 @@
 //! Applies the schedules for stencils, images and transposes.
 
 use super::State;
-use crate::ir::{Builder, Module, Target, has_cycle};
+use crate::ir::{Builder, Module, Op, Target, has_cycle};
 use crate::nest::{self, Draft, Guard, WINDOW_SIZES};
 use crate::plan::{Geometry, Kernel, Purpose};
 use crate::report::{Remark, Report};
@@ -20,9 +20,16 @@ pub fn in_patches(state: &mut State) {
     while let Some(kernel) = rest.next() {
         let is_open = module.options.target == Target::Gpu && kernel.geometry == Geometry::Loop;
         if is_open && is(&kernel, Purpose::Fast) && kernel.entry.launch_bounds.0 == 0 {
-            // A patch makes no checks anyway, so it is better off without a bet on them that a border could lose.
-            let mut sources = rest.peek().filter(|next| is(next, Purpose::Checked)).into_iter().chain([&kernel]);
-            let copies = sources.find_map(|source| copies_of(module, source));
+            // A patch makes no checks anyway, so it is better off without a bet on them that a border could lose. But it
+            // cannot see through the loops that ranking the checks has doubled.
+            let is_ranked = |copy: &Kernel| {
+                module
+                    .function(copy.id())
+                    .nests()
+                    .any(|(_, nest)| module.function(nest.body).has(|op| matches!(op, Op::Record(_))))
+            };
+            let cautious = rest.peek().filter(|next| is(next, Purpose::Checked) && !is_ranked(next));
+            let copies = cautious.into_iter().chain([&kernel]).find_map(|source| copies_of(module, source));
             out.variants
                 .extend(copies.unwrap_or_else(|| with_windows(module, &kernel, None, MAX_WINDOW_WITHOUT_PATCHES)));
         }

@@ -28,7 +28,7 @@ pub struct Interior {
 /// What takes an instruction's place.
 enum Simpler {
     Operand(Value),
-    Flag(bool),
+    Constant(u64),
     Difference(Value, Value),
 }
 
@@ -72,7 +72,7 @@ impl Interior {
             self.region.assume(assumptions);
             Some(match simpler {
                 Simpler::Operand(value) => value,
-                Simpler::Flag(flag) => b.bool(flag),
+                Simpler::Constant(bits) => b.constant(b.ty(inst), bits),
                 Simpler::Difference(one, other) => b.binary(Binary::Sub, one, other),
             })
         })
@@ -91,11 +91,7 @@ impl Interior {
             return None;
         }
         for end in [plane.linear(&ends[0], test)?, plane.linear(&ends[1], test)?] {
-            self.region.assume(Assumption::between(
-                &end,
-                &Limit::constant(-MAX_COUNTER),
-                &Limit::constant(MAX_COUNTER),
-            ));
+            self.region.assume(is_moderate(&end));
         }
         let (func, loc) = (&mut self.func, plane.loops.loc(id));
         let distance = Builder::insert(module, func, Block::ENTRY, 0, loc, |b| {
@@ -113,6 +109,10 @@ impl Interior {
         func[header].exit.value = Some(Builder::new(module, func, header, loc).compare(op, moved, distance));
         Some(())
     }
+}
+
+fn is_moderate(number: &Linear) -> Vec<Assumption> {
+    Assumption::between(number, &Limit::constant(-MAX_COUNTER), &Limit::constant(MAX_COUNTER))
 }
 
 /// Whether an instruction may be passed over by a whole launch, or by a part of the plane, as the use of a mask is when
@@ -141,13 +141,27 @@ impl Guide<'_> {
         if !plane.moves(inst) {
             return None;
         }
+        let distance = |one, other| plane.affine.of(one).minus(&plane.affine.of(other)).as_constant();
         match (&data.op, &data.args[..]) {
+            // The next two work out how many points a window has, once its ends are no longer clamped.
+            (Op::Binary(Binary::Sub), &[one, other]) if data.ty == Ty::I32 => {
+                Some((Simpler::Constant(distance(one, other)? as u64), Vec::new()))
+            }
+            (&Op::Binary(op @ (Binary::Min | Binary::Max)), &[one, other])
+                if let (Ty::I32, Some(distance)) = (data.ty, distance(one, other)) =>
+            {
+                let kept = if (distance < 0) == (op == Binary::Min) { one } else { other };
+                Some((
+                    Simpler::Operand(kept),
+                    [is_moderate(&self.linear(one, inst)?), is_moderate(&self.linear(other, inst)?)].concat(),
+                ))
+            }
             (Op::Compare(_), _) => {
                 let outcome = match self.typical.is_known(inst) {
                     true => self.typical.constant(inst)? != 0,
                     false => self.way_to_stores(inst)?,
                 };
-                Some((Simpler::Flag(outcome), self.outcome(inst, outcome, inst)?))
+                Some((Simpler::Constant(outcome.into()), self.outcome(inst, outcome, inst)?))
             }
             (&Op::Binary(op @ (Binary::Min | Binary::Max)), &[one, other]) => {
                 let [moving, edge] = if plane.is_uniform(other) { [one, other] } else { [other, one] };

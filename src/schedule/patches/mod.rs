@@ -59,8 +59,8 @@ pub fn in_patches(b: &mut Builder, draft: &mut Draft, launch: &mut Guard, report
     let loops = Loops::new(&func);
     let plane = &Plane::new(&loops);
     let (shape, windows) = shapes::choose(module, plane, &source, has_border)?;
-    // The rows of a flat loop are not neighbours.
-    if is_flat && shape.columns == 1 {
+    // The rows of a flat loop are not neighbours, and share only the weights of a long window.
+    if is_flat && shape.columns == 1 && (shape.rows == 1 || !windows.list.is_empty()) {
         return None;
     }
     let buffers: Vec<_> = windows.list.iter().map(|window| Buffer::new(module, window, shape)).collect();
@@ -88,7 +88,10 @@ pub fn in_patches(b: &mut Builder, draft: &mut Draft, launch: &mut Guard, report
         pack(b, &bounds)
     });
     let point = rolled(point);
-    let point = piece(module, &point, "point", loc, |b| opt::inline(b, &point, &b.func.params().to_vec()));
+    let point = piece(module, &point, "point", loc, |b| {
+        let params = b.func.params().to_vec();
+        opt::inline(b, &point, &params)
+    });
     let mut patched = by_thread(b, &source, sizes, shape, interior, [skew, patch, point]);
     if is_known_at_launch(b.func, suits) {
         launch.require(module, Requirement::Size, (b.func, b.func.params()), |host, recomputer| {
@@ -207,8 +210,8 @@ fn skew(b: &mut Builder, plane: &Plane, buffers: &[Buffer], shape: Shape) -> Val
     };
     let stride = buffer.window.step * i64::from(b.types().size(buffer.window.element));
     debug_assert!(chunk >> stride.trailing_zeros() <= shape.columns);
-    let start =
-        buffer.start(b, plane, &mut Recomputer::new(plane.func, plane.func.params(), &b.func.params().to_vec()));
+    let mut recomputer = Recomputer::new(plane.func, plane.func.params(), b.func.params());
+    let start = buffer.start(b, plane, &mut recomputer);
     b.native(&format!("hyb::steps_to_alignment<{chunk}, {stride}>"), Effects::NONE, &[start], Ty::U32)
 }
 

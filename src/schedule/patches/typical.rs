@@ -159,7 +159,7 @@ impl<'a> Typical<'a> {
         let (body, dims) = (self.body, self.draft.dims.len());
         if let Some(axis) = body.params().iter().rev().take(2).position(|&axis| axis == param) {
             let odd = (sample >> axis & 1) as i128;
-            return Some((self.side(dims - 1 - axis)? * SAMPLES[sample][axis] / 8 & !1) + odd);
+            return Some((self.side(dims - 1 - axis)? * SAMPLES[sample][axis] / 16) * 2 + odd);
         }
         // Blocks are numbered in order, so only a loop's header has an edge from itself or a later one.
         let block = body.block_ids().find(|&block| body[block].params.contains(&param))?;
