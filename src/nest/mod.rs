@@ -39,7 +39,7 @@ pub use draft::{Draft, add_function, reopen_fallbacks, rewrite_nests, size_of};
 pub use guard::{Guard, Requirement, are_apart, byte_range, host_function};
 pub use interchange::interchange;
 pub use normalize::{close_inductions, inline_helpers, normalize};
-pub use ranks::{is_ranked, record_ranks, stop_after_ranked_loops, with_ranks};
+pub use ranks::{is_lookout, is_ranked, record_ranks, stop_after_ranked_loops, with_ranks};
 pub use reductions::find_reductions;
 pub use share::share_inner_loops;
 pub use teams::{LoopsInTeam, can_check_again};

@@ -24,6 +24,7 @@ use std::rc::Rc;
 const LOOKOUT_INTERVAL: u64 = 1 << 18;
 /// The rank takes the last of the record's eight values.
 const MAX_VALUES: usize = 7;
+const LOOKOUT: &str = "hyb::is_outranked";
 
 /// A draft with ranked checks, unless it needs none or cannot have them.
 pub fn with_ranks(module: &Module, draft: &Draft) -> Option<Draft> {
@@ -143,6 +144,11 @@ pub fn is_ranked(op: &Op) -> bool {
     matches!(op, Op::Fault(fault) if fault.order != Order::Any)
 }
 
+/// It reads the fault record, but does not end its thread.
+pub fn is_lookout(op: &Op) -> bool {
+    matches!(op, Op::Native(native) if &*native.name == LOOKOUT)
+}
+
 /// Makes the ranked checks of a loop's body record their failure and return.
 pub fn record_ranks(module: &Module, body: &mut Function, unwinding: &mut Unwinding) {
     unwinding.redirect_calls(module, body);
@@ -160,7 +166,7 @@ pub fn record_ranks(module: &Module, body: &mut Function, unwinding: &mut Unwind
         b.block = fails;
         let rank = b.native("hyb::rank", Effects::NONE, parts, Ty::U64);
         if let Order::Lookout(_) = fault.order {
-            let is_late = b.native("hyb::is_outranked", Effects::FAULTS | Effects::CONTEXT, &[rank], Ty::BOOL);
+            let is_late = b.native(LOOKOUT, Effects::FAULTS | Effects::CONTEXT, &[rank], Ty::BOOL);
             b.exit(ExitKind::Branch, Some(is_late), &[ends, passes]);
         } else if let Order::AfterCall(_) = fault.order {
             b.native("hyb::record_deferred", Effects::FAULTS | Effects::CONTEXT, &[rank], Ty::VOID);

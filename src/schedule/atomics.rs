@@ -107,7 +107,8 @@ fn obstacle_in_kernel(module: &Module, id: FuncId, users: &Users) -> Option<&'st
     }
     let is_recursive = || !crate::analysis::recursive_functions(module, &[id]).is_empty();
     let ends_thread = |op: &Op| match op {
-        Op::Fault(_) | Op::AllocateShared(_) => false,
+        Op::Fault(_) | Op::Record(_) | Op::AllocateShared(_) => false,
+        _ if crate::nest::is_lookout(op) => false,
         _ => module.effects(op).any(Effects::FAULTS | Effects::ALLOCATES),
     };
     (func.has(ends_thread) || is_recursive())

@@ -61,8 +61,10 @@ impl Intervals<'_, '_> {
 
     /// A polynomial's terms that vary, and the others.
     fn parts(&self, poly: &Poly) -> (Poly, Poly) {
-        let varying = poly.atoms().filter(|&atom| self.varies(atom));
-        let rest = varying.fold(poly.clone(), |rest, atom| rest.split(atom).map_or(rest, |(_, without)| without));
+        let fixed = poly.terms().filter(|(product, _)| !product.iter().any(|&atom| self.varies(atom)));
+        let rest = fixed.fold(Poly::default(), |sum, (product, factor)| {
+            sum.plus(&product.iter().fold(Poly::constant(factor), |term, &atom| term.times(&Poly::atom(atom))))
+        });
         (poly.minus(&rest), rest)
     }
 
