@@ -247,6 +247,13 @@ impl Function {
         self.blocks.iter().map(|block| block.insts.len() + 1).sum()
     }
 
+    /// About the size that it has in unchecked mode. Limits on speeding code up go by this, since most checks will go.
+    pub fn unchecked_size(&self) -> usize {
+        const CHECK_SIZE: usize = 4;
+        let is_check = |&inst: &Value| matches!(&self[inst].op, Op::Fault(fault) if fault.cause != Cause::Thrown);
+        self.size().saturating_sub(CHECK_SIZE * self.insts().filter(is_check).count()).max(self.size() / 4)
+    }
+
     pub fn use_counts(&self) -> Vec<u32> {
         let mut counts = vec![0; self.values.len()];
         self.operands().for_each(|value| counts[value.index()] += 1);

@@ -21,7 +21,7 @@ const MAX_CAPTURES: usize = 64;
 
 pub fn normalize(b: &mut Builder, draft: &mut Draft) -> bool {
     let module = b.module;
-    if draft.body.size() > MAX_BODY_SIZE {
+    if draft.body.unchecked_size() > MAX_BODY_SIZE {
         return false;
     }
     copy_constant_captures(b, draft);
@@ -70,17 +70,17 @@ pub fn inline_helpers(module: &Module, func: &mut Function) {
             false => MAX_ARITHMETIC_HELPER_SIZE,
         };
         callee.role == Role::Method
-            && callee.size() <= limit
+            && callee.unchecked_size() <= limit
             && !summary.effects.any(Effects::ALLOCATES)
             && !module.types.is_never_inlined(callee.method)
             && !callee.has(|op| op.callees().contains(&id) || matches!(op, Op::Parallel(_)))
     };
     for _ in 0..MAX_HELPER_DEPTH {
-        let mut room = MAX_BODY_SIZE.saturating_sub(func.size());
+        let mut room = MAX_BODY_SIZE.saturating_sub(func.unchecked_size());
         let changed = Builder::rewrite(module, func, |b, inst| {
             let Op::Call(id) = b.func[inst].op else { return None };
             let callee = is_wanted(id).then(|| module.function(id))?;
-            room = room.checked_sub(callee.size())?;
+            room = room.checked_sub(callee.unchecked_size())?;
             Some(opt::inline(b, &callee, &b.func[inst].args.clone()))
         });
         if !changed {

@@ -22,7 +22,7 @@ type Obstacles = IndexMap<Loc, Obstacle>;
 
 /// `launch` is the kernel's guard, if it has one.
 pub fn share_inner_loops(b: &mut Builder, draft: &mut Draft, launch: Option<&mut Guard>, report: &mut Report) -> bool {
-    if !has_cycle(&draft.body) || draft.body.size() > 2 * MAX_BODY_SIZE {
+    if !has_cycle(&draft.body) || draft.body.unchecked_size() > 2 * MAX_BODY_SIZE {
         return false;
     }
     let (original, mut tests, mut obstacles) = (draft.clone(), Guard::new(&draft.body), Obstacles::new());

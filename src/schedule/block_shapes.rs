@@ -59,7 +59,7 @@ fn tiled_loop(module: &Module, func: &Function) -> Option<Loc> {
     };
     let waits =
         |block: &Block| func[*block].insts.iter().any(|&inst| module.effects(&func[inst].op).any(Effects::SYNCS));
-    let loops = if module.options.target == Target::Gpu && func.size() <= MAX_COPIED_SIZE {
+    let loops = if module.options.target == Target::Gpu && func.unchecked_size() <= MAX_COPIED_SIZE {
         Graph::new(func).loops()
     } else {
         Vec::new()

@@ -35,7 +35,7 @@ pub fn unswitch(module: &Module, func: &mut Function, report: &mut Report) -> bo
         .take(MAX_RECEIVERS + 1)
         .map(|value| callee[value].op.clone())
         .collect();
-    if ids.len() > MAX_RECEIVERS || func.size() > MAX_COPIED_SIZE || !shares_one_layout(module, func) {
+    if ids.len() > MAX_RECEIVERS || func.unchecked_size() > MAX_COPIED_SIZE || !shares_one_layout(module, func) {
         report.remarks(func[call].loc, Remark::CallStays);
         return false;
     }
