@@ -1,8 +1,8 @@
 //: hyb::rank [device pure]
 //: needs: HYB_NOINLINE
 namespace hyb {
-// Packs positions and iterations, which alternate, into a number that sorts as they do. Each takes only the bits that it
-// needs, after its length, so any nest that could run to its end fits.
+// Packs positions and iterations, which alternate, into a number that sorts as they do. Each takes only the bits that
+// it needs, after its length, so any nest that could run to its end fits.
 template <class... Parts> static HYB_NOINLINE __device__ unsigned long long rank(Parts... parts) {
     const unsigned all[] = {(unsigned)parts...};
     unsigned long long packed = 0;
@@ -25,8 +25,8 @@ template <class... Parts> static HYB_NOINLINE __device__ unsigned long long rank
 //: hyb::is_outranked [device context]
 //: needs: hyb::peek hyb::context
 namespace hyb {
-// A record's `claimed` is 1 once it is final. A ranked one has its launch in `unused`, and the complement of its rank as
-// its last value, so that zeros outrank nothing.
+// A record's `claimed` is 1 once it is final. A ranked one has its launch in `unused`, and the complement of its rank
+// as its last value, so that zeros outrank nothing.
 enum { final_fault = 1, ranked_fault, fault_in_writing };
 
 // Launches that are queued share a record, which the first to fail keeps.
@@ -50,7 +50,8 @@ static inline __device__ bool is_outranked(context& ctx, unsigned long long rank
 }
 
 //: hyb::record_ranked [device context]
-//: needs: HYB_NOINLINE hyb::is_outranked hyb::store_volatile hyb::lane_id hyb::low_bytes atomicCAS atomicExch __threadfence
+//: needs: HYB_NOINLINE hyb::is_outranked hyb::store_volatile hyb::lane_id
+//: needs: hyb::low_bytes atomicCAS atomicExch __threadfence
 namespace hyb {
 template <class... Values>
 static HYB_NOINLINE __device__ void keep_lowest(fault_record* f, int site, int caller, unsigned long long rank,
@@ -67,8 +68,8 @@ static HYB_NOINLINE __device__ void keep_lowest(fault_record* f, int site, int c
 #endif
     while (!is_outranked(f, rank)) {
         int state = peek(&f->claimed);
-        if (state == final_fault || state == fault_in_writing || atomicCAS(&f->claimed, state, fault_in_writing) != state)
-            continue;
+        if (state == final_fault || state == fault_in_writing) continue;
+        if (atomicCAS(&f->claimed, state, fault_in_writing) != state) continue;
         __threadfence();
         if (!is_outranked(f, rank)) {
             const long long given[] = {values..., 0};
@@ -88,7 +89,8 @@ static HYB_NOINLINE __device__ void keep_lowest(fault_record* f, int site, int c
 }
 
 template <class... Values>
-static __forceinline__ __device__ void record_ranked(context& ctx, int site, unsigned long long rank, Values... values) {
+static __forceinline__ __device__ void record_ranked(context& ctx, int site, unsigned long long rank,
+                                                     Values... values) {
     keep_lowest(ctx.fault, site, -1, rank, low_bytes(values)...);
 }
 }
@@ -109,7 +111,8 @@ static inline __device__ void stop_if_failed(context& ctx) {
 //: hyb::defer_fault hyb::has_deferred_fault hyb::record_deferred [device context]
 //: needs: HYB_DEFERS_FAULTS hyb::context hyb::low_bytes hyb::record_ranked
 namespace hyb {
-template <class... Values> static __forceinline__ __device__ void defer_fault(context& ctx, int site, Values... values) {
+template <class... Values>
+static __forceinline__ __device__ void defer_fault(context& ctx, int site, Values... values) {
     [[maybe_unused]] long long* to = ctx.deferred_values;
     ((*to++ = low_bytes(values)), ...);
     ctx.deferred_site = site;

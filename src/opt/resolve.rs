@@ -84,7 +84,7 @@ fn should_inline(b: &Builder, id: FuncId, callee: &Function, args: &[Value]) -> 
     if super::atomics::awaits_operator(b, callee, args) {
         return false;
     }
-    let (assembly, size) = (types.assembly(method.def), callee.size());
+    let (assembly, size) = (types.assembly(method.def), callee.unchecked_size());
     let row = assembly.method(method.def.row());
     let is_library = types.is_library(method.owner) || module.is_compiler_helper(method);
     let is_generated = types.is_generated(method.owner) || row.name.starts_with('<');
