@@ -37,8 +37,8 @@ static int run(launch* l, kernel_info info, Need need, Arguments... arguments) {
     };
     auto resident_blocks = [&] {
         opt_in();
-        cudaOccupancyMaxActiveBlocksPerMultiprocessor(&l->blocks_per_sm, kernel, (int)volume(l->block) / info.merged_rows,
-                                                      l->shared_bytes);
+        cudaOccupancyMaxActiveBlocksPerMultiprocessor(&l->blocks_per_sm, kernel,
+                                                      (int)volume(l->block) / info.merged_rows, l->shared_bytes);
         return 1LL * l->blocks_per_sm * limits.sms;
     };
     auto blocks = [&] {

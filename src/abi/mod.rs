@@ -10,7 +10,7 @@ pub mod upstream;
 use crate::cxx::{HostInput, Unit, comment};
 use crate::ir::{Effects, Function, Module};
 use crate::lower::Lowered;
-use crate::plan::{Geometry, Kernel};
+use crate::plan::{Geometry, Kernel, Part};
 use crate::program::ClosedWorld;
 use crate::program::collectives::Collective;
 use crate::types::Layout;
@@ -122,7 +122,12 @@ fn wrapper(module: &Module, unit: &mut Unit, kernel: &Kernel) -> Wrapper {
         })
         .collect();
     let fields = (arguments.drain(passed..).zip(host_fields))
-        .map(|(parameter, field)| Field { parameter, object: spelled[field.object].clone(), offset: field.offset })
+        .map(|(parameter, field)| match (&spelled[field.holder], field.part) {
+            (object, Part::Field(offset)) => Field { parameter, object: object.clone(), offset },
+            (array, Part::FirstRow) => {
+                Field { parameter, object: format!("{array}.length ? {array}.data : nullptr"), offset: 0 }
+            }
+        })
         .collect();
     let guard = kernel.variant.as_ref().map(|variant| variant.guard.for_host(module));
     let mut host_function = |func: Option<&Function>, what: &str, [grid, block]: [&str; 2]| {

@@ -1,17 +1,17 @@
-//! Simplifies a loop's body by what nearly every launch satisfies: a span's array is not null, and a counter stays clear of
-//! the ends of its type.
+//! Simplifies a loop's body by what nearly every launch satisfies: a span's array is not null, a counter stays clear of
+//! the ends of its type, and a copy does not overlap its source.
 //!
 //! Legality: the guard tests each assumption.
 
-use super::conditions::{move_all_to_launch, require};
+use super::conditions::assume;
+use super::counting::make_plain;
 use super::legality::Facts;
 use super::normalize::close_inductions;
-use super::ranges::stays_within;
 use super::uniform::expose_uniform_values;
 use super::{Draft, Guard, Requirement};
-use crate::analysis::{Affine, Atom, Condition, Counter, LoopId, Loops, Poly, Term, unless_null};
-use crate::ir::{Binary, Block, Builder, Compare, Function, Op, Value, has_cycle};
-use crate::opt::{self, Recomputer};
+use crate::analysis::{Affine, Condition, LoopId, Loops, MemoryAccess, Numbers, Relation, accesses, unless_null};
+use crate::ir::{Block, Builder, Compare, Function, LoopKind, Op, Value, has_cycle};
+use crate::opt;
 use crate::types::Ty;
 
 const MAX_LOOPS: usize = 16;
@@ -24,32 +24,18 @@ pub fn assume_usual_case(b: &mut Builder, draft: &mut Draft, launch: &mut Guard)
     if has_spans {
         expose_uniform_values(b, draft);
     }
-    let counted = (0..MAX_LOOPS).take_while(|_| count_one_loop(b, draft, launch).is_some()).count();
-    if has_spans || counted > 0 {
+    let simplified = (0..MAX_LOOPS).take_while(|_| simplify_one_loop(b, draft, launch).is_some()).count();
+    if has_spans || simplified > 0 {
         close_inductions(b.module, &mut draft.body);
     }
-    has_spans || counted > 0
-}
-
-/// Whether the host can test a condition on the captures, which it then does.
-fn assume(
-    b: &mut Builder,
-    draft: &Draft,
-    loops: &Loops,
-    condition: &Condition,
-    reason: Requirement,
-    launch: &mut Guard,
-) -> bool {
-    let mut tests = Guard::new(&draft.body);
-    require(b, &mut tests, loops, draft.body.params(), condition, reason);
-    *condition != Condition::FALSE && move_all_to_launch(b, draft, tests, launch)
+    has_spans || simplified > 0
 }
 
 /// A span of a null array is empty. That choice would be part of each of its addresses and lengths.
 fn assume_arrays_behind_spans(b: &mut Builder, draft: &mut Draft, launch: &mut Guard) -> bool {
     let source = draft.clone();
     let (module, func, loops) = (b.module, &source.body, Loops::new(&source.body));
-    let numbers = crate::analysis::Numbers::new(func);
+    let numbers = Numbers::new(func);
     // The array's address, and what the test gives if that is not null.
     let null_test = |test: Value| match (&func[test].op, &func[test].args[..]) {
         (&Op::Compare(op), &[data, null]) if op.is_equality() && func.bits(null) == Some(0) => {
@@ -86,111 +72,49 @@ fn assume_arrays_behind_spans(b: &mut Builder, draft: &mut Draft, launch: &mut G
     !assumed.is_empty()
 }
 
-/// Rewrites the outermost loop that has the same length for all iterations only as long as nothing wraps, such as
-/// `for (k = at; k < at + n; k++)` or `for (k = 0; k <= n; k++)`.
-fn count_one_loop(b: &mut Builder, draft: &mut Draft, launch: &mut Guard) -> Option<()> {
+fn simplify_one_loop(b: &mut Builder, draft: &mut Draft, launch: &mut Guard) -> Option<()> {
     let mut source = draft.clone();
     opt::add_preheaders(&mut source.body);
     let ranges: Vec<_> = draft.ranges.iter().map(|range| range.map(|bound| source.capture(b, bound))).collect();
     let loops = Loops::new(&source.body);
     let affine = Affine::in_function(&loops);
-    let facts = Facts {
-        module: b.module,
-        draft: &source,
-        loops: &loops,
-        affine: &affine,
-        params: source.captured(),
-        hoisted: &[],
-        non_rows: None,
-    };
-    let (id, extent) = loops.ids().find_map(|id| {
-        let extent = Extent::of(&facts, id)?;
-        assume(b, &source, &loops, &extent.never_wraps(&facts, &ranges, id)?, Requirement::NoWrapping, launch)
-            .then_some((id, extent))
+    let facts = Facts::before_loop(b.module, &source, &affine);
+    let mut changed = source.body.clone();
+    loops.ids().find_map(|id| {
+        make_plain(b, &facts, &ranges, id, &mut changed, launch)
+            .or_else(|| copy_forwards(b, &facts, id, &mut changed, launch))
     })?;
-    // The same values and blocks, without the ranges as captures.
-    let params = draft.body.params().len();
-    draft.body = source.body.clone();
-    draft.body[Block::ENTRY].params.truncate(params);
-    let inner = &mut Builder::new(b.module, &mut draft.body, loops.preheader(id)?, loops.loc(id));
-    extent.count(inner, &source, &loops, id);
+    // The ranges were captured only for the conditions.
+    changed[Block::ENTRY].params.truncate(draft.body.params().len());
+    draft.body = changed;
     opt::simplify(b.module, &mut draft.body);
     Some(())
 }
 
-/// How far a counter has to go.
-struct Extent {
-    counter: Counter,
-    step: i32,
-    /// The value that is tested first, and the bound minus that.
-    first: Poly,
-    distance: Poly,
-}
-
-impl Extent {
-    /// `None` if the loop is plain already, or its length varies. One that can end early may well count to `int.MaxValue`.
-    fn of(facts: &Facts, id: LoopId) -> Option<Extent> {
-        let (func, counter) = (facts.loops.func, facts.loops.counter(id)?);
-        let step = i16::try_from(counter.step(func)?).ok().filter(|&step| step != 0)?.into();
-        let is_plain = counter.always_ends(func) && counter.values().all(|value| facts.draft.is_uniform(value));
-        if is_plain
-            || !facts.loops.has_one_exit(id)
-            || func[counter.bound].ty != Ty::I32
-            || counter.goes_up(func) != (step > 0)
-        {
-            return None;
-        }
-        let first = facts.affine.of(counter.induction.start?).plus(&facts.affine.of_sum(&counter.offset));
-        let distance = facts.affine.of(counter.bound).minus(&first);
-        let is_uniform =
-            distance.atoms().all(|atom| matches!(atom, Atom::Value(value) if facts.draft.is_uniform(value)));
-        is_uniform.then_some(Extent { counter, step, first, distance })
+/// `CopyTo` and `Array.Copy` choose between a loop that goes up and one that goes down. If the iterations of the first
+/// are independent, both do the same.
+fn copy_forwards(b: &mut Builder, facts: &Facts, id: LoopId, body: &mut Function, launch: &mut Guard) -> Option<()> {
+    let (loops, func) = (facts.loops, facts.loops.func);
+    let (test, true) =
+        loops.branches_to(loops.preheader(id)?).next().filter(|_| loops.kind(id) == LoopKind::Generated)?
+    else {
+        return None;
+    };
+    let all = accesses(b.module, facts.affine, loops.insts(id).into_iter());
+    let (Op::Compare(Compare::Le), [load, store]) = (&func[test].op, &all[..]) else { return None };
+    let starts_at = |access: &MemoryAccess, position: usize| {
+        let address = &func[func[access.inst].args[0]];
+        address.op == Op::Index && address.args[0] == func[test].args[position]
+    };
+    // Within one array, such a copy is most often a shift.
+    if !starts_at(load, 1) || !starts_at(store, 0) || load.memory == store.memory || loops.loc(id) != func[test].loc {
+        return None;
     }
-
-    /// When the bound is the first value plus the distance, and there is room for a step beyond both.
-    fn never_wraps(&self, facts: &Facts, ranges: &[[Value; 2]], id: LoopId) -> Option<Condition> {
-        let (distance, room) = (Term::signed(&self.distance), Term::Const((1 << 31) - 1 - i64::from(self.step.abs())));
-        let least = room.clone().negated().plus(distance.clone().negated().max(Term::Const(0)));
-        let end = room.clone().minus(distance.clone().max(Term::Const(0)));
-        let test = facts.loops.func[facts.loops[id].header].exit.value?;
-        let stays = stays_within(facts, ranges, self.first.clone(), [least, end], test)?;
-        // A loop that tests for equality would otherwise go all the way round.
-        let onward = if self.step > 0 { distance.clone() } else { distance.clone().negated() };
-        let is_ahead =
-            if self.counter.op == Compare::Ne { Condition::less(Term::Const(-1), onward) } else { Condition::TRUE };
-        Some(facts.testable(Condition::all([stays, is_ahead, Condition::less(distance.abs(), room)])))
-    }
-
-    /// Goes on from the loop's preheader.
-    fn count(&self, b: &mut Builder, draft: &Draft, loops: &Loops, id: LoopId) {
-        let (source, counter, header) = (loops.func, &self.counter, loops[id].header);
-        let mut recomputer = Recomputer::in_place(source, |value| source.params().contains(&value));
-        let test = source[header].exit.value.expect("the header tests its counter");
-        if self.step.abs() == 1 && counter.includes_bound() && counter.values().all(|value| draft.is_uniform(value)) {
-            let (bound, tested) = (recomputer.value(b, counter.bound), other_operand(source, test, counter.bound));
-            let end = b.binary_with(Binary::Add, bound, self.step as u64);
-            return opt::set_loop_test(
-                b,
-                loops,
-                id,
-                (tested, if self.step > 0 { Compare::Lt } else { Compare::Gt }, end),
-            );
-        }
-        let spare = Poly::constant(self.step.abs() - i32::from(!counter.includes_bound()));
-        let reach = recomputer.poly(b, &self.distance.times(&Poly::constant(self.step.signum())).plus(&spare));
-        let (trips, zero) = (b.binary_with(Binary::Div, reach, self.step.unsigned_abs().into()), b.int(0));
-        let number = opt::add_counter(b, loops, id, zero, Some("iteration".into()));
-        let old = Builder::insert(b.module, b.func, header, 0, b.loc, |b| {
-            let moved = b.binary_with(Binary::Mul, number, self.step as u64);
-            b.binary(Binary::Add, counter.induction.start.expect("a counter has one start"), moved)
-        });
-        b.func.suggest_name(old, source[counter.induction.param].name.clone());
-        opt::set_loop_test(b, loops, id, (number, Compare::Lt, trips));
-        b.func.replace(counter.induction.param, old);
-        b.func.apply_replacements();
-    }
-}
-
-fn other_operand(func: &Function, test: Value, operand: Value) -> Value {
-    func[test].args[usize::from(func[test].args[0] == operand)]
+    let condition =
+        facts.with_dependence(|dependence| dependence.independent(store, load, Relation::DifferentIterations(id, id)));
+    assume(b, facts.draft, loops, &facts.testable(condition), Requirement::Independent, launch).then(|| {
+        let always = body.constant(Op::Const(1), Ty::BOOL);
+        body.replace(test, always);
+        body.apply_replacements();
+    })
 }

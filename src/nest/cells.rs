@@ -3,7 +3,8 @@
 //! Legality: nothing else that the body touches can be that element, so no one sees it before the end. It is loaded only if
 //! it lies in its array, and stored only where the body would have stored it. After an exception it keeps its old value.
 
-use super::conditions::{move_all_to_launch, require, testable};
+use super::conditions::{move_all_to_launch, require};
+use super::legality::{Facts, Rows};
 use super::{Draft, Guard, Requirement, byte_range};
 use crate::analysis::{
     Affine, Atom, Condition, Counter, Dependence, LoopId, Loops, Memory, MemoryAccess, Mode, Poly, Relation, accesses,
@@ -94,6 +95,8 @@ impl Scope<'_> {
                 && loops.around(store.inst).next().is_some()
                 && self.is_fixed(func[store.inst].args[0])
         };
+        let non_rows = super::share::non_rows(b, self.draft, launch);
+        let facts = Facts { non_rows: non_rows.as_deref(), ..Facts::before_loop(module, self.draft, self.affine) };
         let dependence = Dependence {
             module,
             affine: self.affine,
@@ -115,8 +118,10 @@ impl Scope<'_> {
             let stored = self
                 .when_stored(&uses)
                 .filter(|&stored| stored != Stored::Sometimes || is_own(self.draft, array, &element.index))?;
-            let apart = Condition::all(others.iter().map(|other| dependence.independent(store, other, Relation::All)));
-            let (apart, mut tests) = (testable(apart, loops, func.params()), Guard::new(func));
+            let apart = Condition::all(
+                others.iter().map(|other| facts.independent(&dependence, store, other, Relation::All, Rows::Unshared)),
+            );
+            let mut tests = Guard::new(func);
             require(b, &mut tests, loops, func.params(), &apart, Requirement::Independent);
             (apart != Condition::FALSE && move_all_to_launch(b, self.draft, tests, launch)).then_some(Cell {
                 address,

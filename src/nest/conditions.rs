@@ -64,12 +64,27 @@ pub fn move_to_parent(b: &mut Builder, draft: &mut Draft, original: &Draft, test
 
 /// The same as [`move_to_launch`] if the host can test all of them, and otherwise nothing. Says which.
 pub fn move_all_to_launch(b: &mut Builder, draft: &Draft, mut tests: Guard, launch: &mut Guard) -> bool {
-    let known = launch.required.len();
+    let (known, needed_unshared_rows) = (launch.required.len(), launch.needs_unshared_rows);
     move_to_launch(b, draft, &mut tests, launch);
     if !tests.required.is_empty() {
         launch.required.truncate(known);
+        launch.needs_unshared_rows = needed_unshared_rows;
     }
     tests.required.is_empty()
+}
+
+/// Whether the host can test a [`testable`] condition, which it then does.
+pub fn assume(
+    b: &mut Builder,
+    draft: &Draft,
+    loops: &Loops,
+    condition: &Condition,
+    reason: Requirement,
+    launch: &mut Guard,
+) -> bool {
+    let mut tests = Guard::new(&draft.body);
+    require(b, &mut tests, loops, draft.body.params(), condition, reason);
+    *condition != Condition::FALSE && move_all_to_launch(b, draft, tests, launch)
 }
 
 struct Evaluator<'a, 'r> {

@@ -4,7 +4,7 @@ use crate::analysis::{Numbers, is_speculatable};
 use crate::ir::{Binary, Block, Builder, Compare, Function, Loc, Module, Op, Role, Value};
 use crate::opt::{self, Recomputer};
 use crate::types::Ty;
-use indexmap::IndexSet;
+use indexmap::{IndexMap, IndexSet};
 
 /// What a condition is for, to tell the reader of the output.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -60,6 +60,8 @@ pub struct Guard {
     pub needs_even_rows: bool,
     /// The conditions speak of the grid and the block, so the caller must have chosen both.
     pub needs_geometry: bool,
+    /// Of a kernel: for a parameter that is a jagged array, the one in which the host passes its first row.
+    pub first_rows: IndexMap<Value, Value>,
 }
 
 impl Guard {
@@ -70,6 +72,7 @@ impl Guard {
             needs_unshared_rows: false,
             needs_even_rows: false,
             needs_geometry: false,
+            first_rows: IndexMap::new(),
         }
     }
 

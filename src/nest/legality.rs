@@ -17,7 +17,7 @@ const MAX_PAIRS: usize = 20_000;
 
 /// How two rows of jagged arrays are told apart, where there is a choice.
 #[derive(Clone, Copy, PartialEq)]
-enum Rows {
+pub enum Rows {
     Compared,
     Unshared,
 }
@@ -91,7 +91,12 @@ impl Group {
     }
 }
 
-impl Facts<'_> {
+impl<'a> Facts<'a> {
+    /// For tests that are made once, before the loop. `affine` is of the draft's body.
+    pub fn before_loop(module: &'a Module<'a>, draft: &'a Draft, affine: &'a Affine<'a>) -> Facts<'a> {
+        Facts { module, draft, loops: affine.loops, affine, params: draft.captured(), hoisted: &[], non_rows: None }
+    }
+
     pub fn with_dependence<T>(&self, query: impl FnOnce(&Dependence) -> T) -> T {
         let is_settled = |id| self.loops.kind(id) == LoopKind::Share;
         query(&Dependence {
@@ -199,9 +204,9 @@ impl Facts<'_> {
     fn independence(&self, group: &Group, all: &[MemoryAccess]) -> Result<Condition, Obstacle> {
         let condition = self.independence_by(group, all, Rows::Compared)?;
         // Once the host must rule out shared rows, comparing them in each iteration adds nothing. And it would keep a loop
-        // further in from being tiled.
-        let has_inner_loop = group.loops.iter().any(|&id| !self.loops.is_innermost(id));
-        match has_inner_loop || condition.parts().contains(&Condition::UnsharedRows) {
+        // that remains from being tiled.
+        let leaves_loop = group.loops.iter().any(|&id| !self.loops.is_innermost(id) || self.loops.parent(id).is_some());
+        match leaves_loop || condition.parts().contains(&Condition::UnsharedRows) {
             true => self.independence_by(group, all, Rows::Unshared),
             false => Ok(condition),
         }
@@ -229,7 +234,7 @@ impl Facts<'_> {
         Some(Condition::all(conditions)).filter(|all| all.parts().len() <= MAX_CONDITIONS).ok_or(Obstacle::TooLarge)
     }
 
-    fn independent(
+    pub fn independent(
         &self,
         dependence: &Dependence,
         a: &MemoryAccess,

@@ -5,10 +5,13 @@
 
 mod assume;
 mod bounds;
+mod captures;
 mod cells;
 mod channels;
 mod checks;
+mod chunks;
 mod conditions;
+mod counting;
 mod delinearize;
 mod draft;
 mod faults;
@@ -34,6 +37,7 @@ pub use assume::assume_usual_case;
 pub use cells::keep_cells_in_locals;
 pub use channels::{CHANNEL_COUNTS, fix_channels};
 pub use checks::{Moved, check_at_launch, check_set_up_at_launch, check_threads_at_launch};
+pub use chunks::merge_chunks;
 pub use delinearize::{delinearize, delinearize_whole_rows};
 pub use draft::{Draft, add_function, reopen_fallbacks, rewrite_nests, size_of};
 pub use guard::{Guard, Requirement, are_apart, byte_range, host_function};

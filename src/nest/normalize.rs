@@ -6,7 +6,9 @@
 
 use super::Draft;
 use crate::analysis::{Loops, ObjectField, Users, element_of, is_computable, summarize, written_fields};
-use crate::ir::{Access, Block, Builder, Compare, Effects, FuncId, Function, Module, Op, Role, Value, has_cycle};
+use crate::ir::{
+    Access, Block, Builder, Compare, Effects, FuncId, Function, Loc, Module, Op, Role, Value, eval, has_cycle,
+};
 use crate::opt::{self, Recomputer};
 use crate::types::{Field, Ty};
 use rustc_hash::FxHashSet;
@@ -24,12 +26,15 @@ pub fn normalize(b: &mut Builder, draft: &mut Draft) -> bool {
     if draft.body.unchecked_size() > MAX_BODY_SIZE {
         return false;
     }
-    copy_constant_captures(b, draft);
+    super::captures::copy_small_arrays(b, draft);
     // Only now is it known what a recursive method does with a buffer, which may let that move to the stack.
     opt::optimize_locally(module, &mut draft.body);
     inline_helpers(module, &mut draft.body);
     let has_loops = has_cycle(&draft.body);
     if has_loops {
+        narrow_indices(b, draft);
+        opt::unroll_table_loops(module, &mut draft.body);
+        opt::promote_structs(module, &mut draft.body);
         opt::reuse_loads(module, &mut draft.body);
         opt::split_struct_params(module, &mut draft.body);
         opt::branches_to_selects(module, &mut draft.body);
@@ -42,22 +47,29 @@ pub fn normalize(b: &mut Builder, draft: &mut Draft) -> bool {
         super::uniform::expose_uniform_values(b, draft);
         opt::simplify_loop_tests(module, &mut draft.body);
         close_inductions(module, &mut draft.body);
+        opt::carry_best_values(module, &mut draft.body);
     }
     true
 }
 
-/// The body gets its own description of a constant table, which shows its length and its elements.
-fn copy_constant_captures(parent: &Builder, draft: &mut Draft) {
-    let is_constant = |value: Value| parent.func[value].op.is_constant();
-    for (param, capture) in draft.captured().to_vec().into_iter().zip(draft.captures.clone()) {
-        if parent.func[capture].op == Op::Aggregate && parent.func[capture].args.iter().all(|&part| is_constant(part)) {
-            let copy = Builder::insert(parent.module, &mut draft.body, Block::ENTRY, 0, parent.loc, |b| {
-                Recomputer::new(parent.func, &[], &[]).value(b, capture)
-            });
-            draft.body.replace(param, copy);
+/// `Parallel.For(0L, array.LongLength, ...)` counts no further than an `int` does.
+fn narrow_indices(parent: &mut Builder, draft: &mut Draft) {
+    for dim in 0..draft.dims.len() {
+        let (wide, (least, greatest)) = (draft.indices()[dim], eval::range(Ty::I32));
+        let fits = |&bound: &Value| least <= parent.func.range(bound).0 && parent.func.range(bound).1 <= greatest;
+        if draft.body[wide].ty != Ty::I64 || !draft.ranges[dim].iter().all(fits) {
+            continue;
         }
+        draft.ranges[dim] = draft.ranges[dim].map(|bound| parent.convert(bound, Ty::I32));
+        let narrow = draft.body.add(Op::Param, &[], Ty::I32, Loc::NONE);
+        draft.body[narrow].name = draft.body[wide].name.clone();
+        draft.body[Block::ENTRY].params[dim] = narrow;
+        let widened = Builder::insert(parent.module, &mut draft.body, Block::ENTRY, 0, parent.loc, |b| {
+            b.convert(narrow, Ty::I64)
+        });
+        draft.body.replace(wide, widened);
+        draft.body.apply_replacements();
     }
-    draft.body.apply_replacements();
 }
 
 /// Inlines the author's methods that touch memory or can throw, and small ones that may compute an index.

@@ -92,11 +92,14 @@ fn may_be_skipped(facts: &Facts, group: &Group, params: &[Value]) -> bool {
     };
     let is_in_serial_loop =
         |block| is_count_sane && loops.ids().any(|id| loops.kind(id) != LoopKind::Share && loops[id].contains(block));
-    func.block_ids().filter(|&block| group.leads_in[block.index()] && !is_in_serial_loop(block)).any(|block| {
-        let exit = &func[block].exit;
-        let skips = |to: Block| !group.leads_in[to.index()] && func[to].exit.kind != ExitKind::Unreachable;
-        exit.edges.iter().any(|edge| skips(edge.to)) && exit.value.is_some_and(|test| !is_dense(test))
-    })
+    let is_own = |block| group.loops.iter().any(|&id| loops.parent(id).is_none() && loops[id].contains(block));
+    func.block_ids().filter(|&block| group.leads_in[block.index()] && !is_in_serial_loop(block) && !is_own(block)).any(
+        |block| {
+            let exit = &func[block].exit;
+            let skips = |to: Block| !group.leads_in[to.index()] && func[to].exit.kind != ExitKind::Unreachable;
+            exit.edges.iter().any(|edge| skips(edge.to)) && exit.value.is_some_and(|test| !is_dense(test))
+        },
+    )
 }
 
 pub fn raise(parent: &mut Builder, facts: &Facts, group: &Group, verdict: &Verdict, width: Width) -> Draft {

@@ -11,7 +11,7 @@ use crate::opt;
 /// Says whether the loop has a check on a row, and so now relies on this.
 pub fn assume_even_rows(b: &mut Builder, draft: &mut Draft, launch: &mut Guard) -> bool {
     let (module, source) = (b.module, draft.clone());
-    let (Some(sent), func) = (non_rows(b, draft), &source.body) else { return false };
+    let (Some(sent), func) = (non_rows(b, draft, launch), &source.body) else { return false };
     let jagged_of = |row: Value| {
         let is_row = matches!(func[row].op, Op::Load(_)) && module.types.as_array(func[row].ty)?.1 == 1;
         Some(element_of(module, func, *func[row].args.first().filter(|_| is_row)?)?.0)
@@ -51,7 +51,7 @@ pub fn assume_even_rows(b: &mut Builder, draft: &mut Draft, launch: &mut Guard) 
             |&inst: &Value| row_of(inst, 1).is_some_and(|row| jagged_of(row) == Some(param) && holds_numbers(row));
         let lengths: Vec<_> = func.insts().filter(is_length).collect();
         if !lengths.is_empty() {
-            let length = first_length(b, jagged);
+            let length = first_length(b, jagged, launch);
             let length = draft.capture(b, length);
             lengths.into_iter().for_each(|own| draft.body.replace(own, length));
         }
@@ -62,10 +62,12 @@ pub fn assume_even_rows(b: &mut Builder, draft: &mut Draft, launch: &mut Guard) 
     true
 }
 
-fn first_length(b: &mut Builder, jagged: Value) -> Value {
-    let (rows, count) = (b.extract(jagged, 0), b.extract(jagged, 1));
-    let has_rows = b.is_set(count);
-    let first = b.ins(Op::Load(Access::Speculative), &[rows, has_rows], b.pointee(rows));
+fn first_length(b: &mut Builder, jagged: Value, launch: &Guard) -> Value {
+    let first = launch.first_rows.get(&jagged).copied().unwrap_or_else(|| {
+        let (rows, count) = (b.extract(jagged, 0), b.extract(jagged, 1));
+        let has_rows = b.is_set(count);
+        b.ins(Op::Load(Access::Speculative), &[rows, has_rows], b.pointee(rows))
+    });
     let length = b.extract(first, 1);
     b.named("row_length", length)
 }

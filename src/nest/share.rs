@@ -26,7 +26,7 @@ pub fn share_inner_loops(b: &mut Builder, draft: &mut Draft, launch: Option<&mut
         return false;
     }
     let (original, mut tests, mut obstacles) = (draft.clone(), Guard::new(&draft.body), Obstacles::new());
-    let non_rows = launch.as_ref().and_then(|_| non_rows(b, draft));
+    let non_rows = launch.as_ref().and_then(|launch| non_rows(b, draft, launch));
     while draft.dims.len() < MAX_DIMS
         && share_level(b, draft, original.body.params(), non_rows.as_deref(), &mut tests, &mut obstacles, report)
             .is_some()
@@ -48,9 +48,11 @@ pub fn share_inner_loops(b: &mut Builder, draft: &mut Draft, launch: Option<&mut
 
 /// The captured arrays that are no row of a jagged array. `None` if the kernel could link rows anew, or the runtime does not
 /// say whether they are shared.
-pub(super) fn non_rows(b: &Builder, draft: &Draft) -> Option<Vec<Value>> {
+pub(super) fn non_rows(b: &Builder, draft: &Draft, launch: &Guard) -> Option<Vec<Value>> {
     let keeps_rows = summarize(b.module, &draft.body).keeps_references();
-    let is_no_row = |&(_, &capture): &(&Value, &Value)| is_root_or_field(b.func, capture, b.func.params());
+    let is_no_row = |&(_, &capture): &(&Value, &Value)| {
+        is_root_or_field(b.func, capture, b.func.params()) && !launch.first_rows.values().any(|&row| row == capture)
+    };
     let captured = draft.captured().iter().zip(&draft.captures).filter(is_no_row).map(|(&param, _)| param);
     let allocates = b.func.has(|op| b.module.effects(op).any(Effects::ALLOCATES));
     (keeps_rows && !allocates && b.module.options.host.inspects_arguments).then(|| captured.collect())

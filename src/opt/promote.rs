@@ -44,12 +44,31 @@ struct Split {
     pieces: BTreeMap<u32, usize>,
 }
 
+/// What becomes of a struct that the author fills in field by field.
+#[derive(Clone, Copy, PartialEq)]
+enum Structs {
+    /// It reads best that way, and nvcc takes it apart itself.
+    Kept,
+    Split,
+}
+
 pub fn promote_slots(module: &Module, func: &mut Function) -> bool {
+    promote(module, func, Structs::Kept)
+}
+
+/// For the loop analyses, to which `force.X += dx` must be a sum like any other.
+pub fn promote_structs(module: &Module, func: &mut Function) {
+    if promote(module, func, Structs::Split) {
+        super::clean_up(module, func);
+    }
+}
+
+fn promote(module: &Module, func: &mut Function, structs: Structs) -> bool {
     let (mut variables, mut plans, mut uses) = (Vec::new(), FxHashMap::default(), FxHashMap::default());
     let mut slots = find_uses(module.types, func);
     leave_out_costly(func, &mut slots);
     for (slot, its_uses) in slots {
-        if let Some(plan) = plan(module.types, func, slot, &its_uses, &mut variables) {
+        if let Some(plan) = plan(module.types, func, slot, &its_uses, structs, &mut variables) {
             plans.insert(slot, plan);
             uses.extend(its_uses.into_iter().map(|found| (found.inst, found)));
         }
@@ -144,7 +163,14 @@ fn find_uses(types: &Types, func: &Function) -> BTreeMap<Value, Vec<Use>> {
     found
 }
 
-fn plan(types: &Types, func: &Function, slot: Value, uses: &[Use], variables: &mut Vec<Variable>) -> Option<Split> {
+fn plan(
+    types: &Types,
+    func: &Function,
+    slot: Value,
+    uses: &[Use],
+    structs: Structs,
+    variables: &mut Vec<Variable>,
+) -> Option<Split> {
     let (ty, size, name) = (types.pointee(func[slot].ty)?, slot_size(types, func, slot), &func[slot].name);
     let suits_whole = |found: &Use| match found.kind {
         Kind::Load => path_to(types, ty, found.offset, found.ty).is_some(),
@@ -155,8 +181,8 @@ fn plan(types: &Types, func: &Function, slot: Value, uses: &[Use], variables: &m
         variables.push(Variable { ty, name: name.clone() });
         return Some(Split { is_whole: true, pieces: [(0, variables.len() - 1)].into() });
     }
-    // A struct that the author fills in field by field reads best that way, and nvcc takes it apart itself.
-    if name.is_some()
+    if structs == Structs::Kept
+        && name.is_some()
         && matches!(types.kind(ty), TyKind::Named(..))
         && !types.is_library(ty)
         && !types.holds_pointers(ty)

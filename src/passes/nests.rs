@@ -52,6 +52,10 @@ fn change_nests(state: &mut State, mut change: impl FnMut(Nested) -> Change) {
 }
 
 pub fn normalize(state: &mut State) {
+    // The host can work out a size that a select chooses, but not one that a branch does.
+    for kernel in state.out.variants.iter().filter(|kernel| kernel.geometry == Geometry::Loop) {
+        state.module.edit(kernel.id(), |func| crate::opt::branches_to_selects(state.module, func));
+    }
     change_nests(state, |nested| {
         // A forking kernel has no plain form to keep for the reader, so a loop that cannot gain stays as it is.
         let may_gain = nested.guard.is_some() || nested.draft.may_gain_dimensions(nested.b.module);
@@ -77,6 +81,15 @@ pub fn assume_usual_case(state: &mut State) {
     change_nests(state, |Nested { b, draft, guard, .. }| {
         Change::Prepared.when(guard.is_some_and(|guard| nest::assume_usual_case(b, draft, guard)))
     });
+}
+
+/// On the CPU, the author's chunks are what suits its threads and its caches.
+pub fn merge_chunks(state: &mut State) {
+    if state.module.options.target == Target::Gpu {
+        change_nests(state, |Nested { b, draft, guard, .. }| {
+            Change::Faster.when(guard.is_some_and(|guard| nest::merge_chunks(b, draft, guard)))
+        });
+    }
 }
 
 pub fn find_reductions(state: &mut State) {

@@ -1,11 +1,12 @@
 //! Has the host read the fields of the objects that it passes, so that a copy's guard can test sizes and arrays that lie
 //! in them. The copy gets the values as further parameters.
 //!
-//! Legality: in a kernel that is one loop, the code around the loop loads only fields that the kernel never assigns.
+//! Legality: in a kernel that is one loop, the code around the loop loads only fields and rows that the kernel never assigns.
 
 use super::{Geometry, Kernel};
-use crate::analysis::ObjectField;
-use crate::ir::{Access, Block, Builder, Module, Name, Op};
+use crate::analysis::{ObjectField, element_of};
+use crate::ir::{Access, Block, Builder, Function, Module, Name, Op, Value, has_cycle};
+use crate::nest::Guard;
 use crate::types::{Ty, authors_name};
 use indexmap::IndexMap;
 
@@ -13,45 +14,83 @@ use indexmap::IndexMap;
 const MAX_PARAMETER_BYTES: u32 = 2048;
 const MAX_FIELD_BYTES: u32 = 32;
 
-/// What the wrapper reads for one more parameter. It is zero if the object is null.
+/// What the wrapper reads for one more parameter. It is zero if there is no such object or row.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct HostField {
-    /// The position of the parameter that is the object. That may be an earlier field.
-    pub object: usize,
-    pub offset: u32,
+    /// The position of the parameter that holds it. That may be an earlier field.
+    pub holder: usize,
+    pub part: Part,
     ty: Ty,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Part {
+    /// At this offset in an object.
+    Field(u32),
+    /// Of a jagged array. Its length often stands for that of all rows.
+    FirstRow,
 }
 
 pub fn read_fields_on_host(module: &Module, copy: &mut Kernel) {
     if copy.geometry != Geometry::Loop || !module.options.host.inspects_arguments {
         return;
     }
-    let (types, id, mut fields) = (module.types, copy.id(), IndexMap::new());
-    let variant = copy.variant.as_mut().expect("a copy has a guard");
+    let (id, variant) = (copy.id(), copy.variant.as_mut().expect("a copy has a guard"));
+    let mut reader = Reader { module, guard: &mut variant.guard, fields: IndexMap::new() };
     module.edit(id, |func| {
-        let mut bytes: u32 = func.params().iter().map(|&param| types.size(func[param].ty).next_multiple_of(8)).sum();
-        Builder::rewrite(module, func, |b, inst| {
-            let (Op::Load(Access::Plain | Access::Speculative), ty) = (&b.func[inst].op, b.ty(inst)) else {
-                return None;
-            };
-            let found = ObjectField::at(module, b.func, b.func[inst].args[0])?;
-            let object = b.func.params().iter().position(|&param| param == found.object)?;
-            let field = HostField { object, offset: found.offset, ty };
-            if let Some(&param) = fields.get(&field) {
-                return Some(param);
-            }
-            let size = Some(types.size(ty))
-                .filter(|&size| size <= MAX_FIELD_BYTES && types.layout_or_opaque(ty).align <= 8)?;
-            bytes = Some(bytes + size.next_multiple_of(8)).filter(|&bytes| bytes <= MAX_PARAMETER_BYTES)?;
-            let own_name = authors_name(&types.field(found.innermost).name).to_owned();
-            let name: Name = match b.func[found.object].name.as_deref() {
-                Some(object) if object != "this" => format!("{object}_{own_name}").into(),
-                _ => own_name.into(),
-            };
-            variant.guard.func.add_param(Block::ENTRY, ty, Some(name.clone()));
-            Some(*fields.entry(field).or_insert(b.func.add_param(Block::ENTRY, ty, Some(name))))
-        });
+        Builder::rewrite(module, func, |b, inst| reader.replace_load(b.func, inst));
+        // The checks of a body that has loops will want these.
+        if func.nests().any(|(_, nest)| nest.dims.len() > 1 || has_cycle(&module.function(nest.body))) {
+            func.params().to_vec().into_iter().for_each(|param| _ = reader.first_row(func, param));
+        }
         crate::opt::simplify(module, func);
     });
-    variant.fields = fields.into_keys().collect();
+    variant.fields = reader.fields.into_keys().collect();
+}
+
+struct Reader<'a> {
+    module: &'a Module<'a>,
+    guard: &'a mut Guard,
+    fields: IndexMap<HostField, Value>,
+}
+
+impl Reader<'_> {
+    fn replace_load(&mut self, func: &mut Function, load: Value) -> Option<Value> {
+        let (Op::Load(Access::Plain | Access::Speculative), &[address, ..]) = (&func[load].op, &func[load].args[..])
+        else {
+            return None;
+        };
+        if let Some((array, None)) = element_of(self.module, func, address) {
+            return self.first_row(func, array);
+        }
+        let found = ObjectField::at(self.module, func, address)?;
+        let name = self.module.types.field(found.innermost).name;
+        self.read(func, found.object, Part::Field(found.offset), func[load].ty, authors_name(&name))
+    }
+
+    fn first_row(&mut self, func: &mut Function, array: Value) -> Option<Value> {
+        let (types, (row, 1)) = (self.module.types, self.module.types.as_array(func[array].ty)?) else { return None };
+        let holds_numbers = types.as_array(row).is_some_and(|(element, _)| !types.holds_pointers(element));
+        let param = holds_numbers.then(|| self.read(func, array, Part::FirstRow, row, "first_row"))??;
+        self.guard.first_rows.insert(array, param);
+        Some(param)
+    }
+
+    fn read(&mut self, func: &mut Function, holder: Value, part: Part, ty: Ty, name: &str) -> Option<Value> {
+        let types = self.module.types;
+        let field = HostField { holder: func.params().iter().position(|&param| param == holder)?, part, ty };
+        if let Some(&param) = self.fields.get(&field) {
+            return Some(param);
+        }
+        let taken: u32 = func.params().iter().map(|&param| types.size(func[param].ty).next_multiple_of(8)).sum();
+        if taken > MAX_PARAMETER_BYTES || types.size(ty) > MAX_FIELD_BYTES || types.layout_or_opaque(ty).align > 8 {
+            return None;
+        }
+        let name: Name = match func[holder].name.as_deref() {
+            Some(holder) if holder != "this" => format!("{holder}_{name}").into(),
+            _ => name.into(),
+        };
+        self.guard.func.add_param(Block::ENTRY, ty, Some(name.clone()));
+        Some(*self.fields.entry(field).or_insert(func.add_param(Block::ENTRY, ty, Some(name))))
+    }
 }

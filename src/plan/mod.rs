@@ -17,7 +17,7 @@ use crate::report::Report;
 use crate::types::FieldRef;
 pub use access::{FieldUse, FieldUses, ParameterUse};
 pub use copies::fast_copy;
-pub use fields::{HostField, read_fields_on_host};
+pub use fields::{HostField, Part, read_fields_on_host};
 pub use modes::separate_float_modes;
 pub use overlap::arrays_in;
 pub use statics::pass_statics;
