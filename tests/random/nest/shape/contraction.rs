@@ -98,11 +98,14 @@ impl Nest {
     fn sum_of_terms(&mut self, factors: &Factors) -> String {
         self.side_effect();
         let sum = self.begin_reduction(SUM);
-        self.loops_to(self.levels.len(), &|nest| {
-            let left = nest.read(factors.left);
-            let term = nest.term_of(factors, &left);
-            nest.reduce(&sum, &term, &left);
-            nest.side_effect();
+        let test = self.choose(&["", "", "", "", "", "if (i != j)", "if (j <= i)", "if (step > 1)"]);
+        self.braces(test, "", |nest| {
+            nest.loops_to(nest.levels.len(), &|nest| {
+                let left = nest.read(factors.left);
+                let term = nest.term_of(factors, &left);
+                nest.reduce(&sum, &term, &left);
+                nest.side_effect();
+            })
         });
         sum.result
     }

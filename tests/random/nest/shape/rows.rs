@@ -104,10 +104,27 @@ impl Nest {
                 });
                 known.extend(reductions.into_iter().map(|reduction| reduction.result));
             }
+            if rows.depth + 1 == nest.levels.len() && !nest.reassociates && nest.sometimes(8) {
+                known.push(nest.place_of_best(rows.inputs[0]));
+            }
             nest.between_passes(rows, &mut known);
             let operator = nest.choose(&["=", "=", "+="]);
             nest.put(rows.results, operator, &known.join(" + "));
         });
+    }
+
+    /// A search that keeps only an index, and loads the best element again in each step.
+    fn place_of_best(&mut self, input: usize) -> String {
+        let (level, best) = (self.depth(), self.fresh("t"));
+        let start = self.levels[level].bounds.as_ref().map_or("0", |[from, _]| from).to_owned();
+        self.line(format!("int {best} = {start};"));
+        self.loops_to(level + 1, &|nest| {
+            let [new, old] = [INDICES[level], &best].map(|at| nest.element_at(input, &[(level, at.into())]));
+            let ([new, old], test) =
+                ([new, old].map(|it| nest.number_in(input, &it)), nest.rng.pick(&["<", ">", ">="]));
+            nest.line(format!("if ({new} {test} {old}) {best} = {};", INDICES[level]));
+        });
+        format!("({}){best}", self.number)
     }
 
     /// Reads or writes one element of the row, which the threads that share its loops must take turns for.
