@@ -29,6 +29,7 @@ impl Nest {
         let can_flatten = can_join && self.levels[level..level + 2].iter().all(|level| level.bounds.is_none());
         match (is_parallel, self.rng.below(12)) {
             (_, 11) if !self.is_textbook() && self.rng.one_in(2) => self.shifted_loop(body),
+            (_, 10) if !self.is_textbook() && self.rng.one_in(2) => self.chunked_loop(body),
             (true, 0..=3) if can_join => self.parallel_2d(body),
             (true, 4 | 5) | (false, 0) if can_flatten => self.flat_loop(body),
             (true, _) => self.parallel_for(body),
@@ -127,6 +128,25 @@ impl Nest {
             }
             nest.scope.loops.push(slack);
             body(nest);
+        });
+    }
+
+    /// A loop over chunks that were cut by hand, and one inside each.
+    fn chunked_loop(&mut self, body: Body) {
+        let (level, chunk, size) = (self.depth(), self.fresh("t"), self.rng.pick(&["4", "16", "step"]));
+        let (is_parallel, Range { from, to, slack }) = (self.levels[level].is_parallel, self.range(level));
+        let (index, count) = (INDICES[level], format!("({to} - ({from}) + {size} - 1) / {size}"));
+        let (head, tail) = match is_parallel {
+            true => (format!("Parallel.For(0, {count}, {chunk} =>"), ");"),
+            false => (format!("for (int {chunk} = 0; {chunk} < {count}; {chunk}++)"), ""),
+        };
+        self.braces(head, tail, |nest| {
+            if is_parallel {
+                nest.enter_function();
+            }
+            let start = format!("{from} + {chunk} * {size}");
+            let head = format!("for (int {index} = {start}; {index} < Math.Min({start} + {size}, {to}); {index}++)");
+            nest.braces(head, "", |nest| nest.loop_body(slack, body));
         });
     }
 
