@@ -71,7 +71,13 @@ struct Cell {
 impl Scope<'_> {
     fn is_given(&self, value: Value) -> bool {
         let loops = self.affine.loops;
-        self.within.map_or_else(|| loops.func.params().contains(&value), |id| !loops.is_inside(value, id))
+        // An access names its array by the first equal value, which may stand in a branch that does not lead here.
+        let is_before = |id: LoopId| {
+            loops
+                .block_of(value)
+                .is_none_or(|home| !loops[id].contains(home) && loops.graph.dominates(home, loops[id].header))
+        };
+        self.within.map_or_else(|| loops.func.params().contains(&value), is_before)
     }
 
     fn is_fixed(&self, value: Value) -> bool {
