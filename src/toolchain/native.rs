@@ -70,9 +70,10 @@ impl Native {
         match (self.kind, cfg!(windows)) {
             (Kind::Nvcc, false) => "-O3 -std=c++17 -Xcompiler=-fPIC",
             (Kind::Nvcc, true) => "-O3 -std=c++17 -Xcompiler=/utf-8,/bigobj,/Zc:preprocessor,/W0",
-            (Kind::Gnu, false) => "-O2 -std=c++17 -fno-strict-aliasing -fopenmp -fPIC",
+            // A square root that may set `errno` keeps its loop from being vectorised, and no pragma turns that off.
+            (Kind::Gnu, false) => "-O2 -std=c++17 -fno-strict-aliasing -fno-math-errno -fopenmp -fPIC",
             // MinGW's own libraries are not on the path of whoever runs the program.
-            (Kind::Gnu, true) => "-O2 -std=c++17 -fno-strict-aliasing -fopenmp -static",
+            (Kind::Gnu, true) => "-O2 -std=c++17 -fno-strict-aliasing -fno-math-errno -fopenmp -static",
             // As with g++, the C# compiler has had its say on what is worth a warning.
             (Kind::Msvc, _) => {
                 "/nologo /O2 /std:c++17 /EHsc /openmp /utf-8 /bigobj /Zc:preprocessor /Zc:lambda /W0 /LD"

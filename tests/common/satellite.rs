@@ -44,7 +44,7 @@ pub fn build_omp(source: &Path, cxx: Cxx, includes: &[&Path]) -> Result<PathBuf>
     let mut gxx = native("g++", source, includes, &satellite);
     gxx.args(["-fopenmp", "-fPIC", "-shared", "-Wall", "-Wextra", "-Werror", "-Wl,--no-undefined"]);
     match cxx {
-        Cxx::Optimized => gxx.arg("-O2"),
+        Cxx::Optimized => gxx.args(["-O2", "-fno-math-errno"]),
         Cxx::Sanitized => gxx.args(["-O0", "-fsanitize=undefined,float-cast-overflow", "-fno-sanitize-recover=all"]),
     };
     gxx.succeed()?;
