@@ -38,9 +38,9 @@ pub const PASSES: &[Pass] = &[
     // Which loops there are. Reductions are found while the body is still whole.
     Pass { name: "normalize", run: nests::normalize },
     Pass { name: "host-fields", run: kernels::read_fields_on_host },
+    Pass { name: "survey", run: report::survey },
     Pass { name: "whole-rows", run: nests::delinearize_whole_rows },
     Pass { name: "usual-case", run: nests::assume_usual_case },
-    Pass { name: "survey", run: report::survey },
     Pass { name: "reductions", run: nests::find_reductions },
     Pass { name: "launch-checks", run: checks::check_at_launch },
     Pass { name: "chunks", run: nests::merge_chunks },

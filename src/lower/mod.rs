@@ -12,7 +12,6 @@ use crate::analysis::Addresses;
 use crate::ir::FuncId;
 use crate::plan::Kernel;
 use crate::program::FloatMode;
-use crate::report::Report;
 pub use alignment::guard_misaligned;
 pub use arena::release_early;
 pub use expand::expand_abstractions;
@@ -27,9 +26,6 @@ pub struct Lowered {
     pub kernels: Vec<Kernel>,
     /// Best first.
     pub variants: Vec<Kernel>,
-    /// Superseded by each kernel's own.
-    #[allow(dead_code)]
-    pub report: Report,
     pub report_text: String,
     /// Callees first.
     pub functions: Vec<FuncId>,

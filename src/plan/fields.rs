@@ -87,7 +87,7 @@ impl Reader<'_> {
             return None;
         }
         let name: Name = match func[holder].name.as_deref() {
-            Some(holder) if holder != "this" => format!("{holder}_{name}").into(),
+            Some(holder) if holder != "this" => format!("{holder}.{name}").into(),
             _ => name.into(),
         };
         self.guard.func.add_param(Block::ENTRY, ty, Some(name.clone()));

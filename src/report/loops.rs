@@ -3,7 +3,7 @@
 use super::Obstacle;
 use super::source::{Source, enclosed};
 use crate::analysis::{LoopId, Loops};
-use crate::ir::{Block, FuncId, Loc, LoopKind, Module, Name, Op, Role};
+use crate::ir::{Block, Effects, FuncId, Loc, LoopKind, Module, Name, Op, Role};
 use crate::types::Method;
 use rustc_hash::FxHashSet;
 
@@ -17,6 +17,8 @@ pub struct SourceLoop {
     /// The method that it is in, if that was not inlined.
     pub(super) helper: Option<Method>,
     pub(super) inner: Vec<SourceLoop>,
+    /// Whether it has a barrier.
+    pub(super) waits: bool,
     /// Where it comes among its neighbours: its own place, or that of the call that leads to it.
     anchor: Loc,
 }
@@ -87,7 +89,8 @@ impl Survey<'_> {
                 indices.extend(second.indices);
                 inner.extend(second.inner);
             }
-            found.push(SourceLoop { loc, indices, kind, helper, inner, anchor: loc });
+            let waits = loops.insts(id).iter().any(|&inst| module.effects(&func[inst].op).any(Effects::SYNCS));
+            found.push(SourceLoop { loc, indices, kind, helper, inner, waits, anchor: loc });
         }
         let is_own = |block: &Block| loops.children(parent).all(|id| !loops[id].contains(*block));
         let blocks = parent.map_or(loops.graph.order.clone(), |id| loops.blocks(id));
@@ -110,7 +113,7 @@ impl Survey<'_> {
                 _ => Kind::Nested,
             };
             let inner = self.function(nest.body, helper, true);
-            found.push(SourceLoop { loc: data.loc, indices, kind, helper, inner, anchor: data.loc });
+            found.push(SourceLoop { loc: data.loc, indices, kind, helper, inner, waits: false, anchor: data.loc });
         }
         found.sort_by_cached_key(|each| {
             let places: Vec<_> = module.places(each.anchor).collect();

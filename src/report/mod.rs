@@ -79,14 +79,4 @@ impl Report {
     pub fn inherit_obstacles(&mut self, dropped: Report) {
         self.obstacles.extend(dropped.obstacles);
     }
-
-    /// Superseded by the typed notes above.
-    #[allow(dead_code)]
-    pub fn applied(&mut self, _: crate::types::Method, loc: Loc, what: impl std::fmt::Display) {
-        self.remarks(loc, Remark::Other(what.to_string()));
-    }
-
-    /// Superseded by [`Report::stays_in_order`]: a faster form that does not fit a loop is no news to its author.
-    #[allow(dead_code)]
-    pub fn blocked(&mut self, _: crate::types::Method, _: Loc, _: &str, _: impl std::fmt::Display) {}
 }

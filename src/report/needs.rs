@@ -16,7 +16,7 @@ pub enum Need {
         may_coincide: bool,
     },
     /// `cols >= 16`.
-    Size(String),
+    Size(String, Compare, u64),
     Other(String),
 }
 
@@ -69,9 +69,10 @@ impl Test<'_> {
         let limit = self.func.bits(limit).filter(|&limit| limit <= MAX_TOLD_SIZE && self.func[size].ty.is_integer())?;
         // The least of some sizes is large enough if each is.
         let sizes = if op == Compare::Ge { self.operands(size, Binary::Min) } else { vec![size] };
-        let need =
-            |size| Some(format!("{} {} {limit}", Source::of_test(self.module, self.func).value(size)?, comparison(op)));
-        sizes.into_iter().map(|size| need(size).map(Need::Size)).collect()
+        sizes
+            .into_iter()
+            .map(|size| Some(Need::Size(Source::of_test(self.module, self.func).value(size)?, op, limit)))
+            .collect()
     }
 }
 
@@ -97,7 +98,14 @@ pub(super) fn describe(needs: &IndexSet<Need>) -> String {
             clauses.push(format!("{subject} {verb} {}", list(&others, "or")));
         }
     }
-    clauses.extend(needs.iter().filter_map(|need| if let Need::Size(text) = need { Some(text.clone()) } else { None }));
+    for need in needs {
+        let Need::Size(size, op, limit) = need else { continue };
+        let is_stronger =
+            |other: &Need| matches!(other, Need::Size(same, Compare::Ge, higher) if same == size && higher > limit);
+        if *op != Compare::Ge || !needs.iter().any(is_stronger) {
+            clauses.push(format!("{size} {} {limit}", comparison(*op)));
+        }
+    }
     clauses
         .extend(needs.iter().filter_map(|need| if let Need::Other(text) = need { Some(text.clone()) } else { None }));
     list(&clauses, "and")

@@ -105,10 +105,9 @@ impl<'a> Writer<'a> {
         };
         let remarks: Vec<_> =
             self.remarks.iter().filter(|(at, _)| span.is_some() && *at == span).map(|&(_, remark)| remark).collect();
-        // A loop's checks stay in the form that runs only if those outside it fail.
-        let is_news = |remark: &&&Remark| {
-            !matches!(remark, Remark::ChecksStay(_)) || !remarks.contains(&&Remark::ChecksOutsideLoop)
-        };
+        // A loop's checks stay in the form that runs only if those outside it fail. Beside a barrier they cost little.
+        let is_fine = found.waits || remarks.contains(&&Remark::ChecksOutsideLoop);
+        let is_news = |remark: &&&Remark| !matches!(remark, Remark::ChecksStay(_)) || !is_fine;
         details.extend(remarks.iter().filter(is_news).map(|remark| format!("- {remark}")).collect::<IndexSet<_>>());
         let over =
             if found.indices.is_empty() { String::new() } else { format!(" over {}", list(&found.indices, "and")) };
@@ -171,6 +170,10 @@ impl<'a> Writer<'a> {
         let mut ways: Vec<Way> = Vec::new();
         for mut way in tried.chain([self.way(&Report::default(), found, count, IndexSet::new())]) {
             let is_last = way.cases[0].is_empty();
+            // Two copies may differ only in what the report does not tell.
+            if ways.iter().any(|told| told.text == way.text && told.cases.contains(&way.cases[0])) {
+                continue;
+            }
             if let Some(alike) =
                 ways.pop_if(|last| (&last.text, last.improves_inner_loops) == (&way.text, way.improves_inner_loops))
             {

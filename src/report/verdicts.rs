@@ -112,7 +112,6 @@ pub enum Remark {
     CallResolvedOnce,
     CallStays,
     NarrowedMath,
-    Other(String),
 }
 
 impl Display for Remark {
@@ -153,7 +152,6 @@ impl Display for Remark {
                 )
             }
             Remark::NarrowedMath => write!(f, "double arithmetic is done in float"),
-            Remark::Other(text) => f.write_str(text),
         }
     }
 }
