@@ -1,6 +1,7 @@
-A team is a block of 256 threads that runs the inner loops of several points of a parallel loop. Each point has an owner,
-the thread whose number is the point's, which brings the loop's length and state. Any other thread brings a length of 0.
-An iteration comes in two halves, so that a thread can have `Each` loads under way at once: `term(point, k, load(point, k))`.
+A team is a block of 256 threads that runs the inner loops of several points of a parallel loop. Each point has an
+owner, the thread whose number is the point's, which brings the loop's length and state. Any other thread brings a
+length of 0. An iteration comes in two halves, `term(point, k, load(point, k))`, so that a thread can have `Each` loads
+under way at once.
 
 //: hyb::team_memory [device sync]
 //: needs: HYB_UNROLL HYB_NO_UNROLL hyb::end_thread __syncthreads_count
@@ -14,13 +15,6 @@ struct team_memory {
 // A barrier. If a thread is missing, it has thrown, and the others have no reason to go on.
 static __forceinline__ __device__ void meet_team() {
     if (__syncthreads_count(1) < 256) end_thread();
-}
-
-// Keeps nvcc from moving the loads before it into the branches that use them, where they would wait for each other.
-static __forceinline__ __device__ void start_loads() {
-#ifdef __CUDA_ARCH__
-    asm volatile("" ::: "memory");
-#endif
 }
 
 // Steps through `count` terms of a buffer from `place` on, the first of which is iteration `k`'s. A long run is loaded
@@ -62,8 +56,8 @@ static __forceinline__ __device__ State fold(State state, const T* terms, unsign
 //: hyb::helper [device sync]
 //: needs: HYB_UNROLL hyb::team_memory hyb::imin
 namespace hyb {
-// One of the `lanes` threads that take turns at a point's iterations. `Along` says that neighbours in memory differ in the
-// iteration and not in the point, and so must neighbouring threads.
+// One of the `lanes` threads that take turns at a point's iterations. `Along` says that neighbours in memory differ in
+// the iteration and not in the point, and so must neighbouring threads.
 template <bool Along, unsigned Each, class Load> struct helper {
     unsigned lanes, lane, point, k, left;
     Load load;
@@ -81,7 +75,10 @@ template <bool Along, unsigned Each, class Load> struct helper {
     __forceinline__ __device__ void fetch() {
         HYB_UNROLL
         for (unsigned u = 0; u < Each; u++) loaded[u] = load(point, u * lanes < left ? k + u * lanes : k);
-        start_loads();
+#ifdef __CUDA_ARCH__
+        // Or nvcc would move a load into the branch that uses it, where it would wait for the others.
+        asm volatile("" ::: "memory");
+#endif
     }
     template <class Use> __forceinline__ __device__ void consume(Use use) {
         if (left > (Each - 1) * lanes) {
@@ -125,7 +122,7 @@ static __forceinline__ __device__ void share_loop(void* memory, int points_log2,
 //: needs: hyb::helper hyb::team_memory hyb::imin __syncthreads_or
 namespace hyb {
 // for (k = 0; k < count; k++) state = step(k, state, term(k));
-// The team puts a chunk of each point's terms into shared memory, and loads for the next while the owners step through it.
+// The team puts a chunk of each point's terms into shared memory, and loads the next while the owners take it in.
 template <bool Along, unsigned Each, class State, class Load, class Term, class Step>
 static __forceinline__ __device__ State reduce_in_order(void* memory, int points_log2, unsigned count, State state,
                                                         Load load, Term term, Step step) {
@@ -171,7 +168,7 @@ static __forceinline__ __device__ State reduce_in_any_order(void* memory, int po
 }
 
 //: hyb::reduce_ragged hyb::share_ragged [device sync]
-//: needs: HYB_UNROLL hyb::team_memory hyb::imin hyb::imax __shfl_up_sync __syncthreads
+//: needs: HYB_UNROLL hyb::team_memory hyb::imin hyb::imax __shfl_up_sync __syncthreads __syncwarp
 namespace hyb {
 // Where this thread's iterations end, if those of all the points are laid end to end.
 static __forceinline__ __device__ long long lay_end_to_end(team_memory* memory, unsigned count, long long& total) {
@@ -195,9 +192,10 @@ static __forceinline__ __device__ long long lay_end_to_end(team_memory* memory, 
 
 // For loops of very different lengths: the team shares out all their iterations evenly, a chunk at a time. It calls
 // use(place in the chunk, point, k, loaded) for each, and then each owner's finish(place, k, count) for its part.
-template <unsigned Each, class Load, class Use, class Finish>
-static __forceinline__ __device__ void in_ragged_chunks(team_memory* memory, unsigned count, Load load, Use use,
-                                                        Finish finish) {
+// Such a loop often loads an index and then its element, so it has two stages: gather(point, k, load(point, k)).
+template <unsigned Each, class Load, class Gather, class Use, class Finish>
+static __forceinline__ __device__ void in_ragged_chunks(team_memory* memory, unsigned count, Load load, Gather gather,
+                                                        Use use, Finish finish) {
     constexpr long long chunk = 256 * Each;
     long long left, end = lay_end_to_end(memory, count, left);
     for (; left > 0; left -= chunk, end -= chunk) {
@@ -207,14 +205,15 @@ static __forceinline__ __device__ void in_ragged_chunks(team_memory* memory, uns
         memory->counts[threadIdx.x] = to;
         memory->offsets[threadIdx.x] = offset;
         meet_team();
-        if (first < size) {
-            unsigned point = 0, place = first, points[Each], ks[Each];
+        // Beyond the end, a thread loads the last term again. Each wait keeps a stage's loads together.
+        if (first / 32 * 32 < size) {
+            unsigned point = 0, points[Each], ks[Each];
             HYB_UNROLL
             for (unsigned half = 128; half; half /= 2)
-                if (memory->counts[point + half - 1] <= first) point += half;
+                if (memory->counts[point + half - 1] <= imin(first, size - 1)) point += half;
             HYB_UNROLL
             for (unsigned u = 0; u < Each; u++) {
-                if (first + 32 * u < size) place = first + 32 * u;
+                const unsigned place = imin(first + 32 * u, size - 1);
                 while (memory->counts[point] <= place) point++;
                 points[u] = point;
                 ks[u] = place + memory->offsets[point];
@@ -222,10 +221,14 @@ static __forceinline__ __device__ void in_ragged_chunks(team_memory* memory, uns
             decltype(load(0u, 0u)) loaded[Each];
             HYB_UNROLL
             for (unsigned u = 0; u < Each; u++) loaded[u] = load(points[u], ks[u]);
-            start_loads();
+            __syncwarp();
+            decltype(gather(0u, 0u, loaded[0])) gathered[Each];
+            HYB_UNROLL
+            for (unsigned u = 0; u < Each; u++) gathered[u] = gather(points[u], ks[u], loaded[u]);
+            __syncwarp();
             HYB_UNROLL
             for (unsigned u = 0; u < Each; u++)
-                if (first + 32 * u < size) use(first + 32 * u, points[u], ks[u], loaded[u]);
+                if (first + 32 * u < size) use(first + 32 * u, points[u], ks[u], gathered[u]);
         }
         meet_team();
         finish(from, from + offset, to - from);
@@ -233,21 +236,21 @@ static __forceinline__ __device__ void in_ragged_chunks(team_memory* memory, uns
 }
 
 // As `reduce_in_order` and `share_loop`.
-template <unsigned Each, class State, class Load, class Term, class Step>
-static __forceinline__ __device__ State reduce_ragged(void* memory, unsigned count, State state, Load load, Term term,
-                                                      Step step) {
-    auto* terms = ((team_memory*)memory)->buffer<decltype(term(0u, 0u, load(0u, 0u)))>();
+template <unsigned Each, class State, class Load, class Gather, class Term, class Step>
+static __forceinline__ __device__ State reduce_ragged(void* memory, unsigned count, State state, Load load,
+                                                      Gather gather, Term term, Step step) {
+    auto* terms = ((team_memory*)memory)->buffer<decltype(term(0u, 0u, gather(0u, 0u, load(0u, 0u))))>();
     in_ragged_chunks<Each>(
-        (team_memory*)memory, count, load,
+        (team_memory*)memory, count, load, gather,
         [&](unsigned place, unsigned point, unsigned k, auto loaded) { terms[place] = term(point, k, loaded); },
         [&](unsigned place, unsigned k, unsigned some) { state = fold(state, terms, place, k, some, step); });
     return state;
 }
 
-template <unsigned Each, class Load, class Term>
-static __forceinline__ __device__ void share_ragged(void* memory, unsigned count, Load load, Term term) {
+template <unsigned Each, class Load, class Gather, class Term>
+static __forceinline__ __device__ void share_ragged(void* memory, unsigned count, Load load, Gather gather, Term term) {
     in_ragged_chunks<Each>(
-        (team_memory*)memory, count, load,
+        (team_memory*)memory, count, load, gather,
         [&](unsigned, unsigned point, unsigned k, auto loaded) { term(point, k, loaded); },
         [](unsigned, unsigned, unsigned) {});
 }
@@ -257,10 +260,10 @@ static __forceinline__ __device__ void share_ragged(void* memory, unsigned count
 //: needs: hyb::reduce_ragged hyb::team_memory hyb::shuffle_xor __ballot_sync __shfl_sync __syncwarp __ffs
 namespace hyb {
 // As `reduce_in_any_order`. An owner takes in a short run of terms itself, and its warp shares a long one.
-template <unsigned Each, class State, class Load, class Term, class Step, class Start, class Merge>
-static __forceinline__ __device__ State merge_ragged(void* memory, unsigned count, State state, Load load, Term term,
-                                                     Step step, Start start, Merge merge) {
-    auto* terms = ((team_memory*)memory)->buffer<decltype(term(0u, 0u, load(0u, 0u)))>();
+template <unsigned Each, class State, class Load, class Gather, class Term, class Step, class Start, class Merge>
+static __forceinline__ __device__ State merge_ragged(void* memory, unsigned count, State state, Load load,
+                                                     Gather gather, Term term, Step step, Start start, Merge merge) {
+    auto* terms = ((team_memory*)memory)->buffer<decltype(term(0u, 0u, gather(0u, 0u, load(0u, 0u))))>();
     auto keep = [&](unsigned place, unsigned point, unsigned k, auto loaded) { terms[place] = term(point, k, loaded); };
     auto finish = [&](unsigned own_place, unsigned own_k, unsigned own_count) {
         const unsigned lane = threadIdx.x % 32, is_long = own_count >= 96;
@@ -275,7 +278,7 @@ static __forceinline__ __device__ State merge_ragged(void* memory, unsigned coun
             if (lane == owner) state = merge(state, part);
         }
     };
-    in_ragged_chunks<Each>((team_memory*)memory, count, load, keep, finish);
+    in_ragged_chunks<Each>((team_memory*)memory, count, load, gather, keep, finish);
     // No owner may show the values of its next loop while its warp still reads those of this one.
     __syncwarp();
     return state;

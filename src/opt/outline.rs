@@ -216,6 +216,18 @@ impl Halves {
                 has_loaded |= effects.any(Effects::READS) || whole[block].insts.get(position).is_some_and(needs_check);
             }
         }
+        Halves::at(whole, place)
+    }
+
+    /// Cut where the first load's result is first needed, so that the loads that depend on it are in the second half.
+    pub fn before_gathers(whole: &Function) -> Halves {
+        let is_loaded = |arg: &Value| matches!(whole[*arg].op, Op::Load(_));
+        let first_use = whole[Block::ENTRY].insts.iter().position(|&inst| whole[inst].args.iter().any(is_loaded));
+        Halves::at(whole, (Block::ENTRY, first_use.unwrap_or(0)))
+    }
+
+    /// The first half is empty if it would have too much to hand over.
+    fn at(whole: &Function, place: (Block, usize)) -> Halves {
         let cut = |(before, position)| {
             let mut func = whole.clone();
             let (after, graph) = (split_block(&mut func, before, position), Graph::new(&func));

@@ -53,7 +53,14 @@ pub fn share_loop(
     let initial = merge.as_ref().map_or(numbered.initial.clone(), |merge| merge.initial(b.func));
     args.extend(is_reduction.then(|| pack(b, &initial)));
     let state = args.get(1).map_or(Ty::VOID, |&state| b.ty(state));
-    args.extend(halves.map(|half| inputs.lambda(b, half, failed)));
+    let loads = match layout {
+        Layout::Ragged => Halves::before_gathers(&module.function(halves[0])).pieces(module).to_vec(),
+        _ => vec![halves[0]],
+    };
+    for (stage, &piece) in loads.iter().chain(&halves[1..]).enumerate() {
+        let follows = stage == 1 && loads.len() == 2;
+        args.push(inputs.lambda(b, piece, failed.map(|flag| Deferral { flag, follows })));
+    }
     let (name, note) = match (&merge, is_reduction, layout) {
         (Some(merge), ..) => {
             args.extend(
@@ -94,7 +101,8 @@ pub fn share_loop(
         let own = b.load(failed);
         let own = b.convert(own, Ty::I32);
         b.named("failed", failed);
-        b.native("__syncthreads_or", waits, &[own], Ty::I32)
+        let any = b.native("__syncthreads_or", waits, &[own], Ty::I32);
+        b.named("any_failed", any)
     });
     let owners_part = b.func.add_block();
     b.jump(owners_part, &[]);
@@ -104,7 +112,11 @@ pub fn share_loop(
         let again = |b: &mut Builder, number| {
             b.ins(Op::Call(whole), &[&all[..], &[number]].concat(), module.function(whole).result)
         };
-        b.when(any_failed, |b| _ = b.counted_loop(LoopKind::Share, range, again));
+        // The owner whose check failed throws. The others' terms may be wrong too, so they stop.
+        b.when(any_failed, |b| {
+            b.counted_loop(LoopKind::Share, range, again);
+            b.native("hyb::end_thread", Effects::MEMORY | Effects::LANE, &[], Ty::VOID);
+        });
     }
     b.jump(numbered.after, &[]);
     draft.body.apply_replacements();
@@ -122,6 +134,12 @@ fn iterations_at_once(module: &Module, halves: [FuncId; 2]) -> u32 {
     let work = (load.size() + term.size()) as u32 + if term.has(is_costly) { 32 } else { 0 };
     let limits = [16, 128 / size(module, load.result), 64 / size(module, term.result).max(1), 512 / work.max(1)];
     1 << limits.into_iter().min().expect("there are limits").max(2).ilog2()
+}
+
+/// The arguments of [`defer_checks`].
+struct Deferral {
+    flag: Value,
+    follows: bool,
 }
 
 /// What a loop uses from the code before it.
@@ -176,18 +194,18 @@ impl Inputs {
     }
 
     /// From a piece that takes the inputs first, a lambda that takes a point's number in their place.
-    fn lambda(&self, b: &mut Builder, piece: FuncId, failed: Option<Value>) -> Value {
+    fn lambda(&self, b: &mut Builder, piece: FuncId, deferral: Option<Deferral>) -> Value {
         let mut func = Function::clone(&b.module.function(piece));
         let mut bound = [&self.common[..], &self.arrays].concat();
-        if let Some(failed) = failed {
-            defer_checks(b.module, &mut func);
-            bound.insert(0, failed);
+        if let Some(Deferral { flag, follows }) = deferral {
+            defer_checks(b.module, &mut func, follows);
+            bound.insert(0, flag);
         }
         let point = func.add(Op::Param, &[], Ty::U32, Loc::NONE);
         func[point].name = Some("point".into());
         func[Block::ENTRY].params.insert(bound.len(), point);
-        for position in bound.len() - self.owned.len()..bound.len() {
-            let (old, array) = (func.params()[position], func.add(Op::Param, &[], b.ty(bound[position]), Loc::NONE));
+        for (position, &array) in (bound.len() - self.arrays.len()..).zip(&self.arrays) {
+            let (old, array) = (func.params()[position], func.add(Op::Param, &[], b.ty(array), Loc::NONE));
             func[array].name = Some(owners_name(&func, old).as_str().into());
             func[Block::ENTRY].params[position] = array;
             let value = Builder::insert(b.module, &mut func, Block::ENTRY, 0, Loc::NONE, |b| {

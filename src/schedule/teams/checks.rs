@@ -2,14 +2,22 @@
 //! That finds .NET's exception, and a check no longer keeps the loads after it from being started early.
 
 use crate::analysis::is_harmless;
-use crate::ir::{Access, Binary, Block, Builder, ExitKind, Function, Loc, Module, Op, Value};
+use crate::ir::{Access, Binary, Block, Builder, Cause, ExitKind, Fault, Function, Loc, Message, Module, Op, Value};
 use crate::types::Ty;
 
 /// Gives the function a new first parameter, the flag's address. After a check that fails, its result means nothing.
-pub fn defer_checks(module: &Module, func: &mut Function) {
+/// One that `follows` other checks loads nothing once the flag is set, since it may rely on them.
+pub fn defer_checks(module: &Module, func: &mut Function, follows: bool) {
     let failed = func.add(Op::Param, &[], module.types.pointer(Ty::BOOL), Loc::NONE);
     func[failed].name = Some("failed".into());
     func[Block::ENTRY].params.insert(0, failed);
+    if follows {
+        Builder::insert(module, func, Block::ENTRY, 0, Loc::NONE, |b| {
+            let (has_failed, any) =
+                (b.load(failed), Fault::new(Cause::Thrown, module.types.object, Message::default()));
+            b.ins(Op::Fault(any.into()), &[has_failed], Ty::VOID)
+        });
+    }
     let can_go_on =
         |inst: Value| matches!(func[inst].op, Op::Fault(_) | Op::Load(Access::Plain)) || is_harmless(func, inst);
     match () {
