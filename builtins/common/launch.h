@@ -40,12 +40,12 @@ struct kernel_info {
 //: needs: hyb::launch
 namespace hyb {
 // Reads a field from the host's copy of an object. Gives false if there is none. A null object leaves the value alone.
-template <class T> static bool read_field(const launch* l, const void* object, unsigned offset, T& value) {
-    for (long long i = 0; object && l->flags & mirrors_flag && i < l->mirror_count; i++) {
-        unsigned long long at = (unsigned long long)object - l->mirrors[i].address;
+template <class T> static bool read_field(const launch* l, const void* image, unsigned offset, T& value) {
+    for (long long i = 0; image && l->flags & mirrors_flag && i < l->mirror_count; i++) {
+        unsigned long long at = (unsigned long long)image - l->mirrors[i].address;
         if (at < l->mirrors[i].bytes) return memcpy((void*)&value, l->mirrors[i].host + at + offset, sizeof(T)), true;
     }
-    return !object;
+    return !image;
 }
 }
 

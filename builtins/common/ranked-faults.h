@@ -1,9 +1,9 @@
-//: hyb::rank [device pure]
+//: hyb::fault_rank [device pure]
 //: needs: HYB_NOINLINE
 namespace hyb {
 // Packs positions and iterations, which alternate, into a number that sorts as they do. Each takes only the bits that
 // it needs, after its length, so any nest that could run to its end fits.
-template <class... Parts> static HYB_NOINLINE __device__ unsigned long long rank(Parts... parts) {
+template <class... Parts> static HYB_NOINLINE __device__ unsigned long long fault_rank(Parts... parts) {
     const unsigned all[] = {(unsigned)parts...};
     unsigned long long packed = 0;
     int room = 64;

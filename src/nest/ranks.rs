@@ -164,7 +164,7 @@ pub fn record_ranks(module: &Module, body: &mut Function, unwinding: &mut Unwind
         let [fails, ends, passes] = [(); 3].map(|()| b.func.add_block());
         b.exit(ExitKind::Branch, Some(args[0]), &[fails, passes]);
         b.block = fails;
-        let rank = b.native("hyb::rank", Effects::NONE, parts, Ty::U64);
+        let rank = b.native("hyb::fault_rank", Effects::NONE, parts, Ty::U64);
         if let Order::Lookout(_) = fault.order {
             let is_late = b.native(LOOKOUT, Effects::FAULTS | Effects::CONTEXT, &[rank], Ty::BOOL);
             b.exit(ExitKind::Branch, Some(is_late), &[ends, passes]);
