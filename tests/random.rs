@@ -9,11 +9,11 @@
 //! | `HYBRIDIZER_RANDOM_SIZE` | how large those of `language` are, from 1 to 3 (default 3) |
 //! | `HYBRIDIZER_RANDOM_BATCH` | how many kernels a program holds (default 50) |
 //! | `HYBRIDIZER_RANDOM_BUILD` | `Debug` or `Release` (default both) |
-//! | `HYBRIDIZER_RANDOM_FLAGS` | more flags for the compiler, such as `--checked` |
+//! | `HYBRIDIZER_RANDOM_FLAGS` | more flags for the compiler, such as `--unchecked` |
 //! | `HYBRIDIZER_RANDOM_PREBUILD` | a folder to which to add the programs and a `run` script, for another machine |
 //!
-//! For `schedules` it prints how many kernels got each of the GPU's schedules, and how many ran it. With the default
-//! seeds, each must run.
+//! The subject `schedules` is for the GPU's schedules alone. The test prints how many kernels got each of those and how
+//! many ran it, and with the default seeds each must run.
 //!
 //! To run 2,000 nests here, and 500 on a machine that has a GPU, nvcc and .NET's runtime:
 //!
