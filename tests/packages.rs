@@ -133,7 +133,7 @@ fn a_new_project_runs_rebuilds_only_what_changed_and_cleans() -> Result<()> {
 
         // The second build has nothing to compile, and still shows the report.
         let reported = dotnet(&["build", "-p:HybridizerFlags=--report", "-tl:on", "-warnaserror"])?.stdout;
-        assert!(reported.contains("Kernels.cs(8): loop over i: parallel"), "{reported}");
+        assert!(reported.contains("Kernels.cs(9): loop over i: parallel"), "{reported}");
         let reported = dotnet(&["build", "-p:HybridizerFlags=--report", "-tl:off"])?.stdout;
         assert!(reported.contains("loop over i: parallel") && reported.contains(" 0 Warning(s)"), "{reported}");
 
