@@ -11,6 +11,7 @@ use crate::ir::{
     Binary, Block, Builder, Compare, Dim, Effects, ExitKind, FuncId, Function, Level, Module, Op, SCRATCH_REGION, Value,
 };
 use crate::nest::{Draft, Guard, Requirement, size_of};
+use crate::opt;
 use crate::opt::outline::{MAX_HANDED_VALUES, Piece, packed_type, split_block};
 use crate::report::{Remark, Report, Spread};
 use crate::types::Ty;
@@ -135,22 +136,23 @@ fn pieces(
     split_block(&mut func, block, position + 1);
     let mut fetch = piece(module, &func, "fetch", indices, starts);
     fetch.start_at(Block::ENTRY);
-    fetch.end_at(block, loads);
-    // A point that ends before its loads, as one beyond a ragged edge does, fetches zeros.
-    let zeros = fetch.func.zero(fetch.func.result);
-    for exit in fetch.func.blocks.iter_mut().map(|block| &mut block.exit).filter(|exit| exit.kind == ExitKind::Return) {
-        exit.value.get_or_insert(zeros);
+    // A point may end between its loads. The second piece needs those that it has made, to go the same way.
+    let (done, loaded) = (fetch.func.add_block(), fetch.block(block));
+    for from in fetch.func.block_ids().filter(|&from| from != done) {
+        if from == loaded || fetch.func[from].exit.kind == ExitKind::Return {
+            Builder::new(module, &mut fetch.func, from, func[last].loc).jump(done, &[]);
+        }
     }
+    fetch.end_at(done, loads);
     // Every thread must come to the barrier. The second piece makes the same checks, and raises what fails.
-    let give_up = fetch.func.add_block();
-    Builder::new(module, &mut fetch.func, give_up, func[last].loc).ret(zeros);
     Builder::rewrite(module, &mut fetch.func, |b, inst| {
         let (fails, go_on) =
             (matches!(b.func[inst].op, Op::Fault(_)).then(|| b.func[inst].args[0])?, b.func.add_block());
-        b.exit(ExitKind::Branch, Some(fails), &[give_up, go_on]);
+        b.exit(ExitKind::Branch, Some(fails), &[done, go_on]);
         b.block = go_on;
         Some(b.nothing())
     });
+    opt::repair_ssa(module, &mut fetch.func);
     let mut finish = piece(module, &func, "finish", indices, starts);
     finish.receive("fetched", loads);
     finish.func.blocks.iter_mut().for_each(|block| block.insts.retain(|inst| !loads.contains(inst)));
