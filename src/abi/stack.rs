@@ -59,12 +59,12 @@ fn peak_live_bytes(types: &Types, func: &Function) -> u64 {
         for &value in func[block].params.iter().chain(&func[block].insts) {
             live += if remaining_uses[value.index()] > 0 { size(value) } else { 0 };
             peak = peak.max(live);
-            for &arg in func[value].args.iter().filter(|&&arg| !func[arg].op.floats()) {
+            for &arg in func[value].args.iter().filter(|&&arg| !func[arg].op.needs_no_block()) {
                 remaining_uses[arg.index()] -= 1;
                 live -= if remaining_uses[arg.index()] == 0 { size(arg) } else { 0 };
             }
         }
-        for arg in func[block].exit.operands().filter(|&arg| !func[arg].op.floats()) {
+        for arg in func[block].exit.operands().filter(|&arg| !func[arg].op.needs_no_block()) {
             remaining_uses[arg.index()] -= 1;
             live -= if remaining_uses[arg.index()] == 0 { size(arg) } else { 0 };
         }

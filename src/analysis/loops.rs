@@ -123,7 +123,7 @@ impl<'a> Loops<'a> {
             parents.push(innermost[found.header.index()]);
             found.blocks.iter().for_each(|block| innermost[block.index()] = Some(LoopId(number)));
         }
-        Loops { func, graph, defining_blocks: func.homes(), list, parents, innermost }
+        Loops { func, graph, defining_blocks: func.defining_blocks(), list, parents, innermost }
     }
 
     pub fn ids(&self) -> impl DoubleEndedIterator<Item = LoopId> + use<> {

@@ -49,8 +49,8 @@ const ANYTHING: Usage = Usage {
 
 impl Trace {
     /// Whether the memory from one run of the instruction in `home` can still be in use at the next.
-    pub fn is_carried(&self, graph: &Graph, homes: &[Option<Block>], home: Block) -> bool {
-        self.params.iter().filter_map(|param| homes[param.index()]).any(|block| graph.dominates(block, home))
+    pub fn is_carried(&self, graph: &Graph, defining_blocks: &[Option<Block>], home: Block) -> bool {
+        self.params.iter().filter_map(|param| defining_blocks[param.index()]).any(|block| graph.dominates(block, home))
     }
 }
 

@@ -36,7 +36,7 @@ impl<'a> Translator<'a> {
 
     /// The operation, if the value is computed on the spot.
     fn inline_op(&self, value: Value) -> Option<&'a Op> {
-        Some(&self.func[value].op).filter(|op| self.variables.is_inline[value.index()] || op.floats())
+        Some(&self.func[value].op).filter(|op| self.variables.is_inline[value.index()] || op.needs_no_block())
     }
 
     fn cast(&self, ty: Ty, is_implicit: bool, expr: Expr) -> Expr {

@@ -93,7 +93,7 @@ fn is_cheap(module: &Module, func: &Function, value: Value) -> bool {
         _ if data.name.is_some() && module.types.pointee(data.ty).is_none() => false,
         Op::Extract(_) | Op::Register(..) | Op::FieldAddress(_) | Op::Index => data.name.is_none(),
         Op::Convert => data.name.is_none() && is_recast(),
-        Op::Aggregate => data.name.is_none() && data.args.iter().all(|&arg| func[arg].op.floats()),
+        Op::Aggregate => data.name.is_none() && data.args.iter().all(|&arg| func[arg].op.needs_no_block()),
         _ => false,
     }
 }
@@ -174,7 +174,7 @@ fn choose_inline(module: &Module, func: &Function, uses: &[u32]) -> Vec<bool> {
 struct Classes<'a> {
     func: &'a Function,
     graph: &'a Graph,
-    homes: Vec<Option<Block>>,
+    defining_blocks: Vec<Option<Block>>,
     spans: Vec<(u32, u32)>,
     starts: Vec<u32>,
     reads: Vec<Vec<(Block, u32)>>,
@@ -212,7 +212,17 @@ impl<'a> Classes<'a> {
             spans[block.index()] = (start, time);
         }
         let (parents, lifetimes, names) = Default::default();
-        Classes { func, graph, homes: func.homes(), spans, starts, reads, parents, lifetimes, names }
+        Classes {
+            func,
+            graph,
+            defining_blocks: func.defining_blocks(),
+            spans,
+            starts,
+            reads,
+            parents,
+            lifetimes,
+            names,
+        }
     }
 
     fn leader(&self, mut value: Value) -> Value {
@@ -230,7 +240,7 @@ impl<'a> Classes<'a> {
         if let Some(known) = self.lifetimes.remove(&value) {
             return known;
         }
-        let (home, start) = (self.homes[value.index()], self.starts[value.index()]);
+        let (home, start) = (self.defining_blocks[value.index()], self.starts[value.index()]);
         let (mut ranges, mut work) = (BTreeMap::from([(start, start + 1)]), self.reads[value.index()].clone());
         while let Some((block, end)) = work.pop() {
             let from = if Some(block) == home { start } else { self.spans[block.index()].0 };
@@ -267,7 +277,7 @@ impl<'a> Classes<'a> {
     /// Joins a parameter with its arguments, which saves the copies, and then the values of one source variable.
     fn coalesce(&mut self, variables: &Variables) {
         let func = self.func;
-        let is_held = |value: Value| !variables.is_inline[value.index()] && !func[value].op.floats();
+        let is_held = |value: Value| !variables.is_inline[value.index()] && !func[value].op.needs_no_block();
         for edge in func.blocks.iter().rev().flat_map(|block| &block.exit.edges) {
             edge.args
                 .iter()

@@ -77,7 +77,7 @@ impl<'a> Builder<'a> {
             return self.func.constant(op, ty);
         }
         self.fold(&op, args, ty).unwrap_or_else(|| {
-            let floats = op.floats();
+            let floats = op.needs_no_block();
             let value = self.func.add(op, args, ty, self.loc);
             if !floats {
                 self.func[self.block].insts.push(value);

@@ -1,7 +1,7 @@
 //! Monomorphic, typed SSA with block parameters.
 //!
-//! An instruction is the [`Value`] that it defines. Constants, addresses of slots and the like *float*: they are in no
-//! block and can be used anywhere. Every type is a representation (see [`crate::types::Types::repr`]).
+//! An instruction is the [`Value`] that it defines. Constants, addresses of slots and the like are in no
+//! block, and can be used anywhere. Every type is a representation (see [`crate::types::Types::repr`]).
 
 mod builder;
 mod builtin;
@@ -260,13 +260,17 @@ impl Function {
         counts
     }
 
-    /// The block that defines each value; `None` for those that float or were removed.
-    pub fn homes(&self) -> Vec<Option<Block>> {
-        let mut homes = vec![None; self.values.len()];
+    /// The block that defines each value; `None` for constants, slots and what was removed.
+    pub fn defining_blocks(&self) -> Vec<Option<Block>> {
+        let mut defining_blocks = vec![None; self.values.len()];
         for block in self.block_ids() {
-            self[block].params.iter().chain(&self[block].insts).for_each(|value| homes[value.index()] = Some(block));
+            self[block]
+                .params
+                .iter()
+                .chain(&self[block].insts)
+                .for_each(|value| defining_blocks[value.index()] = Some(block));
         }
-        homes
+        defining_blocks
     }
 
     pub fn add_block(&mut self) -> Block {

@@ -336,7 +336,7 @@ impl Op {
         )
     }
 
-    pub fn floats(&self) -> bool {
+    pub fn needs_no_block(&self) -> bool {
         self.is_constant() || matches!(self, Op::Slot(_))
     }
 

@@ -1,5 +1,5 @@
 //! Checks that a function is well formed, which means:
-//! - each operand floats, or is defined earlier in its block or in one that dominates it;
+//! - each operand is a constant or a slot, or is defined earlier in its block or in one that dominates it;
 //! - each edge passes one value of the right type for each parameter, and none leads to the entry;
 //! - a block with no way out holds something that ends the thread, so that none was left half built;
 //! - operands have the types that their operation needs.
@@ -17,12 +17,13 @@ pub fn verify(module: &Module, func: &Function, pass: &str) {
 }
 
 fn check(module: &Module, func: &Function) -> Result<(), String> {
-    let (graph, homes) = (Graph::new(func), func.homes());
+    let (graph, defining_blocks) = (Graph::new(func), func.defining_blocks());
     let mut defined = vec![false; func.values.len()];
     for &block in &graph.order {
         let is_available = |defined: &[bool], value: Value| {
-            func[value].op.floats()
-                || defined[value.index()] && homes[value.index()].is_some_and(|home| graph.dominates(home, block))
+            func[value].op.needs_no_block()
+                || defined[value.index()]
+                    && defining_blocks[value.index()].is_some_and(|home| graph.dominates(home, block))
         };
         func[block].params.iter().for_each(|param| defined[param.index()] = true);
         for &inst in &func[block].insts {
@@ -94,7 +95,7 @@ fn is_well_typed(module: &Module, func: &Function, inst: Value) -> bool {
                 && nest.reductions.iter().all(|reduction| reduction.capture < captures.len())
                 && indices.chain(captures).eq(&parameter_types(&module.function(nest.body)))
         }
-        (op, _) => !op.floats() && *op != Op::Param,
+        (op, _) => !op.needs_no_block() && *op != Op::Param,
     }
 }
 

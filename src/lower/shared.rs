@@ -65,12 +65,12 @@ fn find_regions(module: &Module, func: &Function, diagnostics: &mut Diagnostics)
     if allocations(func).next().is_none() {
         return Vec::new();
     }
-    let (users, graph, homes) = (Users::new(module, func), Graph::new(func), func.homes());
+    let (users, graph, defining_blocks) = (Users::new(module, func), Graph::new(func), func.defining_blocks());
     let mut regions = IndexMap::new();
     for inst in allocations(func) {
-        let (data, Some(home)) = (&func[inst], homes[inst.index()]) else { continue };
+        let (data, Some(home)) = (&func[inst], defining_blocks[inst.index()]) else { continue };
         let trace = users.trace(inst);
-        if (trace.usage.captures || trace.is_carried(&graph, &homes, home)) && graph.is_on_cycle(home) {
+        if (trace.usage.captures || trace.is_carried(&graph, &defining_blocks, home)) && graph.is_on_cycle(home) {
             let problem = problem!(
                 SharedMemory,
                 "each turn of this loop would get the same shared memory, but the array is kept; allocate one large array before the loop"

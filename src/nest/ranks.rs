@@ -191,7 +191,7 @@ pub fn stop_after_ranked_loops(module: &Module, kernel: &mut Function) {
     let stop = Op::Native(Rc::new(Native::new("hyb::stop_if_failed", Effects::FAULTS | Effects::CONTEXT)));
     for (parallel, body) in kernel.nests().map(|(inst, nest)| (inst, nest.body)).collect::<Vec<_>>() {
         if reachable(module, &[body]).into_iter().any(records) {
-            let block = kernel.homes()[parallel.index()].expect("an instruction is in a block");
+            let block = kernel.defining_blocks()[parallel.index()].expect("an instruction is in a block");
             let after = kernel[block].insts.iter().position(|&inst| inst == parallel).expect("it is its block") + 1;
             Builder::insert(module, kernel, block, after, kernel[parallel].loc, |b| b.ins(stop.clone(), &[], Ty::VOID));
         }

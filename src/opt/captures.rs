@@ -114,11 +114,14 @@ pub fn forward_stable_fields(module: &Module, world: &dyn World, func: &mut Func
         }
     }
     drop(users);
-    let (graph, homes) = (Graph::new(func), func.homes());
+    let (graph, defining_blocks) = (Graph::new(func), func.defining_blocks());
     let mut changed = false;
     for (field, load) in loads {
         let Some(&Some(store)) = stores.get(&field) else { continue };
-        let (Some(store_block), Some(load_block)) = (homes[store.index()], homes[load.index()]) else { continue };
+        let (Some(store_block), Some(load_block)) = (defining_blocks[store.index()], defining_blocks[load.index()])
+        else {
+            continue;
+        };
         let [stored_to, loaded_from] = [store, load].map(|inst| func.base(func[inst].args[0]));
         let position = |inst| func[load_block].insts.iter().position(|&found| found == inst);
         if stored_to == loaded_from

@@ -41,7 +41,7 @@ impl<'a> Copier<'a> {
         let data = &self.source[inst];
         debug_assert!(data.op != Op::Param);
         let args: Vec<_> = data.args.iter().map(|&arg| self.value(b, arg)).collect();
-        b.loc = if data.op.floats() { b.loc } else { data.loc };
+        b.loc = if data.op.needs_no_block() { b.loc } else { data.loc };
         let copy = b.ins(data.op.clone(), &args, data.ty);
         b.func.suggest_name(copy, data.name.as_deref().map(Into::into));
         self.bind(inst, copy);

@@ -116,7 +116,7 @@ fn prove_offsets(module: &Module, func: &mut Function) {
     if !stay_inside(module, func, func.insts()) {
         return;
     }
-    let (users, homes) = (Users::new(module, func), func.homes());
+    let (users, defining_blocks) = (Users::new(module, func), func.defining_blocks());
     let only_use = |value: Value| {
         Some(users.of(value).collect::<Vec<_>>()).and_then(|all| if let [only] = all[..] { only } else { None })
     };
@@ -125,7 +125,7 @@ fn prove_offsets(module: &Module, func: &mut Function) {
         let is_accessed = users.of(address).flatten().any(|(user, position)| {
             position == 0
                 && matches!(func[user].op, Op::Load(_) | Op::Store(_))
-                && homes[user.index()] == homes[sum.index()]
+                && defining_blocks[user.index()] == defining_blocks[sum.index()]
         });
         let data = &func[func[address].args[0]];
         let is_array = func[address].op == Op::Index

@@ -19,11 +19,15 @@ pub fn move_to_stack(module: &Module, func: &mut Function) -> bool {
     if !func.has(|op| *op == Op::Allocate) {
         return false;
     }
-    let (users, graph, homes) = (Users::new(module, func), Graph::new(func), func.homes());
+    let (users, graph, defining_blocks) = (Users::new(module, func), Graph::new(func), func.defining_blocks());
     let fate = |inst: Value| {
         let trace = users.trace(inst);
         let usage = trace.usage;
-        if usage.captures || usage.returns || usage.shares || trace.is_carried(&graph, &homes, homes[inst.index()]?) {
+        if usage.captures
+            || usage.returns
+            || usage.shares
+            || trace.is_carried(&graph, &defining_blocks, defining_blocks[inst.index()]?)
+        {
             return None;
         }
         if trace.holds_itself {

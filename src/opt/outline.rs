@@ -98,7 +98,7 @@ impl<'a> Piece<'a> {
     pub fn finish(mut self) -> FuncId {
         self.func.apply_replacements();
         let source = self.func.clone();
-        let (order, defining_blocks) = (Graph::new(&source).order, source.homes());
+        let (order, defining_blocks) = (Graph::new(&source).order, source.defining_blocks());
         let is_run: IndexSet<_> = order.iter().copied().collect();
         let is_available = |value: Value| defining_blocks[value.index()].is_none_or(|block| is_run.contains(&block));
         let mut recomputer = Recomputer::in_place(&source, is_available);

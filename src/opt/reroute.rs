@@ -55,7 +55,7 @@ fn reachable_from(func: &Function, starts: &[Block]) -> IndexSet<Block> {
 /// define it, the value is zero. Values of blocks that cannot be reached are left alone.
 pub fn repair_ssa(module: &Module, func: &mut Function) {
     func.apply_replacements();
-    let (graph, defining_blocks) = (Graph::new(func), func.homes());
+    let (graph, defining_blocks) = (Graph::new(func), func.defining_blocks());
     let reached: IndexSet<_> = graph.order.iter().copied().collect();
     let mut slots = IndexMap::<Value, Value>::new();
     for &block in &graph.order {

@@ -7,9 +7,9 @@ use crate::ir::{Access, Builder, Effects, Function, Global, Graph, Module, Op, V
 const MAX_BYTES: u64 = 4096;
 
 pub fn make_constant_tables(module: &Module, func: &mut Function) {
-    let (graph, homes) = (Graph::new(func), func.homes());
+    let (graph, defining_blocks) = (Graph::new(func), func.defining_blocks());
     // In a loop, each turn would make another array, which `==` could tell apart.
-    let is_made_once = |inst: Value| homes[inst.index()].is_some_and(|block| !graph.is_on_cycle(block));
+    let is_made_once = |inst: Value| defining_blocks[inst.index()].is_some_and(|block| !graph.is_on_cycle(block));
     let arrays: Vec<_> = func.insts().filter(|&inst| func[inst].op == Op::Allocate && is_made_once(inst)).collect();
     for array in arrays {
         let Some((global, stores)) = first_contents(module, func, array) else { continue };

@@ -131,7 +131,7 @@ fn pieces(
     starts: [Value; 2],
 ) -> [FuncId; 2] {
     let last = *loads.last().expect("there is a load");
-    let block = func.homes()[last.index()].expect("a load is in a block");
+    let block = func.defining_blocks()[last.index()].expect("a load is in a block");
     let position = func[block].insts.iter().position(|&inst| inst == last).expect("it is in its block");
     split_block(&mut func, block, position + 1);
     let mut fetch = piece(module, &func, "fetch", indices, starts);

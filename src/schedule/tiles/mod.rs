@@ -11,12 +11,13 @@
 mod contraction;
 mod speculate;
 
-use crate::analysis::{LoopId, Loops, is_known_at_launch};
+use crate::analysis::{LoopId, Loops, is_computable, is_known_at_launch};
 use crate::ir::{
-    Binary, Block, Builder, Compare, Dim, Effects, Function, Level, Module, Op, Role, SCRATCH_REGION, Value, has_cycle,
+    Binary, Block, Builder, Compare, Dim, Effects, Function, Graph, Level, Module, Op, Role, SCRATCH_REGION, Value,
+    has_cycle,
 };
 use crate::nest::{Draft, Guard, Requirement, size_of};
-use crate::opt::outline::bind;
+use crate::opt::outline::{bind, operands_in};
 use crate::opt::{self, Numbered};
 use crate::report::{Report, Run, Spread};
 use crate::types::Ty;
@@ -60,7 +61,8 @@ pub fn tile(
     let trips = ids.iter().map(|&id| before.to_parent().trips(b, &loops.counter(id).expect("the loop is counted")));
     let (trips, loc) = (trips.collect::<Vec<_>>(), loops.loc(ids[ids.len() - 1]));
     let number = |&id: &LoopId| number_iterations(module, &mut source.body, loops[id].header);
-    let numbered = ids.iter().map(number).collect::<Option<Vec<_>>>()?;
+    let mut numbered = ids.iter().map(number).collect::<Option<Vec<_>>>()?;
+    numbered.iter_mut().for_each(|numbered| carry_loaded_starts(&source.body, numbered));
 
     // The last one or two dimensions become tiles.
     let (inner, around) = numbered.split_last().map(|(inner, around)| (inner, around.first()))?;
@@ -163,6 +165,21 @@ fn number_iterations(module: &Module, func: &mut Function, header: Block) -> Opt
     let source = func.clone();
     let loops = Loops::new(&source);
     opt::number_iterations(module, func, &loops, loops.ids().find(|&id| loops[id].header == header)?)
+}
+
+/// The code after a loop may compare its result with what it started from, to store only a change. Loading that again
+/// could find what another point has stored since, so it goes through the loop as state.
+fn carry_loaded_starts(func: &Function, numbered: &mut Numbered) {
+    let graph = Graph::new(func);
+    let later: Vec<_> = graph.order.iter().copied().filter(|&block| graph.dominates(numbered.after, block)).collect();
+    for start in numbered.initial.clone() {
+        let is_loaded = !is_computable(func, start, |value| func.params().contains(&value));
+        if is_loaded && operands_in(func, &later).any(|value| value == start) && !numbered.carried.contains(&start) {
+            for values in [&mut numbered.carried, &mut numbered.initial, &mut numbered.next] {
+                values.push(start);
+            }
+        }
+    }
 }
 
 /// The body's first loop that holds another, with that one, or else its first loop. Every point must come to them, run
