@@ -141,6 +141,10 @@ fn choose_inline(module: &Module, func: &Function, uses: &[u32]) -> Vec<bool> {
                 continue;
             }
             for (position, &arg) in data.args.iter().enumerate() {
+                // g++ turns `(c ? array : p)[i]` into `c ? array[i] : p[i]`, and may compute part of `i` in only one arm.
+                if data.op == Op::Index && position == 0 && func[func.uncast(arg)].op == Op::Select {
+                    continue;
+                }
                 let is_conditional = match &data.op {
                     Op::Select | Op::Binary(Binary::And | Binary::Or) => {
                         position > 0 && (data.op == Op::Select || data.ty == Ty::BOOL)
