@@ -66,7 +66,7 @@ sealed class Gpu : Report
     public override void Summarise()
     {
         void Summary(string name, Kind kinds, Func<Result, double> ratio) =>
-            Summarise(name, results.Where(result => kinds.HasFlag(result.Row.Kind)).Select(ratio));
+            Summarise(name, results.Where(result => (kinds & result.Row.Kind) != 0).Select(ratio));
 
         Summary("fma / plain, without contended atomics", Kind.Core, r => r.Fma / r.Plain);
         Summary("exact / plain, without contended atomics", Kind.Core, r => r.Exact / r.Plain);
