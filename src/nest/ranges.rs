@@ -188,7 +188,8 @@ pub(super) fn stays_within(
 fn bounds(facts: &Facts, ranges: &[[Value; 2]], atom: Atom) -> Option<(Poly, Poly)> {
     let (Atom::Value(value), func, of) = (atom, facts.loops.func, |value| facts.affine.of(value)) else { return None };
     if let Some((_, &[from, to])) = facts.draft.indices().iter().zip(ranges).find(|&(&index, _)| index == value) {
-        return Some((of(from), of(to).minus(&Poly::constant(1))));
+        // The low halves of two `long`s do not say how far apart they are.
+        return (func[value].ty.bits() == 32).then(|| (of(from), of(to).minus(&Poly::constant(1))));
     }
     // The operand that is limited, and the limit.
     let limited = |value: Value, op: Binary| {
