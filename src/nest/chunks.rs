@@ -126,7 +126,8 @@ impl Chunks {
             .filter(|&inst| !loops.is_inside(inst, self.inner) || loops.block_of(inst) == Some(header));
         let effects = between.by_ref().fold(Effects::NONE, |all, inst| all | facts.module.effects(&func[inst].op));
         let is_adjacent = matches!(self.outer, Outer::Loop(id) if loops.parent(self.inner) == Some(id));
-        if effects.any(Effects::OBSERVABLE) {
+        // What a chunk allocates would be allocated anew for each element.
+        if effects.any(Effects::OBSERVABLE | Effects::ALLOCATES) {
             return None;
         } else if !is_adjacent || effects.any(Effects::READS) {
             facts.check_alone(self.inner).ok()?;

@@ -24,7 +24,7 @@ pub fn make_plain(
     facts.loops.has_one_exit(id).then_some(())?;
     count_from_zero(b, facts, ranges, id, body, launch)
         .or_else(|| count_in_int(b, facts, id, body, launch))
-        .or_else(|| exclude_bound(b, facts, id, body))
+        .or_else(|| exclude_bound(b, facts, ranges, id, body, launch))
 }
 
 /// A `uint` that counts to `(uint)n` becomes an `int`, so that its loop is seen to be as long as one that counts to `n`.
@@ -49,7 +49,14 @@ fn count_in_int(b: &mut Builder, facts: &Facts, id: LoopId, body: &mut Function,
 }
 
 /// `k <= last[row]` becomes `k < last[row] + 1`, if an index would leave its array before `k` came near `int.MaxValue`.
-fn exclude_bound(b: &Builder, facts: &Facts, id: LoopId, body: &mut Function) -> Option<()> {
+fn exclude_bound(
+    b: &mut Builder,
+    facts: &Facts,
+    ranges: &[[Value; 2]],
+    id: LoopId,
+    body: &mut Function,
+    launch: &mut Guard,
+) -> Option<()> {
     let (loops, func, counter) = (facts.loops, facts.loops.func, facts.loops.tested_counter(id)?);
     let (param, starts_low) = (counter.induction.param, func.range(counter.induction.start?).1 <= 1);
     let is_plain = (counter.op, counter.step(func), func[param].ty) == (Compare::Le, Some(1), Ty::I32)
@@ -70,6 +77,14 @@ fn exclude_bound(b: &Builder, facts: &Facts, id: LoopId, body: &mut Function) ->
     let is_cut_short = || accesses(b.module, facts.affine, loops.insts(id).into_iter()).iter().any(runs_out);
     if !is_plain || counter.always_ends(func) || !has_room && !is_cut_short() {
         return None;
+    }
+    // From `int.MaxValue`, the new loop would not run, and so not throw.
+    let start = counter.induction.start?;
+    if !has_room && b.module.options.checked && func.range(start).1 == i32::MAX.into() {
+        let allowed = [i32::MIN, i32::MAX].map(|end| Term::Const(end.into()));
+        let is_below =
+            stays_within(facts, ranges, facts.affine.of(start), allowed, func[loops[id].header].exit.value?)?;
+        assume(b, facts.draft, loops, &facts.testable(is_below), Requirement::NoWrapping, launch).then_some(())?;
     }
     let b = &mut Builder::new(b.module, body, loops[id].header, loops.loc(id));
     let last = if has_room { counter.bound } else { b.binary_with(Binary::Min, counter.bound, (i32::MAX - 1) as u64) };

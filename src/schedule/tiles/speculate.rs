@@ -5,7 +5,7 @@
 //! finds not to be empty. All else that would not have run is harmless.
 
 use crate::analysis::{Loops, is_computable, is_harmless};
-use crate::ir::{Access, Binary, Block, Builder, Effects, Exit, Function, Module, Op, Value};
+use crate::ir::{Access, Binary, Block, Builder, Compare, Effects, Exit, Function, Module, Op, Value};
 use crate::nest::Draft;
 use crate::opt::outline::{operands_in, split_block};
 use crate::opt::{self, Recomputer};
@@ -43,7 +43,9 @@ pub fn speculate(b: &mut Builder, draft: &mut Draft, end: Block) -> Vec<Value> {
         });
         draft.body.apply_replacements();
         let is_safe = |inst: Value| is_harmless(&source.body, inst) || loads.iter().any(|element| element.load == inst);
-        if is_skipped && loops.insts(id).into_iter().all(is_safe) {
+        // A branch may keep a negative length from a loop that would count all the way round to it.
+        let may_go_round = counter.op == Compare::Ne || !source.body[counter.bound].ty.is_signed();
+        if is_skipped && !may_go_round && loops.insts(id).into_iter().all(is_safe) {
             draft
                 .body
                 .blocks
