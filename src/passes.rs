@@ -6,6 +6,7 @@ mod functions;
 mod images;
 mod kernels;
 mod nests;
+mod programs;
 mod report;
 mod schedules;
 
@@ -35,6 +36,9 @@ pub const PASSES: &[Pass] = &[
     Pass { name: "statics", run: |state| state.statics = plan::pass_statics(state.module, &state.roots()) },
     Pass { name: "tables", run: kernels::make_constant_tables },
     Pass { name: "kernels", run: kernels::make_kernels },
+    Pass { name: "programs", run: programs::make_programs },
+    Pass { name: "normalize-programs", run: programs::normalize },
+    Pass { name: "steps", run: programs::cut_into_steps },
     // Which loops there are. Reductions are found while the body is still whole.
     Pass { name: "normalize", run: nests::normalize },
     Pass { name: "host-fields", run: kernels::read_fields_on_host },
@@ -100,6 +104,8 @@ struct State<'a> {
     /// Until they have become kernels.
     entries: Vec<EntryPoint>,
     statics: FxHashMap<FuncId, Vec<Static>>,
+    /// Each with its general kernel, until they have been cut into steps.
+    programs: Vec<(FuncId, Kernel)>,
     /// The collectives' operators, once they are no longer among the kernels.
     operators: Vec<FuncId>,
     /// For the report: the loops in the source of each general kernel, and the notes of the passes on one function.
@@ -115,9 +121,20 @@ pub fn run<'a>(
     settings: &'a Settings,
     diagnostics: &'a mut Diagnostics,
 ) -> Lowered {
-    let (statics, operators, loops, function_reports, out) = Default::default();
-    let mut state =
-        State { module, settings, diagnostics, collectives, entries, statics, operators, loops, function_reports, out };
+    let (statics, programs, operators, loops, function_reports, out) = Default::default();
+    let mut state = State {
+        module,
+        settings,
+        diagnostics,
+        collectives,
+        entries,
+        statics,
+        programs,
+        operators,
+        loops,
+        function_reports,
+        out,
+    };
     for pass in PASSES {
         (pass.run)(&mut state);
         for id in refresh_summaries(module, &state.roots()) {
@@ -141,7 +158,8 @@ fn dump(module: &Module, kernel: FuncId) -> String {
 
 impl State<'_> {
     fn roots(&self) -> Vec<FuncId> {
-        let kernels = self.out.kernels.iter().chain(&self.out.variants).map(Kernel::id);
+        let programs = self.programs.iter().map(|(_, program)| program);
+        let kernels = self.out.kernels.iter().chain(&self.out.variants).chain(programs).map(Kernel::id);
         self.entries.iter().map(|entry| entry.kernel).chain(kernels).chain(self.operators.iter().copied()).collect()
     }
 

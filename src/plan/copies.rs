@@ -31,6 +31,7 @@ impl Kernel {
         let mut func = Function::clone(&module.function(self.id()));
         let suffix = match purpose {
             Purpose::Fast => "fast".into(),
+            Purpose::Program => "program".into(),
             Purpose::Checked => "checked".into(),
             Purpose::Unaligned => "unaligned".into(),
             Purpose::Ungathered => "ungathered".into(),

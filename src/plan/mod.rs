@@ -57,6 +57,8 @@ pub struct Variant {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Purpose {
     Fast,
+    /// The whole of a kernel with several loops, until it is cut into steps.
+    Program,
     /// Keeps the checks that the first copy bets will pass.
     Checked,
     /// Gathers additions where the arrays are not aligned for the first copy.
