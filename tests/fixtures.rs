@@ -1,5 +1,6 @@
 //! Runs each program under fixtures/ on the CPU flavor and on the GPU. With no GPU, its CUDA is only compiled.
 //! A program with a parallel loop also runs on the CPU flavor with the GPU's schedules, which are what CUDA gets.
+//! Most of those then run on a mock driver, where the runtime follows the manifest as it does on a GPU.
 //! If HYBRIDIZER_PREBUILD names a folder, the programs are left there instead, to run on another machine.
 
 mod common;
@@ -55,13 +56,20 @@ fn test(fixture: &Fixture, build: Build, folder: &Path) -> Result<()> {
         && (build == Build::Release || fixture.name.starts_with("parallel/"))
     {
         let source = program.transcode(Flavor::Omp, &[flags(build), &["--schedule", "gpu"]].concat())?;
-        let satellite = build_omp(&source, Cxx::Sanitized, &includes)?;
+        let (satellite, disguised) = build_for_mock(&source, &includes)?;
         program.assembly.run(Flavor::Omp, &satellite)?.passed().context("with the GPU's schedules")?;
+        if build == Build::Release && fixture.suits_mock_driver()? {
+            program.assembly.on_mock_driver(&disguised).finish()?.passed().context("on the mock driver")?;
+        }
     }
     if fixture.flavors.contains(&Flavor::Cuda) {
         let source = program.transcode(Flavor::Cuda, flags(build))?;
         if has_gpu() {
-            program.assembly.run(Flavor::Cuda, &build_cuda(&source, &includes)?)?.passed()?;
+            let mut command = program.assembly.command();
+            command.arg("CUDA").arg(build_cuda(&source, &includes)?);
+            // Each route to the GPU gets one of the builds.
+            command.env("HYBRIDIZER_LAUNCH", if build == Build::Debug { "exports" } else { "driver" });
+            command.finish()?.passed()?;
         } else if fixture.builds.last() == Some(&build) {
             // nvcc is the slowest step, and the builds differ in IL more than in what they ask of CUDA.
             check_cuda(&source, &includes)?;

@@ -1,6 +1,7 @@
 //! The manifest: every layout that the runtime must follow, and what each kernel needs.
 
 use super::needs::NeedsWriter;
+use super::plans::Plans;
 use crate::analysis::Addresses;
 use crate::cxx::Unit;
 use crate::ir::{Effects, Module, Op, Part, Usage};
@@ -14,7 +15,7 @@ use rustc_hash::FxHashSet;
 use serde_json::{Value as Json, json};
 use std::rc::Rc;
 
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 /// A class with more bases refers to their fields. If each repeated them, a deep hierarchy would take quadratic room.
 const MAX_REPEATED_BASES: usize = 16;
 
@@ -38,6 +39,7 @@ pub fn write(
     lowered: &Lowered,
     symbols: &[&str],
     collectives: &[(&Collective, &str)],
+    plans: &Plans,
 ) -> Vec<String> {
     let types = module.types;
     let mut writer = Writer {
@@ -70,7 +72,10 @@ pub fn write(
         .kernels
         .iter()
         .zip(symbols)
-        .map(|(kernel, symbol)| writer.kernel(kernel, &lowered.variants, symbol))
+        .map(|(kernel, symbol)| {
+            let entry = writer.kernel(kernel, &lowered.variants, symbol);
+            with(entry, plans.members.get(&kernel.id()).cloned().unwrap_or_default())
+        })
         .collect();
     let collectives = collectives.iter().map(|(collective, symbol)| writer.collective(collective, symbol)).collect();
     let sites = lowered.sites.iter().map(|site| writer.site(site)).collect();
@@ -86,7 +91,7 @@ pub fn write(
         types.flavor.name(),
         env!("CARGO_PKG_VERSION")
     )];
-    let tables: [(_, Vec<Json>); 13] = [
+    let tables: [(_, Vec<Json>); 14] = [
         ("assemblies", assemblies(module)),
         ("dotnet", dependences.collect()),
         ("types", described),
@@ -95,6 +100,7 @@ pub fn write(
         ("methods", methods),
         ("refused", refused),
         ("kernels", kernels),
+        ("routines", plans.routines.iter().map(|routine| json!(routine)).collect()),
         ("collectives", collectives),
         ("sites", sites),
         ("tags", writer.needs.tags(unit)),

@@ -4,6 +4,8 @@ mod collectives;
 mod host;
 mod manifest;
 mod needs;
+mod plans;
+mod routine;
 mod stack;
 pub mod upstream;
 
@@ -68,6 +70,7 @@ struct HostFunction {
 pub struct Exports {
     pub wrappers: Vec<Wrapper>,
     pub collectives: Vec<collectives::Export>,
+    pub functions: Vec<plans::Listed>,
     /// JSON, in pieces that each make a line.
     pub manifest: Vec<String>,
     pub upstream: Option<upstream::Exports>,
@@ -89,8 +92,10 @@ pub fn exports(
     let symbols: Vec<_> = wrappers.iter().map(|wrapper| wrapper.symbol.as_str()).collect();
     let collectives: Vec<_> = used.iter().map(|used| collectives::export(module.types, unit, used)).collect();
     let listed: Vec<_> = used.iter().zip(&collectives).map(|(used, export)| (used, export.symbol.as_str())).collect();
+    let plans = plans::describe(module, unit, lowered);
     Exports {
-        manifest: manifest::write(module, unit, world, lowered, &symbols, &listed),
+        manifest: manifest::write(module, unit, world, lowered, &symbols, &listed, &plans),
+        functions: plans.functions,
         wrappers,
         collectives,
         upstream: None,
@@ -104,8 +109,32 @@ fn place_argument(layout: &Layout, end: &mut u32) -> u32 {
     offset
 }
 
+fn geometry_name(geometry: Geometry) -> &'static str {
+    match geometry {
+        Geometry::Threads => "threads",
+        Geometry::Any => "any",
+        Geometry::Loop => "loop",
+        Geometry::Fork => "fork",
+    }
+}
+
+/// By their names in the support code, which the manifest uses too.
+fn traits(module: &Module, kernel: &Kernel) -> Vec<&'static str> {
+    let effects = module.effects_of(kernel.id());
+    let traits = [
+        ("syncs", effects.any(Effects::SYNCS)),
+        ("syncs_grid", effects.any(Effects::SYNCS_GRID)),
+        ("recurses", effects.any(Effects::RECURSES)),
+        ("allocates", effects.any(Effects::ALLOCATES)),
+        ("prints", effects.any(Effects::PRINTS)),
+        ("unsized_shared", kernel.has_unsized_shared),
+        ("two_dimensional", effects.any(Effects::TWO_DIMENSIONAL)),
+    ];
+    traits.into_iter().filter_map(|(name, is_so)| is_so.then_some(name)).collect()
+}
+
 fn wrapper(module: &Module, unit: &mut Unit, kernel: &Kernel) -> Wrapper {
-    let (func, effects) = (module.function(kernel.entry.kernel), module.effects_of(kernel.entry.kernel));
+    let func = module.function(kernel.entry.kernel);
     let name = unit.function_name(kernel.entry.kernel).to_owned();
     let names = unit.member_names(func.params().iter().map(|&param| func[param].name.as_deref().unwrap_or("argument")));
     let mut arguments: Vec<_> = func
@@ -144,15 +173,6 @@ fn wrapper(module: &Module, unit: &mut Unit, kernel: &Kernel) -> Wrapper {
     let shared_bytes = host_function(kernel.shared_bytes.as_ref(), "shared_bytes", ["grid", "block"]);
     let iterations = host_function(kernel.iterations.as_ref(), "iterations", ["dim3()", "dim3()"]);
     let guard = host_function(guard.as_ref(), "fits", ["hyb::extent(launch->grid)", "hyb::extent(launch->block)"]);
-    let traits = [
-        ("syncs", effects.any(Effects::SYNCS)),
-        ("syncs_grid", effects.any(Effects::SYNCS_GRID)),
-        ("recurses", effects.any(Effects::RECURSES)),
-        ("allocates", effects.any(Effects::ALLOCATES)),
-        ("prints", effects.any(Effects::PRINTS)),
-        ("unsized_shared", kernel.has_unsized_shared),
-        ("two_dimensional", effects.any(Effects::TWO_DIMENSIONAL)),
-    ];
     Wrapper {
         title: comment(&module.types.display_method(func.method)),
         symbol: unit.fresh_name(&format!("hybridizer_launch_{name}")),
@@ -160,13 +180,8 @@ fn wrapper(module: &Module, unit: &mut Unit, kernel: &Kernel) -> Wrapper {
         kernel: name,
         arguments,
         fields,
-        geometry: match kernel.geometry {
-            Geometry::Threads => "threads",
-            Geometry::Any => "any",
-            Geometry::Loop => "loop",
-            Geometry::Fork => "fork",
-        },
-        traits: traits.into_iter().filter_map(|(name, is_so)| is_so.then_some(name)).collect(),
+        geometry: geometry_name(kernel.geometry),
+        traits: traits(module, kernel),
         max_threads: kernel.entry.launch_bounds.0,
         merged_rows: kernel.merged_rows,
         stack_margin: stack::margin(module, kernel.entry.kernel),

@@ -13,10 +13,11 @@ pub use files::{remove_output, write_output};
 pub use headers::copy_header;
 use tera::{Context, Tera};
 
-const TEMPLATES: [(&str, &str); 4] = [
+const TEMPLATES: [(&str, &str); 5] = [
     ("satellite", include_str!("../../templates/satellite.tera")),
     ("wrappers", include_str!("../../templates/wrappers.tera")),
     ("collectives", include_str!("../../templates/collectives.tera")),
+    ("functions", include_str!("../../templates/functions.tera")),
     ("upstream", include_str!("../../templates/upstream.tera")),
 ];
 /// MSVC takes string literals of up to 16 KB.
@@ -49,9 +50,10 @@ pub fn render(
     context.insert("wrappers", &exports.wrappers);
     context.insert("end_of_code", END_OF_CODE);
     context.insert("collectives", &exports.collectives);
+    context.insert("functions", &exports.functions);
     context.insert("upstream", &exports.upstream);
     context.insert("flavor", flavor.name());
-    let [wrappers, collectives, upstream_exports] = ["wrappers", "collectives", "upstream"]
+    let [wrappers, collectives, functions, upstream_exports] = ["wrappers", "collectives", "functions", "upstream"]
         .map(|name| wrap(&tera.render(name, &context).expect("the template fits its context")));
     let (code, wrappers) = (unit.print(), wrappers + &collectives);
 
@@ -65,7 +67,7 @@ pub fn render(
     let includes =
         unit.includes.iter().map(|file| if file.starts_with('<') { file.clone() } else { format!("\"{file}\"") });
     let for_headers = if unit.includes.is_empty() { "" } else { "DLL_PUBLIC" };
-    let mut support = support.assemble(&[&code, for_headers], &[&wrappers, &upstream_exports]);
+    let mut support = support.assemble(&[&code, for_headers], &[&wrappers, &functions, &upstream_exports]);
     // The macros in the author's headers must not reach our code.
     if !unit.includes.is_empty() {
         support.before_kernels += &format!("\n\n{}", std::mem::take(&mut support.after_kernels));
@@ -75,6 +77,7 @@ pub fn render(
     context.insert("upstream_exports", upstream_exports.trim());
     context.insert("code", &code);
     context.insert("wrappers", wrappers.trim());
+    context.insert("functions", functions.trim());
     context.insert("manifest", &pieces.collect::<Vec<_>>());
     context.insert("includes", &includes.collect::<Vec<_>>());
     context.insert("borrows_schedule", &(flavor == Flavor::Omp && target == Target::Gpu));

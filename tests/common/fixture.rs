@@ -86,6 +86,12 @@ impl Fixture {
         Ok(["Parallel.For", "Parallel2D.For", "after specialize"].iter().any(|sign| text.contains(sign)))
     }
 
+    /// Whether the mock driver can be its GPU: it expects the same of both flavors, and asks little of the driver.
+    pub fn suits_mock_driver(&self) -> Result<bool> {
+        let is_about_kernels = ["parallel/", "faults/", "patterns/"].iter().any(|group| self.name.starts_with(group));
+        Ok(is_about_kernels && !fs::read_to_string(&self.path)?.contains(".Flavor"))
+    }
+
     /// Whether one of its libraries stands in for Hybridizer's own runtime.
     pub fn has_own_runtime(&self) -> bool {
         self.libraries.iter().any(|source| source.file_stem().is_some_and(|name| name == RUNTIME))

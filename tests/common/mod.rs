@@ -12,6 +12,7 @@
 #![allow(dead_code, unused_imports)]
 
 mod assembly;
+mod driver;
 mod fixture;
 mod process;
 mod satellite;
@@ -26,6 +27,7 @@ use anyhow::{Context, Result};
 use hybridizer::toolchain::Tools;
 
 pub use assembly::{Assembly, Build, Compilation, Pdb};
+pub use driver::build_for_mock;
 pub use fixture::Fixture;
 pub use hybridizer::toolchain::has_gpu;
 pub use process::{Finish, Output};

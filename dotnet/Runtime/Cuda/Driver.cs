@@ -3,7 +3,7 @@ using System.Runtime.InteropServices;
 namespace Hybridizer.Runtime.CUDAImports.Host;
 
 /// <summary>The CUDA driver's exports. Check <see cref="Status"/> before calling any.</summary>
-internal static unsafe class Driver
+internal static unsafe partial class Driver
 {
     const string Library = "nvcuda";
 

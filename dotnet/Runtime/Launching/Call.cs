@@ -72,13 +72,13 @@ internal sealed unsafe class Call
         IntPtr stream = gpu == null ? 0 : settings.Stream;
         Capture? capture = stream == 0 ? null : Capture.On(stream);
 
-        byte* block = ZeroedBlock(entry.Size);
+        byte* block = ZeroedBlock(kernel);
         FlatArguments? flat = gpu != null && capture == null ? kernel.Flat : null;
         if (flat?.TrySend(turn, gpu!, stream != 0, isRawPointer, values, block) != true)
         {
             flat = null;
             marshaller.Begin(kernel, gpu, stream != 0, capture);
-            TakeTurn(entry, isRawPointer, values);
+            TakeTurn(kernel, isRawPointer, values);
             if (survey != null && survey.IsStale(isRawPointer, values)) return false;
             marshaller.Load();
         }
@@ -98,7 +98,7 @@ internal sealed unsafe class Call
         if (gpu == null) pack.KeepOriginals();
         if (waits) runner.LastKernelDuration.Restart();
         else runner.LastKernelDuration.Reset();
-        int code = kernel.Wrapper(&launch, block);
+        int code = kernel.Wrapper(&launch, block, pack);
         if (code == 0 && flat != null) flat.NoteLaunch(values, waits);
         else if (code == 0) marshaller.NoteLaunch(waits);
         if (code == 0 && gpu != null && waits) Wait(kernel, stream);
@@ -124,12 +124,12 @@ internal sealed unsafe class Call
 
     /// <summary>Sends the arguments as they are once no other call is writing them.</summary>
     [MethodImpl(Hot)]
-    void TakeTurn(KernelEntry entry, bool[] isRawPointer, byte** values)
+    void TakeTurn(CompiledKernel kernel, bool[] isRawPointer, byte** values)
     {
         turn.BeginReading();
         while (true)
         {
-            marshaller.Send(isRawPointer, values, ZeroedBlock(entry.Size));
+            marshaller.Send(isRawPointer, values, ZeroedBlock(kernel));
             marshaller.Claim(turn.Wanted, values);
             if (turn.TryStart()) return;
             marshaller.Reset();
@@ -220,14 +220,14 @@ internal sealed unsafe class Call
     }
 
     [MethodImpl(Hot)]
-    byte* ZeroedBlock(int bytes)
+    byte* ZeroedBlock(CompiledKernel kernel)
     {
         const int align = 16;
-        if (blockStorage.Length < bytes + 2 * align)
-            blockStorage = GC.AllocateArray<byte>(Math.Max(512, bytes + 2 * align), pinned: true);
+        if (blockStorage.Length < kernel.BlockBytes + 2 * align)
+            blockStorage = GC.AllocateArray<byte>(Math.Max(512, kernel.BlockBytes + 2 * align), pinned: true);
         var block = (byte*)Bytes.Align((long)Unsafe.AsPointer(ref blockStorage[0]), align);
         // A call to memset would cost more than most blocks take.
-        for (int at = 0; at < bytes; at += align) *(Vector128<byte>*)(block + at) = default;
+        for (int at = 0; at < kernel.Entry.Size; at += align) *(Vector128<byte>*)(block + at) = default;
         return block;
     }
 
@@ -235,10 +235,11 @@ internal sealed unsafe class Call
     {
         ArgumentOutOfRangeException.ThrowIfNegativeOrZero(threads);
         ArgumentOutOfRangeException.ThrowIfNegative(sharedBytes);
-        using Gpu.Scope scope = runner.GpuFor(runner.PeekSettings())?.Enter() ?? default;
+        Gpu? gpu = runner.GpuFor(runner.PeekSettings());
+        using Gpu.Scope scope = gpu?.Enter() ?? default;
         var launch = new Launch { Block = threads, SharedBytes = sharedBytes, Flags = Launch.Query };
         var call = new Call();
-        int code = kernel.Wrapper(&launch, call.ZeroedBlock(kernel.Entry.Size));
+        int code = kernel.Wrapper(&launch, call.ZeroedBlock(kernel), new Pack { Gpu = gpu });
         GC.KeepAlive(call);
         return code == 0 ? launch.BlocksPerSM : throw launch.Failure(kernel, code);
     }

@@ -18,7 +18,10 @@ internal sealed unsafe class CompiledKernel
     public readonly FlatArguments? Flat;
     /// <summary>Null if every launch needs the same.</summary>
     public readonly LaunchNeeds? Needs;
+    /// <summary>The argument block, and what a launch through the driver keeps after it.</summary>
+    public readonly int BlockBytes;
 
+    readonly Launcher? launcher;
     readonly delegate* unmanaged<Launch*, byte*, int> wrapper;
     readonly ConcurrentDictionary<Type, ClassLayout> classes = [];
     readonly ConcurrentDictionary<string, Signature> signatures = [];
@@ -27,6 +30,8 @@ internal sealed unsafe class CompiledKernel
     {
         (Satellite, Entry, Method) = (satellite, entry, method);
         wrapper = (delegate* unmanaged<Launch*, byte*, int>)satellite.Export(entry.Symbol);
+        launcher = Launcher.Of(satellite, entry);
+        BlockBytes = Math.Max(entry.Size, launcher?.FrameBytes ?? 0);
         var parameters = new Queue<ParameterInfo>(method.GetParameters());
         Arguments = Array.ConvertAll(entry.Arguments, argument => argument.Source switch
         {
@@ -43,11 +48,12 @@ internal sealed unsafe class CompiledKernel
 
     public string Name => $"{Method.DeclaringType!.Name}.{Method.Name}";
 
-    /// <summary>Calls the satellite's export, which gives 0 or an error code.</summary>
+    /// <summary>Launches the kernel, through the driver or else by the satellite's export. Gives 0 or an error code.</summary>
     [MethodImpl(Call.Hot)]
-    public int Wrapper(Launch* launch, byte* arguments)
+    public int Wrapper(Launch* launch, byte* arguments, Pack memory)
     {
         Satellite.ThrowIfEdited();
+        if (launcher != null) return (int)launcher.Run(launch, arguments, memory.Gpu!);
         VectorRegisters.ClearUpperHalves();
         return wrapper(launch, arguments);
     }

@@ -1,4 +1,5 @@
 using System.Runtime.InteropServices;
+using System.Text;
 
 namespace Hybridizer.Runtime.CUDAImports.Host;
 
@@ -13,6 +14,8 @@ internal unsafe struct Launch
     public const uint Cooperative = 1, Query = 2, UnsharedRows = 8, HasMirrors = 16, EvenRows = 32;
     public const int WorkspaceHeaderBytes = 65536;
 
+    [ThreadStatic] static byte[]? lastReason;
+
     public dim3 Grid, Block;
     public int SharedBytes, StackBytes;
     public uint Flags;
@@ -25,6 +28,26 @@ internal unsafe struct Launch
     public long LogBytes;
     public Mirror* Mirrors;
     public long MirrorCount;
+
+    /// <summary>The host's copy of what a kernel finds at an address, or null.</summary>
+    public readonly byte* HostCopyOf(IntPtr address)
+    {
+        for (long i = 0; (Flags & HasMirrors) != 0 && i < MirrorCount; i++)
+            if ((ulong)(address - Mirrors[i].Address) < (ulong)Mirrors[i].Bytes)
+                return (byte*)(Mirrors[i].Host + (address - Mirrors[i].Address));
+        return null;
+    }
+
+    /// <summary>Gives the reason as a wrapper does: in text that lasts until this thread's next call.</summary>
+    public cudaError_t Refuse(string reason, cudaError_t error = cudaError_t.cudaErrorInvalidConfiguration)
+    {
+        lastReason = GC.AllocateArray<byte>(Encoding.UTF8.GetByteCount(reason) + 1, pinned: true);
+        Encoding.UTF8.GetBytes(reason, lastReason);
+        Error = Marshal.UnsafeAddrOfPinnedArrayElement(lastReason, 0);
+        return error;
+    }
+
+    public cudaError_t Fail(cudaError_t error) => Refuse($"{cuda.GetErrorString(error)} ({error})", error);
 
     public readonly CudaException Failure(CompiledKernel kernel, int code)
     {

@@ -5,7 +5,7 @@ namespace Hybridizer.Runtime.CUDAImports.Host;
 /// <summary>A satellite's description of itself, member for member as docs/satellite.md has it.</summary>
 internal sealed class Manifest(Json json)
 {
-    public const int NewestVersion = 1;
+    public const int NewestVersion = 2;
 
     public readonly string Flavor = json.Text("flavor") ?? "";
     public readonly AssemblyEntry[] Assemblies = json.List("assemblies", item => new AssemblyEntry(item));
@@ -17,6 +17,7 @@ internal sealed class Manifest(Json json)
     public readonly MemberEntry[] Refused = json.List("refused", item => new MemberEntry(item));
     public readonly SiteEntry[] Sites = json.List("sites", item => new SiteEntry(item));
     public readonly KernelEntry[] Kernels = json.List("kernels", item => new KernelEntry(item));
+    public readonly RoutineEntry[] Routines = json.List("routines", item => new RoutineEntry(item));
     public readonly CollectiveEntry[] Collectives = json.List("collectives", item => new CollectiveEntry(item));
     public readonly DispatchEntry Dispatch = new(json);
 }
@@ -116,6 +117,7 @@ internal sealed class KernelEntry(Json json) : MemberEntry(json)
     public readonly bool Allocates = json.Flag("allocates"), Forks = json.Flag("forks");
     public readonly bool SyncsGrid = json.Flag("syncsGrid");
     public NeedsEntry? Needs { get; private set; } = json.Member("needs") is { } needs ? new NeedsEntry(needs) : null;
+    public readonly StepEntry? Launch = json.Member("launch") is { } step ? new StepEntry(step) : null;
     public ThreadRule Threads { get; private set; }
 
     /// <summary>The entry for launches whose needs are known.</summary>

@@ -1,0 +1,76 @@
+using static Hybridizer.Runtime.CUDAImports.Host.Driver;
+
+namespace Hybridizer.Runtime.CUDAImports.Host;
+
+/// <summary>A kernel that is loaded on one GPU, and what it can do there.</summary>
+internal sealed unsafe class DeviceFunction
+{
+    const int DefaultSharedLimit = 48 << 10;
+
+    public readonly Gpu Gpu;
+    /// <summary>A <c>CUfunction</c>.</summary>
+    public readonly IntPtr Handle;
+    public readonly int MaxThreads, MaxSharedBytes, LocalBytes;
+    public readonly int Multiprocessors, ResidentThreads;
+
+    readonly int staticSharedBytes;
+    volatile bool hasOptedIn;
+
+    DeviceFunction(Gpu gpu, IntPtr handle)
+    {
+        int OfGpu(cudaDeviceAttr name) => cuDeviceGetAttribute(out int value, name, gpu.Ordinal) == 0 ? value : 0;
+        int Own(FunctionAttribute name) => cuFuncGetAttribute(out int value, name, handle) == 0 ? value : 0;
+
+        (Gpu, Handle) = (gpu, handle);
+        (MaxThreads, LocalBytes) = (Own(FunctionAttribute.MaxThreads), Own(FunctionAttribute.LocalBytes));
+        staticSharedBytes = Own(FunctionAttribute.StaticSharedBytes);
+        MaxSharedBytes = OfGpu(cudaDeviceAttr.cudaDevAttrMaxSharedMemoryPerBlockOptin) - staticSharedBytes;
+        Multiprocessors = OfGpu(cudaDeviceAttr.cudaDevAttrMultiProcessorCount);
+        ResidentThreads = Multiprocessors * OfGpu(cudaDeviceAttr.cudaDevAttrMaxThreadsPerMultiProcessor);
+    }
+
+    /// <summary>The one place that knows where kernels come from. The GPU's context is current.</summary>
+    public static cudaError_t TryLoad(Satellite satellite, int number, Gpu gpu, out DeviceFunction? function)
+    {
+        using var mode = IgnoreCaptures();
+        IntPtr handle;
+        var find = (delegate* unmanaged<int, IntPtr*, cudaError_t>)satellite.Export("hybridizer_function");
+        cudaError_t error = find(number, &handle);
+        function = error == 0 ? new DeviceFunction(gpu, handle) : null;
+        return error;
+    }
+
+    /// <summary>Asks for more shared memory than a kernel gets by default, if it needs that.</summary>
+    public void Allow(int sharedBytes)
+    {
+        if (sharedBytes + staticSharedBytes <= DefaultSharedLimit || hasOptedIn) return;
+        hasOptedIn = cuFuncSetAttribute(Handle, FunctionAttribute.MaxDynamicSharedBytes, MaxSharedBytes) == 0;
+    }
+
+    public int BlocksPerMultiprocessor(int threads, int sharedBytes)
+    {
+        Allow(sharedBytes);
+        return cuOccupancyMaxActiveBlocksPerMultiprocessor(out int blocks, Handle, threads, sharedBytes) == 0 ? blocks : 0;
+    }
+
+    /// <summary>
+    /// The driver sets a stack aside for every thread that the GPU can hold, so the default depends on its memory.
+    /// The margin is what a recursive kernel may use after its last check of the stack.
+    /// </summary>
+    public cudaError_t ReserveStack(ref Launch launch, int margin)
+    {
+        const int ForNativeFunctions = 1024;
+        using var mode = IgnoreCaptures();
+        if (launch.StackBytes <= 0)
+        {
+            cuDeviceTotalMem_v2(out size_t total, Gpu.Ordinal);
+            launch.StackBytes = (int)Math.Clamp((long)total / 16 / ResidentThreads / 1024, 2, 16) * 1024;
+        }
+        long wanted = (long)launch.StackBytes + LocalBytes + margin + ForNativeFunctions;
+        cuCtxGetLimit(out size_t current, cudaLimit.cudaLimitStackSize);
+        cudaError_t error = (long)current < wanted ? cuCtxSetLimit(cudaLimit.cudaLimitStackSize, wanted) : 0;
+        if (error == 0) return 0;
+        return launch.Refuse($"cannot give {wanted} bytes of stack to each of the GPU's {ResidentThreads} threads" +
+            $" ({cuda.GetErrorString(error)}): ask for a smaller stack");
+    }
+}

@@ -1,0 +1,60 @@
+using System.Runtime.CompilerServices;
+
+namespace Hybridizer.Runtime.CUDAImports.Host;
+
+/// <summary>Does what an entry point's exported wrapper does, from the manifest and through the driver.</summary>
+internal sealed unsafe class Launcher
+{
+    const string Variable = "HYBRIDIZER_LAUNCH";
+
+    readonly Step own;
+
+    Launcher(Satellite satellite, StepEntry entry) => own = new Step(satellite, entry);
+
+    /// <summary>The room that the argument block needs, since it serves as the routines' frame.</summary>
+    public int FrameBytes => own.FrameBytes;
+
+    /// <summary>Null if the kernel is to be launched by its export.</summary>
+    public static Launcher? Of(Satellite satellite, KernelEntry entry)
+    {
+        bool usesExports = Environment.GetEnvironmentVariable(Variable) switch
+        {
+            null or "" or "driver" => false,
+            "exports" => true,
+            var other => throw new InvalidOperationException($"{Variable} must be 'driver' or 'exports', not '{other}'."),
+        };
+        return entry.Launch is { } step && satellite.Flavor == HybridizerFlavor.CUDA && !usesExports
+            ? new Launcher(satellite, step)
+            : null;
+    }
+
+    [MethodImpl(Call.Hot)]
+    [SkipLocalsInit]
+    public cudaError_t Run(Launch* launch, byte* frame, Gpu gpu)
+    {
+        KernelCopy copy = own.Choose(launch, frame);
+        KernelLaunch kernel = default;
+        cudaError_t error = kernel.Prepare(launch, gpu, copy, frame, out DeviceFunction function);
+        if (error != 0) return error;
+        if ((launch->Flags & Launch.Query) != 0)
+        {
+            launch->BlocksPerSM = Geometry.BlocksPerMultiprocessor(launch, copy, function);
+            return 0;
+        }
+        if (copy.Entry.TakesServices && (error = kernel.Services.Prepare(launch, copy, function)) != 0)
+            return launch->Fail(error);
+
+        void** parameters = stackalloc void*[copy.Parameters.Length + 1];
+        KernelLaunch.PointAt(parameters, &kernel, copy, frame);
+        error = kernel.Queue(parameters, launch->Stream);
+        return error == 0 ? 0 : Explain(error, launch, copy, function);
+    }
+
+    static cudaError_t Explain(cudaError_t error, Launch* launch, KernelCopy copy, DeviceFunction function)
+    {
+        if (error != cudaError_t.cudaErrorCooperativeLaunchTooLarge) return launch->Fail(error);
+        long room = (long)Geometry.BlocksPerMultiprocessor(launch, copy, function) * function.Multiprocessors;
+        return launch->Refuse($"a kernel that synchronizes the grid can have {room} blocks of this size on this GPU, not" +
+            $" {Geometry.Volume(launch->Grid)}: change SetDistrib");
+    }
+}

@@ -1,0 +1,114 @@
+//! What each wrapper decides, as data for the manifest, so that the runtime can launch through the driver by itself.
+
+use super::routine::{Routine, encode, lay_out};
+use super::{geometry_name, stack, traits};
+use crate::cxx::Unit;
+use crate::ir::{Effects, FuncId, Function, Module, Target};
+use crate::lower::Lowered;
+use crate::plan::{Kernel, Part};
+use indexmap::IndexSet;
+use rustc_hash::FxHashMap;
+use serde::Serialize;
+use serde_json::{Value as Json, json};
+
+/// A kernel in the table of `hybridizer_function`.
+#[derive(Serialize)]
+pub struct Listed {
+    name: String,
+    geometry: &'static str,
+    traits: Vec<&'static str>,
+}
+
+#[derive(Default)]
+pub struct Plans {
+    /// More members for the manifest's entry of each kernel.
+    pub members: FxHashMap<FuncId, Json>,
+    pub routines: IndexSet<Routine>,
+    pub functions: Vec<Listed>,
+}
+
+struct Writer<'a> {
+    module: &'a Module<'a>,
+    unit: &'a Unit<'a>,
+    copies: FxHashMap<FuncId, Vec<&'a Kernel>>,
+    plans: Plans,
+}
+
+/// Only a GPU is driven by a plan. A kernel that the machine cannot serve has none, and is launched by its wrapper.
+pub fn describe(module: &Module, unit: &Unit, lowered: &Lowered) -> Plans {
+    let mut writer = Writer { module, unit, copies: FxHashMap::default(), plans: Plans::default() };
+    for copy in &lowered.variants {
+        writer.copies.entry(copy.variant.as_ref().expect("a copy has a guard").of).or_default().push(copy);
+    }
+    for kernel in lowered.kernels.iter().filter(|_| module.options.target == Target::Gpu) {
+        let members = writer.entry_point(kernel);
+        writer.plans.members.extend(members.map(|members| (kernel.id(), members)));
+    }
+    writer.plans
+}
+
+fn unless_zero(number: u64) -> Option<u64> {
+    (number > 0).then_some(number)
+}
+
+impl Writer<'_> {
+    fn entry_point(&mut self, kernel: &Kernel) -> Option<Json> {
+        Some(json!({ "launch": self.step(kernel)? }))
+    }
+
+    fn routine(&mut self, func: Option<&Function>, steps: &[FuncId]) -> Option<Json> {
+        let Some(func) = func else { return Some(Json::Null) };
+        Some(self.plans.routines.insert_full(encode(self.module.types, self.unit, func, steps)?).0.into())
+    }
+
+    fn step(&mut self, general: &Kernel) -> Option<Json> {
+        let (types, mut kernels) = (self.module.types, self.copies.get(&general.id()).cloned().unwrap_or_default());
+        kernels.push(general);
+        // The copies have the general kernel's parameters, and then one for each field.
+        let func = self.module.function(kernels[0].id());
+        let size = |position: usize| types.size(func[func.params()[position]].ty);
+        let (offsets, _) = lay_out(types, func.params().iter().map(|&param| func[param].ty));
+        let fields = kernels[0].variant.as_ref().map_or(&[][..], |variant| &variant.fields);
+        let passed = offsets.len() - fields.len();
+        let fields = fields.iter().zip(passed..).map(|(field, position)| {
+            let offset = if let Part::Field(offset) = field.part { offset } else { 0 };
+            json!({
+                "holder": offsets[field.holder],
+                "firstRow": field.part == Part::FirstRow,
+                "offset": offset,
+                "to": offsets[position],
+                "size": size(position),
+            })
+        });
+        Some(json!({
+            "size": passed.checked_sub(1).map_or(0, |last| offsets[last] + size(last)),
+            "parameters": offsets[..passed],
+            "fields": fields.collect::<Vec<_>>(),
+            "copies": kernels.iter().map(|kernel| self.copy(kernel)).collect::<Option<Vec<_>>>()?,
+        }))
+    }
+
+    fn copy(&mut self, kernel: &Kernel) -> Option<Json> {
+        let (module, guard) = (self.module, kernel.variant.as_ref().map(|variant| &variant.guard));
+        let (geometry, traits) = (geometry_name(kernel.geometry), traits(module, kernel));
+        let tested = guard.filter(|guard| !guard.required.is_empty());
+        let entry = json!({
+            "function": self.plans.functions.len(),
+            "geometry": geometry,
+            "traits": traits,
+            "services": module.effects_of(kernel.id()).any(Effects::CONTEXT),
+            "fields": kernel.variant.as_ref().is_some_and(|variant| !variant.fields.is_empty()),
+            "unsharedRows": guard.is_some_and(|guard| guard.needs_unshared_rows),
+            "evenRows": guard.is_some_and(|guard| guard.needs_even_rows),
+            "needsGeometry": guard.is_some_and(|guard| guard.needs_geometry),
+            "guard": self.routine(tested.map(|guard| guard.for_host(module)).as_ref(), &[])?,
+            "iterations": self.routine(kernel.iterations.as_ref(), &[])?,
+            "sharedBytes": self.routine(kernel.shared_bytes.as_ref(), &[])?,
+            "maxThreads": unless_zero(kernel.entry.launch_bounds.0.into()),
+            "stackMargin": unless_zero(stack::margin(module, kernel.id())),
+            "mergedRows": (kernel.merged_rows > 1).then_some(kernel.merged_rows),
+        });
+        self.plans.functions.push(Listed { name: self.unit.function_name(kernel.id()).to_owned(), geometry, traits });
+        Some(entry)
+    }
+}

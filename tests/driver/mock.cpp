@@ -1,0 +1,236 @@
+// Stands in for the NVIDIA driver, with one small GPU that is the CPU. Its kernels come from a satellite that was built
+// with `--flavors OMP --schedule gpu`. Work is done as it is queued, unless its stream is being captured.
+#include <atomic>
+#include <cstdlib>
+#include <cstring>
+#include <map>
+#include <mutex>
+#include <string>
+#include <vector>
+
+namespace {
+
+enum : int { invalid_value = 1, out_of_memory = 2, timeout = 702, too_large = 720, not_while_capturing = 900 };
+constexpr int multiprocessors = 2, blocks_per_multiprocessor = 2, default_shared = 48 << 10, most_shared = 100 << 10;
+
+// The start of hyb::cpu_function.
+struct function {
+    int (*run)(const function*, const int* shape, void** parameters);
+    const size_t* parameter_sizes;
+};
+
+struct kernel_node {
+    const function* kernel;
+    int shape[7];  // the grid, the block and the shared bytes
+    void **parameters, **extra;
+};
+
+struct memset_node {
+    char* to;
+    size_t pitch;
+    unsigned value, element_bytes;
+    size_t width, height;
+};
+
+// A launch, a copy or a memset, with its own copy of what it was told.
+struct work {
+    kernel_node launch = {};
+    struct alignas(64) line { char bytes[64]; };
+    std::vector<std::vector<line>> arguments;
+    void* to = nullptr;
+    const void* from = nullptr;
+    size_t bytes = 0;
+    int value = 0;
+
+    work(void* to, const void* from, size_t bytes, int value = 0) : to(to), from(from), bytes(bytes), value(value) {}
+    explicit work(const memset_node& node) : work(node.to, nullptr, node.width * node.element_bytes, node.value) {}
+    explicit work(const kernel_node& node) : launch(node) {
+        for (size_t i = 0; size_t size = node.kernel->parameter_sizes[i]; i++)
+            memcpy(arguments.emplace_back(size / sizeof(line) + 1).data(), node.parameters[i], size);
+    }
+};
+using graph = std::vector<work>;
+
+struct stream {
+    graph* capture = nullptr;
+} default_stream;
+
+std::recursive_mutex gate;
+std::map<std::string, long> counts;
+std::map<char*, size_t> allocations;
+std::map<const function*, int> shared_limits;
+thread_local long context = 0;
+size_t stack_bytes = 1024;
+std::atomic<int> lost{0};
+
+void count(const char* what) {
+    std::lock_guard lock(gate);
+    counts[what]++;
+}
+
+// MOCK_WATCHDOG is the number of kernels after which a display's watchdog ends one.
+int perform(work& item) {
+    if (lost) return lost;
+    if (item.from) return memmove(item.to, item.from, item.bytes), 0;
+    if (!item.launch.kernel) return memset(item.to, item.value, item.bytes), 0;
+    std::lock_guard lock(gate);
+    if (const char* limit = getenv("MOCK_WATCHDOG"); limit && counts["kernels"] >= atol(limit)) return lost = timeout, 0;
+    counts["kernels"]++;
+    std::vector<void*> parameters;
+    for (auto& argument : item.arguments) parameters.push_back(argument.data());
+    return item.launch.kernel->run(item.launch.kernel, item.launch.shape, parameters.data());
+}
+
+graph* capture_on(stream* on) { return (on ? on : &default_stream)->capture; }
+
+int queue(work item, stream* on) {
+    if (graph* capture = capture_on(on)) return capture->push_back(item), 0;
+    return perform(item);
+}
+
+int check(const kernel_node& node) {
+    std::lock_guard lock(gate);
+    const int* n = node.shape;
+    bool fits = n[0] > 0 && n[1] > 0 && n[2] > 0 && n[3] * n[4] * n[5] > 0 && n[3] * n[4] * n[5] <= 1024;
+    return fits && n[6] <= shared_limits.emplace(node.kernel, default_shared).first->second ? 0 : invalid_value;
+}
+
+// New memory holds rubbish, as a GPU's may.
+int allocate(char** address, size_t bytes) {
+    if (bytes > 1L << 30 || !(*address = (char*)aligned_alloc(256, (bytes + 255) / 256 * 256))) return out_of_memory;
+    memset(*address, 0xA5, bytes < 1 << 20 ? bytes : 1 << 20);
+    std::lock_guard lock(gate);
+    allocations[*address] = bytes;
+    counts["bytes"] += bytes;
+    return 0;
+}
+
+int release(char* address) {
+    std::lock_guard lock(gate);
+    counts["bytes"] -= allocations[address];
+    allocations.erase(address);
+    return free(address), 0;
+}
+
+int wait(stream* on) { return count("waits"), capture_on(on) ? not_while_capturing : lost.load(); }
+
+}
+
+extern "C" {
+
+// What the mock has seen: kernels, launches, graphs, replays, updates, waits, or the bytes that are allocated.
+long mock_count(const char* what) {
+    std::lock_guard lock(gate);
+    return counts[what];
+}
+
+int cuInit(unsigned) { return 0; }
+int cuGetErrorString(int, const char** text) { return *text = "the driver's words", 0; }
+int cuDeviceGetCount(int* devices) { return *devices = 1, 0; }
+int cuDeviceTotalMem_v2(size_t* bytes, int) { return *bytes = 4L << 30, 0; }
+int cuDeviceGetAttribute(int* value, int name, int) {
+    const std::map<int, int> known = {
+        {16, multiprocessors}, {17, !!getenv("MOCK_WATCHDOG")}, {39, 256 * blocks_per_multiprocessor}, {97, most_shared}};
+    return *value = known.count(name) ? known.at(name) : 0, 0;
+}
+int cuDevicePrimaryCtxRetain(long* retained, int) { return *retained = 1, 0; }
+int cuCtxGetCurrent(long* current) { return *current = context, 0; }
+int cuCtxSetCurrent(long current) { return context = current, 0; }
+int cuCtxSynchronize() { return wait(nullptr); }
+int cuCtxGetLimit(size_t* value, int) { return *value = stack_bytes, 0; }
+int cuCtxSetLimit(int, size_t value) { return value > 512 << 10 ? invalid_value : (stack_bytes = value, 0); }
+
+int cuMemAlloc_v2(char** address, size_t bytes) { return allocate(address, bytes); }
+int cuMemHostAlloc(char** address, size_t bytes, unsigned) { return allocate(address, bytes); }
+int cuMemFree_v2(char* address) { return release(address); }
+int cuMemFreeHost(char* address) { return release(address); }
+int cuMemHostRegister_v2(void*, size_t, unsigned) { return 0; }
+int cuMemHostUnregister(void*) { return 0; }
+int cuMemGetInfo_v2(size_t* available, size_t* total) { return *available = 1L << 30, cuDeviceTotalMem_v2(total, 0); }
+int cuMemGetAddressRange_v2(char** start, size_t* bytes, char* address) {
+    std::lock_guard lock(gate);
+    auto found = allocations.upper_bound(address);
+    if (found == allocations.begin() || (--found, address >= found->first + found->second)) return invalid_value;
+    return *start = found->first, *bytes = found->second, 0;
+}
+int cuPointerGetAttribute(char** value, int name, char* address) {
+    char* start;
+    size_t bytes;
+    return name != 3 || cuMemGetAddressRange_v2(&start, &bytes, address) ? invalid_value : (*value = address, 0);
+}
+int cuMemcpyAsync(void* to, void* from, size_t bytes, stream* on) { return queue({to, from, bytes}, on); }
+int cuMemcpy(void* to, void* from, size_t bytes) { return cuMemcpyAsync(to, from, bytes, nullptr); }
+int cuMemcpyHtoDAsync_v2(void* to, void* from, size_t bytes, stream* on) { return cuMemcpyAsync(to, from, bytes, on); }
+int cuMemcpyDtoHAsync_v2(void* to, void* from, size_t bytes, stream* on) { return cuMemcpyAsync(to, from, bytes, on); }
+int cuMemsetD8Async(void* to, unsigned char value, size_t bytes, stream* on) {
+    return queue({to, nullptr, bytes, value}, on);
+}
+
+int cuStreamCreate(stream** made, unsigned) { return *made = new stream, 0; }
+int cuStreamDestroy_v2(stream* gone) { return delete gone, 0; }
+int cuStreamSynchronize(stream* on) { return wait(on); }
+int cuStreamQuery(stream*) { return lost; }
+int cuEventCreate(long* event, unsigned) { return *event = 1, 0; }
+int cuEventRecord(long, stream*) { return lost; }
+int cuEventQuery(long) { return lost; }
+int cuEventSynchronize(long) { return wait(nullptr); }
+
+int cuFuncGetAttribute(int* value, int name, const function*) { return *value = name == 0 ? 1024 : 0, 0; }
+int cuFuncSetAttribute(const function* kernel, int, int bytes) {
+    std::lock_guard lock(gate);
+    return shared_limits[kernel] = bytes, 0;
+}
+int cuOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, const function*, int, size_t) {
+    return *blocks = blocks_per_multiprocessor, 0;
+}
+int cuLaunchKernel(const function* kernel, int x, int y, int z, int width, int height, int depth, int shared, stream* on,
+                   void** parameters, void**) {
+    const kernel_node node = {kernel, {x, y, z, width, height, depth, shared}, parameters, nullptr};
+    count("launches");
+    if (int status = check(node)) return status;
+    return queue(work(node), on);
+}
+int cuLaunchCooperativeKernel(const function* kernel, int x, int y, int z, int width, int height, int depth, int shared,
+                              stream* on, void** parameters) {
+    if (1L * x * y * z > multiprocessors * blocks_per_multiprocessor) return too_large;
+    return cuLaunchKernel(kernel, x, y, z, width, height, depth, shared, on, parameters, nullptr);
+}
+
+int cuThreadExchangeStreamCaptureMode(int*) { return 0; }
+int cuStreamBeginCapture_v2(stream* on, int) { return on->capture = new graph, 0; }
+int cuStreamEndCapture(stream* on, graph** made) { return *made = on->capture, on->capture = nullptr, 0; }
+int cuStreamGetCaptureInfo(stream* on, int* status, graph** id) { return *id = capture_on(on), *status = !!*id, 0; }
+
+// A node is its position, plus one. Each must follow the one before it.
+int cuGraphCreate(graph** made, unsigned) { return *made = new graph, 0; }
+static int add_node(size_t* node, graph* to, const size_t* after, size_t dependences, work item) {
+    if (dependences != !to->empty() || (dependences && *after != to->size())) return invalid_value;
+    return to->push_back(item), *node = to->size(), 0;
+}
+int cuGraphAddKernelNode(size_t* node, graph* to, const size_t* after, size_t dependences, const kernel_node* launch) {
+    return check(*launch) ? invalid_value : add_node(node, to, after, dependences, work(*launch));
+}
+int cuGraphAddMemsetNode(size_t* node, graph* to, const size_t* after, size_t dependences, const memset_node* fill, long) {
+    return add_node(node, to, after, dependences, work(*fill));
+}
+int cuGraphKernelNodeSetAttribute(size_t, int, const void*) { return 0; }
+int cuGraphInstantiateWithFlags(graph** made, graph* from, unsigned long long) {
+    return count("graphs"), *made = new graph(*from), 0;
+}
+int cuGraphExecKernelNodeSetParams(graph* in, size_t node, const kernel_node* launch) {
+    return count("updates"), check(*launch) ? invalid_value : (in->at(node - 1) = work(*launch), 0);
+}
+int cuGraphExecMemsetNodeSetParams(graph* in, size_t node, const memset_node* fill, long) {
+    return count("updates"), in->at(node - 1) = work(*fill), 0;
+}
+int cuGraphLaunch(graph* all, stream* on) {
+    count("replays");
+    if (capture_on(on)) return not_while_capturing;
+    for (work& item : *all)
+        if (int status = perform(item)) return status;
+    return 0;
+}
+int cuGraphDestroy(graph* gone) { return delete gone, 0; }
+int cuGraphExecDestroy(graph* gone) { return delete gone, 0; }
+
+}
