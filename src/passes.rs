@@ -3,6 +3,7 @@
 
 mod checks;
 mod functions;
+mod fusion;
 mod images;
 mod kernels;
 mod nests;
@@ -38,6 +39,7 @@ pub const PASSES: &[Pass] = &[
     Pass { name: "kernels", run: kernels::make_kernels },
     Pass { name: "programs", run: programs::make_programs },
     Pass { name: "normalize-programs", run: programs::normalize },
+    Pass { name: "promote-fields", run: fusion::promote_fields },
     Pass { name: "steps", run: programs::cut_into_steps },
     // Which loops there are. Reductions are found while the body is still whole.
     Pass { name: "normalize", run: nests::normalize },

@@ -4,6 +4,7 @@ mod accesses;
 mod additions;
 mod addresses;
 mod affine;
+mod arguments;
 mod calls;
 mod conditions;
 mod dependence;
@@ -20,6 +21,7 @@ pub use accesses::{Memory, MemoryAccess, Mode, accesses, array_behind, element_o
 pub use additions::{Addition, additions_to};
 pub use addresses::Addresses;
 pub use affine::{Affine, Atom, Poly};
+pub use arguments::follows_from_arguments;
 pub use calls::{call_groups, reachable, recursive_functions, refresh_summaries};
 pub use conditions::{Condition, Term};
 pub use dependence::{Dependence, Relation};

@@ -24,18 +24,11 @@ pub fn rewrite_nests(
     mut change: impl FnMut(&mut Builder, &mut Draft) -> bool,
 ) -> bool {
     let changed = Builder::rewrite(module, func, |b, inst| {
-        let (Op::Parallel(nest), operands) = (&b.func[inst].op, &b.func[inst].args) else { return None };
+        let Op::Parallel(nest) = &b.func[inst].op else { return None };
         if nest.is_fallback || nest.has_teams() {
             return None;
         }
-        let mut draft = Draft {
-            body: Function::clone(&module.function(nest.body)),
-            dims: nest.dims.clone(),
-            ranges: nest.ranges(operands).to_vec(),
-            captures: nest.captures(operands).to_vec(),
-            reductions: nest.reductions.clone(),
-            otherwise: None,
-        };
+        let mut draft = Draft::of(module, b.func, inst);
         change(b, &mut draft).then(|| draft.finish(b))
     });
     opt::simplify(module, func);
@@ -59,6 +52,20 @@ pub fn add_function(module: &Module, func: Function) -> FuncId {
 }
 
 impl Draft {
+    pub fn of(module: &Module, parent: &Function, parallel: Value) -> Draft {
+        let (Op::Parallel(nest), operands) = (&parent[parallel].op, &parent[parallel].args) else {
+            panic!("only a parallel operation has a draft")
+        };
+        Draft {
+            body: Function::clone(&module.function(nest.body)),
+            dims: nest.dims.clone(),
+            ranges: nest.ranges(operands).to_vec(),
+            captures: nest.captures(operands).to_vec(),
+            reductions: nest.reductions.clone(),
+            otherwise: None,
+        }
+    }
+
     /// With no dimensions and no code yet.
     pub fn empty(method: crate::types::Method) -> Draft {
         let (dims, ranges, captures, reductions, otherwise) = Default::default();
@@ -77,7 +84,7 @@ impl Draft {
         b.conditional(holds, |b| Ok(self.emit(b, false)), |b| Ok(slow.emit(b, true))).expect("neither arm can fail")
     }
 
-    fn emit(mut self, b: &mut Builder, is_fallback: bool) -> Value {
+    pub(super) fn emit(mut self, b: &mut Builder, is_fallback: bool) -> Value {
         opt::clean_up(b.module, &mut self.body);
         let nest =
             Nest { body: add_function(b.module, self.body), dims: self.dims, reductions: self.reductions, is_fallback };
@@ -100,6 +107,18 @@ impl Draft {
         }
         self.captures.push(value);
         self.body.add_param(Block::ENTRY, b.ty(value), b.func[value].name.as_deref().map(Name::from))
+    }
+
+    /// Reductions name their captures by position, so a draft that has some keeps all.
+    pub fn drop_unused_captures(&mut self, module: &Module) {
+        opt::clean_up(module, &mut self.body);
+        let uses = self.body.use_counts();
+        for position in (0..self.captures.len()).rev().filter(|_| self.reductions.is_empty()) {
+            if uses[self.body.params()[self.dims.len() + position].index()] == 0 {
+                self.captures.remove(position);
+                self.body[Block::ENTRY].params.remove(self.dims.len() + position);
+            }
+        }
     }
 
     /// Adds a dimension at a position, and gives its index.

@@ -30,6 +30,7 @@ mod share;
 mod teams;
 mod uniform;
 mod unwinding;
+mod variables;
 mod vectorize;
 mod windows;
 
@@ -48,5 +49,6 @@ pub use reductions::find_reductions;
 pub use share::share_inner_loops;
 pub use teams::{LoopsInTeam, can_check_again};
 pub use unwinding::Unwinding;
+pub use variables::promote_variables;
 pub use vectorize::mark_vector_loops;
 pub use windows::{WINDOW_SIZES, fix_window};

@@ -31,6 +31,7 @@ mod simplify;
 mod table_loops;
 mod tables;
 mod tail_calls;
+mod twins;
 mod versioning;
 
 use crate::ir::{FuncId, Function, GlobalId, Module, verify};
@@ -60,6 +61,7 @@ use std::rc::Rc;
 pub use table_loops::unroll_table_loops;
 pub use tables::make_constant_tables;
 pub use tail_calls::join_tail_calls;
+pub use twins::merge_equal_params;
 pub use versioning::version_loops;
 
 /// Each round can show the targets of the calls that the last one inlined.

@@ -1,0 +1,20 @@
+//! The passes that look across the loops of a program: they promote its fields, and fuse its loops.
+
+use super::State;
+use crate::ir::{Function, Value};
+use crate::nest;
+use crate::plan::Kernel;
+
+pub fn promote_fields(state: &mut State) {
+    for (_, program) in &state.programs {
+        state.module.edit(program.id(), |func| {
+            let statics = statics_by_reference(program, func);
+            nest::promote_variables(state.module, func, &statics);
+        });
+    }
+}
+
+fn statics_by_reference(program: &Kernel, func: &Function) -> Vec<Value> {
+    let statics = program.statics.iter().rev().zip(func.params().iter().rev());
+    statics.rev().filter(|(found, _)| found.by_ref).map(|(_, &param)| param).collect()
+}
