@@ -82,6 +82,7 @@ pub const PASSES: &[Pass] = &[
     Pass { name: "arena", run: functions::release_arena },
     Pass { name: "alignment", run: |state| lower::guard_misaligned(state.module, &state.functions()) },
     Pass { name: "services", run: |state| state.out.sites = lower::call_support_code(state.module, &state.roots()) },
+    Pass { name: "stops", run: programs::stop_after_failures },
     Pass { name: "operators", run: kernels::take_operators },
     Pass { name: "report", run: report::write },
 ];
@@ -144,6 +145,9 @@ pub fn run<'a>(
         }
         if settings.dump_ir_after.as_deref() == Some(pass.name) {
             state.roots().into_iter().for_each(|root| eprintln!("{}", dump(module, root)));
+            for (&of, plan) in &state.out.plans {
+                eprintln!("plan {}\n{}", module.display_function(of), plan.func.display_blocks(module));
+            }
         }
     }
     Lowered { functions: state.functions(), ..state.out }

@@ -20,6 +20,8 @@ struct services {
     long long workspace_bytes, log_bytes;
     int stack_bytes, shared_bytes;
     unsigned free_lists, traits;
+    int* stop;  // of a step: see `has_stopped`
+    const int* earlier_stop;
 };
 
 struct context : services {
@@ -44,11 +46,15 @@ struct context : services {
 
 //: hyb::prepare_services hyb::services [host]
 //: needs: hyb::launch hyb::refuse hyb::limited hyb::workspace_header hyb::clear hyb::fault_record hyb::context
+//: needs: hyb::prepare_step?
 #define HYB_SERVICES
 namespace hyb {
 // Checks and resets the caller's buffers. At most `concurrent` threads are alive at once; 0 means all of them.
 static inline int prepare_services(launch* l, kernel_info info, long long concurrent, services* s) {
     *s = {(fault_record*)l->fault, nullptr, nullptr, 0, 0, l->stack_bytes, l->shared_bytes, 0, info.traits};
+#ifdef HYB_STEPS
+    if (l->flags & step_flag) return prepare_step(static_cast<step_launch*>(l), info, concurrent, s);
+#endif
     if (info.traits & (allocates | syncs_grid) || info.kind == geometry::fork) {
         if (!l->workspace || l->workspace_bytes < 65536)
             return refuse(l, "this kernel needs a workspace of %d bytes or more", 65536);
@@ -82,9 +88,10 @@ template <class T> static inline __device__ long long low_bytes(T value) {
 //: needs: hyb::fault_record hyb::context hyb::low_bytes atomicCAS
 namespace hyb {
 template <class... Values>
-static HYB_NOINLINE __device__ void record_fault(fault_record* f, workspace_header* w, int site, int caller,
-                                                 Values... values) {
+static HYB_NOINLINE __device__ void record_fault(fault_record* f, workspace_header* w, int* stop, int site,
+                                                 int caller, Values... values) {
     static_assert(sizeof...(values) <= 8, "a fault has at most 8 values");
+    if (stop) *stop = 1;
     if (w) store_volatile(&w->aborted, 1);
 #ifdef __CUDA_ARCH__
     if (w) __threadfence();
@@ -98,7 +105,7 @@ static HYB_NOINLINE __device__ void record_fault(fault_record* f, workspace_head
 
 template <class... Values>
 [[noreturn]] static __forceinline__ __device__ void raise(context& ctx, int site, Values... values) {
-    record_fault(ctx.fault, ctx.workspace, site, ctx.caller, low_bytes(values)...);
+    record_fault(ctx.fault, ctx.workspace, ctx.stop, site, ctx.caller, low_bytes(values)...);
     end_thread();
 }
 }
@@ -116,7 +123,7 @@ static __forceinline__ __device__ void check_index(context& ctx, int site, int i
 namespace hyb {
 // As `raise`, for a thread that has sums to hand in before it ends.
 template <class... Values> static __forceinline__ __device__ void record(context& ctx, int site, Values... values) {
-    record_fault(ctx.fault, ctx.workspace, site, ctx.caller, low_bytes(values)...);
+    record_fault(ctx.fault, ctx.workspace, ctx.stop, site, ctx.caller, low_bytes(values)...);
 }
 }
 

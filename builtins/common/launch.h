@@ -19,12 +19,14 @@ struct launch {
 };
 enum : unsigned {
     cooperative_flag = 1, query_flag = 2, spread_flag = 4, unshared_rows_flag = 8, mirrors_flag = 16,
-    even_rows_flag = 32
+    even_rows_flag = 32,
+    step_flag = 1u << 31  // only the satellite sets it: the launch is a `step_launch`
 };
 
 enum class geometry { threads, any, loop, fork };
 enum : unsigned {
-    syncs = 1, syncs_grid = 2, recurses = 4, allocates = 8, prints = 16, unsized_shared = 32, two_dimensional = 64
+    syncs = 1, syncs_grid = 2, recurses = 4, allocates = 8, prints = 16, unsized_shared = 32, two_dimensional = 64,
+    stops = 128  // a step that may fail or decide
 };
 struct kernel_info {
     geometry kind;

@@ -91,6 +91,7 @@ static HYB_NOINLINE __device__ void keep_lowest(fault_record* f, int site, int c
 template <class... Values>
 static __forceinline__ __device__ void record_ranked(context& ctx, int site, unsigned long long rank,
                                                      Values... values) {
+    if (ctx.stop) *ctx.stop = 1;
     keep_lowest(ctx.fault, site, -1, rank, low_bytes(values)...);
 }
 }
@@ -122,6 +123,7 @@ static __forceinline__ __device__ bool has_deferred_fault(context& ctx) { return
 
 static __forceinline__ __device__ void record_deferred(context& ctx, unsigned long long rank) {
     const long long* v = ctx.deferred_values;
+    if (ctx.stop) *ctx.stop = 1;
     keep_lowest(ctx.fault, ctx.deferred_site, ctx.caller, rank, v[0], v[1], v[2], v[3], v[4], v[5], v[6]);
     ctx.deferred_site = -1;
 }

@@ -66,7 +66,8 @@ static int run(launch* l, kernel_info info, Need need, Arguments... arguments) {
 #ifdef HYB_SERVICES
     if constexpr (!std::is_invocable_v<decltype(Kernel), Arguments...>) {
         services first;
-        long long concurrent = volume(l->grid) > limits.sms ? limits.sms * limits.threads_per_sm : 0;
+        const bool takes_turns = volume(l->grid) > limits.sms || l->flags & step_flag;
+        long long concurrent = takes_turns ? limits.sms * limits.threads_per_sm : 0;
         if (int refused = prepare_services(l, info, concurrent, &first)) return refused;
         status = cudaLaunchKernelEx(&config, Kernel, first, arguments...);
     } else

@@ -69,11 +69,10 @@ pub fn write(
         .map(|(&method, reason)| with(writer.method(method), json!({ "reason": reason })))
         .collect();
     let kernels = lowered
-        .kernels
-        .iter()
+        .entry_points()
         .zip(symbols)
         .map(|(kernel, symbol)| {
-            let entry = writer.kernel(kernel, &lowered.variants, symbol);
+            let entry = writer.kernel(kernel, lowered, symbol);
             with(entry, plans.members.get(&kernel.id()).cloned().unwrap_or_default())
         })
         .collect();
@@ -278,12 +277,8 @@ impl Writer<'_> {
         with(own, json!({ "member": name, "signature": self.names(&signature.1), "overload": overload }))
     }
 
-    fn kernel(&mut self, kernel: &Kernel, copies: &[Kernel], symbol: &str) -> Json {
-        // A copy may keep in the arena what the general kernel has on its stack.
-        let is_its = |copy: &&Kernel| copy.variant.as_ref().is_some_and(|variant| variant.of == kernel.id());
-        let allocates = (copies.iter().filter(is_its).chain([kernel]))
-            .any(|form| self.module.effects_of(form.id()).any(Effects::ALLOCATES));
-        let (types, method, effects) = (self.types, kernel.entry.method, self.module.effects_of(kernel.entry.kernel));
+    fn kernel(&mut self, kernel: &Kernel, lowered: &Lowered, symbol: &str) -> Json {
+        let (types, method, effects) = (self.types, kernel.entry.method, lowered.effects_of_call(self.module, kernel));
         let (assembly, has_this) =
             (types.assembly(method.def), types.signature(method).is_ok_and(|signature| signature.has_this));
         let parameters =
@@ -319,8 +314,8 @@ impl Writer<'_> {
                 Geometry::Loop | Geometry::Fork => "loop",
             },
             "faults": effects.any(Effects::FAULTS),
-            "allocates": allocates,
-            "forks": kernel.geometry == Geometry::Fork,
+            "allocates": effects.any(Effects::ALLOCATES),
+            "forks": kernel.geometry == Geometry::Fork || lowered.plans.contains_key(&kernel.id()),
             "syncsGrid": effects.any(Effects::SYNCS_GRID),
             "prints": effects.any(Effects::PRINTS),
             "needs": self.needs.kernel(kernel, &self.fields),

@@ -7,12 +7,13 @@ mod needs;
 mod plans;
 mod routine;
 mod stack;
+mod steps;
 pub mod upstream;
 
 use crate::cxx::{HostInput, Unit, comment};
 use crate::ir::{Effects, Function, Module};
 use crate::lower::Lowered;
-use crate::plan::{Geometry, Kernel, Part};
+use crate::plan::{Geometry, HostField, Kernel, Part};
 use crate::program::ClosedWorld;
 use crate::program::collectives::Collective;
 use crate::types::Layout;
@@ -42,6 +43,8 @@ pub struct Wrapper {
     needs_geometry: bool,
     /// The copies to try first.
     variants: Vec<Wrapper>,
+    /// What is tried after those.
+    plan: Option<steps::PlanWrapper>,
 }
 
 #[derive(Serialize)]
@@ -83,12 +86,11 @@ pub fn exports(
     lowered: &Lowered,
     used: &[Collective],
 ) -> Exports {
-    let with_variants = |kernel: &Kernel| {
-        let is_its = |other: &&Kernel| other.variant.as_ref().is_some_and(|variant| variant.of == kernel.entry.kernel);
-        let variants = lowered.variants.iter().filter(is_its).map(|variant| wrapper(module, unit, variant)).collect();
-        Wrapper { variants, ..wrapper(module, unit, kernel) }
+    let with_plan = |kernel: &Kernel| {
+        let wrapper = with_variants(module, unit, lowered, kernel);
+        Wrapper { plan: steps::wrap_plan(module, unit, lowered, kernel), ..wrapper }
     };
-    let wrappers: Vec<_> = lowered.kernels.iter().map(with_variants).collect();
+    let wrappers: Vec<_> = lowered.entry_points().map(with_plan).collect();
     let symbols: Vec<_> = wrappers.iter().map(|wrapper| wrapper.symbol.as_str()).collect();
     let collectives: Vec<_> = used.iter().map(|used| collectives::export(module.types, unit, used)).collect();
     let listed: Vec<_> = used.iter().zip(&collectives).map(|(used, export)| (used, export.symbol.as_str())).collect();
@@ -129,13 +131,19 @@ fn traits(module: &Module, kernel: &Kernel) -> Vec<&'static str> {
         ("prints", effects.any(Effects::PRINTS)),
         ("unsized_shared", kernel.has_unsized_shared),
         ("two_dimensional", effects.any(Effects::TWO_DIMENSIONAL)),
+        ("stops", kernel.can_stop_plan(module)),
     ];
     traits.into_iter().filter_map(|(name, is_so)| is_so.then_some(name)).collect()
 }
 
-fn wrapper(module: &Module, unit: &mut Unit, kernel: &Kernel) -> Wrapper {
-    let func = module.function(kernel.entry.kernel);
-    let name = unit.function_name(kernel.entry.kernel).to_owned();
+fn with_variants(module: &Module, unit: &mut Unit, lowered: &Lowered, kernel: &Kernel) -> Wrapper {
+    let mut variants: Vec<_> = lowered.forms_of(kernel).map(|form| wrapper(module, unit, form)).collect();
+    let general = variants.pop().expect("a kernel is its own last form");
+    Wrapper { variants, ..general }
+}
+
+/// Of a function whose last parameters are `host_fields`: the others, those, and how a wrapper writes each of them all.
+fn parameters(unit: &Unit, func: &Function, host_fields: &[HostField]) -> (Vec<Argument>, Vec<Field>, Vec<String>) {
     let names = unit.member_names(func.params().iter().map(|&param| func[param].name.as_deref().unwrap_or("argument")));
     let mut arguments: Vec<_> = func
         .params()
@@ -143,7 +151,6 @@ fn wrapper(module: &Module, unit: &mut Unit, kernel: &Kernel) -> Wrapper {
         .zip(names)
         .map(|(&param, name)| Argument { ty: unit.type_name(func[param].ty), name })
         .collect();
-    let host_fields = kernel.variant.as_ref().map_or(&[][..], |variant| &variant.fields);
     let passed = arguments.len() - host_fields.len();
     let spelled: Vec<_> = (arguments.iter().enumerate())
         .map(|(position, argument)| {
@@ -158,6 +165,14 @@ fn wrapper(module: &Module, unit: &mut Unit, kernel: &Kernel) -> Wrapper {
             }
         })
         .collect();
+    (arguments, fields, spelled)
+}
+
+fn wrapper(module: &Module, unit: &mut Unit, kernel: &Kernel) -> Wrapper {
+    let func = module.function(kernel.entry.kernel);
+    let name = unit.function_name(kernel.entry.kernel).to_owned();
+    let host_fields = kernel.variant.as_ref().map_or(&[][..], |variant| &variant.fields);
+    let (arguments, fields, spelled) = parameters(unit, &func, host_fields);
     let guard = kernel.variant.as_ref().map(|variant| variant.guard.for_host(module));
     let mut host_function = |func: Option<&Function>, what: &str, [grid, block]: [&str; 2]| {
         let (func, name) = (func?, unit.fresh_name(&format!("{name}_{what}")));
@@ -175,7 +190,7 @@ fn wrapper(module: &Module, unit: &mut Unit, kernel: &Kernel) -> Wrapper {
     let guard = host_function(guard.as_ref(), "fits", ["hyb::extent(launch->grid)", "hyb::extent(launch->block)"]);
     Wrapper {
         title: comment(&module.types.display_method(func.method)),
-        symbol: unit.fresh_name(&format!("hybridizer_launch_{name}")),
+        symbol: unit.fresh_name(&format!("{}launch_{name}", if kernel.step.is_some() { "" } else { "hybridizer_" })),
         arguments_type: unit.fresh_name(&format!("{name}_arguments")),
         kernel: name,
         arguments,
@@ -192,5 +207,6 @@ fn wrapper(module: &Module, unit: &mut Unit, kernel: &Kernel) -> Wrapper {
         needs_even_rows: kernel.variant.as_ref().is_some_and(|variant| variant.guard.needs_even_rows),
         needs_geometry: kernel.variant.as_ref().is_some_and(|variant| variant.guard.needs_geometry),
         variants: Vec::new(),
+        plan: None,
     }
 }

@@ -40,7 +40,7 @@ pub fn describe(module: &Module, unit: &Unit, lowered: &Lowered) -> Plans {
     for copy in &lowered.variants {
         writer.copies.entry(copy.variant.as_ref().expect("a copy has a guard").of).or_default().push(copy);
     }
-    for kernel in lowered.kernels.iter().filter(|_| module.options.target == Target::Gpu) {
+    for kernel in lowered.entry_points().filter(|_| module.options.target == Target::Gpu) {
         let members = writer.entry_point(kernel);
         writer.plans.members.extend(members.map(|members| (kernel.id(), members)));
     }

@@ -18,7 +18,7 @@ use crate::diag::Span;
 use crate::intrinsics::Support;
 use crate::ir::{Effects, FuncId, Function, GlobalId, Loc, Module, Op, Register, Role};
 use crate::lower::Lowered;
-use crate::plan::{Kernel, Variant};
+use crate::plan::{Geometry, Kernel, Variant};
 use crate::program::{ClosedWorld, FloatMode};
 use crate::types::{Field, Memo, SourceName, Ty, TyKind};
 pub use data::braces;
@@ -94,6 +94,7 @@ impl<'a> Unit<'a> {
             .chain(world.host_methods.iter().map(|&method| Op::MethodId(method, false)));
         let mut types = Vec::new();
         lowered.functions.iter().for_each(|&id| unit.collect(&module.function(id), &mut types));
+        lowered.plans.values().for_each(|plan| unit.collect(&plan.func, &mut types));
         host_ids.for_each(|id| _ = unit.ids.entry(id).or_default());
         unit.name_types(types);
         unit.name_functions();
@@ -330,7 +331,13 @@ impl<'a> Unit<'a> {
             _ => types.display_method(func.method),
         });
         match kernel.and_then(|kernel| kernel.variant.as_ref()) {
-            Some(variant) => describe_copy(&title, variant).iter().for_each(|line| printer.line(Loc::NONE, line)),
+            Some(variant) => {
+                let title = kernel.and_then(|kernel| kernel.step.as_ref()).map_or(&*title, |_| self.function_name(variant.of));
+                describe_copy(title, variant).iter().for_each(|line| printer.line(Loc::NONE, line))
+            }
+            None if kernel.is_some_and(|kernel| kernel.step.is_some()) => {
+                kernel.into_iter().for_each(|step| printer.line(Loc::NONE, &describe_step(&title, step)))
+            }
             None if func.role == Role::Fallback => printer.line(
                 Loc::NONE,
                 &format!("// One iteration of a loop in {title}, for when its inner loops cannot be shared."),
@@ -373,6 +380,26 @@ impl<'a> Unit<'a> {
         printer.line(Loc::NONE, &format!("static long long {name}({}) {{", params.join(", ")));
         printer.block(&body.lines);
         (printer.text + "}", inputs)
+    }
+
+    /// A launch plan, whose calls and loads have become native calls.
+    pub fn print_plan(&self, func: &Function, name: &str) -> String {
+        // The host has only the plain operators.
+        let body = function::translate(self, func, FloatMode { fuses: true, ..FloatMode::default() });
+        let mut printer = Printer::new(self, &body);
+        let params = body.params.iter().map(|&param| printer.declare(param));
+        let params: Vec<_> = ["hyb::plan& ctx".into()].into_iter().chain(params).collect();
+        printer.line(Loc::NONE, &format!("static void {name}({}) {{", params.join(", ")));
+        printer.block(&body.lines);
+        printer.text + "}"
+    }
+}
+
+fn describe_step(title: &str, kernel: &Kernel) -> String {
+    match kernel.geometry {
+        Geometry::Loop => format!("// A loop of {title}"),
+        _ if kernel.step.as_ref().is_some_and(|step| step.is_last) => format!("// Reports a failure in {title}"),
+        _ => format!("// Sequential code of {title}, for one thread"),
     }
 }
 

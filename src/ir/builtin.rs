@@ -29,6 +29,31 @@ pub enum Builtin {
     SharedAllocate,
     /// Where the threads of a forking kernel wait for its loops.
     Serve,
+    Plan(PlanOp),
+}
+
+/// What a launch plan asks of its executor, and what a step tells it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum PlanOp {
+    /// Device memory until the call ends, or null. It takes an `int` site, a `long` number of bytes, whether to zero them,
+    /// and then pointers. Unless the site is -1, what it gave before may be given again if none of those points into it.
+    Scratch,
+    /// The value at an address on the device. It is a load in the finished plan.
+    Fetch,
+    /// In a step: whether a loop of the plan ends here. If so, the steps that were launched ahead do nothing.
+    Decide,
+    /// What the last step has decided.
+    Decision,
+    /// Whether a launch has failed, or the host has seen a fault.
+    HasEnded,
+}
+
+impl PlanOp {
+    const ALL: [PlanOp; 5] = [PlanOp::Scratch, PlanOp::Fetch, PlanOp::Decide, PlanOp::Decision, PlanOp::HasEnded];
+
+    pub fn name(self) -> &'static str {
+        ["hyb::scratch", "hyb::fetch", "hyb::decide", "hyb::decision", "hyb::has_ended"][self as usize]
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -100,7 +125,10 @@ impl Builtin {
             "hyb::shared" => Builtin::SharedAddress,
             "hyb::shared_allocate" => Builtin::SharedAllocate,
             "hyb::serve" => Builtin::Serve,
-            _ => Builtin::Math(MathFn::named(name)?),
+            _ => match PlanOp::ALL.into_iter().find(|op| op.name() == name) {
+                Some(op) => Builtin::Plan(op),
+                None => Builtin::Math(MathFn::named(name)?),
+            },
         })
     }
 

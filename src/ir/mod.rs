@@ -22,7 +22,7 @@ mod verify;
 
 use crate::types::{Method, Ty};
 pub use builder::Builder;
-pub use builtin::{AtomicOp, BarrierResult, Builtin, MathFn};
+pub use builtin::{AtomicOp, BarrierResult, Builtin, MathFn, PlanOp};
 pub use graph::{Graph, Loop, has_cycle, reverse_postorder};
 pub use module::{FuncId, Global, GlobalId, HostTraits, Loc, Module, Options, Place, Summary, Target, Usage};
 pub use nest::{Dim, Level, Nest, Reduction};

@@ -10,7 +10,7 @@ use crate::types::{Interner, Ty};
 use std::rc::Rc;
 
 /// An `OutOfMemoryException`. Of that class itself, .NET prints only "Out of memory." if nothing catches it.
-const NO_ROOM: &str = "InsufficientMemoryException";
+pub const NO_ROOM: &str = "InsufficientMemoryException";
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Site {

@@ -58,6 +58,8 @@ pub struct Guard {
     pub needs_unshared_rows: bool,
     /// Likewise, see [`Requirement::EvenRows`].
     pub needs_even_rows: bool,
+    /// False for a step whose rows may not be those that the host sent, of which alone the runtime can tell.
+    pub knows_rows: bool,
     /// The conditions speak of the grid and the block, so the caller must have chosen both.
     pub needs_geometry: bool,
     /// Of a kernel: for a parameter that is a jagged array, the one in which the host passes its first row.
@@ -71,6 +73,7 @@ impl Guard {
             required: Vec::new(),
             needs_unshared_rows: false,
             needs_even_rows: false,
+            knows_rows: true,
             needs_geometry: false,
             first_rows: IndexMap::new(),
         }

@@ -48,6 +48,7 @@ pub use ranks::{is_lookout, is_ranked, record_ranks, stop_after_ranked_loops, wi
 pub use reductions::find_reductions;
 pub use share::share_inner_loops;
 pub use teams::{LoopsInTeam, can_check_again};
+pub use uniform::divide_safely;
 pub use unwinding::Unwinding;
 pub use variables::promote_variables;
 pub use vectorize::mark_vector_loops;

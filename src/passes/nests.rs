@@ -31,12 +31,12 @@ impl Change {
 }
 
 /// Offers a nest pass the loops that we may rearrange: those of each copy, whose guard it gets, and those of forking
-/// kernels, which have no copy. It says what it did.
+/// kernels that have neither a copy nor a plan. It says what it did.
 fn change_nests(state: &mut State, mut change: impl FnMut(Nested) -> Change) {
     let (module, settings, out) = (state.module, state.settings, &mut state.out);
     let is_ours = |kernel: &&mut Kernel| match kernel.variant {
         Some(_) => kernel.geometry == Geometry::Loop,
-        None => kernel.geometry == Geometry::Fork && !settings.general_only,
+        None => kernel.geometry == Geometry::Fork && !settings.general_only && !out.plans.contains_key(&kernel.id()),
     };
     for kernel in out.kernels.iter_mut().chain(&mut out.variants).filter(is_ours) {
         let (id, float_mode) = (kernel.id(), float_mode_of(kernel, settings));

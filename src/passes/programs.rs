@@ -2,9 +2,12 @@
 //! of the whole kernel, until that is cut into steps.
 
 use super::State;
-use crate::ir::{Role, Target};
+use crate::ir::{Block, Builder, Effects, ExitKind, FuncId, Loc, Module, Role, Target};
+use crate::program::EntryPoint;
+use crate::report::Report;
+use crate::types::Ty;
 use crate::nest;
-use crate::plan::{Geometry, Purpose};
+use crate::plan::{self, Cut, FieldUses, Geometry, Kernel, Purpose, Step, StepCode};
 
 pub fn make_programs(state: &mut State) {
     let module = state.module;
@@ -31,12 +34,58 @@ pub fn normalize(state: &mut State) {
 }
 
 pub fn cut_into_steps(state: &mut State) {
+    let module = state.module;
+    let uses = FieldUses::new(module, &state.programs.iter().map(|(_, program)| program.id()).collect::<Vec<_>>());
     for (of, program) in std::mem::take(&mut state.programs) {
-        if program.geometry == Geometry::Fork {
-            let label = state.module.function(of).label.clone();
-            let mut func = crate::ir::Function::clone(&state.module.function(program.id()));
-            func.label = label;
-            state.module.define(of, func);
+        let Some(Cut { plan, mut steps, knows_rows }) = plan::cut(module, &uses, &program) else { continue };
+        // The steps that do the work are numbered first.
+        steps.sort_by_key(|step| step.is_last);
+        for (code, number) in steps.into_iter().zip(1..) {
+            let step = make_step(module, &program, of, code, number);
+            let is_open = module.function(step.id()).nests().any(|(_, nest)| !nest.is_fallback);
+            let mut copy = is_open.then(|| plan::fast_copy(module, &uses, &step)).flatten();
+            copy.iter_mut().flat_map(|copy| &mut copy.variant).for_each(|it| it.guard.knows_rows = knows_rows);
+            state.out.kernels.push(step);
+            state.out.variants.extend(copy);
+        }
+        state.out.plans.insert(of, plan);
+    }
+}
+
+fn make_step(module: &Module, program: &Kernel, of: FuncId, StepCode { id, is_last }: StepCode, number: u32) -> Kernel {
+    let name = format!("{}_step{number}", module.types.method_name(program.entry.method));
+    module.edit(id, |func| func.label = Some(name.clone()));
+    Kernel {
+        entry: EntryPoint { kernel: id, ..program.entry.clone() },
+        statics: Vec::new(),
+        usages: module.summary(id).expect("a step has a summary").params.clone(),
+        parameter_uses: Vec::new(),
+        geometry: if module.function(id).nests().next().is_some() { Geometry::Loop } else { Geometry::Any },
+        step: Some(Step { of, name, is_last }),
+        report: Report::default(),
+        ..program.clone()
+    }
+}
+
+/// The host launches a step without waiting to hear whether an earlier one has failed or left a loop. So each looks first.
+pub fn stop_after_failures(state: &mut State) {
+    let (module, out) = (state.module, &state.out);
+    for &general in out.plans.keys() {
+        let forms: Vec<_> = out.steps_of(general).flat_map(|step| out.forms_of(step)).collect();
+        if !forms.iter().any(|form| form.can_stop_plan(module)) {
+            continue;
+        }
+        for form in forms {
+            module.edit(form.id(), |func| {
+                Builder::insert(module, func, Block::ENTRY, 0, Loc::NONE, |b| {
+                    let has_stopped = b.native("hyb::has_stopped", Effects::READS | Effects::CONTEXT, &[], Ty::BOOL);
+                    let (end, rest) = (b.func.add_block(), b.func.add_block());
+                    b.exit(ExitKind::Branch, Some(has_stopped), &[end, rest]);
+                    b.block = end;
+                    b.exit(ExitKind::Return, None, &[]);
+                    b.block = rest;
+                })
+            });
         }
     }
 }

@@ -3,7 +3,7 @@
 use super::geometry::set_up_reads;
 use super::{FieldUses, Geometry, Kernel, Purpose, Variant, arrays_in};
 use crate::analysis::{is_known_at_launch, is_opaque};
-use crate::ir::{Function, Module, Role};
+use crate::ir::{Function, Module, Role, Target};
 use crate::nest::{Guard, Requirement, are_apart};
 use crate::program::EntryPoint;
 
@@ -44,20 +44,26 @@ impl Kernel {
             Purpose::Transposed => "transposed".into(),
             Purpose::BlockShape(x, y) => format!("{x}x{y}"),
         };
-        func.label = Some(format!("{}_{suffix}", module.types.method_name(func.method)));
+        let name = self.step.as_ref().map_or_else(|| module.types.method_name(func.method), |step| step.name.clone());
+        func.label = Some(format!("{name}_{suffix}"));
         let variant = self.variant.clone().map(|variant| Variant { purpose, ..variant });
         Kernel { entry: EntryPoint { kernel: module.add(func), ..self.entry.clone() }, variant, ..self.clone() }
     }
 }
 
-/// After `float s = scale[0];`, every thread can repeat that load if the loop writes no array that overlaps `scale`.
+/// After `float s = scale[0];`, every thread can repeat that load if the loop writes no array that overlaps `scale`. That
+/// saves a plan's extra launch. But a body with loops gains more from a plan, which can fetch their bounds.
 fn guard_set_up(module: &Module, uses: &FieldUses, func: &Function) -> Option<Guard> {
     let read = set_up_reads(module, uses, func)?;
     let (parallel, nest) = func.nests().next()?;
     let usages = module.summary(nest.body).filter(|_| !is_opaque(module, nest.body))?.params.clone();
     let captures = nest.captures(&func[parallel].args).iter().zip(&usages[nest.dims.len()..]);
     let written: Vec<_> = captures.filter(|(_, usage)| usage.may_write()).map(|(&capture, _)| capture).collect();
-    if !read.iter().chain(&written).all(|&value| is_known_at_launch(func, value)) {
+    let has_loops = module.summary(nest.body)?.loops && module.options.target == Target::Gpu;
+    if has_loops
+        || read.iter().any(|array| written.contains(array))
+        || !read.iter().chain(&written).all(|&value| is_known_at_launch(func, value))
+    {
         return None;
     }
     let mut guard = Guard::new(func);

@@ -2,7 +2,9 @@
 //! in them. The copy gets the values as further parameters.
 //!
 //! Legality: in a kernel that is one loop, the code around the loop loads only fields and rows that the kernel never assigns.
+//! In a step, no other step of its plan may assign them either.
 
+use rustc_hash::FxHashSet;
 use super::{Geometry, Kernel};
 use crate::analysis::{ObjectField, element_of};
 use crate::ir::{Access, Block, Builder, Function, Module, Name, Op, Value, has_cycle};
@@ -37,8 +39,12 @@ pub fn read_fields_on_host(module: &Module, copy: &mut Kernel) {
     }
     let (id, variant) = (copy.id(), copy.variant.as_mut().expect("a copy has a guard"));
     let mut reader = Reader { module, guard: &mut variant.guard, fields: IndexMap::new() };
+    let is_as_sent = |func: &Function, load: Value| {
+        let field = ObjectField::at(module, func, func[load].args[0]).filter(|_| copy.step.is_some());
+        field.is_none_or(|field| !copy.fields.iter().any(|found| found.assigns && found.field == field.outermost))
+    };
     module.edit(id, |func| {
-        Builder::rewrite(module, func, |b, inst| reader.replace_load(b.func, inst));
+        reader.replace_loads(func, is_as_sent);
         // The checks of a body that has loops will want these.
         if func.nests().any(|(_, nest)| nest.dims.len() > 1 || has_cycle(&module.function(nest.body))) {
             func.params().to_vec().into_iter().for_each(|param| _ = reader.first_row(func, param));
@@ -48,6 +54,22 @@ pub fn read_fields_on_host(module: &Module, copy: &mut Kernel) {
     variant.fields = reader.fields.into_keys().collect();
 }
 
+/// Likewise for a program, of the loads that give what the host sent.
+pub fn read_fields_for_plan(
+    module: &Module,
+    func: &mut Function,
+    is_as_sent: impl Fn(&Function, Value) -> bool,
+) -> Vec<HostField> {
+    if !module.options.host.inspects_arguments {
+        return Vec::new();
+    }
+    // A row among a step's arguments would pass for an array that is no row.
+    let guard = &mut Guard { knows_rows: false, ..Guard::new(func) };
+    let mut reader = Reader { module, guard, fields: IndexMap::new() };
+    reader.replace_loads(func, is_as_sent);
+    reader.fields.into_keys().collect()
+}
+
 struct Reader<'a> {
     module: &'a Module<'a>,
     guard: &'a mut Guard,
@@ -55,11 +77,16 @@ struct Reader<'a> {
 }
 
 impl Reader<'_> {
-    fn replace_load(&mut self, func: &mut Function, load: Value) -> Option<Value> {
-        let (Op::Load(Access::Plain | Access::Speculative), &[address, ..]) = (&func[load].op, &func[load].args[..])
-        else {
-            return None;
+    fn replace_loads(&mut self, func: &mut Function, is_as_sent: impl Fn(&Function, Value) -> bool) {
+        let is_wanted = |&inst: &Value| {
+            matches!(func[inst].op, Op::Load(Access::Plain | Access::Speculative)) && is_as_sent(func, inst)
         };
+        let loads: FxHashSet<_> = func.insts().filter(is_wanted).collect();
+        Builder::rewrite(self.module, func, |b, inst| loads.contains(&inst).then(|| self.replace_load(b.func, inst))?);
+    }
+
+    fn replace_load(&mut self, func: &mut Function, load: Value) -> Option<Value> {
+        let address = func[load].args[0];
         if let Some((array, None)) = element_of(self.module, func, address) {
             return self.first_row(func, array);
         }
@@ -71,7 +98,7 @@ impl Reader<'_> {
     fn first_row(&mut self, func: &mut Function, array: Value) -> Option<Value> {
         let (types, (row, 1)) = (self.module.types, self.module.types.as_array(func[array].ty)?) else { return None };
         let holds_numbers = types.as_array(row).is_some_and(|(element, _)| !types.holds_pointers(element));
-        let param = holds_numbers.then(|| self.read(func, array, Part::FirstRow, row, "first_row"))??;
+        let param = (holds_numbers && self.guard.knows_rows).then(|| self.read(func, array, Part::FirstRow, row, "first_row"))??;
         self.guard.first_rows.insert(array, param);
         Some(param)
     }

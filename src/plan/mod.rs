@@ -7,20 +7,22 @@ mod geometry;
 mod modes;
 mod overlap;
 mod statics;
+mod steps;
 
 use crate::analysis::Addresses;
 use crate::diag::Diagnostics;
-use crate::ir::{FuncId, Function, Module, Usage};
+use crate::ir::{Builtin, Effects, FuncId, Function, Module, PlanOp, Usage};
 use crate::nest::Guard;
 use crate::program::EntryPoint;
 use crate::report::Report;
 use crate::types::FieldRef;
 pub use access::{FieldUse, FieldUses, ParameterUse};
 pub use copies::fast_copy;
-pub use fields::{HostField, Part, read_fields_on_host};
+pub use fields::{HostField, Part, read_fields_for_plan, read_fields_on_host};
 pub use modes::separate_float_modes;
 pub use overlap::arrays_in;
 pub use statics::pass_statics;
+pub use steps::{Cut, Plan, Step, StepCode, cut};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Geometry {
@@ -98,6 +100,7 @@ pub struct Kernel {
     /// For how many rows of the block that the caller asked for each row of threads does the work.
     pub merged_rows: u32,
     pub variant: Option<Variant>,
+    pub step: Option<Step>,
     pub report: Report,
 }
 
@@ -123,11 +126,19 @@ impl Kernel {
             has_unsized_shared: false,
             merged_rows: 1,
             variant: None,
+            step: None,
             report: Report::default(),
         }
     }
 
     pub fn id(&self) -> FuncId {
         self.entry.kernel
+    }
+
+    /// Of a step: whether those that are launched after it may have to do nothing.
+    pub fn can_stop_plan(&self, module: &Module) -> bool {
+        let decides = || module.function(self.id()).has(|op| op.builtin() == Some(Builtin::Plan(PlanOp::Decide)));
+        let can_fail = || module.effects_of(self.id()).any(Effects::FAULTS);
+        self.step.as_ref().is_some_and(|step| !step.is_last && (can_fail() || decides()))
     }
 }

@@ -1,5 +1,6 @@
 //! The exports of one entry point.
 
+use crate::lower::Lowered;
 use super::interop::{self, Form};
 use super::tables::{Part, Position, Tables};
 use super::{Leaf, Survey, names, symbols};
@@ -62,7 +63,7 @@ pub fn symbols_of(module: &Module, method: Method) -> Vec<String> {
 
 impl Entries<'_> {
     /// Leaves the problems in `tables`.
-    pub fn describe(&mut self, unit: &mut Unit, kernel: &Kernel, wrapper: &Wrapper) -> Option<Entry> {
+    pub fn describe(&mut self, unit: &mut Unit, lowered: &Lowered, kernel: &Kernel, wrapper: &Wrapper) -> Option<Entry> {
         let (module, types, method) = (self.program.module, self.program.module.types, kernel.entry.method);
         let (func, start) = (module.function(kernel.entry.kernel), module.start_of(method));
         self.tables.loc = start;
@@ -113,11 +114,12 @@ impl Entries<'_> {
         let number = |found: &crate::plan::FieldUse| {
             Some(2 * self.tables.fields.get_index_of(&found.field)? + usize::from(found.assigns))
         };
-        let effects = module.effects_of(kernel.entry.kernel);
+        let effects = lowered.effects_of_call(module, kernel);
+        let forks = kernel.geometry == Geometry::Fork || lowered.plans.contains_key(&kernel.id());
         let needs = [
             ("can_fault", effects.any(Effects::FAULTS)),
             ("needs_arena", effects.any(Effects::ALLOCATES)),
-            ("needs_workspace", effects.any(Effects::SYNCS_GRID) || kernel.geometry == Geometry::Fork),
+            ("needs_workspace", effects.any(Effects::SYNCS_GRID) || forks),
             ("needs_log", effects.any(Effects::PRINTS)),
         ];
         Some(Entry {

@@ -92,15 +92,15 @@ pub fn exports(sources: &Sources, unit: &mut Unit, hybrid_arrays: bool, diagnost
         symbols: Default::default(),
         claims: Default::default(),
     };
-    for method in lowered.kernels.iter().map(|kernel| kernel.entry.method) {
+    for method in lowered.entry_points().map(|kernel| kernel.entry.method) {
         for symbol in
             entries::symbols_of(module, method).into_iter().filter(|_| types.items(method.arguments).is_empty())
         {
             builder.claims.entry(symbol).or_default().push(method);
         }
     }
-    let describe = |(kernel, wrapper)| Some((kernel, builder.describe(unit, kernel, wrapper)?));
-    let mut entries: Vec<_> = lowered.kernels.iter().zip(wrappers).filter_map(describe).collect();
+    let describe = |(kernel, wrapper)| Some((kernel, builder.describe(unit, lowered, kernel, wrapper)?));
+    let mut entries: Vec<_> = lowered.entry_points().zip(wrappers).filter_map(describe).collect();
     let classes = builder.tables.class_rows(unit);
     if !hybrid_arrays && lengths::need_descriptors(types, survey, &builder.tables) {
         return exports(sources, unit, true, diagnostics);

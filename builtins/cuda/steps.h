@@ -1,0 +1,23 @@
+//: hyb::take_memory hyb::give_memory hyb::is_capturing hyb::wait_and_read [host]
+//: needs: hyb::launch hyb::run
+namespace hyb {
+static inline void* take_memory(const launch* l, size_t bytes) {
+    void* memory = nullptr;
+    if (cudaMallocAsync(&memory, bytes, (cudaStream_t)l->stream) == cudaSuccess) return memory;
+    cudaGetLastError();
+    return nullptr;
+}
+
+static inline void give_memory(const launch* l, void* memory) { cudaFreeAsync(memory, (cudaStream_t)l->stream); }
+
+static inline bool is_capturing(const launch* l) {
+    cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
+    cudaStreamIsCapturing((cudaStream_t)l->stream, &status);
+    return status != cudaStreamCaptureStatusNone;
+}
+
+static inline int wait_and_read(launch* l, void* to, const void* from, size_t bytes) {
+    cudaError_t status = cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, (cudaStream_t)l->stream);
+    return checked(l, status ? status : cudaStreamSynchronize((cudaStream_t)l->stream));
+}
+}

@@ -1,0 +1,145 @@
+//! Has the plan take the memory that a program's sequential code allocates. Its slots, which no thread's stack can hold from
+//! one step to the next, lie together in one piece: the *frame*.
+
+use super::call;
+use super::fixed::holds_pointers;
+use crate::ir::{Binary, Block, Builder, Compare, ExitKind, Function, Graph, Loc, Module, Op, PlanOp, Value};
+use crate::lower::NO_ROOM;
+use crate::types::Ty;
+use indexmap::IndexSet;
+use rustc_hash::FxHashSet;
+
+/// The frame is zeroed as a whole, so a larger array keeps its own chance of not being zeroed.
+const MAX_FRAME_ARRAY_BYTES: u64 = 4096;
+
+pub fn slots(func: &Function) -> IndexSet<Value> {
+    func.operands().filter(|&value| matches!(func[value].op, Op::Slot(_))).collect()
+}
+
+pub fn has_pointers_in_slots(module: &Module, func: &Function) -> bool {
+    slots(func).into_iter().any(|slot| holds_pointers(module, func, slot))
+}
+
+/// Leaves no instruction that needs its operand to be a slot.
+pub fn make_slots_plain(module: &Module, func: &mut Function) {
+    Builder::rewrite(module, func, |b, inst| {
+        let slot = *b.func[inst].args.first().filter(|_| b.func[inst].op == Op::Clear)?;
+        if b.func[slot].op == Op::Slot(1) {
+            let zero = b.zero(b.pointee(slot));
+            return Some(b.store(slot, zero));
+        }
+        let (zero, bytes) = (b.zero(Ty::U8), b.constant(Ty::U64, bytes_of(b, slot)));
+        Some(crate::intrinsics::fill_bytes(b, slot, zero, bytes))
+    });
+}
+
+fn bytes_of(b: &Builder, slot: Value) -> u64 {
+    let Op::Slot(count) = b.func[slot].op else { unreachable!("only a slot has a size of its own") };
+    u64::from(count) * u64::from(b.types().size(b.pointee(slot)))
+}
+
+/// Gives the values that stand for whole pieces of memory. A step gets those as they are, and not what they come from.
+pub fn lower(module: &Module, func: &mut Function) -> FxHashSet<Value> {
+    move_small_arrays_to_frame(module, func);
+    let mut lowering = Lowering { roots: FxHashSet::default(), failure: None, sites: 0 };
+    Builder::rewrite(module, func, |b, inst| (b.func[inst].op == Op::Allocate).then(|| lowering.allocation(b, inst)));
+    let slots = slots(func);
+    if !slots.is_empty() {
+        Builder::insert(module, func, Block::ENTRY, 0, Loc::NONE, |b| lowering.frame(b, &slots));
+        func.apply_replacements();
+    }
+    lowering.roots
+}
+
+fn move_small_arrays_to_frame(module: &Module, func: &mut Function) {
+    let repeated: FxHashSet<_> = Graph::new(func).loops().into_iter().flat_map(|found| found.blocks).collect();
+    Builder::rewrite(module, func, |b, inst| {
+        let count = b.func.bits(*b.func[inst].args.first().filter(|_| b.func[inst].op == Op::Allocate)?)?;
+        let is_small = count.saturating_mul(b.types().size(b.pointee(inst)).max(1).into()) <= MAX_FRAME_ARRAY_BYTES;
+        (is_small && count > 0 && !repeated.contains(&b.block)).then(|| b.ins(Op::Slot(count as u32), &[], b.ty(inst)))
+    });
+}
+
+struct Lowering {
+    roots: FxHashSet<Value>,
+    /// Where the plan goes if there is no room for memory that the author did not ask for.
+    failure: Option<Block>,
+    sites: i32,
+}
+
+impl Lowering {
+    fn allocation(&mut self, b: &mut Builder, allocate: Value) -> Value {
+        let (count, size) = (b.func[allocate].args[0], b.types().size(b.pointee(allocate)));
+        let (bytes, none) = (b.binary_with(Binary::Mul, count, size.into()), b.constant(Ty::I64, u64::MAX));
+        let is_too_long = b.compare_with(Compare::Gt, count, i32::MAX as u64);
+        let asked = b.select(is_too_long, none, bytes);
+        let is_overwritten = b.func[allocate].args.get(1).copied().unwrap_or_else(|| b.bool(false));
+        let is_zeroed = b.not(is_overwritten);
+        let memory = self.take(b, asked, is_zeroed, bytes);
+        self.whole(b, memory, count, allocate)
+    }
+
+    fn frame(&mut self, b: &mut Builder, slots: &IndexSet<Value>) {
+        let (mut end, mut offsets) = (0u64, Vec::new());
+        for &slot in slots {
+            offsets.push(end.next_multiple_of(b.types().layout_or_opaque(b.pointee(slot)).align.max(16).into()));
+            end = offsets[offsets.len() - 1] + bytes_of(b, slot).max(1);
+        }
+        let (bytes, is_zeroed) = (b.constant(Ty::I64, end), b.bool(true));
+        let memory = self.take(b, bytes, is_zeroed, bytes);
+        let frame = b.cast_pointer(memory, Ty::U8);
+        b.named("frame", frame);
+        for (&slot, offset) in slots.iter().zip(offsets) {
+            let Op::Slot(count) = b.func[slot].op else { continue };
+            let [offset, count] = [offset, count.into()].map(|number| b.constant(Ty::I64, number));
+            let start = b.index(frame, offset);
+            let address = self.whole(b, start, count, slot);
+            b.func.replace(slot, address);
+        }
+    }
+
+    fn take(&mut self, b: &mut Builder, bytes: Value, is_zeroed: Value, reported: Value) -> Value {
+        let site = b.int(self.sites);
+        self.sites += 1;
+        let memory = call(b, PlanOp::Scratch, &[site, bytes, is_zeroed], b.types().pointer(Ty::VOID));
+        let shared = self.failure.filter(|_| b.loc == Loc::NONE);
+        let (failure, rest) = (shared.unwrap_or_else(|| b.func.add_block()), b.func.add_block());
+        let has_room = b.is_set(memory);
+        b.exit(ExitKind::Branch, Some(has_room), &[rest, failure]);
+        if shared.is_none() {
+            let (always, start) = (b.bool(true), b.module.start_of(b.func.method));
+            let advice = "raise HybRunner.ArenaBytes if it is set, or use less memory.";
+            b.block = failure;
+            let raised = if b.loc == Loc::NONE {
+                self.failure = Some(failure);
+                let b = &mut Builder::new(b.module, b.func, failure, start);
+                b.fault_if(always, NO_ROOM, &format!("There is no room for the kernel's variables; {advice}"), &[])
+            } else {
+                b.fault_if(always, NO_ROOM, &format!("There is no room for {{}} more bytes; {advice}"), &[reported])
+            };
+            raised.expect("the core library has the exception");
+        }
+        b.block = rest;
+        memory
+    }
+
+    /// The address of `count` values like those that `like` points to. Several pass as an array, so that a guard can tell
+    /// what they overlap. The instructions are not folded, which would take that array apart again.
+    fn whole(&mut self, b: &mut Builder, start: Value, count: Value, like: Value) -> Value {
+        let unfolded = |b: &mut Builder, op: Op, operand: Value| {
+            let value = b.func.add(op, &[operand], b.ty(like), b.loc);
+            b.func[b.block].insts.push(value);
+            value
+        };
+        let (data, is_one) = (unfolded(b, Op::Convert, start), b.func.bits(count) == Some(1));
+        let root = if is_one {
+            data
+        } else {
+            let (ty, length) = (b.types().array(b.pointee(like), 1), b.convert(count, Ty::I32));
+            b.array_of(ty, &[data, length])
+        };
+        b.func.suggest_name(root, b.func[like].name.as_deref().map(Into::into));
+        self.roots.insert(root);
+        if is_one { data } else { unfolded(b, Op::Extract(0), root) }
+    }
+}
