@@ -145,8 +145,8 @@ pub fn run<'a>(
         }
         if settings.dump_ir_after.as_deref() == Some(pass.name) {
             state.roots().into_iter().for_each(|root| eprintln!("{}", dump(module, root)));
-            for (&of, plan) in &state.out.plans {
-                eprintln!("plan {}\n{}", module.display_function(of), plan.func.display_blocks(module));
+            for plan in state.out.plans.values().map(|plan| &plan.func) {
+                eprintln!("kernel {}_plan\n{}", module.types.method_name(plan.method), plan.display_blocks(module));
             }
         }
     }

@@ -2,7 +2,7 @@
 //!
 //! `// after share-loops: parallel.2d 1, loop 0` counts words of the IR in the copy of the kernel that runs first, and in
 //! what that calls, as `--dump-ir-after` prints them for a Release build. Flags may follow the pass's name.
-//! `// in fast after ...` looks at the copy of that name instead.
+//! `// in fast after ...` looks at the copy of that name instead, and `step2`, `step2_fast` and `plan` are such names.
 
 mod common;
 
@@ -82,11 +82,13 @@ fn expectations(source: &str) -> Result<BTreeMap<String, Vec<Expectation>>> {
 
 /// Without the bodies that it only falls back on.
 fn code_of(dump: &str, kernel: &str, copy: &str) -> Result<String> {
-    let find = |name: String| {
-        dump.split("\n\n").find(|code| code.lines().any(|line| line.starts_with("kernel ") && line.contains(&name)))
+    let no_copy = Regex::new(r"(?m)^kernel \w+_(step\d+#|plan$)")?;
+    let find = |name: &str| {
+        let head = Regex::new(&format!("(?m)^kernel {name}")).expect("a kernel's name is a word");
+        dump.split("\n\n").find(|code| head.is_match(code) && !(copy.is_empty() && no_copy.is_match(code)))
     };
-    let code = find(format!(" {kernel}_{copy}"))
-        .or_else(|| find(format!(".{kernel}#")))
+    let code = find(&format!("{kernel}_{copy}"))
+        .or_else(|| find(&format!(r".*\.{kernel}#")))
         .with_context(|| format!("{kernel} is not in the dump"))?;
     let is_fallback = |function: &&str| function.lines().next().is_some_and(|head| head.contains("_in_order#"));
     Ok(code.split("\nfunction ").filter(|function| !is_fallback(function)).collect::<Vec<_>>().join("\nfunction "))

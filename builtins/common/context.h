@@ -20,7 +20,7 @@ struct services {
     long long workspace_bytes, log_bytes;
     int stack_bytes, shared_bytes;
     unsigned free_lists, traits;
-    int* stop;  // of a step: see `has_stopped`
+    int* stop;  // of a step: see `end_if_stopped`
     const int* earlier_stop;
 };
 
@@ -51,7 +51,8 @@ struct context : services {
 namespace hyb {
 // Checks and resets the caller's buffers. At most `concurrent` threads are alive at once; 0 means all of them.
 static inline int prepare_services(launch* l, kernel_info info, long long concurrent, services* s) {
-    *s = {(fault_record*)l->fault, nullptr, nullptr, 0, 0, l->stack_bytes, l->shared_bytes, 0, info.traits};
+    *s = {(fault_record*)l->fault, nullptr, nullptr, 0, 0, l->stack_bytes, l->shared_bytes, 0, info.traits,
+          nullptr, nullptr};
 #ifdef HYB_STEPS
     if (l->flags & step_flag) return prepare_step(static_cast<step_launch*>(l), info, concurrent, s);
 #endif

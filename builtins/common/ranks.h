@@ -23,7 +23,7 @@ struct workspace_header {
     int aborted;                  // a thread has faulted
     unsigned generation;          // of the grid barrier
     unsigned long long arrivals;  // at the grid barrier, with the threads that have ended in the high half
-    int stops[2], passed;         // of a plan: see `has_stopped`
+    int stops[2], passed;         // of a plan: see `end_if_stopped`
     alignas(128) unsigned long long arena_used;
     alignas(128) unsigned long long ticket;  // the number of the current loop, then how many blocks it needs
     alignas(128) unsigned blocks_done;

@@ -1,12 +1,12 @@
-//: hyb::has_stopped [device context]
-//: needs: hyb::context
+//: hyb::end_if_stopped [device context]
+//: needs: hyb::context hyb::end_thread
 namespace hyb {
 // The host launches a plan's steps without waiting, so a step that fails or leaves a loop must stop those after it. Launches
 // write the header's two `stops` in turn, and each hands on what the one before it has left. So none sees its own.
-static __forceinline__ __device__ bool has_stopped(context& ctx) {
-    if (!ctx.earlier_stop || !*ctx.earlier_stop) return false;
+static __forceinline__ __device__ void end_if_stopped(context& ctx) {
+    if (!ctx.earlier_stop || !*ctx.earlier_stop) return;
     *ctx.stop = *ctx.earlier_stop;
-    return true;
+    end_thread();
 }
 }
 

@@ -219,6 +219,7 @@ impl<'a> Translator<'a> {
         }
         // Only our own functions and the C library's are sure to return the declared type.
         let is_trusted = ty == Ty::VOID
+            || matches!(native.builtin, Some(Builtin::Plan(_)))
             || !self.types().is_scalar(ty)
             || !native.effects.any(Effects::FOREIGN)
                 && (ty.is_float() || native.name.starts_with("hyb::") && takes_arguments);

@@ -18,7 +18,7 @@ use crate::diag::Span;
 use crate::intrinsics::Support;
 use crate::ir::{Effects, FuncId, Function, GlobalId, Loc, Module, Op, Register, Role};
 use crate::lower::Lowered;
-use crate::plan::{Geometry, Kernel, Variant};
+use crate::plan::{Checks, Geometry, Kernel, Variant};
 use crate::program::{ClosedWorld, FloatMode};
 use crate::types::{Field, Memo, SourceName, Ty, TyKind};
 pub use data::braces;
@@ -332,7 +332,8 @@ impl<'a> Unit<'a> {
         });
         match kernel.and_then(|kernel| kernel.variant.as_ref()) {
             Some(variant) => {
-                let title = kernel.and_then(|kernel| kernel.step.as_ref()).map_or(&*title, |_| self.function_name(variant.of));
+                let title =
+                    kernel.and_then(|kernel| kernel.step.as_ref()).map_or(&*title, |_| self.function_name(variant.of));
                 describe_copy(title, variant).iter().for_each(|line| printer.line(Loc::NONE, line))
             }
             None if kernel.is_some_and(|kernel| kernel.step.is_some()) => {
@@ -398,7 +399,9 @@ impl<'a> Unit<'a> {
 fn describe_step(title: &str, kernel: &Kernel) -> String {
     match kernel.geometry {
         Geometry::Loop => format!("// A loop of {title}"),
-        _ if kernel.step.as_ref().is_some_and(|step| step.is_last) => format!("// Reports a failure in {title}"),
+        _ if kernel.step.as_ref().is_some_and(|step| step.checks == Checks::OnlyReported) => {
+            format!("// Reports a failure in {title}")
+        }
         _ => format!("// Sequential code of {title}, for one thread"),
     }
 }

@@ -55,7 +55,8 @@ pub(super) fn non_rows(b: &Builder, draft: &Draft, launch: &Guard) -> Option<Vec
     };
     let captured = draft.captured().iter().zip(&draft.captures).filter(is_no_row).map(|(&param, _)| param);
     let allocates = b.func.has(|op| b.module.effects(op).any(Effects::ALLOCATES));
-    (keeps_rows && launch.knows_rows && !allocates && b.module.options.host.inspects_arguments).then(|| captured.collect())
+    (keeps_rows && launch.knows_rows && !allocates && b.module.options.host.inspects_arguments)
+        .then(|| captured.collect())
 }
 
 /// Adds one dimension.

@@ -2,12 +2,12 @@
 //! of the whole kernel, until that is cut into steps.
 
 use super::State;
-use crate::ir::{Block, Builder, Effects, ExitKind, FuncId, Loc, Module, Role, Target};
+use crate::ir::{Block, Builder, Effects, FuncId, Loc, Module, Role, Target};
+use crate::nest;
+use crate::plan::{self, Checks, Cut, FieldUses, Geometry, Kernel, Purpose, Step, StepCode};
 use crate::program::EntryPoint;
 use crate::report::Report;
 use crate::types::Ty;
-use crate::nest;
-use crate::plan::{self, Cut, FieldUses, Geometry, Kernel, Purpose, Step, StepCode};
 
 pub fn make_programs(state: &mut State) {
     let module = state.module;
@@ -39,7 +39,7 @@ pub fn cut_into_steps(state: &mut State) {
     for (of, program) in std::mem::take(&mut state.programs) {
         let Some(Cut { plan, mut steps, knows_rows }) = plan::cut(module, &uses, &program) else { continue };
         // The steps that do the work are numbered first.
-        steps.sort_by_key(|step| step.is_last);
+        steps.sort_by_key(|step| step.checks == Checks::OnlyReported);
         for (code, number) in steps.into_iter().zip(1..) {
             let step = make_step(module, &program, of, code, number);
             let is_open = module.function(step.id()).nests().any(|(_, nest)| !nest.is_fallback);
@@ -52,7 +52,7 @@ pub fn cut_into_steps(state: &mut State) {
     }
 }
 
-fn make_step(module: &Module, program: &Kernel, of: FuncId, StepCode { id, is_last }: StepCode, number: u32) -> Kernel {
+fn make_step(module: &Module, program: &Kernel, of: FuncId, StepCode { id, checks }: StepCode, number: u32) -> Kernel {
     let name = format!("{}_step{number}", module.types.method_name(program.entry.method));
     module.edit(id, |func| func.label = Some(name.clone()));
     Kernel {
@@ -61,7 +61,7 @@ fn make_step(module: &Module, program: &Kernel, of: FuncId, StepCode { id, is_la
         usages: module.summary(id).expect("a step has a summary").params.clone(),
         parameter_uses: Vec::new(),
         geometry: if module.function(id).nests().next().is_some() { Geometry::Loop } else { Geometry::Any },
-        step: Some(Step { of, name, is_last }),
+        step: Some(Step { of, name, checks }),
         report: Report::default(),
         ..program.clone()
     }
@@ -78,12 +78,7 @@ pub fn stop_after_failures(state: &mut State) {
         for form in forms {
             module.edit(form.id(), |func| {
                 Builder::insert(module, func, Block::ENTRY, 0, Loc::NONE, |b| {
-                    let has_stopped = b.native("hyb::has_stopped", Effects::READS | Effects::CONTEXT, &[], Ty::BOOL);
-                    let (end, rest) = (b.func.add_block(), b.func.add_block());
-                    b.exit(ExitKind::Branch, Some(has_stopped), &[end, rest]);
-                    b.block = end;
-                    b.exit(ExitKind::Return, None, &[]);
-                    b.block = rest;
+                    b.native("hyb::end_if_stopped", Effects::MEMORY | Effects::CONTEXT, &[], Ty::VOID)
                 })
             });
         }

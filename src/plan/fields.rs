@@ -4,13 +4,13 @@
 //! Legality: in a kernel that is one loop, the code around the loop loads only fields and rows that the kernel never assigns.
 //! In a step, no other step of its plan may assign them either.
 
-use rustc_hash::FxHashSet;
 use super::{Geometry, Kernel};
 use crate::analysis::{ObjectField, element_of};
 use crate::ir::{Access, Block, Builder, Function, Module, Name, Op, Value, has_cycle};
 use crate::nest::Guard;
 use crate::types::{Ty, authors_name};
 use indexmap::IndexMap;
+use rustc_hash::FxHashSet;
 
 /// CUDA has room for 4,096 bytes of parameters.
 const MAX_PARAMETER_BYTES: u32 = 2048;
@@ -82,7 +82,9 @@ impl Reader<'_> {
             matches!(func[inst].op, Op::Load(Access::Plain | Access::Speculative)) && is_as_sent(func, inst)
         };
         let loads: FxHashSet<_> = func.insts().filter(is_wanted).collect();
-        Builder::rewrite(self.module, func, |b, inst| loads.contains(&inst).then(|| self.replace_load(b.func, inst))?);
+        Builder::rewrite(self.module, func, |b, inst| {
+            loads.contains(&inst).then(|| self.replace_load(b.func, inst))?
+        });
     }
 
     fn replace_load(&mut self, func: &mut Function, load: Value) -> Option<Value> {
@@ -98,7 +100,8 @@ impl Reader<'_> {
     fn first_row(&mut self, func: &mut Function, array: Value) -> Option<Value> {
         let (types, (row, 1)) = (self.module.types, self.module.types.as_array(func[array].ty)?) else { return None };
         let holds_numbers = types.as_array(row).is_some_and(|(element, _)| !types.holds_pointers(element));
-        let param = (holds_numbers && self.guard.knows_rows).then(|| self.read(func, array, Part::FirstRow, row, "first_row"))??;
+        let param = (holds_numbers && self.guard.knows_rows)
+            .then(|| self.read(func, array, Part::FirstRow, row, "first_row"))??;
         self.guard.first_rows.insert(array, param);
         Some(param)
     }

@@ -22,7 +22,7 @@ pub use fields::{HostField, Part, read_fields_for_plan, read_fields_on_host};
 pub use modes::separate_float_modes;
 pub use overlap::arrays_in;
 pub use statics::pass_statics;
-pub use steps::{Cut, Plan, Step, StepCode, cut};
+pub use steps::{Checks, Cut, Plan, Step, StepCode, cut};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Geometry {
@@ -139,6 +139,6 @@ impl Kernel {
     pub fn can_stop_plan(&self, module: &Module) -> bool {
         let decides = || module.function(self.id()).has(|op| op.builtin() == Some(Builtin::Plan(PlanOp::Decide)));
         let can_fail = || module.effects_of(self.id()).any(Effects::FAULTS);
-        self.step.as_ref().is_some_and(|step| !step.is_last && (can_fail() || decides()))
+        self.step.as_ref().is_some_and(|step| step.checks == Checks::OnDevice && can_fail() || decides())
     }
 }

@@ -1,6 +1,5 @@
 //! The exports of one entry point.
 
-use crate::lower::Lowered;
 use super::interop::{self, Form};
 use super::tables::{Part, Position, Tables};
 use super::{Leaf, Survey, names, symbols};
@@ -8,6 +7,7 @@ use crate::abi::{Wrapper, place_argument};
 use crate::cxx::{Unit, escape};
 use crate::diag::Result;
 use crate::ir::{Effects, Module, Usage};
+use crate::lower::Lowered;
 use crate::metadata::ParamRow;
 use crate::plan::{Geometry, Kernel};
 use crate::program::{Program, entry_attribute};
@@ -63,7 +63,13 @@ pub fn symbols_of(module: &Module, method: Method) -> Vec<String> {
 
 impl Entries<'_> {
     /// Leaves the problems in `tables`.
-    pub fn describe(&mut self, unit: &mut Unit, lowered: &Lowered, kernel: &Kernel, wrapper: &Wrapper) -> Option<Entry> {
+    pub fn describe(
+        &mut self,
+        unit: &mut Unit,
+        lowered: &Lowered,
+        kernel: &Kernel,
+        wrapper: &Wrapper,
+    ) -> Option<Entry> {
         let (module, types, method) = (self.program.module, self.program.module.types, kernel.entry.method);
         let (func, start) = (module.function(kernel.entry.kernel), module.start_of(method));
         self.tables.loc = start;

@@ -51,44 +51,61 @@ fn become_load(func: &mut Function, value: Value, cell: Value, fixed: &mut Fixed
 }
 
 fn pass_addresses(module: &Module, func: &mut Function, fixed: &mut FixedLoads) {
-    let (places, mut addresses) = (Places::new(func, fixed), FxHashMap::default());
-    let loops = Graph::new(func).loops();
+    let (places, homes, loops) = (Places::new(func, fixed), func.defining_blocks(), Graph::new(func).loops());
+    let mut cells = FxHashMap::default();
     for block in func.block_ids() {
         for (position, param) in func[block].params.clone().into_iter().enumerate().filter(|it| !places.is_host(it.1)) {
             let address = func.add(Op::Param, &[], module.types.pointer(func[param].ty), func[param].loc);
             func[block].params[position] = address;
             become_load(func, param, address, fixed);
             func[block].insts.insert(0, param);
-            addresses.insert(param, address);
+            cells.insert(param, address);
         }
     }
-    let is_address: FxHashSet<_> = addresses.values().copied().collect();
+    let addresses: FxHashSet<_> = cells.values().copied().collect();
+    let repeats = |block: Block| loops.iter().any(|found| found.contains(block));
     for block in func.block_ids() {
-        let repeats = loops.iter().any(|found| found.contains(block));
         for position in 0..func[block].exit.edges.len() {
             let Edge { to, mut args } = func[block].exit.edges[position].clone();
-            let passed: Vec<_> = (0..args.len()).filter(|&at| is_address.contains(&func[to].params[at])).collect();
+            let passed: Vec<_> = (0..args.len()).filter(|&at| addresses.contains(&func[to].params[at])).collect();
             if passed.is_empty() {
                 continue;
             }
             let (from, loc) = (own_block(func, block, position), func[block].exit.loc);
             for at in passed {
                 let (value, ty) = (args[at], func[args[at]].ty);
-                args[at] = match addresses.get(&value) {
-                    Some(&address) => address,
+                args[at] = match (cells.get(&value), homes[value.index()]) {
+                    (Some(&cell), _) => cell,
                     // A slot starts as zeros.
-                    None if func.bits(value) == Some(0) => Builder::new(module, func, from, loc).slot(ty),
-                    None => {
-                        // At the block's start, where taking it splits no run.
-                        let cell = Builder::insert(module, func, from, 0, Loc::NONE, |b| new_cell(b, ty, repeats));
-                        Builder::new(module, func, from, loc).store(cell, value);
-                        cell
+                    _ if func.bits(value) == Some(0) => Builder::new(module, func, from, loc).slot(ty),
+                    // The step that computes it can store it too.
+                    (_, Some(home)) if places.of(value) == Place::Device => {
+                        let position = func[home].insts.iter().position(|&inst| inst == value).expect("it is at home");
+                        let cell = fill_cell(module, func, value, (home, position + 1), repeats(home));
+                        *cells.entry(value).or_insert(cell)
                     }
+                    _ => fill_cell(module, func, value, (from, func[from].insts.len()), repeats(block)),
                 };
             }
             func[from].exit = Exit::jump(to, args, loc);
         }
     }
+}
+
+/// Stores a value in a new cell, before a position of a block.
+fn fill_cell(
+    module: &Module,
+    func: &mut Function,
+    value: Value,
+    (block, position): (Block, usize),
+    repeats: bool,
+) -> Value {
+    let (ty, loc, length) = (func[value].ty, func[block].exit.loc, func[block].insts.len());
+    // At the block's start, where taking it splits no run.
+    let cell = Builder::insert(module, func, block, 0, Loc::NONE, |b| new_cell(b, ty, repeats));
+    let position = position + func[block].insts.len() - length;
+    Builder::insert(module, func, block, position, loc, |b| b.store(cell, value));
+    cell
 }
 
 /// The block whose only exit is an edge. It is a new one if the edge has siblings.

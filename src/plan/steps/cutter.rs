@@ -1,20 +1,20 @@
 //! Copies a program's host values and control flow into its plan, and each run of its other instructions into a step.
 
 use super::places::{MAX_RECOMPUTED_DEPTH, Place, Places};
-use super::{FixedLoads, call, plan_op};
+use super::{Checks, FixedLoads, call, plan_op};
 use crate::analysis::is_speculatable;
 use crate::ir::{
-    Access, Binary, Block, Builder, ExitKind, FuncId, Function, Graph, Loc, Module, Op, PlanOp, Role, Value,
+    Access, Binary, Block, Builder, Effects, ExitKind, FuncId, Function, Graph, Loc, Module, Op, PlanOp, Role, Value,
 };
 use crate::nest::{add_function, divide_safely};
 use crate::opt::{self, Copier};
 use crate::types::Ty;
+use indexmap::IndexSet;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 pub struct StepCode {
     pub id: FuncId,
-    /// See [`super::Step::is_last`].
-    pub is_last: bool,
+    pub checks: Checks,
 }
 
 struct Program<'a> {
@@ -70,7 +70,7 @@ impl Cutter<'_> {
             if places.is_host(inst) {
                 self.host_inst(b, inst);
             } else if let Some(run) = runs.next_if(|run| run.last() == Some(&inst)) {
-                self.launch(b, &run);
+                self.launch(b, &run, func[block].insts.last() == Some(&inst) && returns_after(func, block));
             }
         }
         match func[block].exit.kind {
@@ -102,24 +102,37 @@ impl Cutter<'_> {
         }
     }
 
-    /// A run that only makes checks whose outcome the host knows is launched only to report one that fails.
-    fn launch(&mut self, b: &mut Builder, run: &[Value]) {
-        let (func, places) = (self.program.func, &self.program.places);
-        let known_checks = run.iter().filter(|&&inst| matches!(func[inst].op, Op::Fault(_)));
-        let failures: Vec<_> = known_checks.map(|&it| func[it].args[0]).filter(|&it| places.is_host(it)).collect();
-        let is_last = failures.len() == run.len();
-        let fails = failures.into_iter().fold(b.bool(false), |any, failure| {
-            let failure = self.copier.value(b, failure);
-            b.binary(Binary::Or, any, failure)
-        });
+    fn launch(&mut self, b: &mut Builder, run: &[Value], is_at_end: bool) {
+        let Program { module, func, places, .. } = self.program;
+        let is_known = |&inst: &Value| matches!(func[inst].op, Op::Fault(_)) && places.is_host(func[inst].args[0]);
+        let (known, others): (Vec<Value>, Vec<Value>) = run.iter().partition(|inst| is_known(inst));
+        let can_fail = |&inst: &Value| module.effects(&func[inst].op).any(Effects::FAULTS | Effects::ALLOCATES);
+        let checks = match () {
+            () if others.is_empty() => Checks::OnlyReported,
+            () if known.is_empty() || others.iter().any(can_fail) => Checks::OnDevice,
+            () => Checks::AlsoOnHost,
+        };
         let (id, inputs) = StepWriter::write(self.program, run);
         let args: Vec<_> = inputs.into_iter().map(|input| self.copier.value(b, input)).collect();
-        self.steps.push(StepCode { id, is_last });
+        self.steps.push(StepCode { id, checks });
         b.loc = func[run[0]].loc;
-        if !is_last {
+        if checks != Checks::OnlyReported {
             b.ins(Op::Call(id), &args, Ty::VOID);
+            if is_at_end {
+                return;
+            }
         }
-        return_if(b, fails, |b| _ = is_last.then(|| b.ins(Op::Call(id), &args, Ty::VOID)));
+        let failures: IndexSet<_> = known.iter().map(|&check| self.copier.value(b, func[check].args[0])).collect();
+        let fails = failures.into_iter().fold(b.bool(false), |any, failure| b.binary(Binary::Or, any, failure));
+        return_if(b, fails, |b| _ = (checks == Checks::OnlyReported).then(|| b.ins(Op::Call(id), &args, Ty::VOID)));
+    }
+}
+
+fn returns_after(func: &Function, block: Block) -> bool {
+    match &func[block].exit.edges[..] {
+        [] => true,
+        [edge] => func[edge.to].insts.is_empty() && func[edge.to].exit.edges.is_empty(),
+        _ => false,
     }
 }
 

@@ -120,7 +120,10 @@ impl<'a> Fetcher<'a> {
             if self.places.is_host(value) || !seen.insert(value) {
                 continue;
             }
-            match self.places.of(value) == Place::Recomputed && suits_host(func, value) && func[value].args.iter().all(is_near) {
+            match self.places.of(value) == Place::Recomputed
+                && suits_host(func, value)
+                && func[value].args.iter().all(is_near)
+            {
                 true => work.extend(&func[value].args),
                 false => sources.push(value),
             }

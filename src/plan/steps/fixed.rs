@@ -52,7 +52,8 @@ impl<'a> FixedLoads<'a> {
     /// Whether a load of a field gives what the host sent.
     pub fn is_as_sent(&self, func: &Function, load: Value) -> bool {
         let leaves_memory = |&&inst: &&Value| !self.module.effects(&func[inst].op).any(Effects::WRITES);
-        self.is_never_assigned(func, load) || func[Block::ENTRY].insts.iter().take_while(leaves_memory).any(|&it| it == load)
+        self.is_never_assigned(func, load)
+            || func[Block::ENTRY].insts.iter().take_while(leaves_memory).any(|&it| it == load)
     }
 
     fn is_never_assigned(&self, func: &Function, load: Value) -> bool {

@@ -37,8 +37,17 @@ pub struct Step {
     /// The entry point's general kernel.
     pub of: FuncId,
     pub name: String,
-    /// It only reports a failure that the plan has found, and the plan then ends.
-    pub is_last: bool,
+    pub checks: Checks,
+}
+
+/// What the plan knows of a step's checks.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Checks {
+    OnDevice,
+    /// The plan makes them all too, and launches nothing more if one fails.
+    AlsoOnHost,
+    /// Likewise, and the step does nothing else. It is launched only to report a failure.
+    OnlyReported,
 }
 
 pub struct Cut {
@@ -56,7 +65,9 @@ pub fn cut(module: &Module, uses: &FieldUses, program: &Kernel) -> Option<Cut> {
     }
     let mut fixed = FixedLoads::new(module, uses, program, &func);
     let fields = read_fields_for_plan(module, &mut func, |func, load| fixed.is_as_sent(func, load));
-    scratch::make_slots_plain(module, &mut func);
+    opt::remove_needless_checks(&mut func);
+    opt::simplify(module, &mut func);
+    scratch::make_slots(module, &mut func);
     let parts = regions::outline_all(module, &mut func, &fixed);
     fixed.add_results(&func);
     let fetches_pointers = fetches::insert(module, &mut func, &fixed);

@@ -32,7 +32,8 @@ impl Places {
 
     fn find(func: &Function, fixed: &FixedLoads, max_depth: u32) -> Places {
         // The host does not know the address of the satellite's data.
-        let at_first = |op: &Op| if op.is_constant() && !matches!(op, Op::Const(_)) { Place::Recomputed } else { Place::Host };
+        let at_first =
+            |op: &Op| if op.is_constant() && !matches!(op, Op::Const(_)) { Place::Recomputed } else { Place::Host };
         let mut places = Places(func.values.iter().map(|data| at_first(&data.op)).collect());
         let (order, mut changed) = (reverse_postorder(func), true);
         while std::mem::take(&mut changed) {

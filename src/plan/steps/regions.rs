@@ -1,11 +1,13 @@
 //! Turns into calls the loops and branches that only the device can follow. What is left is the plan's control flow.
 
-use crate::opt::outline::{operands_in, split_block};
 use super::FixedLoads;
 use super::places::{Place, Places};
 use crate::analysis::is_computable;
-use crate::ir::{Block, Builder, Compare, Edge, Exit, ExitKind, FuncId, Function, Graph, Loop, Module, Op, Role, Value};
+use crate::ir::{
+    Block, Builder, Compare, Edge, Exit, ExitKind, FuncId, Function, Graph, Loop, Module, Op, Role, Value,
+};
 use crate::nest::add_function;
+use crate::opt::outline::{operands_in, split_block};
 use crate::opt::{self, Copier, Recomputer};
 use crate::types::Ty;
 use indexmap::{IndexMap, IndexSet};
@@ -55,7 +57,8 @@ struct Finder<'a> {
 impl<'a> Finder<'a> {
     fn new(func: &'a Function, fixed: &FixedLoads, end: Option<Block>) -> Finder<'a> {
         let graph = Graph::new(func);
-        let backwards = graph.order.iter().flat_map(|&block| func[block].exit.edges.iter().map(move |edge| (edge.to, block)));
+        let backwards =
+            graph.order.iter().flat_map(|&block| func[block].exit.edges.iter().map(move |edge| (edge.to, block)));
         let backwards = DiGraphMap::<Block, ()>::from_edges(backwards);
         let post_dominators = end.filter(|&end| backwards.contains_node(end)).map(|end| simple_fast(&backwards, end));
         Finder { func, graph, places: Places::new(func, fixed), post_dominators }
@@ -83,10 +86,13 @@ impl<'a> Finder<'a> {
         if blocks.clone().any(|block| self.has_nest(block)) || !blocks.any(|block| self.has_device_work(block)) {
             return None;
         }
-        let join = std::iter::successors(Some(found.header), |&block| self.join_of(block)).find(|&it| !found.contains(it));
+        let join =
+            std::iter::successors(Some(found.header), |&block| self.join_of(block)).find(|&it| !found.contains(it));
         // Where the ways out meet again only after a parallel loop, the region ends at each of them.
         self.until(found.header, |block| Some(block) == join).or_else(|| {
-            self.until(found.header, |block| !found.contains(block) && self.func[block].exit.kind != ExitKind::Unreachable)
+            self.until(found.header, |block| {
+                !found.contains(block) && self.func[block].exit.kind != ExitKind::Unreachable
+            })
         })
     }
 
@@ -99,7 +105,8 @@ impl<'a> Finder<'a> {
         if is_on_host && (!is_crowded || gives_host_values()) {
             return None;
         }
-        self.until(block, |block| Some(block) == join).filter(|region| region.iter().any(|&it| self.has_device_work(it)))
+        self.until(block, |block| Some(block) == join)
+            .filter(|region| region.iter().any(|&it| self.has_device_work(it)))
     }
 
     /// All that `entry` leads to before an end, if that is a region.
@@ -171,7 +178,8 @@ impl<'a> Outliner<'a> {
         func[entry].params.clear();
         func[entry].insts.clear();
         func[entry].loop_kind = Default::default();
-        let first = source[entry].params.iter().map(|&it| func.add_param(entry, source[it].ty, source[it].name.clone()));
+        let first =
+            source[entry].params.iter().map(|&it| func.add_param(entry, source[it].ty, source[it].name.clone()));
         let first: Vec<_> = first.collect();
         let b = &mut Builder::new(self.module, func, entry, source[entry].exit.loc);
         let slot_for = |b: &mut Builder, value: Value| {
@@ -228,7 +236,8 @@ impl<'a> Outliner<'a> {
     ) -> FuncId {
         let source = self.source;
         let mut part = Function::new(source.method, Role::Piece, if ways.len() > 1 { Ty::I32 } else { Ty::VOID });
-        let param_for = |&input: &Value| (input, part.add_param(Block::ENTRY, caller[input].ty, caller[input].name.clone()));
+        let param_for =
+            |&input: &Value| (input, part.add_param(Block::ENTRY, caller[input].ty, caller[input].name.clone()));
         let params: IndexMap<_, _> = inputs.iter().map(param_for).collect();
         let mut copier = Copier::new(source, params.iter().map(|(&input, &param)| (input, param)));
         let b = &mut Builder::new(self.module, &mut part, Block::ENTRY, source[blocks[0]].exit.loc);
@@ -241,7 +250,8 @@ impl<'a> Outliner<'a> {
                 let Some((number, _, way)) = ways.get_full(&edge.to) else { continue };
                 b.block = b.func.add_block();
                 b.func[copy].exit.edges[position] = Edge { to: b.block, args: Vec::new() };
-                let is_ready = |value: Value| self.homes[value.index()].is_some_and(|it| self.graph.dominates(it, block));
+                let is_ready =
+                    |value: Value| self.homes[value.index()].is_some_and(|it| self.graph.dominates(it, block));
                 let ready = results.iter().map(|(&value, &slot)| (value, slot)).filter(|&(value, _)| is_ready(value));
                 let passed = edge.args.iter().zip(&way.slots).filter_map(|(&arg, &slot)| Some((arg, slot?)));
                 for (value, slot) in ready.chain(passed) {

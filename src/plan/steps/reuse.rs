@@ -32,7 +32,8 @@ pub fn note_live_pointers(module: &Module, plan: &mut Function) {
 fn holders(module: &Module, func: &Function, users: &Users, root: Value) -> IndexSet<Value> {
     let (mut found, mut work) = (IndexSet::new(), vec![root]);
     while let Some(value) = work.pop() {
-        let computed = users.of(value).flatten().map(|(inst, _)| inst).filter(|&inst| plan_op(&func[inst].op).is_none());
+        let computed =
+            users.of(value).flatten().map(|(inst, _)| inst).filter(|&inst| plan_op(&func[inst].op).is_none());
         let next = computed.chain(users.passed_to(value)).filter(|&next| module.types.holds_pointers(func[next].ty));
         work.extend(next.filter(|&next| found.insert(next)));
     }
@@ -41,7 +42,8 @@ fn holders(module: &Module, func: &Function, users: &Users, root: Value) -> Inde
 
 /// Whether some path leads from an instruction to a use of a value, and not through its definition.
 fn is_live_at(func: &Function, graph: &Graph, homes: &[Option<Block>], value: Value, at: Value) -> bool {
-    let (start, home) = (homes[at.index()].expect("it is in a block"), homes[value.index()].expect("it is no constant"));
+    let (start, home) =
+        (homes[at.index()].expect("it is in a block"), homes[value.index()].expect("it is no constant"));
     let after = func[start].insts.iter().position(|&inst| inst == at).expect("it is in its block");
     if !graph.dominates(home, start) || func[start].insts[after..].contains(&value) {
         return false;

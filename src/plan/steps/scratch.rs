@@ -3,7 +3,8 @@
 
 use super::call;
 use super::fixed::holds_pointers;
-use crate::ir::{Binary, Block, Builder, Compare, ExitKind, Function, Graph, Loc, Module, Op, PlanOp, Value};
+use crate::analysis::Users;
+use crate::ir::{Binary, Block, Builder, Compare, ExitKind, Function, Graph, Loc, Loop, Module, Op, PlanOp, Value};
 use crate::lower::NO_ROOM;
 use crate::types::Ty;
 use indexmap::IndexSet;
@@ -20,8 +21,27 @@ pub fn has_pointers_in_slots(module: &Module, func: &Function) -> bool {
     slots(func).into_iter().any(|slot| holds_pointers(module, func, slot))
 }
 
-/// Leaves no instruction that needs its operand to be a slot.
-pub fn make_slots_plain(module: &Module, func: &mut Function) {
+/// Makes slots of the small objects and arrays of which one is enough, and leaves no instruction that needs its operand to be
+/// a slot.
+pub fn make_slots(module: &Module, func: &mut Function) {
+    let source = func.clone();
+    let (graph, users, homes) = (Graph::new(&source), Users::new(module, &source), source.defining_blocks());
+    // Only a loop with a parallel loop in it is left to the plan.
+    let has_nest =
+        |found: &Loop| source.nests().any(|(nest, _)| homes[nest.index()].is_some_and(|it| found.contains(it)));
+    let loops = graph.loops();
+    Builder::rewrite(module, func, |b, inst| {
+        let count = b.func.bits(*b.func[inst].args.first().filter(|_| b.func[inst].op == Op::Allocate)?)?;
+        let is_small = count.saturating_mul(b.types().size(b.pointee(inst)).max(1).into()) <= MAX_FRAME_ARRAY_BYTES;
+        let (around, trace) = (loops.iter().rfind(|found| found.contains(b.block)), users.trace(inst));
+        let lives_one_turn = !trace.usage.captures && !trace.is_carried(&graph, &homes, b.block);
+        if !is_small || count == 0 || around.is_some_and(|found| !lives_one_turn || !has_nest(found)) {
+            return None;
+        }
+        let slot = b.ins(Op::Slot(count as u32), &[], b.ty(inst));
+        around.inspect(|_| _ = b.ins(Op::Clear, &[slot], Ty::VOID));
+        Some(slot)
+    });
     Builder::rewrite(module, func, |b, inst| {
         let slot = *b.func[inst].args.first().filter(|_| b.func[inst].op == Op::Clear)?;
         if b.func[slot].op == Op::Slot(1) {
@@ -40,7 +60,6 @@ fn bytes_of(b: &Builder, slot: Value) -> u64 {
 
 /// Gives the values that stand for whole pieces of memory. A step gets those as they are, and not what they come from.
 pub fn lower(module: &Module, func: &mut Function) -> FxHashSet<Value> {
-    move_small_arrays_to_frame(module, func);
     let mut lowering = Lowering { roots: FxHashSet::default(), failure: None, sites: 0 };
     Builder::rewrite(module, func, |b, inst| (b.func[inst].op == Op::Allocate).then(|| lowering.allocation(b, inst)));
     let slots = slots(func);
@@ -49,15 +68,6 @@ pub fn lower(module: &Module, func: &mut Function) -> FxHashSet<Value> {
         func.apply_replacements();
     }
     lowering.roots
-}
-
-fn move_small_arrays_to_frame(module: &Module, func: &mut Function) {
-    let repeated: FxHashSet<_> = Graph::new(func).loops().into_iter().flat_map(|found| found.blocks).collect();
-    Builder::rewrite(module, func, |b, inst| {
-        let count = b.func.bits(*b.func[inst].args.first().filter(|_| b.func[inst].op == Op::Allocate)?)?;
-        let is_small = count.saturating_mul(b.types().size(b.pointee(inst)).max(1).into()) <= MAX_FRAME_ARRAY_BYTES;
-        (is_small && count > 0 && !repeated.contains(&b.block)).then(|| b.ins(Op::Slot(count as u32), &[], b.ty(inst)))
-    });
 }
 
 struct Lowering {
@@ -87,8 +97,9 @@ impl Lowering {
         }
         let (bytes, is_zeroed) = (b.constant(Ty::I64, end), b.bool(true));
         let memory = self.take(b, bytes, is_zeroed, bytes);
+        let memory = b.named("frame", memory);
         let frame = b.cast_pointer(memory, Ty::U8);
-        b.named("frame", frame);
+        b.named("bytes", frame);
         for (&slot, offset) in slots.iter().zip(offsets) {
             let Op::Slot(count) = b.func[slot].op else { continue };
             let [offset, count] = [offset, count.into()].map(|number| b.constant(Ty::I64, number));
