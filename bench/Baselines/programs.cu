@@ -52,6 +52,13 @@ LAUNCHER(jacobiPlain) {
         jacobi_plain<<<EACH_2D(a[3], a[3])>>>(a[step & 1], a[~step & 1], a[2], a[3]);
 }
 
+LAUNCHER(jacobiGraph) {
+    as_graph([&] {
+        for (int step = 0; step < (int)a[4]; step++)
+            jacobi_plain<<<EACH_2D(a[3], a[3])>>>(a[step & 1], a[~step & 1], a[2], a[3]);
+    });
+}
+
 // 4 steps per launch in shared memory, graph.
 LAUNCHER(jacobiTuned) {
     int n = a[3], launches = (int)a[4] / 4;
@@ -66,27 +73,71 @@ LAUNCHER(jacobiTuned) {
     });
 }
 
+// ---- flood: distance, next, n
+
+__global__ void flood_start(int* distance, int* next, int n) {
+    if (int i = thread_x(); i < n * n) distance[i] = next[i] = i == n + 1 ? 0 : n * n;
+}
+
+__global__ void flood_step(const int* distance, int* next, int n, int* changed) {
+    int x = thread_x(), y = thread_y(), i = y * n + x;
+    if (x < 1 || y < 1 || x >= n - 1 || y >= n - 1) return;
+    int nearest = min(min(distance[i - 1], distance[i + 1]), min(distance[i - n], distance[i + n]));
+    next[i] = min(distance[i], nearest + 1);
+    if (next[i] != distance[i]) *changed = 1;
+}
+
+// A launch and a wait for each step.
+LAUNCHER(floodPlain) {
+    int n = a[2], *changed = scratch<int>(1), *seen = pinned<int>(1), step = 0;
+    flood_start<<<EACH(n * n)>>>(a[0], a[1], n);
+    do {
+        cudaMemsetAsync(changed, 0, 4, stream);
+        flood_step<<<EACH_2D(n, n)>>>(a[step & 1], a[~step & 1], n, changed);
+        cudaMemcpyAsync(seen, changed, 4, cudaMemcpyDeviceToHost, stream);
+        cudaStreamSynchronize(stream);
+    } while (step++, *seen);
+}
+
+// It is told the number of steps, so it tests nothing.
+LAUNCHER(floodGraph) {
+    int n = a[2], *changed = scratch<int>(1);
+    as_graph([&] {
+        flood_start<<<EACH(n * n)>>>(a[0], a[1], n);
+        for (int step = 0; step <= 2 * (n - 3); step++)
+            flood_step<<<EACH_2D(n, n)>>>(a[step & 1], a[~step & 1], n, changed);
+    });
+}
+
 // ---- cg: x, b, r, p, ap, side, iterations. The dot products stay on the device, in s: r.r, p.Ap, the next r.r, and so
 // on.
 
-__global__ void cg_start(double* x, const double* b, double* r, double* p, int n) {
-    if (int i = thread_x(); i < n) x[i] = 0, r[i] = p[i] = b[i];
+// With `Dot`, a kernel also adds up the dot product that follows it.
+template <bool Dot> __global__ void cg_start(double* x, const double* b, double* r, double* p, int n, double* s) {
+    int i = thread_x();
+    if (i < n) x[i] = 0, r[i] = p[i] = b[i];
+    if (Dot) add_to(s, i < n ? b[i] * b[i] : 0);
 }
 
-__global__ void cg_apply(const double* p, double* ap, int side) {
+template <bool Dot> __global__ void cg_apply(const double* p, double* ap, int side, double* s) {
     int i = thread_x(), n = side * side;
-    if (i >= n) return;
-    double sum = 4 * p[i];
-    if (i % side > 0) sum -= p[i - 1];
-    if (i % side < side - 1) sum -= p[i + 1];
-    if (i >= side) sum -= p[i - side];
-    if (i < n - side) sum -= p[i + side];
-    ap[i] = sum;
+    double sum = 0;
+    if (i < n) {
+        sum = 4 * p[i];
+        if (i % side > 0) sum -= p[i - 1];
+        if (i % side < side - 1) sum -= p[i + 1];
+        if (i >= side) sum -= p[i - side];
+        if (i < n - side) sum -= p[i + side];
+        ap[i] = sum;
+    }
+    if (Dot) add_to(s + 1, i < n ? p[i] * sum : 0);
 }
 
-__global__ void cg_update(double* x, double* r, const double* p, const double* ap, int n, const double* s) {
-    double alpha = s[0] / s[1];
-    if (int i = thread_x(); i < n) x[i] += alpha * p[i], r[i] -= alpha * ap[i];
+template <bool Dot> __global__ void cg_update(double* x, double* r, const double* p, const double* ap, int n, double* s) {
+    int i = thread_x();
+    double alpha = s[0] / s[1], residual = 0;
+    if (i < n) x[i] += alpha * p[i], residual = r[i] -= alpha * ap[i];
+    if (Dot) add_to(s + 2, residual * residual);
 }
 
 __global__ void cg_turn(double* p, const double* r, int n, const double* s) {
@@ -102,20 +153,20 @@ __global__ void dot_in_order(const double* x, const double* y, int n, double* to
     if (threadIdx.x == 0) *total = sum;
 }
 
-static void cg_launches(Arguments a, double* s, bool in_order) {
+template <bool Fused> static void cg_launches(Arguments a, double* s, bool in_order) {
     double *x = a[0], *r = a[2], *p = a[3], *ap = a[4];
     int side = a[5], n = side * side, iterations = a[6];
     auto dot = [&](double* u, double* v, double* total) {
         if (in_order) dot_in_order<<<1, 288, 0, stream>>>(u, v, n, total);
-        else dot_any_order<<<EACH(n)>>>(u, v, n, total);
+        else if (!Fused) dot_any_order<<<EACH(n)>>>(u, v, n, total);
     };
     cudaMemsetAsync(s, 0, 8 * (2 * iterations + 1), stream);
-    cg_start<<<EACH(n)>>>(x, a[1], r, p, n);
+    cg_start<Fused><<<EACH(n)>>>(x, a[1], r, p, n, s);
     dot(r, r, s);
     for (int iteration = 0; iteration < iterations; iteration++, s += 2) {
-        cg_apply<<<EACH(n)>>>(p, ap, side);
+        cg_apply<Fused><<<EACH(n)>>>(p, ap, side, s);
         dot(p, ap, s + 1);
-        cg_update<<<EACH(n)>>>(x, r, p, ap, n, s);
+        cg_update<Fused><<<EACH(n)>>>(x, r, p, ap, n, s);
         dot(r, r, s + 2);
         cg_turn<<<EACH(n)>>>(p, r, n, s);
     }
@@ -124,12 +175,18 @@ static void cg_launches(Arguments a, double* s, bool in_order) {
 static double* cg_scalars(Arguments a) { return scratch<double>(2 * (int)a[6] + 1); }
 
 // Launch per loop, dots in any order.
-LAUNCHER(cgPlain) { cg_launches(a, cg_scalars(a), false); }
+LAUNCHER(cgPlain) { cg_launches<false>(a, cg_scalars(a), false); }
 
 // Graph, dots staged by one block.
 LAUNCHER(cgTuned) {
     double* s = cg_scalars(a);
-    as_graph([&] { cg_launches(a, s, true); });
+    as_graph([&] { cg_launches<false>(a, s, true); });
+}
+
+// Graph, dots fused into the maps.
+LAUNCHER(cgAnyOrder) {
+    double* s = cg_scalars(a);
+    as_graph([&] { cg_launches<true>(a, s, false); });
 }
 
 // ---- chain: input, output, gain, bias, length

@@ -8,6 +8,8 @@ enum Twins
     Tuned = 1,
     AnyOrder = 2,
     Library = 4,
+    /// <summary>The plain twin's launches as a CUDA graph. It takes the library's column.</summary>
+    Graph = 8,
 }
 
 /// <summary>Another entry point that computes the same from the same arguments.</summary>

@@ -46,7 +46,7 @@ sealed class NestWorkload : Workload
         Baseline plain = Twin("Plain", suite);
         Baseline? tuned = Optional(Twins.Tuned, suite);
         var rivals = new Rivals(Twin(tuned is null ? "Plain" : "Tuned", $"{suite}-unfused", isExact: true),
-            Optional(Twins.AnyOrder, suite), Optional(Twins.Library, "libraries"), Work);
+            Optional(Twins.AnyOrder, suite), Optional(Twins.Library, "libraries") ?? Optional(Twins.Graph, suite), Work);
 
         Row RowOf(string name, Kind kind, Action<dynamic, dynamic[]> call, Timing timing, bool onHost) =>
             new(name, kind, kernels => call(kernels, passed = onHost ? HostArguments : arguments), plain, tuned ?? plain)

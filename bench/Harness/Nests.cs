@@ -162,6 +162,12 @@ static class Nests
 
         Jacobi("jacobi:small", s => (s.Side(256, 16), s.Count(1000, 8))),
         Jacobi("jacobi:large", s => (s.Side(4000, 40), 20)),
+        new("flood", Kind.Program, 0, (k, a) => k.Flood(a[0], a[1], a[2]), s =>
+        {
+            int n = s.Side(256, 16);
+            return [new int[n * n], new int[n * n], n];
+        })
+        { Sizes = a => [a[2], a[2], 2 * (int)a[2]], Twins = Twins.Graph },
         ConjugateGradient("cg:small", s => (s.Side(64, 12), s.Side(50, 5))),
         ConjugateGradient("cg:large", s => (s.Side(512, 20), 10)),
         Chain("chain:small", s => s.Count(50_000, 100)),
@@ -220,7 +226,7 @@ static class Nests
             bool OnBorder(int i) => i < n || i >= n * n - n || i % n == 0 || i % n == n - 1;
             return [Fill(n * n, i => OnBorder(i) ? 0 : s.Uniform(1, i, 0, 1)), new float[n * n], s.Floats(n * n, 2), n, steps];
         })
-        { Sizes = a => [a[3], a[3], a[4]] };
+        { Sizes = a => [a[3], a[3], a[4]], Twins = Twins.Tuned | Twins.Graph };
 
     static Nest ConjugateGradient(string name, Func<Setting, (int Side, int Iterations)> sizes) =>
         new(name, Kind.Program, 0, (k, a) => k.ConjugateGradient(a[0], a[1], a[2], a[3], a[4], a[5], a[6]), s =>
@@ -230,7 +236,7 @@ static class Nests
             double[] b = Fill(n, i => (double)s.Uniform(1, i, 0, 1));
             return [new double[n], b, new double[n], new double[n], new double[n], side, iterations];
         })
-        { Sizes = a => [a[5], a[5], a[6]] };
+        { Sizes = a => [a[5], a[5], a[6]], Twins = Twins.Tuned | Twins.AnyOrder };
 
     static Nest Chain(string name, Func<Setting, int> length) =>
         new(name, Kind.Program, 1, (k, a) => k.Chain(a[0], a[1], a[2], a[3]),

@@ -19,6 +19,27 @@ public partial class Kernels
         }
     }
 
+    /// <summary>Each cell's distance from a corner. The loop ends when the device's data says so.</summary>
+    [EntryPoint]
+    public static void Flood(int[] distance, int[] next, int n)
+    {
+        Parallel.For(0, n * n, i => distance[i] = next[i] = i == n + 1 ? 0 : n * n);
+        bool changed;
+        do
+        {
+            changed = false;
+            Parallel2D.For(1, n - 1, 1, n - 1, (x, y) =>
+            {
+                int i = y * n + x;
+                int nearest = Math.Min(Math.Min(distance[i - 1], distance[i + 1]), Math.Min(distance[i - n], distance[i + n]));
+                next[i] = Math.Min(distance[i], nearest + 1);
+                if (next[i] != distance[i]) changed = true;
+            });
+            (distance, next) = (next, distance);
+        }
+        while (changed);
+    }
+
     [EntryPoint]
     public static void ConjugateGradient(double[] x, double[] b, double[] r, double[] p, double[] ap, int side, int iterations)
     {
