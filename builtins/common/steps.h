@@ -82,11 +82,12 @@ struct plan {
     };
     launch* caller;
     step_launch step;
+    const volatile int* has_failed;
     int status = 0;
     std::vector<buffer> buffers;
     long long small_bytes = 0, taken_bytes = 0;
 
-    explicit plan(launch* l) : caller(l) {
+    explicit plan(launch* l) : caller(l), has_failed(l->fault ? &((fault_record*)on_host(l->fault))->claimed : nullptr) {
         // An older runtime's `launch` ends earlier.
         memcpy((void*)(launch*)&step, l, l->flags & mirrors_flag ? sizeof *l : offsetof(launch, mirrors));
         step.flags = (l->flags & ~(cooperative_flag | spread_flag)) | step_flag;
@@ -106,9 +107,7 @@ static void take_step(plan& p, int (*wrapper)(launch*, const Arguments*), const 
     if (!p.status) p.status = wrapper(&p.step, &arguments);
 }
 
-static inline bool has_ended(plan& p) {
-    return p.status || (p.step.fault && ((volatile fault_record*)p.step.fault)->claimed);
-}
+static inline bool has_ended(plan& p) { return p.status || (p.has_failed && *p.has_failed); }
 }
 
 //: hyb::scratch [host]

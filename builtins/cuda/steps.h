@@ -1,4 +1,4 @@
-//: hyb::take_memory hyb::give_memory hyb::is_capturing hyb::wait_and_read [host]
+//: hyb::take_memory hyb::give_memory hyb::on_host hyb::is_capturing hyb::wait_and_read [host]
 //: needs: hyb::launch hyb::run
 namespace hyb {
 static inline void* take_memory(const launch* l, size_t bytes) {
@@ -9,6 +9,12 @@ static inline void* take_memory(const launch* l, size_t bytes) {
 }
 
 static inline void give_memory(const launch* l, void* memory) { cudaFreeAsync(memory, (cudaStream_t)l->stream); }
+
+// Windows maps the host's memory to another address on the device.
+static inline void* on_host(void* mapped) {
+    cudaPointerAttributes about = {};
+    return cudaPointerGetAttributes(&about, mapped) == cudaSuccess && about.hostPointer ? about.hostPointer : mapped;
+}
 
 static inline bool is_capturing(const launch* l) {
     cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
