@@ -5,7 +5,7 @@ use super::{geometry_name, stack, traits};
 use crate::cxx::Unit;
 use crate::ir::{Effects, FuncId, Function, Module, Target};
 use crate::lower::Lowered;
-use crate::plan::{Kernel, Part};
+use crate::plan::{HostField, Kernel, Part};
 use indexmap::IndexSet;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
@@ -30,21 +30,43 @@ pub struct Plans {
 struct Writer<'a> {
     module: &'a Module<'a>,
     unit: &'a Unit<'a>,
-    copies: FxHashMap<FuncId, Vec<&'a Kernel>>,
+    lowered: &'a Lowered,
     plans: Plans,
 }
 
 /// Only a GPU is driven by a plan. A kernel that the machine cannot serve has none, and is launched by its wrapper.
 pub fn describe(module: &Module, unit: &Unit, lowered: &Lowered) -> Plans {
-    let mut writer = Writer { module, unit, copies: FxHashMap::default(), plans: Plans::default() };
-    for copy in &lowered.variants {
-        writer.copies.entry(copy.variant.as_ref().expect("a copy has a guard").of).or_default().push(copy);
-    }
+    let mut writer = Writer { module, unit, lowered, plans: Plans::default() };
     for kernel in lowered.entry_points().filter(|_| module.options.target == Target::Gpu) {
         let members = writer.entry_point(kernel);
         writer.plans.members.extend(members.map(|members| (kernel.id(), members)));
     }
     writer.plans
+}
+
+/// Where the parameters of a function lie, the last of which are fields that the host reads.
+struct Frame {
+    parameters: Vec<u32>,
+    size: u32,
+    fields: Vec<Json>,
+}
+
+impl Frame {
+    fn new(module: &Module, func: &Function, fields: &[HostField]) -> Frame {
+        let types: Vec<_> = func.params().iter().map(|&param| func[param].ty).collect();
+        let (offsets, passed) = (lay_out(module.types, types.iter().copied()).0, types.len() - fields.len());
+        let describe = |(field, position): (&HostField, usize)| {
+            json!({
+                "holder": offsets[field.holder],
+                "firstRow": field.part == Part::FirstRow,
+                "offset": if let Part::Field(offset) = field.part { offset } else { 0 },
+                "to": offsets[position],
+                "size": module.types.size(types[position]),
+            })
+        };
+        let (parameters, size) = lay_out(module.types, types[..passed].iter().copied());
+        Frame { parameters, size, fields: fields.iter().zip(passed..).map(describe).collect() }
+    }
 }
 
 fn unless_zero(number: u64) -> Option<u64> {
@@ -53,7 +75,18 @@ fn unless_zero(number: u64) -> Option<u64> {
 
 impl Writer<'_> {
     fn entry_point(&mut self, kernel: &Kernel) -> Option<Json> {
-        Some(json!({ "launch": self.step(kernel)? }))
+        let launch = self.step(kernel)?;
+        let Some(plan) = self.lowered.plans.get(&kernel.id()) else { return Some(json!({ "launch": launch })) };
+        let steps: Vec<_> = self.lowered.steps_of(kernel.id()).collect();
+        let ids: Vec<_> = steps.iter().map(|step| step.id()).collect();
+        let plan = json!({
+            "routine": self.routine(Some(&plan.func), &ids)?,
+            "fields": Frame::new(self.module, &plan.func, &plan.fields).fields,
+            "needsOneThread": plan.needs_one_thread,
+            "waits": plan.waits,
+            "steps": steps.iter().map(|step| self.step(step)).collect::<Option<Vec<_>>>()?,
+        });
+        Some(json!({ "launch": launch, "plan": plan }))
     }
 
     fn routine(&mut self, func: Option<&Function>, steps: &[FuncId]) -> Option<Json> {
@@ -62,29 +95,15 @@ impl Writer<'_> {
     }
 
     fn step(&mut self, general: &Kernel) -> Option<Json> {
-        let (types, mut kernels) = (self.module.types, self.copies.get(&general.id()).cloned().unwrap_or_default());
-        kernels.push(general);
+        let forms: Vec<_> = self.lowered.forms_of(general).collect();
         // The copies have the general kernel's parameters, and then one for each field.
-        let func = self.module.function(kernels[0].id());
-        let size = |position: usize| types.size(func[func.params()[position]].ty);
-        let (offsets, _) = lay_out(types, func.params().iter().map(|&param| func[param].ty));
-        let fields = kernels[0].variant.as_ref().map_or(&[][..], |variant| &variant.fields);
-        let passed = offsets.len() - fields.len();
-        let fields = fields.iter().zip(passed..).map(|(field, position)| {
-            let offset = if let Part::Field(offset) = field.part { offset } else { 0 };
-            json!({
-                "holder": offsets[field.holder],
-                "firstRow": field.part == Part::FirstRow,
-                "offset": offset,
-                "to": offsets[position],
-                "size": size(position),
-            })
-        });
+        let fields = forms[0].variant.as_ref().map_or(&[][..], |variant| &variant.fields);
+        let frame = Frame::new(self.module, &self.module.function(forms[0].id()), fields);
         Some(json!({
-            "size": passed.checked_sub(1).map_or(0, |last| offsets[last] + size(last)),
-            "parameters": offsets[..passed],
-            "fields": fields.collect::<Vec<_>>(),
-            "copies": kernels.iter().map(|kernel| self.copy(kernel)).collect::<Option<Vec<_>>>()?,
+            "size": frame.size,
+            "parameters": frame.parameters,
+            "fields": frame.fields,
+            "copies": forms.iter().map(|form| self.copy(form)).collect::<Option<Vec<_>>>()?,
         }))
     }
 

@@ -5,7 +5,7 @@
 
 use super::place_argument;
 use crate::cxx::Unit;
-use crate::ir::{Binary, Block, Builtin, Compare, Edge, ExitKind, FuncId, Function, Op, Register, Value};
+use crate::ir::{Binary, Block, Builtin, Compare, Edge, ExitKind, FuncId, Function, Op, PlanOp, Register, Value};
 use crate::ir::{eval, reverse_postorder};
 use crate::types::{Field, Ty, Types};
 use rustc_hash::FxHashMap;
@@ -155,6 +155,8 @@ impl Encoder<'_> {
     fn block(&mut self, block: Block) -> Option<()> {
         let func = self.func;
         if block != Block::ENTRY {
+            let kept = self.code.strip_suffix(&format!("jump {};", block.0)).map_or(self.code.len(), str::len);
+            self.code.truncate(kept);
             self.emit("label", &[&block.0]);
         }
         for &inst in &func[block].insts {
@@ -169,6 +171,10 @@ impl Encoder<'_> {
                 return Some(());
             }
             ExitKind::Jump => Vec::new(),
+            ExitKind::Branch if exit.edges[1].args.is_empty() => {
+                self.emit("unless", &[&value, &exit.edges[1].to.0]);
+                return self.follow(&exit.edges[0]);
+            }
             ExitKind::Branch => vec![value],
             ExitKind::Switch(cases) => {
                 let name = typed("eq", func[exit.value?].ty);
@@ -292,7 +298,18 @@ impl Encoder<'_> {
                 self.emit("load", &[&result, &address, &self.size(inst)]);
                 Operand::At(result)
             }
-            _ => return None,
+            op => match op.builtin()? {
+                Builtin::Plan(PlanOp::Decision) => self.compute("decision", &[]),
+                Builtin::Plan(PlanOp::HasEnded) => self.compute("has_ended", &[]),
+                Builtin::Plan(PlanOp::Scratch) => {
+                    let words = args.iter().map(|&arg| self.widened(arg)).collect::<Option<Vec<_>>>()?;
+                    let start = self.reserve(8 * words.len() as u32);
+                    words.iter().zip((start..).step_by(8)).for_each(|(&word, to)| self.copy(to, word, 8));
+                    // The live pointers follow the site, the size and whether to zero.
+                    self.compute("scratch", &[&start, &(words.len() - 3)])
+                }
+                _ => return None,
+            },
         })
     }
 }

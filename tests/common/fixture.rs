@@ -89,7 +89,7 @@ impl Fixture {
     /// Whether the mock driver can be its GPU: it expects the same of both flavors, and asks little of the driver.
     pub fn suits_mock_driver(&self) -> Result<bool> {
         let is_about_kernels = ["parallel/", "faults/", "patterns/"].iter().any(|group| self.name.starts_with(group));
-        Ok(is_about_kernels && !fs::read_to_string(&self.path)?.contains(".Flavor"))
+        Ok(is_about_kernels && !fs::read_to_string(&self.path)?.contains("check.Flavor"))
     }
 
     /// Whether one of its libraries stands in for Hybridizer's own runtime.

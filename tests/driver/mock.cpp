@@ -12,6 +12,7 @@ namespace {
 
 enum : int { invalid_value = 1, out_of_memory = 2, timeout = 702, too_large = 720, not_while_capturing = 900 };
 constexpr int multiprocessors = 2, blocks_per_multiprocessor = 2, default_shared = 48 << 10, most_shared = 100 << 10;
+constexpr int has_watchdog = 1;
 
 // The start of hyb::cpu_function.
 struct function {
@@ -62,20 +63,20 @@ std::map<const function*, int> shared_limits;
 thread_local long context = 0;
 size_t stack_bytes = 1024;
 std::atomic<int> lost{0};
+long until_watchdog = -1;
 
 void count(const char* what) {
     std::lock_guard lock(gate);
     counts[what]++;
 }
 
-// MOCK_WATCHDOG is the number of kernels after which a display's watchdog ends one.
 int perform(work& item) {
     if (lost) return lost;
     if (item.from) return memmove(item.to, item.from, item.bytes), 0;
     if (!item.launch.kernel) return memset(item.to, item.value, item.bytes), 0;
     std::lock_guard lock(gate);
-    if (const char* limit = getenv("MOCK_WATCHDOG"); limit && counts["kernels"] >= atol(limit)) return lost = timeout, 0;
-    counts["kernels"]++;
+    if (until_watchdog-- == 0) return lost = timeout, 0;
+    counts["Kernels"]++;
     std::vector<void*> parameters;
     for (auto& argument : item.arguments) parameters.push_back(argument.data());
     return item.launch.kernel->run(item.launch.kernel, item.launch.shape, parameters.data());
@@ -101,28 +102,31 @@ int allocate(char** address, size_t bytes) {
     memset(*address, 0xA5, bytes < 1 << 20 ? bytes : 1 << 20);
     std::lock_guard lock(gate);
     allocations[*address] = bytes;
-    counts["bytes"] += bytes;
+    counts["Bytes"] += bytes;
     return 0;
 }
 
 int release(char* address) {
     std::lock_guard lock(gate);
-    counts["bytes"] -= allocations[address];
+    counts["Bytes"] -= allocations[address];
     allocations.erase(address);
     return free(address), 0;
 }
 
-int wait(stream* on) { return count("waits"), capture_on(on) ? not_while_capturing : lost.load(); }
+int wait(stream* on) { return count("Waits"), capture_on(on) ? not_while_capturing : lost.load(); }
 
 }
 
 extern "C" {
 
-// What the mock has seen: kernels, launches, graphs, replays, updates, waits, or the bytes that are allocated.
+// What the mock has seen: Kernels, Launches, Graphs, Replays, Updates, Waits, or the Bytes that are allocated.
 long mock_count(const char* what) {
     std::lock_guard lock(gate);
     return counts[what];
 }
+
+// Has a display's watchdog end the kernel that comes after this many more.
+void mock_time_out(long kernels) { until_watchdog = kernels; }
 
 int cuInit(unsigned) { return 0; }
 int cuGetErrorString(int, const char** text) { return *text = "the driver's words", 0; }
@@ -130,7 +134,7 @@ int cuDeviceGetCount(int* devices) { return *devices = 1, 0; }
 int cuDeviceTotalMem_v2(size_t* bytes, int) { return *bytes = 4L << 30, 0; }
 int cuDeviceGetAttribute(int* value, int name, int) {
     const std::map<int, int> known = {
-        {16, multiprocessors}, {17, !!getenv("MOCK_WATCHDOG")}, {39, 256 * blocks_per_multiprocessor}, {97, most_shared}};
+        {16, multiprocessors}, {17, has_watchdog}, {39, 256 * blocks_per_multiprocessor}, {97, most_shared}};
     return *value = known.count(name) ? known.at(name) : 0, 0;
 }
 int cuDevicePrimaryCtxRetain(long* retained, int) { return *retained = 1, 0; }
@@ -167,9 +171,11 @@ int cuMemsetD8Async(void* to, unsigned char value, size_t bytes, stream* on) {
 }
 
 int cuStreamCreate(stream** made, unsigned) { return *made = new stream, 0; }
+int cuStreamCreateWithPriority(stream** made, unsigned flags, int) { return cuStreamCreate(made, flags); }
 int cuStreamDestroy_v2(stream* gone) { return delete gone, 0; }
 int cuStreamSynchronize(stream* on) { return wait(on); }
 int cuStreamQuery(stream*) { return lost; }
+int cuStreamWaitEvent(stream*, long, unsigned) { return 0; }
 int cuEventCreate(long* event, unsigned) { return *event = 1, 0; }
 int cuEventRecord(long, stream*) { return lost; }
 int cuEventQuery(long) { return lost; }
@@ -186,7 +192,7 @@ int cuOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, const function*, in
 int cuLaunchKernel(const function* kernel, int x, int y, int z, int width, int height, int depth, int shared, stream* on,
                    void** parameters, void**) {
     const kernel_node node = {kernel, {x, y, z, width, height, depth, shared}, parameters, nullptr};
-    count("launches");
+    count("Launches");
     if (int status = check(node)) return status;
     return queue(work(node), on);
 }
@@ -215,16 +221,16 @@ int cuGraphAddMemsetNode(size_t* node, graph* to, const size_t* after, size_t de
 }
 int cuGraphKernelNodeSetAttribute(size_t, int, const void*) { return 0; }
 int cuGraphInstantiateWithFlags(graph** made, graph* from, unsigned long long) {
-    return count("graphs"), *made = new graph(*from), 0;
+    return count("Graphs"), *made = new graph(*from), 0;
 }
 int cuGraphExecKernelNodeSetParams(graph* in, size_t node, const kernel_node* launch) {
-    return count("updates"), check(*launch) ? invalid_value : (in->at(node - 1) = work(*launch), 0);
+    return count("Updates"), check(*launch) ? invalid_value : (in->at(node - 1) = work(*launch), 0);
 }
 int cuGraphExecMemsetNodeSetParams(graph* in, size_t node, const memset_node* fill, long) {
-    return count("updates"), in->at(node - 1) = work(*fill), 0;
+    return count("Updates"), in->at(node - 1) = work(*fill), 0;
 }
 int cuGraphLaunch(graph* all, stream* on) {
-    count("replays");
+    count("Replays");
     if (capture_on(on)) return not_while_capturing;
     for (work& item : *all)
         if (int status = perform(item)) return status;

@@ -2,7 +2,7 @@ using System.Runtime.InteropServices;
 
 namespace Hybridizer.Runtime.CUDAImports.Host;
 
-// The exports that launch kernels.
+// The exports that launch kernels, one by one or as a graph.
 internal static unsafe partial class Driver
 {
     public enum FunctionAttribute { MaxThreads = 0, StaticSharedBytes = 1, LocalBytes = 3, MaxDynamicSharedBytes = 8 }
@@ -22,4 +22,48 @@ internal static unsafe partial class Driver
     public static extern cudaError_t cuLaunchCooperativeKernel(
         IntPtr function, int gridX, int gridY, int gridZ, int blockX, int blockY, int blockZ, int sharedBytes,
         IntPtr stream, void** parameters);
+
+    [DllImport(Library)] public static extern cudaError_t cuGraphCreate(out IntPtr graph, uint flags);
+    [DllImport(Library)]
+    public static extern cudaError_t cuGraphAddKernelNode(
+        out IntPtr node, IntPtr graph, IntPtr* dependences, nint count, in KernelNode kernel);
+    [DllImport(Library)]
+    public static extern cudaError_t cuGraphAddMemsetNode(
+        out IntPtr node, IntPtr graph, IntPtr* dependences, nint count, in MemsetNode memset, IntPtr context);
+    [DllImport(Library)]
+    public static extern cudaError_t cuGraphKernelNodeSetAttribute(IntPtr node, NodeAttribute name, in NodeAttributeValue value);
+    [DllImport(Library)]
+    public static extern cudaError_t cuGraphExecKernelNodeSetParams(IntPtr executable, IntPtr node, in KernelNode kernel);
+    [DllImport(Library)]
+    public static extern cudaError_t cuGraphExecMemsetNodeSetParams(
+        IntPtr executable, IntPtr node, in MemsetNode memset, IntPtr context);
+
+    public enum NodeAttribute { Cooperative = 2 }
+
+    /// <summary>CUlaunchAttributeValue, a union.</summary>
+    [StructLayout(LayoutKind.Sequential, Size = 64)]
+    public struct NodeAttributeValue(int number)
+    {
+        public int Number = number;
+    }
+
+    /// <summary>CUDA_KERNEL_NODE_PARAMS_v1.</summary>
+    [StructLayout(LayoutKind.Sequential)]
+    public struct KernelNode(IntPtr function, dim3 grid, dim3 block, int sharedBytes, void** parameters)
+    {
+        public IntPtr Function = function;
+        public dim3 Grid = grid, Block = block;
+        public int SharedBytes = sharedBytes;
+        public void** Parameters = parameters, Extra = null;
+    }
+
+    /// <summary>CUDA_MEMSET_NODE_PARAMS, for one row of zeros.</summary>
+    [StructLayout(LayoutKind.Sequential)]
+    public struct MemsetNode(IntPtr address, long bytes)
+    {
+        public IntPtr Address = address;
+        public long Pitch = 0;
+        public uint Value = 0, ElementBytes = 1;
+        public long Width = bytes, Height = 1;
+    }
 }

@@ -99,6 +99,8 @@ internal sealed unsafe class Call
         if (waits) runner.LastKernelDuration.Restart();
         else runner.LastKernelDuration.Reset();
         int code = kernel.Wrapper(&launch, block, pack);
+        // A plan rents its scratch memory as it goes.
+        capture?.Adopt(pack.Blocks);
         if (code == 0 && flat != null) flat.NoteLaunch(values, waits);
         else if (code == 0) marshaller.NoteLaunch(waits);
         if (code == 0 && gpu != null && waits) Wait(kernel, stream);
@@ -172,7 +174,8 @@ internal sealed unsafe class Call
         {
             launch.WorkspaceBytes =
                 Launch.WorkspaceHeaderBytes + (entry.Allocates || entry.Forks ? runner.ArenaBytes : 0);
-            launch.Workspace = marshaller.Pack.RentBuffer(launch.WorkspaceBytes).Address;
+            IntPtr onlyOn = stream == 0 || Capture.IsCapturing(stream) ? 0 : stream;
+            launch.Workspace = marshaller.Pack.RentForStream(launch.WorkspaceBytes, onlyOn).Address;
         }
         if (entry.NeedsLog)
         {

@@ -41,6 +41,10 @@ internal sealed unsafe class Pack
     /// <summary>Memory that only the kernel can reach.</summary>
     public Block RentBuffer(long bytes) => Keep((Gpu?.Buffers ?? HostPool.Shared).Rent(bytes));
 
+    /// <summary>The same, for use on one stream only, which is not being captured. 0 stands for any other use.</summary>
+    public Block RentForStream(long bytes, IntPtr stream) =>
+        stream == 0 ? RentBuffer(bytes) : Keep(Gpu!.RentForStream(bytes, stream));
+
     public Block RentMirrored(long bytes) => Keep((Gpu?.Mirrors ?? HostPool.Shared).Rent(bytes));
 
     Block Keep(Block block)

@@ -1,4 +1,5 @@
 using System.Runtime.CompilerServices;
+using System.Runtime.InteropServices;
 using static Hybridizer.Runtime.CUDAImports.Host.Driver;
 
 namespace Hybridizer.Runtime.CUDAImports.Host;
@@ -17,13 +18,14 @@ internal sealed unsafe class Gpu
     public readonly IntPtr Context;
     public readonly Pool Buffers, Mirrors;
     public readonly Stager Stager;
+    public readonly GpuLimits Limits;
     /// <summary>
     /// Whether kernels can use any host address, as on systems whose GPU shares the host's page tables.
     /// </summary>
     public readonly bool ReachesAllHostMemory;
 
     // Blocks of calls that did not wait. Each is free once its event has passed.
-    readonly Queue<(Block Block, IntPtr Event, bool LastOfEvent)> busy = new();
+    readonly List<(Block? Block, IntPtr Stream, IntPtr Event, bool LastOfEvent)> busy = [];
     readonly Stack<IntPtr> idleEvents = new();
     long busyBytes;
 
@@ -40,6 +42,7 @@ internal sealed unsafe class Gpu
         Buffers = new GpuPool(this, mirrored: false, Math.Min((long)total / 4, 4L << 30));
         Mirrors = new GpuPool(this, mirrored: true, 256L << 20);
         Stager = new Stager(this);
+        Limits = new GpuLimits(ordinal);
         cuDeviceGetAttribute(out int reaches, cudaDeviceAttr.cudaDevAttrPageableMemoryAccess, ordinal);
         ReachesAllHostMemory = reaches != 0;
     }
@@ -176,23 +179,42 @@ internal sealed unsafe class Gpu
             error.Check("record an event");
             for (int i = 0; i < blocks.Count; i++)
             {
-                busy.Enqueue((blocks[i], signal, i == blocks.Count - 1));
+                busy.Add((blocks[i], stream, signal, i == blocks.Count - 1));
                 busyBytes += blocks[i].Bytes;
             }
             blocks.Clear();
         }
     }
 
+    /// <summary>
+    /// Device memory for work that is queued on a stream. A block that an earlier call on that stream still has will do,
+    /// so a queue of calls shares one, and their graphs stay the same.
+    /// </summary>
+    public Block RentForStream(long bytes, IntPtr stream)
+    {
+        long size = Pool.SizeClass(bytes);
+        lock (busy)
+            foreach (ref var item in CollectionsMarshal.AsSpan(busy))
+            {
+                if (item.Stream != stream || item.Block is not { } block || block.Bytes != size || block.Host != null) continue;
+                // A handle can stand for another stream than it did.
+                if (cuStreamWaitEvent(stream, item.Event, 0) != 0) break;
+                (item.Block, busyBytes) = (null, busyBytes - size);
+                return block;
+            }
+        return Buffers.Rent(bytes);
+    }
+
     void Reclaim(long keepBytes)
     {
-        while (busy.TryPeek(out var oldest))
+        while (busy is [var oldest, ..])
         {
             if (busyBytes > keepBytes || busy.Count > MaxBusyBlocks) cuEventSynchronize(oldest.Event);
             else if (cuEventQuery(oldest.Event) == cudaError_t.cudaErrorNotReady) return;
-            busy.Dequeue();
-            busyBytes -= oldest.Block.Bytes;
+            busy.RemoveAt(0);
+            busyBytes -= oldest.Block?.Bytes ?? 0;
             if (oldest.LastOfEvent) idleEvents.Push(oldest.Event);
-            oldest.Block.Return();
+            oldest.Block?.Return();
         }
     }
 

@@ -76,7 +76,7 @@ internal abstract class Pool(long maxIdleBytes)
     }
 
     // Eight classes to each power of two waste at most an eighth.
-    static long SizeClass(long bytes) => Bytes.Align(bytes, Math.Max(256, 1L << BitOperations.Log2((ulong)bytes) >> 3));
+    public static long SizeClass(long bytes) => Bytes.Align(bytes, Math.Max(256, 1L << BitOperations.Log2((ulong)bytes) >> 3));
 }
 
 /// <summary>Memory for the CPU flavor, where kernels and the host see the same address.</summary>

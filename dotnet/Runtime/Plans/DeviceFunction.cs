@@ -11,22 +11,18 @@ internal sealed unsafe class DeviceFunction
     /// <summary>A <c>CUfunction</c>.</summary>
     public readonly IntPtr Handle;
     public readonly int MaxThreads, MaxSharedBytes, LocalBytes;
-    public readonly int Multiprocessors, ResidentThreads;
 
     readonly int staticSharedBytes;
     volatile bool hasOptedIn;
 
     DeviceFunction(Gpu gpu, IntPtr handle)
     {
-        int OfGpu(cudaDeviceAttr name) => cuDeviceGetAttribute(out int value, name, gpu.Ordinal) == 0 ? value : 0;
         int Own(FunctionAttribute name) => cuFuncGetAttribute(out int value, name, handle) == 0 ? value : 0;
 
         (Gpu, Handle) = (gpu, handle);
         (MaxThreads, LocalBytes) = (Own(FunctionAttribute.MaxThreads), Own(FunctionAttribute.LocalBytes));
         staticSharedBytes = Own(FunctionAttribute.StaticSharedBytes);
-        MaxSharedBytes = OfGpu(cudaDeviceAttr.cudaDevAttrMaxSharedMemoryPerBlockOptin) - staticSharedBytes;
-        Multiprocessors = OfGpu(cudaDeviceAttr.cudaDevAttrMultiProcessorCount);
-        ResidentThreads = Multiprocessors * OfGpu(cudaDeviceAttr.cudaDevAttrMaxThreadsPerMultiProcessor);
+        MaxSharedBytes = gpu.Limits.SharedBytesPerBlock - staticSharedBytes;
     }
 
     /// <summary>The one place that knows where kernels come from. The GPU's context is current.</summary>
@@ -61,16 +57,17 @@ internal sealed unsafe class DeviceFunction
     {
         const int ForNativeFunctions = 1024;
         using var mode = IgnoreCaptures();
+        int threads = Gpu.Limits.ResidentThreads;
         if (launch.StackBytes <= 0)
         {
             cuDeviceTotalMem_v2(out size_t total, Gpu.Ordinal);
-            launch.StackBytes = (int)Math.Clamp((long)total / 16 / ResidentThreads / 1024, 2, 16) * 1024;
+            launch.StackBytes = (int)Math.Clamp((long)total / 16 / threads / 1024, 2, 16) * 1024;
         }
         long wanted = (long)launch.StackBytes + LocalBytes + margin + ForNativeFunctions;
         cuCtxGetLimit(out size_t current, cudaLimit.cudaLimitStackSize);
         cudaError_t error = (long)current < wanted ? cuCtxSetLimit(cudaLimit.cudaLimitStackSize, wanted) : 0;
         if (error == 0) return 0;
-        return launch.Refuse($"cannot give {wanted} bytes of stack to each of the GPU's {ResidentThreads} threads" +
+        return launch.Refuse($"cannot give {wanted} bytes of stack to each of the GPU's {threads} threads" +
             $" ({cuda.GetErrorString(error)}): ask for a smaller stack");
     }
 }

@@ -23,6 +23,9 @@ internal static unsafe class Geometry
     public static int BlocksPerMultiprocessor(Launch* launch, KernelCopy copy, DeviceFunction function) =>
         function.BlocksPerMultiprocessor((int)Volume(launch->Block) / copy.Entry.MergedRows, launch->SharedBytes);
 
+    public static long ResidentBlocks(Launch* launch, KernelCopy copy, DeviceFunction function) =>
+        (long)BlocksPerMultiprocessor(launch, copy, function) * function.Gpu.Limits.Multiprocessors;
+
     [MethodImpl(Call.Hot)]
     public static cudaError_t Choose(Launch* launch, KernelCopy copy, DeviceFunction function, byte* frame)
     {
@@ -81,12 +84,12 @@ internal static unsafe class Geometry
     [MethodImpl(Call.Hot)]
     static long DefaultBlocks(Launch* launch, KernelCopy copy, DeviceFunction function, byte* frame)
     {
-        if (IsCooperative(launch, copy)) return (long)BlocksPerMultiprocessor(launch, copy, function) * function.Multiprocessors;
+        if (IsCooperative(launch, copy)) return ResidentBlocks(launch, copy, function);
         dim3* ones = stackalloc dim3[] { 1, 1 };
         long iterations = copy.Entry.Geometry == GeometryKind.Loop ? copy.Iterations?.Evaluate(frame, ones) ?? -1 : -1;
         return iterations >= 0
             ? (iterations - 1) / launch->Block.x + 1
-            : DefaultBlocksPerMultiprocessor * function.Multiprocessors;
+            : DefaultBlocksPerMultiprocessor * function.Gpu.Limits.Multiprocessors;
     }
 
     static string Show(dim3 extent) => $"{extent.x} x {extent.y} x {extent.z}";

@@ -8,8 +8,10 @@ internal sealed unsafe class Launcher
     const string Variable = "HYBRIDIZER_LAUNCH";
 
     readonly Step own;
+    readonly Plan? plan;
 
-    Launcher(Satellite satellite, StepEntry entry) => own = new Step(satellite, entry);
+    Launcher(Satellite satellite, StepEntry step, PlanEntry? plan) =>
+        (own, this.plan) = (new Step(satellite, step), plan == null ? null : new Plan(satellite, plan, step.Size));
 
     /// <summary>The room that the argument block needs, since it serves as the routines' frame.</summary>
     public int FrameBytes => own.FrameBytes;
@@ -24,24 +26,26 @@ internal sealed unsafe class Launcher
             var other => throw new InvalidOperationException($"{Variable} must be 'driver' or 'exports', not '{other}'."),
         };
         return entry.Launch is { } step && satellite.Flavor == HybridizerFlavor.CUDA && !usesExports
-            ? new Launcher(satellite, step)
+            ? new Launcher(satellite, step, entry.Plan)
             : null;
     }
 
     [MethodImpl(Call.Hot)]
     [SkipLocalsInit]
-    public cudaError_t Run(Launch* launch, byte* frame, Gpu gpu)
+    public cudaError_t Run(Launch* launch, byte* frame, Pack memory)
     {
         KernelCopy copy = own.Choose(launch, frame);
+        if (copy == own.General && plan != null && plan.TryRun(launch, frame, memory, out cudaError_t error)) return error;
+
+        Gpu gpu = memory.Gpu!;
         KernelLaunch kernel = default;
-        cudaError_t error = kernel.Prepare(launch, gpu, copy, frame, out DeviceFunction function);
-        if (error != 0) return error;
+        if ((error = kernel.Prepare(launch, gpu, copy, frame, out DeviceFunction function)) != 0) return error;
         if ((launch->Flags & Launch.Query) != 0)
         {
             launch->BlocksPerSM = Geometry.BlocksPerMultiprocessor(launch, copy, function);
             return 0;
         }
-        if (copy.Entry.TakesServices && (error = kernel.Services.Prepare(launch, copy, function)) != 0)
+        if (copy.Entry.TakesServices && (error = kernel.Services.Prepare(launch, copy, gpu)) != 0)
             return launch->Fail(error);
 
         void** parameters = stackalloc void*[copy.Parameters.Length + 1];
@@ -53,7 +57,7 @@ internal sealed unsafe class Launcher
     static cudaError_t Explain(cudaError_t error, Launch* launch, KernelCopy copy, DeviceFunction function)
     {
         if (error != cudaError_t.cudaErrorCooperativeLaunchTooLarge) return launch->Fail(error);
-        long room = (long)Geometry.BlocksPerMultiprocessor(launch, copy, function) * function.Multiprocessors;
+        long room = Geometry.ResidentBlocks(launch, copy, function);
         return launch->Refuse($"a kernel that synchronizes the grid can have {room} blocks of this size on this GPU, not" +
             $" {Geometry.Volume(launch->Grid)}: change SetDistrib");
     }

@@ -16,28 +16,56 @@ internal unsafe struct Services
     public int StackBytes, SharedBytes;
     public uint FreeLists;
     public Traits Traits;
-    fixed long spare[4];
+    public IntPtr Stop, EarlierStop;
+    fixed long spare[2];
 
-    /// <summary>Fills in the services of a kernel that is launched alone, and queues the clearing of its buffers.</summary>
-    [MethodImpl(Call.Hot)]
-    public cudaError_t Prepare(Launch* launch, KernelCopy copy, DeviceFunction function)
+    /// <summary>One for each thread that the GPU can hold.</summary>
+    public static uint FreeListsFor(Launch* launch, Gpu gpu) =>
+        (uint)Math.Min(gpu.Limits.ResidentThreads, launch->WorkspaceBytes / 64) / 2 * 2;
+
+    public static long BytesToClear(uint freeLists) => HeaderBytes + freeLists * sizeof(IntPtr);
+
+    /// <summary>Fills in all that does not concern the workspace.</summary>
+    [MethodImpl(Call.Inline)]
+    public void Describe(Launch* launch, KernelCopy copy)
     {
         Fault = launch->Fault;
+        (Log, LogBytes) = (launch->Log, launch->LogBytes);
         (StackBytes, SharedBytes, Traits) = (launch->StackBytes, launch->SharedBytes, copy.Entry.Traits);
+    }
+
+    [MethodImpl(Call.Inline)]
+    public void UseWorkspace(Launch* launch, uint freeLists) =>
+        (Workspace, WorkspaceBytes, FreeLists) = (launch->Workspace, launch->WorkspaceBytes, freeLists);
+
+    /// <summary>For a kernel that is launched alone. Queues the clearing of its buffers.</summary>
+    [MethodImpl(Call.Hot)]
+    public cudaError_t Prepare(Launch* launch, KernelCopy copy, Gpu gpu)
+    {
+        Describe(launch, copy);
         cudaError_t error = 0;
         if (copy.Has(Traits.Allocates | Traits.SyncsGrid) || copy.Entry.Geometry == GeometryKind.Fork)
         {
-            (Workspace, WorkspaceBytes) = (launch->Workspace, launch->WorkspaceBytes);
-            // Threads hand on their memory only if there are more than the GPU holds at once.
-            if (copy.Has(Traits.Allocates) && Geometry.Volume(launch->Grid) > function.Multiprocessors)
-                FreeLists = (uint)Math.Min(function.ResidentThreads, WorkspaceBytes / 64) / 2 * 2;
-            error = Driver.cuMemsetD8Async(Workspace, 0, HeaderBytes + FreeLists * sizeof(IntPtr), launch->Stream);
+            // Threads hand their memory on only if the GPU may not hold them all at once.
+            bool takeTurns = copy.Has(Traits.Allocates) && Geometry.Volume(launch->Grid) > gpu.Limits.Multiprocessors;
+            UseWorkspace(launch, takeTurns ? FreeListsFor(launch, gpu) : 0);
+            error = Driver.cuMemsetD8Async(Workspace, 0, BytesToClear(FreeLists), launch->Stream);
         }
-        if (copy.Has(Traits.Prints) && error == 0)
-        {
-            (Log, LogBytes) = (launch->Log, launch->LogBytes);
-            error = Driver.cuMemsetD8Async(Log, 0, Host.Log.HeaderBytes, launch->Stream);
-        }
-        return error;
+        return Log != 0 && error == 0 ? Driver.cuMemsetD8Async(Log, 0, Host.Log.HeaderBytes, launch->Stream) : error;
     }
+}
+
+internal enum StopReason { None, Fault, Decision }
+
+/// <summary>The part of <c>hyb::workspace_header</c> in which a plan's steps say why the rest are not to run.</summary>
+[StructLayout(LayoutKind.Sequential)]
+internal readonly struct Stops
+{
+    public const int Offset = 16;
+
+    readonly StopReason even, odd;
+    /// <summary>How many decisions have stayed in their loops.</summary>
+    public readonly int Passed;
+
+    public StopReason Reason => even != StopReason.None ? even : odd;
 }

@@ -9,6 +9,8 @@ internal sealed unsafe class Step
     public readonly KernelCopy General;
     /// <summary>For its arguments, the fields that the host reads, and the variables of its routines.</summary>
     public readonly int FrameBytes;
+    /// <summary>Where the arguments and the fields end.</summary>
+    public readonly int ParameterBytes;
 
     readonly KernelCopy[] faster;
 
@@ -16,7 +18,8 @@ internal sealed unsafe class Step
     {
         KernelCopy[] copies = Array.ConvertAll(entry.Copies, copy => new KernelCopy(satellite, entry, copy));
         (Entry, faster, General) = (entry, copies[..^1], copies[^1]);
-        foreach (KernelCopy copy in copies) FrameBytes = Math.Max(FrameBytes, copy.FrameBytes);
+        foreach (KernelCopy copy in copies)
+            (FrameBytes, ParameterBytes) = (Math.Max(FrameBytes, copy.FrameBytes), Math.Max(ParameterBytes, copy.ParameterBytes));
     }
 
     /// <summary>The frame starts with the arguments, and gains the fields.</summary>

@@ -53,7 +53,7 @@ internal sealed unsafe class CompiledKernel
     public int Wrapper(Launch* launch, byte* arguments, Pack memory)
     {
         Satellite.ThrowIfEdited();
-        if (launcher != null) return (int)launcher.Run(launch, arguments, memory.Gpu!);
+        if (launcher != null) return (int)launcher.Run(launch, arguments, memory);
         VectorRegisters.ClearUpperHalves();
         return wrapper(launch, arguments);
     }

@@ -7,6 +7,15 @@ internal sealed class RoutineEntry(Json json)
     public readonly string Code = json.Text("code")!;
 }
 
+/// <summary>An entry point as several launches.</summary>
+internal sealed class PlanEntry(Json json)
+{
+    public readonly int Routine = json.Int("routine");
+    public readonly HostFieldEntry[] Fields = json.List("fields", item => new HostFieldEntry(item));
+    public readonly StepEntry[] Steps = json.List("steps", item => new StepEntry(item));
+    public readonly bool NeedsOneThread = json.Flag("needsOneThread"), Waits = json.Flag("waits");
+}
+
 /// <summary>A kernel, and the faster copies that can run in its place.</summary>
 internal sealed class StepEntry(Json json)
 {
@@ -32,6 +41,7 @@ internal enum GeometryKind { Threads, Any, Loop, Fork }
 internal enum Traits : uint
 {
     Syncs = 1, SyncsGrid = 2, Recurses = 4, Allocates = 8, Prints = 16, UnsizedShared = 32, TwoDimensional = 64,
+    Stops = 128,
 }
 
 internal sealed class CopyEntry(Json json)

@@ -118,6 +118,7 @@ internal sealed class KernelEntry(Json json) : MemberEntry(json)
     public readonly bool SyncsGrid = json.Flag("syncsGrid");
     public NeedsEntry? Needs { get; private set; } = json.Member("needs") is { } needs ? new NeedsEntry(needs) : null;
     public readonly StepEntry? Launch = json.Member("launch") is { } step ? new StepEntry(step) : null;
+    public readonly PlanEntry? Plan = json.Member("plan") is { } plan ? new PlanEntry(plan) : null;
     public ThreadRule Threads { get; private set; }
 
     /// <summary>The entry for launches whose needs are known.</summary>
