@@ -29,7 +29,10 @@ pub fn make_programs(state: &mut State) {
 pub fn normalize(state: &mut State) {
     let module = state.module;
     for (_, program) in &state.programs {
-        module.edit(program.id(), |func| nest::rewrite_nests(module, func, nest::normalize));
+        module.edit(program.id(), |func| {
+            nest::rewrite_nests(module, func, nest::normalize);
+            nest::split_shared_objects(module, func);
+        });
     }
 }
 

@@ -97,8 +97,11 @@ fn sums_of(func: &Function, users: &Users, target: Value, how: &Gathering) -> Re
 fn obstacle_in_kernel(module: &Module, id: FuncId, users: &Users) -> Option<&'static str> {
     let (types, func) = (module.types, module.function(id));
     let declared = types.parameters(func.method).expect("the kernel was lifted");
-    let is_bounded =
-        |&param: &Value| users.of(param).next().is_none() || arrays_in(types, func[param].ty, true).is_some();
+    // A step's parameters are not the method's, and one may point into an array.
+    let is_indexed = |param: Value| users.of(param).flatten().any(|(user, at)| func[user].op == Op::Index && at == 0);
+    let is_bounded = |&param: &Value| {
+        users.of(param).next().is_none() || arrays_in(types, func[param].ty, true).is_some() && !is_indexed(param)
+    };
     if declared.into_iter().any(|declared| types.pointee(declared).is_some())
         || !func.params().iter().all(is_bounded)
         || is_opaque(module, id)

@@ -8,7 +8,7 @@ use crate::ir::{Binary, Block, Builder, Compare, ExitKind, Function, Graph, Loc,
 use crate::lower::NO_ROOM;
 use crate::types::Ty;
 use indexmap::IndexSet;
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 /// The frame is zeroed as a whole, so a larger array keeps its own chance of not being zeroed.
 const MAX_FRAME_ARRAY_BYTES: u64 = 4096;
@@ -60,7 +60,7 @@ fn bytes_of(b: &Builder, slot: Value) -> u64 {
 
 /// Gives the values that stand for whole pieces of memory. A step gets those as they are, and not what they come from.
 pub fn lower(module: &Module, func: &mut Function) -> FxHashSet<Value> {
-    let mut lowering = Lowering { roots: FxHashSet::default(), failure: None, sites: 0 };
+    let mut lowering = Lowering { views: views(module, func), roots: FxHashSet::default(), failure: None, sites: 0 };
     Builder::rewrite(module, func, |b, inst| (b.func[inst].op == Op::Allocate).then(|| lowering.allocation(b, inst)));
     let slots = slots(func);
     if !slots.is_empty() {
@@ -70,7 +70,27 @@ pub fn lower(module: &Module, func: &mut Function) -> FxHashSet<Value> {
     lowering.roots
 }
 
+/// For a slot or an allocation, the instructions that make one and the same array of it. A step should get that array, and
+/// not a second one that overlaps it.
+fn views(module: &Module, func: &Function) -> FxHashMap<Value, Vec<Value>> {
+    let mut views = FxHashMap::<_, Vec<Value>>::default();
+    for block in func.block_ids() {
+        for (position, &inst) in func[block].insts.iter().enumerate() {
+            let (Op::Aggregate, [data, lengths @ ..]) = (&func[inst].op, &func[inst].args[..]) else { continue };
+            let is_ready = lengths.iter().all(|&length| func.bits(length).is_some())
+                || position > 0 && func[block].insts[position - 1] == *data;
+            let first = views.get(data).map(|known| &func[known[0]]);
+            let fits = first.map_or(is_ready, |first| first.ty == func[inst].ty && first.args == func[inst].args);
+            if fits && module.types.as_array(func[inst].ty).is_some() {
+                views.entry(*data).or_default().push(inst);
+            }
+        }
+    }
+    views
+}
+
 struct Lowering {
+    views: FxHashMap<Value, Vec<Value>>,
     roots: FxHashSet<Value>,
     /// Where the plan goes if there is no room for memory that the author did not ask for.
     failure: Option<Block>,
@@ -142,13 +162,17 @@ impl Lowering {
             b.func[b.block].insts.push(value);
             value
         };
-        let (data, is_one) = (unfolded(b, Op::Convert, start), b.func.bits(count) == Some(1));
-        let root = if is_one {
-            data
-        } else {
-            let (ty, length) = (b.types().array(b.pointee(like), 1), b.convert(count, Ty::I32));
-            b.array_of(ty, &[data, length])
+        let (data, views) = (unfolded(b, Op::Convert, start), self.views.remove(&like).unwrap_or_default());
+        let is_one = b.func.bits(count) == Some(1) && views.is_empty();
+        let root = match views.first() {
+            _ if is_one => data,
+            Some(&view) => b.ins(Op::Aggregate, &[&[data], &b.func[view].args[1..]].concat(), b.ty(view)),
+            None => {
+                let (ty, length) = (b.types().array(b.pointee(like), 1), b.convert(count, Ty::I32));
+                b.array_of(ty, &[data, length])
+            }
         };
+        views.into_iter().for_each(|view| b.func.replace(view, root));
         b.func.suggest_name(root, b.func[like].name.as_deref().map(Into::into));
         self.roots.insert(root);
         if is_one { data } else { unfolded(b, Op::Extract(0), root) }
