@@ -60,14 +60,31 @@ fn bytes_of(b: &Builder, slot: Value) -> u64 {
 
 /// Gives the values that stand for whole pieces of memory. A step gets those as they are, and not what they come from.
 pub fn lower(module: &Module, func: &mut Function) -> FxHashSet<Value> {
+    let needs_zeros = may_read_zeros(module, func);
     let mut lowering = Lowering { views: views(module, func), roots: FxHashSet::default(), failure: None, sites: 0 };
     Builder::rewrite(module, func, |b, inst| (b.func[inst].op == Op::Allocate).then(|| lowering.allocation(b, inst)));
     let slots = slots(func);
     if !slots.is_empty() {
-        Builder::insert(module, func, Block::ENTRY, 0, Loc::NONE, |b| lowering.frame(b, &slots));
+        Builder::insert(module, func, Block::ENTRY, 0, Loc::NONE, |b| lowering.frame(b, &slots, needs_zeros));
         func.apply_replacements();
     }
     lowering.roots
+}
+
+/// A slot starts as zeros, which no one sees if a store of the whole comes before all else.
+fn may_read_zeros(module: &Module, func: &Function) -> bool {
+    let (graph, users, homes) = (Graph::new(func), Users::new(module, func), func.defining_blocks());
+    let is_stored_first = |slot: Value| {
+        let mut uses =
+            graph.order.iter().flat_map(|&block| &func[block].insts).filter(|&&it| func[it].args.contains(&slot));
+        let stores = |&&inst: &&Value| matches!(func[inst].op, Op::Store(_)) && func[inst].args[0] == slot;
+        let Some(first) = uses.next().filter(stores).and_then(|store| homes[store.index()]) else { return false };
+        let comes_later = |block: Block| graph.dominates(first, block);
+        func[slot].op == Op::Slot(1)
+            && users.of(slot).flatten().filter_map(|(user, _)| homes[user.index()]).all(comes_later)
+            && func.block_ids().filter(|&block| func[block].exit.operands().any(|it| it == slot)).all(comes_later)
+    };
+    !slots(func).into_iter().all(is_stored_first)
 }
 
 /// For a slot or an allocation, the instructions that make one and the same array of it. A step should get that array, and
@@ -109,13 +126,13 @@ impl Lowering {
         self.whole(b, memory, count, allocate)
     }
 
-    fn frame(&mut self, b: &mut Builder, slots: &IndexSet<Value>) {
+    fn frame(&mut self, b: &mut Builder, slots: &IndexSet<Value>, needs_zeros: bool) {
         let (mut end, mut offsets) = (0u64, Vec::new());
         for &slot in slots {
             offsets.push(end.next_multiple_of(b.types().layout_or_opaque(b.pointee(slot)).align.max(16).into()));
             end = offsets[offsets.len() - 1] + bytes_of(b, slot).max(1);
         }
-        let (bytes, is_zeroed) = (b.constant(Ty::I64, end), b.bool(true));
+        let (bytes, is_zeroed) = (b.constant(Ty::I64, end), b.bool(needs_zeros));
         let memory = self.take(b, bytes, is_zeroed, bytes);
         let memory = b.named("frame", memory);
         let frame = b.cast_pointer(memory, Ty::U8);
