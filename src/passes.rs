@@ -40,6 +40,8 @@ pub const PASSES: &[Pass] = &[
     Pass { name: "programs", run: programs::make_programs },
     Pass { name: "normalize-programs", run: programs::normalize },
     Pass { name: "promote-fields", run: fusion::promote_fields },
+    Pass { name: "skip-zeroing", run: fusion::skip_zeroing },
+    Pass { name: "fuse", run: fusion::fuse },
     Pass { name: "steps", run: programs::cut_into_steps },
     // Which loops there are. Reductions are found while the body is still whole.
     Pass { name: "normalize", run: nests::normalize },

@@ -289,7 +289,7 @@ pub enum Op {
 
     Load(Access),
     Store(Access),
-    /// Zeroed memory for a `long` number of values.
+    /// Zeroed memory for a `long` number of values. A second operand, if it has one, is true where it need not be zeroed.
     Allocate,
     /// The block's shared memory for an `int` number of values. The number tells apart the sites of one method.
     AllocateShared(u32),

@@ -79,7 +79,7 @@ fn is_well_typed(module: &Module, func: &Function, inst: Value) -> bool {
         (Op::Load(Access::Speculative), _) => args == [types.pointer(ty), Ty::BOOL],
         (Op::Load(_), &[address]) => types.pointee(address) == Some(ty),
         (Op::Store(_), &[address, value]) => types.pointee(address) == Some(value),
-        (Op::Allocate, _) => args == [Ty::I64],
+        (Op::Allocate, _) => matches!(args[..], [Ty::I64] | [Ty::I64, Ty::BOOL]),
         (Op::Fault(fault), [condition, values @ ..]) => *condition == Ty::BOOL && values.len() == fault.value_count(),
         (Op::Call(callee), _) => module.body(*callee).is_none_or(|callee| {
             callee.result == ty && callee.params().iter().map(|&param| callee[param].ty).eq(args.iter().copied())

@@ -10,6 +10,8 @@ pub fn expand_abstractions(module: &Module, func: &mut Function) {
         let args = b.func[inst].args.clone();
         match b.func[inst].op {
             Op::Subscripts => Some(position(b, &args)),
+            // The arena zeroes all that it gives.
+            Op::Allocate if args.len() > 1 => Some(b.ins(Op::Allocate, &args[..1], b.ty(inst))),
             Op::Load(Access::Speculative) => {
                 let ty = b.ty(inst);
                 // In C++ even the address of a field of null is an error, so it too is computed under the test.

@@ -113,7 +113,7 @@ fn remove(func: &mut Function, checks: &[Value]) {
     func.blocks.iter_mut().for_each(|block| block.insts.retain(|inst| !checks.contains(inst)));
 }
 
-fn exact_test(facts: &Facts, ranges: &[[Value; 2]], check: Value) -> Condition {
+pub(super) fn exact_test(facts: &Facts, ranges: &[[Value; 2]], check: Value) -> Condition {
     let Op::Fault(fault) = &facts.loops.func[check].op else { return Condition::FALSE };
     facts.testable(match always_runs(facts.loops, check) {
         true => Condition::any([never_fails(facts, check), always_passes(facts, ranges, check)]),

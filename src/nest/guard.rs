@@ -113,6 +113,12 @@ impl Guard {
         })
     }
 
+    /// The same in the parent of a loop, for conditions on its body that do not speak of the indices.
+    pub fn holds_before(&self, b: &mut Builder, draft: &super::Draft) -> Value {
+        let indices = draft.ranges.iter().map(|range| range[0]);
+        self.holds(b, &indices.chain(draft.captures.iter().copied()).collect::<Vec<_>>())
+    }
+
     /// The conditions without repeats, and without those that another implies: `a || b` adds nothing to `a`.
     fn essential(&self) -> Vec<Value> {
         let (func, numbers) = (&self.func, Numbers::new(&self.func));

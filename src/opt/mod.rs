@@ -53,7 +53,7 @@ pub use partial_sums::split_sums;
 pub use promote::promote_structs;
 pub use recompute::Recomputer;
 pub use reroute::{repair_ssa, route_through};
-pub use reuse_loads::{reuse_loads, reuse_values};
+pub use reuse_loads::{forward_stores, reuse_loads, reuse_values};
 pub use scalars::split_struct_params;
 pub use selects::{branches_to_selects, branches_to_selects_of_floats_too};
 pub use simplify::simplify;

@@ -15,14 +15,23 @@ enum Version {
 }
 
 pub fn reuse_loads(module: &Module, func: &mut Function) {
+    reuse(module, func, false);
+}
+
+/// The same, and a load takes the value that has just been stored at its address.
+pub fn forward_stores(module: &Module, func: &mut Function) {
+    reuse(module, func, true);
+}
+
+fn reuse(module: &Module, func: &mut Function, forwards: bool) {
     // An address or a check can depend on a load, as in a jagged array.
-    while reuse_once(module, func) {
+    while reuse_once(module, func, forwards) {
         func.apply_replacements();
         super::simplify(module, func);
     }
 }
 
-fn reuse_once(module: &Module, func: &mut Function) -> bool {
+fn reuse_once(module: &Module, func: &mut Function, forwards: bool) -> bool {
     let (loops, mut replaced) = (Loops::new(func), Vec::new());
     let (graph, numbers) = (&loops.graph, Numbers::new(func));
     let (mut at_end, mut seen) = (FxHashMap::<Block, Version>::default(), FxHashMap::<_, Vec<_>>::default());
@@ -39,6 +48,9 @@ fn reuse_once(module: &Module, func: &mut Function) -> bool {
                 ref op => {
                     if matches!(op, Op::Load(Access::Volatile)) || module.effects(op).any(changes) {
                         version = Version::After(inst);
+                    }
+                    if let (Op::Store(Access::Plain), &[address, value], true) = (op, &data.args[..], forwards) {
+                        seen.insert((Some(version), numbers.of(address), func[value].ty), vec![(block, value)]);
                     }
                     continue;
                 }

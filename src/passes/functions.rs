@@ -79,8 +79,10 @@ pub fn split_sums(state: &mut State) {
 }
 
 pub fn expand(state: &mut State) {
-    let has_abstractions =
-        |func: &Function| func.has(|op| matches!(op, Op::Subscripts | Op::Load(Access::Speculative)));
+    let has_abstractions = |func: &Function| {
+        func.has(|op| matches!(op, Op::Subscripts | Op::Load(Access::Speculative)))
+            || func.insts().any(|inst| func[inst].op == Op::Allocate && func[inst].args.len() > 1)
+    };
     state.edit_all(has_abstractions, lower::expand_abstractions);
 }
 

@@ -18,3 +18,15 @@ fn statics_by_reference(program: &Kernel, func: &Function) -> Vec<Value> {
     let statics = program.statics.iter().rev().zip(func.params().iter().rev());
     statics.rev().filter(|(found, _)| found.by_ref).map(|(_, &param)| param).collect()
 }
+
+pub fn skip_zeroing(state: &mut State) {
+    let module = state.module;
+    state.programs.iter().for_each(|(_, program)| module.edit(program.id(), |func| nest::skip_zeroing(module, func)));
+}
+
+pub fn fuse(state: &mut State) {
+    let module = state.module;
+    for (_, program) in &mut state.programs {
+        module.edit(program.id(), |func| nest::fuse(module, func, &mut program.report));
+    }
+}

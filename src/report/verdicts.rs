@@ -112,6 +112,12 @@ pub enum Remark {
     CallResolvedOnce,
     CallStays,
     NarrowedMath,
+    Fused,
+    /// A temporary array, which a fused loop does without.
+    ArrayLeftOut {
+        name: Option<String>,
+        is_recomputed: bool,
+    },
 }
 
 impl Display for Remark {
@@ -150,6 +156,12 @@ impl Display for Remark {
                     f,
                     "this call's target is found in each iteration, because a copy of the kernel for each would be too much"
                 )
+            }
+            Remark::Fused => write!(f, "it is fused with the loop before it, if a test at launch allows"),
+            Remark::ArrayLeftOut { name, is_recomputed } => {
+                let array = name.as_ref().map_or("a temporary array".into(), |name| format!("'{name}'"));
+                let how = if *is_recomputed { "computed where it is read" } else { "kept in a register" };
+                write!(f, "once it is fused, each element of {array} is {how}, and never stored")
             }
             Remark::NarrowedMath => write!(f, "double arithmetic is done in float"),
         }
