@@ -37,6 +37,9 @@ pub const PASSES: &[Pass] = &[
     Pass { name: "statics", run: |state| state.statics = plan::pass_statics(state.module, &state.roots()) },
     Pass { name: "tables", run: kernels::make_constant_tables },
     Pass { name: "kernels", run: kernels::make_kernels },
+    Pass { name: "large-values", run: kernels::keep_large_values_in_memory },
+    Pass { name: "cover", run: kernels::find_covers },
+    Pass { name: "copies", run: kernels::make_fast_copies },
     Pass { name: "programs", run: programs::make_programs },
     Pass { name: "normalize-programs", run: programs::normalize },
     Pass { name: "promote-fields", run: fusion::promote_fields },
@@ -81,6 +84,7 @@ pub const PASSES: &[Pass] = &[
     // What makes the code legal. Shared memory goes before the arena, which would take it for an allocation.
     Pass { name: "expand", run: functions::expand },
     Pass { name: "shared-memory", run: kernels::lay_out_shared_memory },
+    Pass { name: "frames", run: |state| lower::limit_frames(state.module, &state.roots()) },
     Pass { name: "arena", run: functions::release_arena },
     Pass { name: "alignment", run: |state| lower::guard_misaligned(state.module, &state.functions()) },
     Pass { name: "services", run: |state| state.out.sites = lower::call_support_code(state.module, &state.roots()) },

@@ -65,6 +65,11 @@ fn rows_that_one_thread_fills() -> Result<()> {
 }
 
 #[test]
+fn bounds_that_the_default_grid_cannot_follow() -> Result<()> {
+    check("default_grid", 0)
+}
+
+#[test]
 fn an_operator_loses_its_checks() -> Result<()> {
     check("operators", 0)
 }

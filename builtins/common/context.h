@@ -12,6 +12,7 @@ struct fault_record {
 //: needs: hyb::launch hyb::workspace_header hyb::fault_record hyb::meet_grid? HYB_DEFERS_FAULTS?
 namespace hyb {
 struct chunk;
+struct slab;
 
 struct services {
     fault_record* fault;
@@ -22,6 +23,8 @@ struct services {
     unsigned free_lists, traits;
     int* stop;  // of a step: see `end_if_stopped`
     const int* earlier_stop;
+    char* reserve;
+    long long reserve_bytes;
 };
 
 struct context : services {
@@ -30,6 +33,12 @@ struct context : services {
     int stack_depth = 0, largest_frame = 0;
     char* cursor = nullptr;  // in the newest of the chunks in use
     chunk *used = nullptr, *spare = nullptr;
+    slab* slabs = nullptr;  // the latest
+    chunk* last_looked_at = nullptr;  // these three say when a loop's garbage is next collected
+    void* watched_mark = nullptr;
+    long long surviving_bytes = 0;
+    int new_chunks = 0;
+    bool may_wait = false;
 #ifdef HYB_DEFERS_FAULTS
     int deferred_site = -1;
     long long deferred_values[7] = {};
@@ -52,7 +61,8 @@ namespace hyb {
 // Checks and resets the caller's buffers. At most `concurrent` threads are alive at once; 0 means all of them.
 static inline int prepare_services(launch* l, kernel_info info, long long concurrent, services* s) {
     *s = {(fault_record*)l->fault, nullptr, nullptr, 0, 0, l->stack_bytes, l->shared_bytes, 0, info.traits,
-          nullptr, nullptr};
+          nullptr, nullptr, nullptr, 0};
+    if (l->flags & reserve_flag) s->reserve = (char*)l->reserve, s->reserve_bytes = l->reserve_bytes;
 #ifdef HYB_STEPS
     if (l->flags & step_flag) return prepare_step(static_cast<step_launch*>(l), info, concurrent, s);
 #endif

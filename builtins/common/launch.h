@@ -16,10 +16,12 @@ struct launch {
     long long log_bytes;
     const mirror* mirrors;
     long long mirror_count;
+    void* reserve;
+    long long reserve_bytes;
 };
 enum : unsigned {
     cooperative_flag = 1, query_flag = 2, spread_flag = 4, unshared_rows_flag = 8, mirrors_flag = 16,
-    even_rows_flag = 32,
+    even_rows_flag = 32, reserve_flag = 64,
     step_flag = 1u << 31  // only the satellite sets it: the launch is a `step_launch`
 };
 
@@ -35,6 +37,8 @@ struct kernel_info {
     long long iterations = -1;
     int stack_margin = 0;  // what a recursive kernel may use after its last check of the stack
     int merged_rows = 1;   // how many of a block's rows each row of real threads stands for
+    int (*cover)(launch*, const void* blocks, bool open_block) = nullptr;  // see `cover_by`
+    const void* cover_blocks = nullptr;
 };
 }
 
@@ -47,6 +51,10 @@ template <class T> static bool read_field(const launch* l, const void* image, un
         unsigned long long at = (unsigned long long)image - l->mirrors[i].address;
         if (at < l->mirrors[i].bytes) return memcpy((void*)&value, l->mirrors[i].host + at + offset, sizeof(T)), true;
     }
+#ifndef __CUDACC__
+    // The kernel's memory is the host's.
+    if (image) return memcpy((void*)&value, (const char*)image + offset, sizeof(T)), true;
+#endif
     return !image;
 }
 }
@@ -124,6 +132,36 @@ static int choose_geometry(launch* l, kernel_info info, int threads, int thread_
         l->shared_bytes = (int)bytes;
         if (settled) return 0;
         spread(g, limited(blocks(), 1, (1LL << 30) / volume(b)));
+        if (int status = info.cover ? info.cover(l, info.cover_blocks, open_block) : 0) return status;
     }
+}
+}
+
+//: hyb::cover_by [host]
+//: needs: hyb::launch hyb::refuse hyb::extent
+namespace hyb {
+// Turns the default grid into one that has a thread for each element.
+template <class Blocks> static int cover_grid(launch* l, const void* count, bool open_block) {
+    int *g = l->grid, *b = l->block;
+    const dim3 usual = extent(g);
+    for (int axis = 0; axis < 3; axis++) {
+        const long long blocks = (*(const Blocks*)count)(axis, extent(g), extent(b));
+        if (blocks <= (axis ? 65535 : 0x7FFFFFFF)) {
+            g[axis] = blocks < 1 ? 1 : (int)blocks;
+            continue;
+        }
+        if (axis == 0 || !open_block || b[0] % 2 || (axis == 2 && b[2] > 32))
+            return refuse(l, "a grid cannot have the %lld blocks along %c that this kernel's elements need: use a "
+                             "grid-stride loop", blocks, "xyz"[axis]);
+        // A block of another shape needs fewer along this axis, so all start again.
+        b[0] /= 2, b[axis] *= 2, axis = -1;
+        g[0] = usual.x, g[1] = usual.y, g[2] = usual.z;
+    }
+    return 0;
+}
+
+// blocks(axis, grid, block) gives the blocks that the kernel's elements need along an axis.
+template <class Blocks> static void cover_by(kernel_info& info, const Blocks& blocks) {
+    info.cover = cover_grid<Blocks>, info.cover_blocks = &blocks;
 }
 }

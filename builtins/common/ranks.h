@@ -25,6 +25,7 @@ struct workspace_header {
     unsigned long long arrivals;  // at the grid barrier, with the threads that have ended in the high half
     int stops[2], passed;         // of a plan: see `end_if_stopped`
     alignas(128) unsigned long long arena_used;
+    alignas(128) char turns[20736];  // at the arena: a `turn_taking`
     alignas(128) unsigned long long ticket;  // the number of the current loop, then how many blocks it needs
     alignas(128) unsigned blocks_done;
     int job;

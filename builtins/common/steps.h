@@ -89,7 +89,8 @@ struct plan {
 
     explicit plan(launch* l) : caller(l), has_failed(l->fault ? &((fault_record*)on_host(l->fault))->claimed : nullptr) {
         // An older runtime's `launch` ends earlier.
-        memcpy((void*)(launch*)&step, l, l->flags & mirrors_flag ? sizeof *l : offsetof(launch, mirrors));
+        const size_t without_reserve = l->flags & mirrors_flag ? offsetof(launch, reserve) : offsetof(launch, mirrors);
+        memcpy((void*)(launch*)&step, l, l->flags & reserve_flag ? sizeof *l : without_reserve);
         step.flags = (l->flags & ~(cooperative_flag | spread_flag)) | step_flag;
     }
     ~plan() {
@@ -121,6 +122,7 @@ static inline char* new_scratch(plan& p, int site, long long bytes) {
     if (p.small_bytes + rounded <= (long long)sizeof header->captures) {
         p.small_bytes += rounded;
     } else {
+        if (!(p.step.flags & reserve_flag) && rounded > p.step.workspace_bytes - p.taken_bytes) return nullptr;
         if (!(made.taken = take_memory(&p.step, rounded + 256))) return nullptr;
         made.start = (char*)made.taken + (0 - (size_t)made.taken) % 256;
         p.taken_bytes += rounded;

@@ -112,6 +112,7 @@ static inline int call(const program& all, const entry& kernel, launch l, bool w
     static const long long arena_bytes = setting("HYBRIDIZER_ARENA_BYTES", 256 << 20),
                            log_bytes = setting("HYBRIDIZER_LOG_BYTES", 8 << 20),
                            stack_bytes = setting("HYBRIDIZER_STACK_BYTES", 0);
+    static const bool is_limited = getenv("HYBRIDIZER_ARENA_BYTES");
     return reporting(kernel.name, [&](std::string& message) {
         check_array_mode(all);
         backend memory(l.stream);
@@ -120,6 +121,8 @@ static inline int call(const program& all, const entry& kernel, launch l, bool w
             throw std::runtime_error("a kernel that prints, or assigns to an object's fields, cannot be captured in a graph");
         l.stack_bytes = (int)limited(stack_bytes, 0, INT_MAX);
         l.workspace_bytes = kernel.needs & needs_arena ? 65536 + arena_bytes / 256 * 256 : kernel.needs & needs_workspace ? 65536 : 0;
+        // With no reserve to grow into, this only lifts the limit from a plan's scratch memory.
+        if (!is_limited || !(kernel.needs & needs_arena)) l.flags |= reserve_flag;
         l.log_bytes = kernel.needs & needs_log ? 16 + log_bytes : 0;
         size_t copied = values.has_copies() ? (values.ours.size() + 255) / 256 * 256 : 0;
         char* base = nullptr;

@@ -77,6 +77,7 @@ class importer {
         case as::callback:
             // The CPU marshaller leaves out a target that is the field's own object.
             return convert_callback(pointer() || !p.detail || from[16] ? pointer() : holder, read<long long>(from + 8), to);
+        case as::block: return link(to, 0);
         case as::symbol: return convert_symbol(all.symbols.rows[p.detail], to);
         }
     }
@@ -203,7 +204,7 @@ public:
         : all(all), kernel(kernel), memory(memory), ours(kernel.arguments.our_bytes + 1) {
         for (int i = 0; i < kernel.arguments.parts; i++) {
             const part& p = all.parts.rows[kernel.arguments.first_part + i];
-            convert(p, p.what == as::symbol ? "" : (const char*)parameters[p.owner], nullptr, 0);
+            convert(p, p.what == as::symbol || p.what == as::block ? "" : (const char*)parameters[p.owner], nullptr, 0);
         }
         if (changes.empty()) return;
         changes_at = append(changes.size() * sizeof(transfer));

@@ -25,6 +25,7 @@ enum class as {
     resident,     // a pointer to a resident array's image
     callback,     // a delegate: its target, its method's token, and if `detail` is 1 whether that is static
     symbol,       // not sent: the static field `detail`, which the satellite keeps
+    block,        // not sent: the address of the arguments' own copy, from which a kernel reads the large ones
 };
 
 // A pair of numbers is for fields sorted by ICU, then for fields sorted by ordinal.

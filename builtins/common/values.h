@@ -58,3 +58,19 @@ namespace hyb {
 // Keeps a parameter out of template deduction.
 template <class T> using same_as = typename std::enable_if<true, T>::type;
 }
+
+//: hyb::move_many_bytes [device]
+//: needs: HYB_NOINLINE hyb::move_bytes
+namespace hyb {
+static HYB_NOINLINE __device__ void move_many_bytes(void* to, const void* from, unsigned long long n) {
+    move_bytes(to, from, n);
+}
+}
+
+//: hyb::fill_many_bytes [device]
+//: needs: HYB_NOINLINE hyb::fill_bytes
+namespace hyb {
+static HYB_NOINLINE __device__ void fill_many_bytes(void* to, unsigned char value, unsigned long long n) {
+    fill_bytes(to, value, n);
+}
+}

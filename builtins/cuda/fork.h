@@ -1,5 +1,5 @@
 //: hyb::serve hyb::fork hyb::dismiss [device context]
-//: needs: hyb::peek hyb::store_volatile hyb::workspace_header hyb::end_thread hyb::context
+//: needs: hyb::peek hyb::store_volatile hyb::workspace_header hyb::end_thread hyb::context hyb::allocate?
 namespace hyb {
 // The first thread of block 0 runs the sequential code. It posts each loop in the workspace for the other blocks.
 template <class... Captures> struct capture_list {
@@ -27,6 +27,9 @@ template <auto Body> static inline __device__ void serve_loop(context& ctx) {
     unsigned long long from = w->from, count = w->to - from, stride = (gridDim.x - 1) * blockDim.x;
     for (unsigned long long k = (blockIdx.x - 1) * blockDim.x + threadIdx.x; k < count; k += stride)
         captures.template call<Body>(ctx, (long long)(from + k));
+#ifdef HYB_ARENA
+    return_slabs(ctx);
+#endif
 }
 
 template <auto... Bodies> static inline __device__ bool serve(context& ctx) {

@@ -20,11 +20,11 @@ static void fork(context& ctx, int, long long from, long long to, Captures... ca
 #else
                     Body(own, (long long)(from + k), captures...);
 #endif
+#ifdef HYB_ARENA
+            hand_on_spares(own);
+#endif
         } catch (thread_ended) {
         }
-#ifdef HYB_ARENA
-        hand_on_spares(own);
-#endif
     };
 #pragma omp parallel if (count > 1)
     {

@@ -13,7 +13,6 @@ public sealed partial class HybRunner
     readonly bool searches;
     Satellite[]? libraries;
     int stackBytes, logBytes = 8 << 20;
-    long arenaBytes = 256L << 20;
 
     HybRunner(string path, HybridizerFlavor? wanted, bool searches)
     {
@@ -72,12 +71,17 @@ public sealed partial class HybRunner
         set => stackBytes = (int)AtLeast(value, 0);
     }
 
-    /// <summary>The room for what one launch allocates with <c>new</c>. The default is 256 MiB.</summary>
+    /// <summary>
+    /// The most that one call may allocate with <c>new</c>. Until it is set, a call starts with 256 MiB and takes more
+    /// if it needs it.
+    /// </summary>
     public long ArenaBytes
     {
-        get => arenaBytes;
-        set => arenaBytes = AtLeast(value, 0);
+        get => ArenaLimit ?? 256L << 20;
+        set => ArenaLimit = AtLeast(value, 0);
     }
+
+    internal long? ArenaLimit { get; private set; }
 
     /// <summary>The room for what one launch prints. The default is 8 MiB.</summary>
     public int LogBytes

@@ -4,6 +4,7 @@ use super::needs::NeedsWriter;
 use super::plans::Plans;
 use crate::analysis::Addresses;
 use crate::cxx::Unit;
+use crate::diag::{Diagnostic, render_msbuild};
 use crate::ir::{Effects, Module, Op, Part, Usage};
 use crate::lower::{Lowered, Site};
 use crate::plan::{Geometry, Kernel};
@@ -295,17 +296,19 @@ impl Writer<'_> {
             let about = json!({ "source": "static", "name": types.field_name(found.field), "owner": types.reflection_name(found.field.owner) });
             (if found.by_ref { types.intern(TyKind::ByRef(declared)) } else { declared }, about)
         });
-        let mut size = 0;
         let arguments: Vec<_> = parameters
             .chain(statics)
-            .zip(&kernel.usages)
-            .map(|((declared, about), &usage)| with(about, self.argument(declared, usage, &mut size)))
+            .zip(kernel.usages.iter().zip(&kernel.block.arguments))
+            .map(|((declared, about), (&usage, placed))| with(about, self.argument(declared, usage, placed.offset)))
             .zip(&kernel.parameter_uses)
             .map(|(argument, found)| with(argument, json!({ "follows": found.follows, "spans": found.spans })))
             .collect();
         let fields = kernel.fields.iter().filter_map(|found| Some(json!({ "id": self.fields.get_index_of(&found.field)?, "assigns": found.assigns, "writes": found.writes })));
+        let gap = kernel.cover.as_ref().and_then(|cover| cover.gap);
         let needs = json!({
-            "size": size.next_multiple_of(16),
+            "size": kernel.block.size,
+            "blockAddress": kernel.block.address_offset,
+            "openGridNotice": gap.map(|gap| render_msbuild(&Diagnostic { notes: Vec::new(), ..gap.describe(self.module) })),
             "arguments": arguments,
             "fields": fields.collect::<Vec<_>>(),
             "geometry": match kernel.geometry {
@@ -328,8 +331,7 @@ impl Writer<'_> {
         json!({ "name": collective.name, "symbol": symbol, "types": types })
     }
 
-    fn argument(&mut self, declared: Ty, usage: Usage, end: &mut u32) -> Json {
-        let offset = super::place_argument(&self.types.layout_or_opaque(self.types.repr(declared)), end);
+    fn argument(&mut self, declared: Ty, usage: Usage, offset: u32) -> Json {
         let (value, by_ref) =
             if let TyKind::ByRef(inner) = self.types.kind(declared) { (inner, true) } else { (declared, false) };
         json!({ "type": self.index(value), "offset": offset, "byRef": by_ref, "reads": usage.may_read(), "writes": usage.may_write() })

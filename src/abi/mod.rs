@@ -1,6 +1,7 @@
 //! The contract with the host runtime: exported wrappers, and the manifest. `docs/satellite.md` is the specification.
 
 mod collectives;
+mod cover;
 mod host;
 mod manifest;
 mod needs;
@@ -16,7 +17,6 @@ use crate::lower::Lowered;
 use crate::plan::{Geometry, HostField, Kernel, Part};
 use crate::program::ClosedWorld;
 use crate::program::collectives::Collective;
-use crate::types::Layout;
 pub use host::Host;
 use serde::Serialize;
 
@@ -38,6 +38,7 @@ pub struct Wrapper {
     shared_bytes: Option<HostFunction>,
     iterations: Option<HostFunction>,
     guard: Option<HostFunction>,
+    cover: Option<cover::CoverCode>,
     needs_unshared_rows: bool,
     needs_even_rows: bool,
     needs_geometry: bool,
@@ -104,13 +105,6 @@ pub fn exports(
     }
 }
 
-/// Places a kernel's argument after the `end` of those before it, as C++ places a field.
-fn place_argument(layout: &Layout, end: &mut u32) -> u32 {
-    let offset = end.next_multiple_of(layout.align);
-    *end = offset + layout.size;
-    offset
-}
-
 fn geometry_name(geometry: Geometry) -> &'static str {
     match geometry {
         Geometry::Threads => "threads",
@@ -143,7 +137,13 @@ fn with_variants(module: &Module, unit: &mut Unit, lowered: &Lowered, kernel: &K
 }
 
 /// Of a function whose last parameters are `host_fields`: the others, those, and how a wrapper writes each of them all.
-fn parameters(unit: &Unit, func: &Function, host_fields: &[HostField]) -> (Vec<Argument>, Vec<Field>, Vec<String>) {
+/// It keeps the fields in the variable `holder`.
+fn parameters(
+    unit: &Unit,
+    func: &Function,
+    host_fields: &[HostField],
+    holder: &str,
+) -> (Vec<Argument>, Vec<Field>, Vec<String>) {
     let names = unit.member_names(func.params().iter().map(|&param| func[param].name.as_deref().unwrap_or("argument")));
     let mut arguments: Vec<_> = func
         .params()
@@ -154,7 +154,11 @@ fn parameters(unit: &Unit, func: &Function, host_fields: &[HostField]) -> (Vec<A
     let passed = arguments.len() - host_fields.len();
     let spelled: Vec<_> = (arguments.iter().enumerate())
         .map(|(position, argument)| {
-            format!("{}{}", if position < passed { "arguments->" } else { "fields." }, argument.name)
+            if position < passed {
+                format!("arguments->{}", argument.name)
+            } else {
+                format!("{holder}.{}", argument.name)
+            }
         })
         .collect();
     let fields = (arguments.drain(passed..).zip(host_fields))
@@ -172,7 +176,7 @@ fn wrapper(module: &Module, unit: &mut Unit, kernel: &Kernel) -> Wrapper {
     let func = module.function(kernel.entry.kernel);
     let name = unit.function_name(kernel.entry.kernel).to_owned();
     let host_fields = kernel.variant.as_ref().map_or(&[][..], |variant| &variant.fields);
-    let (arguments, fields, spelled) = parameters(unit, &func, host_fields);
+    let (arguments, fields, spelled) = parameters(unit, &func, host_fields, "fields");
     let guard = kernel.variant.as_ref().map(|variant| variant.guard.for_host(module));
     let mut host_function = |func: Option<&Function>, what: &str, [grid, block]: [&str; 2]| {
         let (func, name) = (func?, unit.fresh_name(&format!("{name}_{what}")));
@@ -203,6 +207,7 @@ fn wrapper(module: &Module, unit: &mut Unit, kernel: &Kernel) -> Wrapper {
         shared_bytes,
         iterations,
         guard,
+        cover: cover::describe(unit, kernel),
         needs_unshared_rows: kernel.variant.as_ref().is_some_and(|variant| variant.guard.needs_unshared_rows),
         needs_even_rows: kernel.variant.as_ref().is_some_and(|variant| variant.guard.needs_even_rows),
         needs_geometry: kernel.variant.as_ref().is_some_and(|variant| variant.guard.needs_geometry),

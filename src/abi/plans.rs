@@ -75,6 +75,9 @@ fn unless_zero(number: u64) -> Option<u64> {
 
 impl Writer<'_> {
     fn entry_point(&mut self, kernel: &Kernel) -> Option<Json> {
+        if kernel.cover.as_ref().is_some_and(|cover| cover.blocks.iter().any(Option::is_some)) {
+            return None;
+        }
         let launch = self.step(kernel)?;
         let Some(plan) = self.lowered.plans.get(&kernel.id()) else { return Some(json!({ "launch": launch })) };
         let steps: Vec<_> = self.lowered.steps_of(kernel.id()).collect();

@@ -3,7 +3,6 @@
 //! Each value has a place in a frame of bytes, which starts with the parameters. An operation reads only as many bytes as
 //! its type has, so a field of a struct or the low half of a number needs no instruction: it is a place within a place.
 
-use super::place_argument;
 use crate::cxx::Unit;
 use crate::ir::{Binary, Block, Builtin, Compare, Edge, ExitKind, FuncId, Function, Op, PlanOp, Register, Value};
 use crate::ir::{eval, reverse_postorder};
@@ -37,7 +36,7 @@ impl Display for Operand {
 /// The offsets of values of these types, laid out as a kernel's arguments are, and where they end.
 pub fn lay_out(types: &Types, list: impl Iterator<Item = Ty>) -> (Vec<u32>, u32) {
     let mut end = 0;
-    (list.map(|ty| place_argument(&types.layout_or_opaque(ty), &mut end)).collect(), end)
+    (list.map(|ty| types.layout_or_opaque(ty).place_after(&mut end)).collect(), end)
 }
 
 /// `None` if the machine lacks one of its operations. A plan can call the kernels in `steps`.

@@ -33,7 +33,7 @@ pub fn wrap_plan(module: &Module, unit: &mut Unit, lowered: &Lowered, general: &
         steps.push(StepWrapper { wrapper: with_variants(module, unit, lowered, step), taker });
     }
     let name = unit.fresh_name(&format!("{}_plan", unit.function_name(general.id())));
-    let (_, fields, spelled) = parameters(unit, &plan.func, &plan.fields);
+    let (_, fields, spelled) = parameters(unit, &plan.func, &plan.fields, "fields");
     let code = unit.print_plan(&for_host_compiler(module, &plan.func, &takers), &name);
     let call = format!("{name}({})", [&["plan".into()], &spelled[..]].concat().join(", "));
     let (needs_one_thread, waits) = (plan.needs_one_thread, plan.waits);

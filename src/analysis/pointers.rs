@@ -167,7 +167,7 @@ impl<'a> Users<'a> {
     }
 
     /// What an instruction does with one operand; `returns` if its result may hold the same pointers.
-    fn usage_by(&self, inst: Value, position: usize) -> Usage {
+    pub fn usage_by(&self, inst: Value, position: usize) -> Usage {
         let (types, data, none) = (self.module.types, &self.func[inst], Usage::default());
         if let Some((callee, first_operand, first_param)) = data.op.binding() {
             let usage = self
@@ -240,9 +240,12 @@ impl Summary {
 /// An instruction's effects, less those on the function's own stack.
 pub fn outward_effects(module: &Module, func: &Function, inst: Value) -> Effects {
     let data = &func[inst];
-    let is_local = matches!(data.op, Op::Load(_) | Op::Store(_) | Op::Clear)
-        && matches!(func[func.base(data.args[0])].op, Op::Slot(_));
-    module.effects(&data.op).when(!is_local)
+    let is_local = |position: usize| matches!(func[func.base(data.args[position])].op, Op::Slot(_));
+    match (&data.op, data.op.builtin()) {
+        (Op::Load(_) | Op::Store(_) | Op::Clear, _) | (_, Some(Builtin::FillBytes)) if is_local(0) => Effects::NONE,
+        (_, Some(Builtin::MoveBytes)) if is_local(0) => Effects::READS.when(!is_local(1)),
+        (op, _) => module.effects(op),
+    }
 }
 
 pub fn summarize(module: &Module, func: &Function) -> Summary {

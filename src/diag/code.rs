@@ -54,6 +54,7 @@ codes! {
     EarlyStaticConstructor = 917,
     UncheckedOperator = 926,
     SerialLoop = 929,
+    DefaultGrid = 943,
 }
 
 impl Code {

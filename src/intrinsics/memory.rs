@@ -154,14 +154,29 @@ pub fn span_parts(b: &mut Builder, span: Value) -> Result<(Value, Value)> {
     Ok((data, length))
 }
 
+/// nvcc would unroll a loop of such a constant length at each place, which takes it seconds and the kernel its registers.
+fn is_large(b: &Builder, count: Value) -> bool {
+    b.func.bits(count).is_some_and(|bytes| bytes > 512)
+}
+
 pub fn move_bytes(b: &mut Builder, to: Value, from: Value, count: Value) -> Value {
     let args = [b.cast_pointer(to, Ty::VOID), b.cast_pointer(from, Ty::VOID), b.convert(count, Ty::U64)];
-    b.native("hyb::move_bytes", Effects::MEMORY, &args, Ty::VOID)
+    b.native(
+        if is_large(b, count) { "hyb::move_many_bytes" } else { "hyb::move_bytes" },
+        Effects::MEMORY,
+        &args,
+        Ty::VOID,
+    )
 }
 
 pub fn fill_bytes(b: &mut Builder, to: Value, byte: Value, count: Value) -> Value {
     let args = [b.cast_pointer(to, Ty::VOID), b.convert(byte, Ty::U8), b.convert(count, Ty::U64)];
-    b.native("hyb::fill_bytes", Effects::MEMORY, &args, Ty::VOID)
+    b.native(
+        if is_large(b, count) { "hyb::fill_many_bytes" } else { "hyb::fill_bytes" },
+        Effects::MEMORY,
+        &args,
+        Ty::VOID,
+    )
 }
 
 fn each_index(b: &mut Builder, count: Value, mut body: impl FnMut(&mut Builder, Value)) -> Result<Value> {

@@ -189,6 +189,15 @@ impl<'a> Builder<'a> {
         self.ins(Op::Index, &[pointer, index], self.ty(pointer))
     }
 
+    /// The address of a value at an offset, which suits its alignment, from a `ulong*`. No cast makes it look misaligned.
+    pub fn at_offset(&mut self, words: Value, offset: u32, ty: Ty) -> Value {
+        let align = self.types().layout_or_opaque(ty).align.min(8);
+        let units = self.cast_pointer(words, [Ty::U8, Ty::U16, Ty::U32, Ty::U64][align.ilog2() as usize]);
+        let position = self.int((offset / align) as i32);
+        let address = self.index(units, position);
+        self.cast_pointer(address, ty)
+    }
+
     pub fn load(&mut self, address: Value) -> Value {
         self.ins(Op::Load(Access::Plain), &[address], self.pointee(address))
     }

@@ -113,8 +113,8 @@ impl Builtin {
             "hyb::integer_sqrt" => Builtin::IntegerSqrt,
             "__popc" | "__popcll" => Builtin::PopCount,
             _ if is_any(&["hyb::load_wide", "hyb::store_wide"]) => Builtin::WideAccess,
-            "hyb::move_bytes" => Builtin::MoveBytes,
-            "hyb::fill_bytes" => Builtin::FillBytes,
+            "hyb::move_bytes" | "hyb::move_many_bytes" => Builtin::MoveBytes,
+            "hyb::fill_bytes" | "hyb::fill_many_bytes" => Builtin::FillBytes,
             _ if is_any(&["__syncthreads", "hyb::grid_sync", "hyb::block_reduce"]) => {
                 Builtin::Barrier(BarrierResult::Uniform)
             }

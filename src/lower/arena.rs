@@ -5,11 +5,26 @@
 //! its next turn is left to [`survivors`].
 
 use super::survivors::{self, Made};
-use crate::ir::{Block, Builder, Builtin, Effects, ExitKind, Function, Graph, Loop, Module, Op, Role, Usage, Value};
+use crate::analysis::reachable;
+use crate::ir::{
+    Access, AtomicOp, Block, Builder, Builtin, Effects, ExitKind, FuncId, Function, Graph, Loop, Module, Op, Role,
+    Usage, Value,
+};
 use crate::types::{Ty, TyKind, Types};
 use rustc_hash::FxHashMap;
 
-pub fn release_early(module: &Module, func: &mut Function) {
+/// Whether a thread that runs this may wait for another, which could then be waiting for its memory.
+pub fn may_wait_for_others(module: &Module, id: FuncId) -> bool {
+    let may_spin =
+        |op: &Op| matches!(op, Op::Load(Access::Volatile)) || op.builtin() == Some(Builtin::Atomic(AtomicOp::Other));
+    // A loop that only tries an atomic again ends whatever the others do, but is not told apart from a lock.
+    let has_loops = module.summary(id).is_none_or(|summary| summary.loops);
+    module.effects_of(id).any(Effects::SYNCS | Effects::FOREIGN | Effects::LOOPS_IN_PARALLEL)
+        || has_loops && reachable(module, &[id]).into_iter().any(|id| module.function(id).has(may_spin))
+}
+
+/// `runs_alone` says that the function is all of a thread's work, or an iteration, and waits for no other thread.
+pub fn release_early(module: &Module, func: &mut Function, runs_alone: bool) {
     let allocates = |func: &Function, blocks: &[Block]| {
         blocks
             .iter()
@@ -53,6 +68,9 @@ pub fn release_early(module: &Module, func: &mut Function) {
     collections
         .into_iter()
         .for_each(|(header, carried, made, mark)| survivors::collect(module, func, header, &carried, &made, mark));
+    if is_contained && runs_alone {
+        service(module, func, Block::ENTRY, 0, "hyb::allow_waiting", None);
+    }
     if is_contained {
         let is_kernel = func.role == Role::Kernel;
         let mark = (!is_kernel).then(|| service(module, func, Block::ENTRY, 0, "hyb::mark", None));

@@ -94,7 +94,7 @@ pub fn collect(module: &Module, func: &mut Function, header: Block, carried: &[V
         let mut evacuator = Evacuator { made, condemned, mark, seen: Vec::new() };
         let moved: Vec<_> =
             arriving.iter().map(|&(_, new)| evacuator.value(b, new).expect("copying refuses nothing")).collect();
-        service(b, "hyb::recycle", &[condemned], Ty::VOID);
+        service(b, "hyb::recycle", &[condemned, mark], Ty::VOID);
         b.jump(after, &moved);
         b.block = after;
         b.func[after].params = arriving.iter().map(|&(param, _)| param).collect();
@@ -103,6 +103,13 @@ pub fn collect(module: &Module, func: &mut Function, header: Block, carried: &[V
 
 fn service(b: &mut Builder, name: &str, args: &[Value], ty: Ty) -> Value {
     b.native(name, Effects::MEMORY | Effects::CONTEXT, args, ty)
+}
+
+/// An object's fields are followed only if it moves, so it always does.
+#[derive(Clone, Copy)]
+enum Contents {
+    Numbers,
+    Object,
 }
 
 struct Evacuator<'a> {
@@ -125,7 +132,7 @@ impl Evacuator<'_> {
         let mut fields: Vec<_> =
             (0..types.layout_or_opaque(ty).fields.len() as u32).map(|field| b.extract(value, field)).collect();
         if let Some((element, _)) = types.as_array(ty) {
-            fields[0] = self.block(b, fields[0], |b| {
+            fields[0] = self.block(b, fields[0], Contents::Numbers, |b| {
                 let count = b.element_count(value);
                 let count = b.convert(count, Ty::I64);
                 b.binary_with(Binary::Mul, count, types.size(element).into())
@@ -143,7 +150,7 @@ impl Evacuator<'_> {
             let wanted = b.type_id(types.class_of_image(image).expect("only images are listed"));
             b.compare(Compare::Eq, id, wanted)
         };
-        let new = self.block(b, old, |b| {
+        let new = self.block(b, old, Contents::Object, |b| {
             let (id, size) = (b.type_of(old), b.constant(Ty::I64, types.size(first).into()));
             others.iter().fold(size, |otherwise, &image| {
                 let (is_it, size) = (is(b, id, image), b.constant(Ty::I64, types.size(image).into()));
@@ -177,7 +184,13 @@ impl Evacuator<'_> {
     }
 
     /// Where the memory at an address is after the collection. `bytes` is evaluated only if it moves.
-    fn block(&mut self, b: &mut Builder, old: Value, bytes: impl FnOnce(&mut Builder) -> Value) -> Result<Value> {
+    fn block(
+        &mut self,
+        b: &mut Builder,
+        old: Value,
+        contents: Contents,
+        bytes: impl FnOnce(&mut Builder) -> Value,
+    ) -> Result<Value> {
         let address = b.cast_pointer(old, Ty::VOID);
         let known = self.seen.iter().fold(address, |otherwise, &(other, new)| {
             let is_same = b.compare(Compare::Eq, address, other);
@@ -186,9 +199,16 @@ impl Evacuator<'_> {
         let must_move = service(b, "hyb::is_condemned", &[self.condemned, self.mark, known], Ty::BOOL);
         let copy = |b: &mut Builder| {
             let bytes = bytes(b);
-            let new = b.ins(Op::Allocate, &[bytes], b.types().pointer(Ty::U8));
-            move_bytes(b, new, old, bytes);
-            Ok(b.cast_pointer(new, Ty::VOID))
+            let stays = match contents {
+                Contents::Numbers => service(b, "hyb::reprieve", &[self.condemned, address, bytes], Ty::BOOL),
+                Contents::Object => b.bool(false),
+            };
+            let moved = |b: &mut Builder| {
+                let new = b.ins(Op::Allocate, &[bytes], b.types().pointer(Ty::U8));
+                move_bytes(b, new, old, bytes);
+                Ok(b.cast_pointer(new, Ty::VOID))
+            };
+            b.conditional(stays, |_| Ok(address), moved)
         };
         let new = b.conditional(must_move, copy, |_| Ok(known))?;
         self.seen.push((address, new));

@@ -39,7 +39,8 @@ pub fn normalize(b: &mut Builder, draft: &mut Draft) -> bool {
         opt::split_struct_params(module, &mut draft.body);
         opt::branches_to_selects(module, &mut draft.body);
     }
-    while hoist_loads(module, &mut draft.body, has_loops) {}
+    let may_hoist = !writes_through_interior_pointer(b, draft);
+    while may_hoist && hoist_loads(module, &mut draft.body, has_loops) {}
     opt::merge_entry_values(&mut draft.body);
     opt::simplify(module, &mut draft.body);
     capture_uniform_loads(b, draft);
@@ -100,6 +101,31 @@ pub fn inline_helpers(module: &Module, func: &mut Function) {
         }
         opt::optimize_locally(module, func);
     }
+}
+
+/// Whether the body may write through a captured pointer or span that leads into an object, and so assign a field
+/// without naming it.
+fn writes_through_interior_pointer(parent: &Builder, draft: &Draft) -> bool {
+    let (types, func, users) = (parent.types(), &*parent.func, Users::new(parent.module, &draft.body));
+    let can_be_interior = |ty: Ty| {
+        types.holds_pointers(ty) && ty != Ty::DELEGATE && types.class_of(ty).is_none() && types.as_array(ty).is_none()
+    };
+    let may_be_interior = |capture: Value| {
+        let (mut work, mut seen) = (vec![capture], FxHashSet::default());
+        while let Some(value) = work.pop() {
+            match func[value].op {
+                _ if !can_be_interior(func[value].ty) || !seen.insert(value) => {}
+                Op::FieldAddress(field) if types.class_of_image(field.owner).is_some() => return true,
+                Op::Call(_) => return true,
+                Op::Param if !func.params().contains(&value) && types.pointee(func[value].ty).is_some() => return true,
+                Op::Load(_) => {}
+                _ => work.extend(&func[value].args),
+            }
+        }
+        false
+    };
+    let is_written = |param: Value| Some(users.trace(param).usage).is_some_and(|usage| usage.writes || usage.captures);
+    draft.captures.iter().zip(draft.captured()).any(|(&capture, &param)| may_be_interior(capture) && is_written(param))
 }
 
 /// Makes at the body's start, where that is safe whatever the path, the loads of fields that the loop never assigns, and

@@ -37,7 +37,8 @@ pub fn move_to_stack(module: &Module, func: &mut Function) -> bool {
         let bytes = func
             .bits(func[inst].args[0])?
             .checked_mul(module.types.size(own).into())
-            .filter(|&bytes| bytes <= MAX_STACK_BYTES)?;
+            // An object is then taken apart, such as a closure that holds a large struct. What stays too large moves back.
+            .filter(|&bytes| bytes <= MAX_STACK_BYTES || module.types.class_of_image(own).is_some())?;
         // `stackalloc` gives bytes; the casts tell what they are for.
         let casts = users.of(inst).flatten().filter(|&(user, _)| own == Ty::U8 && func[user].op == Op::Convert);
         let viewed = casts

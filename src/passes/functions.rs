@@ -87,11 +87,14 @@ pub fn expand(state: &mut State) {
 }
 
 pub fn release_arena(state: &mut State) {
-    state.edit_all(
-        |func| func.has(|op| state.module.effects(op).any(Effects::ALLOCATES)),
-        |module, func| {
-            lower::release_early(module, func);
+    let (module, functions) = (state.module, state.functions());
+    let bodies = |&id: &FuncId| module.function(id).nests().map(|(_, nest)| nest.body).collect::<Vec<_>>();
+    let started: BTreeSet<_> = functions.iter().flat_map(bodies).chain(state.roots()).collect();
+    for id in functions.into_iter().filter(|&id| module.effects_of(id).any(Effects::ALLOCATES)) {
+        let runs_alone = started.contains(&id) && !lower::may_wait_for_others(module, id);
+        module.edit(id, |func| {
+            lower::release_early(module, func, runs_alone);
             opt::clean_up(module, func);
-        },
-    );
+        });
+    }
 }

@@ -2,9 +2,10 @@
 
 use super::State;
 use crate::analysis::Addresses;
-use crate::plan::{FieldUses, Geometry, Kernel};
-use crate::program::EntryPoint;
+use crate::plan::{FieldUses, Gap, Geometry, Kernel, RegisterUses};
+use crate::program::{EntryPoint, may_set_grid};
 use crate::{check, lower, opt, plan};
+use std::cell::LazyCell;
 
 pub fn separate_float_modes(state: &mut State) {
     let mode_of = |entry: &EntryPoint| (entry.float_mode.unwrap_or(state.settings.float_mode), entry.kernel);
@@ -29,10 +30,36 @@ pub fn make_kernels(state: &mut State) {
         if kernel.geometry == Geometry::Threads {
             check::refuse_written_captures(module, &uses, kernel.id(), state.diagnostics);
         }
-        let copy = (!state.settings.general_only).then(|| plan::fast_copy(module, &uses, &kernel)).flatten();
         state.out.kernels.push(kernel);
-        state.out.variants.extend(copy);
     }
+}
+
+pub fn keep_large_values_in_memory(state: &mut State) {
+    let module = state.module;
+    let reading = state.out.kernels.iter().filter(|kernel| kernel.block.address_offset.is_some());
+    let blocks = reading.filter_map(|kernel| Some((kernel.id(), *module.function(kernel.id()).params().last()?)));
+    plan::keep_in_memory(module, &state.roots(), &blocks.collect());
+    state.out.kernels.iter_mut().for_each(|kernel| plan::fork_for_large_locals(module, kernel));
+}
+
+pub fn find_covers(state: &mut State) {
+    let (module, roots) = (state.module, state.roots());
+    let known = LazyCell::new(|| (FieldUses::new(module, &roots), RegisterUses::new(module, &roots)));
+    // Hybridizer's runtime always gives a grid. Ours tells of a gap at the launch, if it is given none.
+    let warns = LazyCell::new(|| module.options.host.inspects_arguments && !may_set_grid(module.types));
+    for kernel in state.out.kernels.iter_mut().filter(|kernel| kernel.geometry == Geometry::Threads) {
+        let cover = plan::find_cover(module, &known.0, &known.1, kernel);
+        if let Some(gap @ Gap::UnknownBound(_)) = cover.gap.filter(|_| *warns) {
+            state.diagnostics.push(gap.describe(module));
+        }
+        kernel.cover = Some(cover.into());
+    }
+}
+
+pub fn make_fast_copies(state: &mut State) {
+    let (module, uses) = (state.module, FieldUses::new(state.module, &state.roots()));
+    let kernels = state.out.kernels.iter().filter(|_| !state.settings.general_only);
+    state.out.variants.extend(kernels.filter_map(|kernel| plan::fast_copy(module, &uses, kernel)));
 }
 
 pub fn read_fields_on_host(state: &mut State) {

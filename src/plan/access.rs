@@ -78,19 +78,25 @@ fn own_uses<'a>(module: &'a Module<'a>, func: &'a Function) -> impl Iterator<Ite
     })
 }
 
-pub(super) fn parameter_uses(
-    module: &Module,
-    addresses: &Addresses,
-    statics: &[Static],
-    entry: &EntryPoint,
-    diagnostics: &mut Diagnostics,
-) -> Vec<ParameterUse> {
-    let (types, func) = (module.types, module.function(entry.kernel));
+/// The C# types of a kernel's parameters and statics.
+pub(super) fn declared_types(module: &Module, statics: &[Static], entry: &EntryPoint) -> Vec<Ty> {
+    let types = module.types;
     let mut declared = types.parameters(entry.method).unwrap_or_default();
     declared.extend(statics.iter().map(|found| {
         let ty = types.field_type(found.field).unwrap_or(Ty::VOID);
         if found.by_ref { types.intern(TyKind::ByRef(ty)) } else { ty }
     }));
+    declared
+}
+
+pub(super) fn parameter_uses(
+    module: &Module,
+    addresses: &Addresses,
+    declared: &[Ty],
+    entry: &EntryPoint,
+    diagnostics: &mut Diagnostics,
+) -> Vec<ParameterUse> {
+    let (types, func) = (module.types, module.function(entry.kernel));
     let describe = |(declared, &param)| {
         let is_reference = matches!(types.kind(declared), TyKind::ByRef(_));
         let overrun = is_reference.then(|| find_overrun(module, entry.kernel, param)).flatten();
@@ -109,7 +115,7 @@ pub(super) fn parameter_uses(
             spans: overrun.is_some(),
         }
     };
-    declared.into_iter().zip(func.params()).map(describe).collect()
+    declared.iter().copied().zip(func.params()).map(describe).collect()
 }
 
 pub(super) fn warn_of_wrong_directions(module: &Module, entry: &EntryPoint, diagnostics: &mut Diagnostics) {

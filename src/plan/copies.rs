@@ -3,7 +3,7 @@
 use super::geometry::set_up_reads;
 use super::{FieldUses, Geometry, Kernel, Purpose, Variant, arrays_in};
 use crate::analysis::{is_known_at_launch, is_opaque};
-use crate::ir::{Function, Module, Role, Target};
+use crate::ir::{FuncId, Function, Module, Role, Target};
 use crate::nest::{Guard, Requirement, are_apart};
 use crate::program::EntryPoint;
 
@@ -12,7 +12,7 @@ pub fn fast_copy(module: &Module, uses: &FieldUses, general: &Kernel) -> Option<
     let func = module.function(general.id());
     let (geometry, guard) = match general.geometry {
         _ if func.role != Role::Kernel => return None,
-        Geometry::Fork => (Geometry::Loop, guard_set_up(module, uses, &func)?),
+        Geometry::Fork => (Geometry::Loop, guard_set_up(module, uses, general.id())?),
         geometry => (geometry, Guard::new(&func)),
     };
     let variant = Variant {
@@ -53,8 +53,8 @@ impl Kernel {
 
 /// After `float s = scale[0];`, every thread can repeat that load if the loop writes no array that overlaps `scale`. That
 /// saves a plan's extra launch. But a body with loops gains more from a plan, which can fetch their bounds.
-fn guard_set_up(module: &Module, uses: &FieldUses, func: &Function) -> Option<Guard> {
-    let read = set_up_reads(module, uses, func)?;
+fn guard_set_up(module: &Module, uses: &FieldUses, id: FuncId) -> Option<Guard> {
+    let (read, func) = (set_up_reads(module, uses, id)?, &*module.function(id));
     let (parallel, nest) = func.nests().next()?;
     let usages = module.summary(nest.body).filter(|_| !is_opaque(module, nest.body))?.params.clone();
     let captures = nest.captures(&func[parallel].args).iter().zip(&usages[nest.dims.len()..]);

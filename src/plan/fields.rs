@@ -22,7 +22,7 @@ pub struct HostField {
     /// The position of the parameter that holds it. That may be an earlier field.
     pub holder: usize,
     pub part: Part,
-    ty: Ty,
+    pub ty: Ty,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]

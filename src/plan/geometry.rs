@@ -1,13 +1,15 @@
 //! Decides how each kernel runs: on every thread, as one loop, or on one thread that hands out its loops.
 
-use super::{FieldUses, Geometry};
+use super::{FieldUses, Geometry, Kernel};
 use crate::analysis::{Users, array_behind, element_of, is_opaque, outward_effects};
-use crate::ir::{Access, Effects, Function, Graph, Inst, Module, Nest, Op, Value};
+use crate::ir::{Access, Effects, FuncId, Function, Graph, Inst, Module, Nest, Op, Value};
 use crate::program::{EntryPoint, Execution};
 
+/// Code before a loop that makes more than this runs once, and not on every thread.
+const MAX_REPEATED_BYTES: u64 = 512;
+
 pub fn choose(module: &Module, uses: &FieldUses, entry: &EntryPoint) -> Geometry {
-    let is_repeatable =
-        || set_up_reads(module, uses, &module.function(entry.kernel)).is_some_and(|arrays| arrays.is_empty());
+    let is_repeatable = || set_up_reads(module, uses, entry.kernel).is_some_and(|arrays| arrays.is_empty());
     match entry.execution() {
         Execution::AsLaunched => Geometry::Any,
         Execution::PerThread | Execution::ByArguments => Geometry::Threads,
@@ -16,13 +18,35 @@ pub fn choose(module: &Module, uses: &FieldUses, entry: &EntryPoint) -> Geometry
     }
 }
 
+/// For after large values have gone to memory: what is still copied before a loop is copied once.
+pub fn fork_for_large_locals(module: &Module, kernel: &mut Kernel) {
+    let (types, func) = (module.types, module.function(kernel.id()));
+    let is_large = |value: Value| {
+        let is_slot = matches!(func[value].op, Op::Slot(1));
+        is_slot && types.pointee(func[value].ty).is_some_and(|ty| super::large_values::is_large(types, ty))
+    };
+    if kernel.geometry == Geometry::Loop && func.operands().any(is_large) {
+        kernel.geometry = Geometry::Fork;
+    }
+}
+
+/// The bytes that a function's own allocations take; `None` if one has no constant size.
+fn allocated_bytes(module: &Module, func: &Function) -> Option<u64> {
+    func.insts().filter(|&inst| func[inst].op == Op::Allocate).try_fold(0u64, |sum, inst| {
+        let size = module.types.size(module.types.pointee(func[inst].ty)?);
+        sum.checked_add(func.bits(func[inst].args[0])?.checked_mul(size.into())?)
+    })
+}
+
 /// The arrays that a kernel's only loop must not write, for no one to tell if every thread runs the code around it.
 /// `None` if someone could tell anyway.
-pub fn set_up_reads(module: &Module, uses: &FieldUses, func: &Function) -> Option<Vec<Value>> {
+pub fn set_up_reads(module: &Module, uses: &FieldUses, id: FuncId) -> Option<Vec<Value>> {
+    let func = &*module.function(id);
     let (graph, mut all) = (Graph::new(func), func.nests());
     let (Some((parallel, nest)), None, false) = (all.next(), all.next(), crate::ir::has_cycle(func)) else {
         return None;
     };
+    allocated_bytes(module, func).filter(|&bytes| bytes <= MAX_REPEATED_BYTES)?;
     let body_writes = module.effects_of(nest.body).any(Effects::WRITES);
     let keeps_rows =
         || !is_opaque(module, nest.body) && module.summary(nest.body).is_some_and(|summary| summary.keeps_references());
@@ -34,7 +58,7 @@ pub fn set_up_reads(module: &Module, uses: &FieldUses, func: &Function) -> Optio
         let (data, effects) = (&func[inst], outward_effects(module, func, inst));
         let is_own = |address: Value| matches!(func[func.base(address)].op, Op::Allocate | Op::Global(_));
         match data.op {
-            Op::Allocate => func.bits(data.args[0]).is_some(),
+            Op::Allocate => true,
             Op::Load(_) | Op::Store(_) if is_own(data.args[0]) => true,
             Op::Load(Access::Plain) if is_row(data) && keeps_rows() => true,
             Op::Load(_) if effects.any(Effects::READS) && !effects.any(Effects::WRITES) && body_writes => {
@@ -45,7 +69,7 @@ pub fn set_up_reads(module: &Module, uses: &FieldUses, func: &Function) -> Optio
                 field.last().is_some_and(|field| {
                     field == module.types.header()
                         || module.types.class_of_image(field.owner).is_some()
-                            && uses.assigned_by(nest.body).all(|assigned| assigned != field)
+                            && uses.assigned_by(id).all(|assigned| assigned != field)
                 })
             }
             _ => !effects.any(

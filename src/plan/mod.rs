@@ -1,10 +1,14 @@
 //! Which launches there are: each entry point's kernel, what it needs from the host, and its faster copies.
 
 mod access;
+mod arguments;
 mod copies;
+mod cover;
 mod fields;
 mod geometry;
+mod large_values;
 mod modes;
+mod needless_copies;
 mod overlap;
 mod statics;
 mod steps;
@@ -17,11 +21,16 @@ use crate::program::EntryPoint;
 use crate::report::Report;
 use crate::types::FieldRef;
 pub use access::{FieldUse, FieldUses, ParameterUse};
+pub use arguments::ArgumentBlock;
 pub use copies::fast_copy;
+pub use cover::{Cover, Gap, RegisterUses, find_cover};
 pub use fields::{HostField, Part, read_fields_for_plan, read_fields_on_host};
+pub use geometry::fork_for_large_locals;
+pub use large_values::keep_in_memory;
 pub use modes::separate_float_modes;
 pub use overlap::arrays_in;
 pub use statics::pass_statics;
+use std::rc::Rc;
 pub use steps::{Checks, Cut, Plan, Step, StepCode, cut};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -91,7 +100,10 @@ pub struct Kernel {
     pub usages: Vec<Usage>,
     pub parameter_uses: Vec<ParameterUse>,
     pub fields: Vec<FieldUse>,
+    pub block: Rc<ArgumentBlock>,
     pub geometry: Geometry,
+    /// The default grid, for a kernel that tests its thread indices.
+    pub cover: Option<Rc<Cover>>,
     /// Host functions of the kernel's parameters and the geometry: the bytes of shared memory, and the threads that the
     /// loop can keep busy.
     pub shared_bytes: Option<Function>,
@@ -114,12 +126,16 @@ impl Kernel {
         diagnostics: &mut Diagnostics,
     ) -> Kernel {
         access::warn_of_wrong_directions(module, &entry, diagnostics);
+        let declared = access::declared_types(module, &statics, &entry);
         Kernel {
-            parameter_uses: access::parameter_uses(module, addresses, &statics, &entry, diagnostics),
+            parameter_uses: access::parameter_uses(module, addresses, &declared, &entry, diagnostics),
             statics,
             usages: module.summary(entry.kernel).expect("a kernel has a summary").params.clone(),
             fields: uses.of(entry.kernel).to_vec(),
             geometry: geometry::choose(module, uses, &entry),
+            // Last, since it may take parameters away.
+            block: Rc::new(module.edit(entry.kernel, |func| arguments::lay_out(module, func, &declared))),
+            cover: None,
             entry,
             shared_bytes: None,
             iterations: None,

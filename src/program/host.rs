@@ -5,7 +5,7 @@ use super::collectives::is_collective;
 use super::subtypes::Subtypes;
 use crate::diag::Result;
 use crate::metadata::{AssemblyId, Il, Instruction, Token, TypeScope};
-use crate::types::{Def, Generics, Method, Ty, TyList, Types};
+use crate::types::{Def, Generics, Method, RUNTIME, Ty, TyList, Types};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::cell::OnceCell;
 
@@ -57,6 +57,24 @@ pub(super) fn instructions(types: &Types, def: Def) -> Vec<Instruction> {
         .flatten()
         .map(|body| body.instructions)
         .unwrap_or_default()
+}
+
+/// Whether the inputs name a member that sets a launch's grid, in a typed call or a `dynamic` one.
+pub fn may_set_grid(types: &Types) -> bool {
+    let is_setter = |name: &str| name == "SetDistrib" || name.trim_start_matches("set_").starts_with("GridDim");
+    let inputs = types.loader.inputs().iter().map(|&id| (id, types.loader.get(id)));
+    inputs.filter(|(_, assembly)| assembly.name() != RUNTIME).any(|(id, assembly)| {
+        let names_setter = |instruction: Instruction| match instruction.il {
+            Il::String(token) => {
+                assembly.user_string(token).is_ok_and(|name| is_setter(&String::from_utf16_lossy(&name)))
+            }
+            _ => false,
+        };
+        let has_dynamic_call =
+            |row| instructions(types, Def::new(id, Token::METHOD_DEF, row)).into_iter().any(names_setter);
+        assembly.rows(Token::MEMBER_REF).any(|row| is_setter(assembly.member_ref(row).name))
+            || assembly.rows(Token::METHOD_DEF).any(has_dynamic_call)
+    })
 }
 
 impl HostUses {

@@ -39,6 +39,7 @@ pub use entry::{EntryPoint, entry_attribute, find_entry_points};
 pub use execution::Execution;
 pub use float_mode::FloatMode;
 use host::HostUses;
+pub use host::may_set_grid;
 use host_writes::HostWrites;
 pub use launch_needs::{HostData, LaunchNeeds};
 pub use reach::Tag;

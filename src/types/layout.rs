@@ -62,6 +62,15 @@ pub struct Layout {
     pub holds_references: bool,
 }
 
+impl Layout {
+    /// Gives the offset of such a value after the `end` of those before it, as C++ places a field, and moves that on.
+    pub fn place_after(&self, end: &mut u32) -> u32 {
+        let offset = end.next_multiple_of(self.align);
+        *end = offset + self.size;
+        offset
+    }
+}
+
 impl Types<'_> {
     /// The layout of a representation.
     pub fn layout(&self, ty: Ty) -> Result<Rc<Layout>> {

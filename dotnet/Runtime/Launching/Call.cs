@@ -81,6 +81,7 @@ internal sealed unsafe class Call
             TakeTurn(kernel, isRawPointer, values);
             if (survey != null && survey.IsStale(isRawPointer, values)) return false;
             marshaller.Load();
+            if (entry.BlockAddress is { } offset) *(IntPtr*)(block + offset) = pack.Add(block, entry.Size);
         }
 
         bool waits = stream == 0 || marshaller.HasResults || entry.Prints;
@@ -170,12 +171,15 @@ internal sealed unsafe class Call
         };
         marshaller.Pack.ShowChunks(ref launch);
         if (entry.Threads != ThreadRule.AsCompiled) LaunchNeeds.Apply(entry.Threads, ref launch);
+        if (entry.OpenGridNotice != null && launch.Grid.x == 0) Notices.Tell(entry.OpenGridNotice);
         if (entry.Allocates || entry.Forks || entry.SyncsGrid)
         {
             launch.WorkspaceBytes =
                 Launch.WorkspaceHeaderBytes + (entry.Allocates || entry.Forks ? runner.ArenaBytes : 0);
             IntPtr onlyOn = stream == 0 || Capture.IsCapturing(stream) ? 0 : stream;
             launch.Workspace = marshaller.Pack.RentForStream(launch.WorkspaceBytes, onlyOn).Address;
+            if (!entry.Allocates || runner.ArenaLimit == null) launch.Flags |= Launch.HasReserve;
+            if (entry.Allocates && runner.ArenaLimit == null) Reserves.Lend(marshaller.Pack, onlyOn, ref launch);
         }
         if (entry.NeedsLog)
         {

@@ -43,7 +43,7 @@ internal sealed unsafe class Pack
 
     /// <summary>The same, for use on one stream only, which is not being captured. 0 stands for any other use.</summary>
     public Block RentForStream(long bytes, IntPtr stream) =>
-        stream == 0 ? RentBuffer(bytes) : Keep(Gpu!.RentForStream(bytes, stream));
+        stream == 0 ? RentBuffer(bytes) : Keep(Gpu!.RentForStream(Gpu.Buffers, bytes, stream));
 
     public Block RentMirrored(long bytes) => Keep((Gpu?.Mirrors ?? HostPool.Shared).Rent(bytes));
 
@@ -70,6 +70,14 @@ internal sealed unsafe class Pack
         chunk.Used = offset + bytes;
         PackedBytes += bytes;
         return new Place(chunk.Block.Address + (nint)offset, chunk.Block.Host + offset, count - 1);
+    }
+
+    /// <summary>Gives the address at which the kernel finds a copy of these bytes.</summary>
+    public IntPtr Add(byte* value, int bytes)
+    {
+        Place place = Allocate(bytes, 16);
+        NativeMemory.Copy(value, place.Image, (nuint)bytes);
+        return place.Address;
     }
 
     public void MarkForDownload(Place place, long bytes)

@@ -17,6 +17,7 @@ internal sealed unsafe class Gpu
     public readonly int Ordinal;
     public readonly IntPtr Context;
     public readonly Pool Buffers, Mirrors;
+    public readonly Reserves Reserves;
     public readonly Stager Stager;
     public readonly GpuLimits Limits;
     /// <summary>
@@ -41,6 +42,8 @@ internal sealed unsafe class Gpu
         cuDeviceTotalMem_v2(out size_t total, ordinal);
         Buffers = new GpuPool(this, mirrored: false, Math.Min((long)total / 4, 4L << 30));
         Mirrors = new GpuPool(this, mirrored: true, 256L << 20);
+        cuDeviceGetAttribute(out int pages, cudaDeviceAttr.cudaDevAttrConcurrentManagedAccess, ordinal);
+        Reserves = new GpuReserves(this, (long)total, pagesOnDemand: pages != 0);
         Stager = new Stager(this);
         Limits = new GpuLimits(ordinal);
         cuDeviceGetAttribute(out int reaches, cudaDeviceAttr.cudaDevAttrPageableMemoryAccess, ordinal);
@@ -190,19 +193,19 @@ internal sealed unsafe class Gpu
     /// Device memory for work that is queued on a stream. A block that an earlier call on that stream still has will do,
     /// so a queue of calls shares one, and their graphs stay the same.
     /// </summary>
-    public Block RentForStream(long bytes, IntPtr stream)
+    public Block RentForStream(Pool pool, long bytes, IntPtr stream)
     {
         long size = Pool.SizeClass(bytes);
         lock (busy)
             foreach (ref var item in CollectionsMarshal.AsSpan(busy))
             {
-                if (item.Stream != stream || item.Block is not { } block || block.Bytes != size || block.Host != null) continue;
+                if (item.Stream != stream || item.Block is not { } block || block.Bytes != size || block.Pool != pool) continue;
                 // A handle can stand for another stream than it did.
                 if (cuStreamWaitEvent(stream, item.Event, 0) != 0) break;
                 (item.Block, busyBytes) = (null, busyBytes - size);
                 return block;
             }
-        return Buffers.Rent(bytes);
+        return pool.Rent(bytes);
     }
 
     void Reclaim(long keepBytes)
@@ -224,6 +227,7 @@ internal sealed unsafe class Gpu
         lock (busy) Reclaim(0);
         Buffers.Trim();
         Mirrors.Trim();
+        Reserves.Trim();
     }
 
     /// <summary>Waits for every stream, and throws the exception of a queued kernel that faulted.</summary>

@@ -8,11 +8,12 @@ namespace Hybridizer.Runtime.CUDAImports.Host;
 /// </summary>
 internal sealed unsafe class Block(Pool pool, IntPtr address, IntPtr host, long bytes)
 {
+    public readonly Pool Pool = pool;
     public readonly IntPtr Address = address;
     public readonly byte* Host = (byte*)host;
     public readonly long Bytes = bytes;
 
-    public void Return() => pool.Return(this);
+    public void Return() => Pool.Return(this);
 }
 
 /// <summary>Keeps idle blocks for reuse, up to a bound, and frees the oldest first.</summary>

@@ -45,7 +45,7 @@ internal sealed unsafe class PlanRun(Plan plan)
         (this.memory, readBack, position, idleTurns, hasEnded, error) = (memory, null, 0, 0, false, 0);
         recorder.Start(launch, memory.Gpu!);
         submitter.Start(memory.Gpu!, launch->Stream, isCaptured);
-        scratch.Start(memory, launch->Stream, isCaptured, null);
+        scratch.Start(memory, launch->Stream, isCaptured, Services.ScratchLimit(launch));
         guesses.Start();
         if (launch->Log != 0) submitter.Batch.Add(new Batch.Memset(launch->Log, Log.HeaderBytes));
 

@@ -17,11 +17,16 @@ internal unsafe struct Services
     public uint FreeLists;
     public Traits Traits;
     public IntPtr Stop, EarlierStop;
-    fixed long spare[2];
+    public IntPtr Reserve;
+    public long ReserveBytes;
 
     /// <summary>One for each thread that the GPU can hold.</summary>
     public static uint FreeListsFor(Launch* launch, Gpu gpu) =>
         (uint)Math.Min(gpu.Limits.ResidentThreads, launch->WorkspaceBytes / 64) / 2 * 2;
+
+    /// <summary>The most scratch memory that a plan may take, if the user has limited the arena.</summary>
+    public static long? ScratchLimit(Launch* launch) =>
+        (launch->Flags & Launch.HasReserve) != 0 ? null : launch->WorkspaceBytes - HeaderBytes;
 
     public static long BytesToClear(uint freeLists) => HeaderBytes + freeLists * sizeof(IntPtr);
 
@@ -30,6 +35,7 @@ internal unsafe struct Services
     public void Describe(Launch* launch, KernelCopy copy)
     {
         Fault = launch->Fault;
+        (Reserve, ReserveBytes) = (launch->Reserve, launch->ReserveBytes);
         (Log, LogBytes) = (launch->Log, launch->LogBytes);
         (StackBytes, SharedBytes, Traits) = (launch->StackBytes, launch->SharedBytes, copy.Entry.Traits);
     }

@@ -39,7 +39,7 @@ internal sealed unsafe class CompiledKernel
             ArgumentSource.Parameter => DescribeParameter(argument, parameters.Dequeue()),
             _ => DescribeStatic(argument),
         });
-        Flat = FlatArguments.Of(Arguments);
+        Flat = entry.BlockAddress == null ? FlatArguments.Of(Arguments) : null;
         References = [.. Enumerable.Range(0, Arguments.Length)
             .Where(i => Arguments[i].Entry.ByRef)
             .OrderByDescending(i => (Arguments[i].Layout.ManagedSize, Arguments[i].Layout.Nesting))];

@@ -11,7 +11,7 @@ internal readonly record struct Mirror(IntPtr Address, long Bytes, IntPtr Host);
 [StructLayout(LayoutKind.Sequential)]
 internal unsafe struct Launch
 {
-    public const uint Cooperative = 1, Query = 2, UnsharedRows = 8, HasMirrors = 16, EvenRows = 32;
+    public const uint Cooperative = 1, Query = 2, UnsharedRows = 8, HasMirrors = 16, EvenRows = 32, HasReserve = 64;
     public const int WorkspaceHeaderBytes = 65536;
 
     [ThreadStatic] static byte[]? lastReason;
@@ -28,6 +28,8 @@ internal unsafe struct Launch
     public long LogBytes;
     public Mirror* Mirrors;
     public long MirrorCount;
+    public IntPtr Reserve;
+    public long ReserveBytes;
 
     /// <summary>The host's copy of what a kernel finds at an address, or null.</summary>
     public readonly byte* HostCopyOf(IntPtr address)

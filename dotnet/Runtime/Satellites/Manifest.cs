@@ -109,6 +109,8 @@ internal sealed class KernelEntry(Json json) : MemberEntry(json)
 {
     public readonly string Name = json.Text("name")!, Symbol = json.Text("symbol")!;
     public readonly int Size = json.Int("size");
+    public readonly int? BlockAddress = json.Member("blockAddress")?.Value.GetInt32();
+    public readonly string? OpenGridNotice = json.Text("openGridNotice")?.TrimEnd();
     public ArgumentEntry[] Arguments { get; private set; } = json.List("arguments", item => new ArgumentEntry(item));
     public (int Id, bool Assigns, bool Writes)[] Fields { get; private set; } =
         json.List("fields", item => (item.Int("id"), item.Flag("assigns"), item.Flag("writes")));

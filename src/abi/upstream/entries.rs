@@ -3,7 +3,7 @@
 use super::interop::{self, Form};
 use super::tables::{Part, Position, Tables};
 use super::{Leaf, Survey, names, symbols};
-use crate::abi::{Wrapper, place_argument};
+use crate::abi::Wrapper;
 use crate::cxx::{Unit, escape};
 use crate::diag::Result;
 use crate::ir::{Effects, Module, Usage};
@@ -71,7 +71,7 @@ impl Entries<'_> {
         wrapper: &Wrapper,
     ) -> Option<Entry> {
         let (module, types, method) = (self.program.module, self.program.module.types, kernel.entry.method);
-        let (func, start) = (module.function(kernel.entry.kernel), module.start_of(method));
+        let start = module.start_of(method);
         self.tables.loc = start;
         if !types.items(method.arguments).is_empty() {
             self.tables.warn(defect!("cannot call the generic method '{}', so it is not exported", wrapper.title));
@@ -82,17 +82,19 @@ impl Entries<'_> {
         self.check_symbol(method, &symbol).unwrap_or_else(|problem| self.tables.problems.push((problem, start)));
         symbols.retain(|wanted| self.claims[wanted].len() == 1 || *wanted == symbol);
 
-        let (declared, uses) = (types.parameters(method).ok()?, func.use_counts());
+        let (declared, block) = (types.parameters(method).ok()?, &kernel.block);
         let (assembly, has_this) = (types.assembly(method.def), types.signature(method).ok()?.has_this);
-        let (mut parts, mut parameters, mut size) = (Vec::new(), Vec::new(), 0u32);
-        for (position, (&param, argument)) in func.params().iter().zip(&wrapper.arguments).enumerate() {
-            let offset = place_argument(&types.layout_or_opaque(func[param].ty), &mut size);
+        let (mut parts, mut parameters) = (Vec::new(), Vec::new());
+        parts.extend(block.address_offset.map(|offset| Part::new("block", 0, 0).within(0, offset, &wrapper.title)));
+        let names =
+            unit.member_names(block.arguments.iter().map(|argument| argument.name.as_deref().unwrap_or("argument")));
+        for (position, (argument, name)) in block.arguments.iter().zip(names).enumerate() {
             let own = if let Some(&declared) = declared.get(position) {
                 let row = position.checked_sub(has_this.into()).and_then(|at| assembly.parameter(method.def.row(), at));
-                let usage = (uses[param.index()] > 0).then(|| kernel.usages[position]);
+                let usage = argument.is_used.then(|| kernel.usages[position]);
                 self.parameter(declared, row, usage).map(|(ty, own)| {
                     // No C# name can hide what the export's body refers to.
-                    parameters.push(Parameter { ty, name: format!("_{position}_{}", argument.name) });
+                    parameters.push(Parameter { ty, name: format!("_{position}_{name}") });
                     own
                 })
             } else {
@@ -111,9 +113,9 @@ impl Entries<'_> {
                     vec![Part::new("symbol", index as i64, 0)]
                 })
             };
-            let note = format!("{}: {}", wrapper.title, argument.name);
+            let note = format!("{}: {name}", wrapper.title);
             match own {
-                Ok(own) => parts.extend(own.into_iter().map(|part| part.within(position, offset, &note))),
+                Ok(own) => parts.extend(own.into_iter().map(|part| part.within(position, argument.offset, &note))),
                 Err(problem) => self.tables.problems.push((problem, self.tables.loc)),
             }
         }
@@ -138,7 +140,7 @@ impl Entries<'_> {
             arguments_type: wrapper.arguments_type.clone(),
             parameters,
             fields: kernel.fields.iter().filter_map(number).collect(),
-            shape: self.tables.shape(parts, size.next_multiple_of(16), [0; 2]),
+            shape: self.tables.shape(parts, block.size, [0; 2]),
             needs: needs.into_iter().filter_map(|(name, is_so)| is_so.then_some(name)).collect(),
         })
     }

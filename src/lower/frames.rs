@@ -1,0 +1,73 @@
+//! Moves slots to the arena where a thread's stack would be too large.
+//!
+//! A GPU sets the stack aside for every thread that it can hold, some 270,000 on a large one, and gives none over 512 KB.
+
+use crate::analysis::reachable;
+use crate::ir::{Block, Builder, Builtin, FuncId, Function, Module, Op, Value};
+use crate::types::Ty;
+use indexmap::IndexSet;
+use rustc_hash::FxHashMap;
+
+/// For the slots of a whole chain of calls.
+const MAX_STACK_BYTES: u64 = 32 << 10;
+/// A function may always have this much.
+const MIN_FRAME_BYTES: u64 = 512;
+
+pub fn limit_frames(module: &Module, roots: &[FuncId]) {
+    let mut stacks = FxHashMap::<FuncId, u64>::default();
+    for id in reachable(module, roots) {
+        let func = module.function(id);
+        let callees = func.insts().flat_map(|inst| func[inst].op.callees());
+        let below = callees.filter_map(|callee| stacks.get(callee).copied()).max().unwrap_or(0);
+        let mut slots: Vec<_> =
+            slots_of(&func).into_iter().map(|slot| (slot_bytes(module, &func, slot), slot)).collect();
+        slots.sort();
+        let (mut own, mut moved) = (slots.iter().map(|&(bytes, _)| bytes).sum::<u64>(), Vec::new());
+        while own > MAX_STACK_BYTES.saturating_sub(below).max(MIN_FRAME_BYTES) {
+            let (bytes, slot) = slots.pop().expect("some slot has those bytes");
+            own -= bytes;
+            moved.push(slot);
+        }
+        if !moved.is_empty() {
+            module.edit(id, |func| moved.into_iter().for_each(|slot| move_to_arena(module, func, slot)));
+        }
+        stacks.insert(id, own + below);
+    }
+}
+
+pub(super) fn slots_of(func: &Function) -> IndexSet<Value> {
+    func.operands().filter(|&value| matches!(func[value].op, Op::Slot(_))).collect()
+}
+
+fn slot_bytes(module: &Module, func: &Function, slot: Value) -> u64 {
+    match (&func[slot].op, module.types.pointee(func[slot].ty)) {
+        (&Op::Slot(count), Some(ty)) => u64::from(count) * u64::from(module.types.size(ty)),
+        _ => unreachable!("a slot is a pointer"),
+    }
+}
+
+pub(super) fn move_to_arena(module: &Module, func: &mut Function, slot: Value) {
+    let (Op::Slot(count), ty, bytes) = (func[slot].op.clone(), func[slot].ty, slot_bytes(module, func, slot)) else {
+        unreachable!("only a slot is moved")
+    };
+    // In a kernel that forks, only one thread gets past the first block.
+    let serves = func[Block::ENTRY].insts.iter().any(|&inst| func[inst].op.builtin() == Some(Builtin::Serve));
+    let start = if serves { func[Block::ENTRY].exit.edges[1].to } else { Block::ENTRY };
+    let memory = Builder::insert(module, func, start, 0, module.start_of(func.method), |b| {
+        let count = b.constant(Ty::I64, count.into());
+        b.ins(Op::Allocate, &[count], ty)
+    });
+    // It starts as zeros.
+    let first_use = func[start].insts.iter().position(|&inst| func[inst].args.contains(&slot));
+    if let Some(position) = first_use.filter(|&position| func[func[start].insts[position]].op == Op::Clear) {
+        func[start].insts.remove(position);
+    }
+    Builder::rewrite(module, func, |b, inst| {
+        (b.func[inst].op == Op::Clear && b.func[inst].args[0] == slot).then(|| {
+            let (zero, bytes) = (b.zero(Ty::U8), b.constant(Ty::U64, bytes));
+            crate::intrinsics::fill_bytes(b, memory, zero, bytes)
+        })
+    });
+    func.replace(slot, memory);
+    func.apply_replacements();
+}
