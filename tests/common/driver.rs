@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
+use regex::bytes::Regex;
 
 use super::{Assembly, Cxx, Finish, TOOLS, build_omp, repository, write};
 
@@ -29,7 +30,10 @@ pub fn build_for_mock(source: &Path, includes: &[&Path]) -> Result<(PathBuf, Pat
     write(source, &fs::read_to_string(source)?.replace(OWN_FLAVOR, PADDED_FLAVOR))?;
     let (own, disguised) = (build_omp(source, Cxx::Sanitized, includes)?, source.with_file_name("Mock_CUDA.dll"));
     let mut bytes = fs::read(&own)?;
-    let found = regex::bytes::Regex::new(PADDED_FLAVOR)?.find(&bytes).context("the library has no manifest")?.range();
+    let count = |text: &str| Regex::new(text).map(|found| found.find_iter(&bytes).count());
+    let (kernels, described) = (count(r#""symbol":"hybridizer_launch_"#)?, count(r#""launch":\{"#)?);
+    ensure!(described == kernels, "the manifest says how to launch only {described} of {kernels} kernels");
+    let found = Regex::new(PADDED_FLAVOR)?.find(&bytes).context("the library has no manifest")?.range();
     bytes[found].copy_from_slice(CLAIMED_FLAVOR.as_bytes());
     fs::write(&disguised, bytes)?;
     Ok((own, disguised))
