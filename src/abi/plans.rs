@@ -5,7 +5,7 @@ use super::{geometry_name, stack, traits};
 use crate::cxx::Unit;
 use crate::ir::{Effects, FuncId, Function, Module, Target};
 use crate::lower::Lowered;
-use crate::plan::{HostField, Kernel, Part};
+use crate::plan::{Cover, HostField, Kernel, Part};
 use indexmap::IndexSet;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
@@ -75,9 +75,6 @@ fn unless_zero(number: u64) -> Option<u64> {
 
 impl Writer<'_> {
     fn entry_point(&mut self, kernel: &Kernel) -> Option<Json> {
-        if kernel.cover.as_ref().is_some_and(|cover| cover.blocks.iter().any(Option::is_some)) {
-            return None;
-        }
         let launch = self.step(kernel)?;
         let Some(plan) = self.lowered.plans.get(&kernel.id()) else { return Some(json!({ "launch": launch })) };
         let steps: Vec<_> = self.lowered.steps_of(kernel.id()).collect();
@@ -106,8 +103,15 @@ impl Writer<'_> {
             "size": frame.size,
             "parameters": frame.parameters,
             "fields": frame.fields,
+            "cover": general.cover.as_ref().map_or(Some(Json::Null), |cover| self.cover(cover))?,
             "copies": forms.iter().map(|form| self.copy(form)).collect::<Option<Vec<_>>>()?,
         }))
+    }
+
+    fn cover(&mut self, cover: &Cover) -> Option<Json> {
+        let Some(first) = cover.blocks.iter().flatten().next() else { return Some(Json::Null) };
+        let [x, y, z] = cover.blocks.each_ref().map(|func| self.routine(func.as_ref(), &[]));
+        Some(json!({ "x": x?, "y": y?, "z": z?, "fields": Frame::new(self.module, first, &cover.fields).fields }))
     }
 
     fn copy(&mut self, kernel: &Kernel) -> Option<Json> {

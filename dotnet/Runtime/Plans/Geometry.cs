@@ -8,7 +8,7 @@ namespace Hybridizer.Runtime.CUDAImports.Host;
 internal static unsafe class Geometry
 {
     const int DefaultThreads = 256, DefaultBlocksPerMultiprocessor = 16, MostThreads = 1024, Warp = 32;
-    const int MostRows = 65535, MostLayers = 64;
+    public const int MostRows = 65535, MostLayers = 64;
 
     public static bool IsWhole(dim3 extent) => extent.x > 0 && extent.y > 0 && extent.z > 0;
 
@@ -31,12 +31,12 @@ internal static unsafe class Geometry
     {
         GeometryKind kind = copy.Entry.Geometry;
         bool isOurs = kind is GeometryKind.Loop or GeometryKind.Fork, isFlat = isOurs || !copy.Has(Traits.TwoDimensional);
-        bool isGridOpen = isOurs || IsOpen(launch->Grid);
+        bool isGridOpen = isOurs || IsOpen(launch->Grid), isBlockOpen = isOurs || IsOpen(launch->Block);
         int threadLimit = Math.Clamp(function.MaxThreads * copy.Entry.MergedRows, 1, MostThreads);
         if (copy.Entry.MaxThreads > 0) threadLimit = Math.Min(threadLimit, copy.Entry.MaxThreads);
 
         if (isGridOpen) launch->Grid = 1;
-        if (isOurs || IsOpen(launch->Block))
+        if (isBlockOpen)
         {
             int threads = kind == GeometryKind.Any ? 1 : Math.Min(DefaultThreads, threadLimit);
             launch->Block = Spread(threads, isFlat);
@@ -53,7 +53,8 @@ internal static unsafe class Geometry
         if (error != 0 || !isGridOpen || kind == GeometryKind.Any) return error;
         long blocks = Math.Clamp(DefaultBlocks(launch, copy, function, frame), 1, (1L << 30) / Volume(block));
         launch->Grid = Spread(blocks, isFlat);
-        return SettleShared(launch, copy, function, frame, asked);
+        error = copy.Cover?.Apply(launch, frame, isBlockOpen) ?? 0;
+        return error != 0 ? error : SettleShared(launch, copy, function, frame, asked);
     }
 
     [MethodImpl(Call.Inline)]

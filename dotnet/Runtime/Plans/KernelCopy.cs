@@ -7,6 +7,7 @@ internal sealed unsafe class KernelCopy
 {
     public readonly CopyEntry Entry;
     public readonly Routine? Iterations, SharedBytes;
+    public readonly Cover? Cover;
     /// <summary>Where its parameters lie in the step's frame. The services come before them.</summary>
     public readonly int[] Parameters;
     /// <summary>Where the last of them ends.</summary>
@@ -17,9 +18,9 @@ internal sealed unsafe class KernelCopy
     readonly Routine? guard;
     readonly DeviceFunction?[] functions = new DeviceFunction?[Driver.DeviceCount];
 
-    public KernelCopy(Satellite satellite, StepEntry step, CopyEntry entry)
+    public KernelCopy(Satellite satellite, StepEntry step, CopyEntry entry, Cover? cover)
     {
-        (this.satellite, Entry) = (satellite, entry);
+        (this.satellite, Entry, Cover) = (satellite, entry, cover);
         guard = Routine.Of(satellite.Manifest, entry.Guard);
         Iterations = Routine.Of(satellite.Manifest, entry.Iterations);
         SharedBytes = Routine.Of(satellite.Manifest, entry.SharedBytes);

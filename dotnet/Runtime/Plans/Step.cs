@@ -16,7 +16,8 @@ internal sealed unsafe class Step
 
     public Step(Satellite satellite, StepEntry entry)
     {
-        KernelCopy[] copies = Array.ConvertAll(entry.Copies, copy => new KernelCopy(satellite, entry, copy));
+        Cover? cover = entry.Cover == null ? null : new Cover(satellite.Manifest, entry.Cover, entry.Size);
+        KernelCopy[] copies = Array.ConvertAll(entry.Copies, copy => new KernelCopy(satellite, entry, copy, cover));
         (Entry, faster, General) = (entry, copies[..^1], copies[^1]);
         foreach (KernelCopy copy in copies)
             (FrameBytes, ParameterBytes) = (Math.Max(FrameBytes, copy.FrameBytes), Math.Max(ParameterBytes, copy.ParameterBytes));

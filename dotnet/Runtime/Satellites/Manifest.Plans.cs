@@ -22,8 +22,16 @@ internal sealed class StepEntry(Json json)
     public readonly int Size = json.Int("size");
     public readonly int[] Parameters = json.List("parameters", item => item.Value.GetInt32());
     public readonly HostFieldEntry[] Fields = json.List("fields", item => new HostFieldEntry(item));
+    public readonly CoverEntry? Cover = json.Member("cover") is { } cover ? new CoverEntry(cover) : null;
     /// <summary>The last is the general kernel, which has no conditions.</summary>
     public readonly CopyEntry[] Copies = json.List("copies", item => new CopyEntry(item));
+}
+
+/// <summary>The routines that size a default grid.</summary>
+internal sealed class CoverEntry(Json json)
+{
+    public readonly int?[] Axes = [json.Index("x"), json.Index("y"), json.Index("z")];
+    public readonly HostFieldEntry[] Fields = json.List("fields", item => new HostFieldEntry(item));
 }
 
 /// <summary>A value that the host reads in its copy of an object, or of a jagged array.</summary>
@@ -54,9 +62,8 @@ internal sealed class CopyEntry(Json json)
     public readonly uint Flags =
         (json.Flag("unsharedRows") ? Launch.UnsharedRows : 0) | (json.Flag("evenRows") ? Launch.EvenRows : 0);
     public readonly bool NeedsGeometry = json.Flag("needsGeometry");
-    public readonly int? Guard = json.Member("guard")?.Value.GetInt32();
-    public readonly int? Iterations = json.Member("iterations")?.Value.GetInt32();
-    public readonly int? SharedBytes = json.Member("sharedBytes")?.Value.GetInt32();
+    public readonly int? Guard = json.Index("guard"), Iterations = json.Index("iterations");
+    public readonly int? SharedBytes = json.Index("sharedBytes");
     public readonly int MaxThreads = json.Int("maxThreads"), StackMargin = json.Int("stackMargin");
     public readonly int MergedRows = Math.Max(1, json.Int("mergedRows"));
 

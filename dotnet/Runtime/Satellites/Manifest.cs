@@ -174,6 +174,8 @@ internal readonly record struct Json(JsonElement Value)
 
     public int Int(string name) => Member(name)?.Value.GetInt32() ?? 0;
 
+    public int? Index(string name) => Member(name)?.Value.GetInt32();
+
     public long Long(string name) => Member(name)?.Value.GetInt64() ?? 0;
 
     public bool Flag(string name) => Member(name)?.Value.GetBoolean() ?? false;
