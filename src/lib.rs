@@ -21,6 +21,7 @@ mod plan;
 mod program;
 mod report;
 mod schedule;
+mod sequential;
 pub mod toolchain;
 pub mod types;
 

@@ -10,10 +10,11 @@ mod nests;
 mod programs;
 mod report;
 mod schedules;
+mod sequential;
 
 use crate::analysis::{reachable, refresh_summaries};
 use crate::diag::Diagnostics;
-use crate::ir::{FuncId, Function, Module, verify};
+use crate::ir::{FuncId, Function, Loc, Module, verify};
 use crate::lower::Lowered;
 use crate::plan::{Kernel, Static};
 use crate::program::collectives::Collective;
@@ -41,8 +42,10 @@ pub const PASSES: &[Pass] = &[
     Pass { name: "cover", run: kernels::find_covers },
     Pass { name: "copies", run: kernels::make_fast_copies },
     Pass { name: "programs", run: programs::make_programs },
+    Pass { name: "expose-loops", run: sequential::expose_loops },
     Pass { name: "normalize-programs", run: programs::normalize },
     Pass { name: "promote-fields", run: fusion::promote_fields },
+    Pass { name: "parallelize", run: sequential::parallelize },
     Pass { name: "skip-zeroing", run: fusion::skip_zeroing },
     Pass { name: "fuse", run: fusion::fuse },
     Pass { name: "steps", run: programs::cut_into_steps },
@@ -120,6 +123,9 @@ struct State<'a> {
     /// For the report: the loops in the source of each general kernel, and the notes of the passes on one function.
     loops: FxHashMap<FuncId, Vec<SourceLoop>>,
     function_reports: FxHashMap<FuncId, Report>,
+    /// Likewise: the notes on each general kernel's program, and each step's loop, with whether it has only one point.
+    program_reports: FxHashMap<FuncId, Report>,
+    step_loops: FxHashMap<FuncId, (Loc, bool)>,
     out: Lowered,
 }
 
@@ -142,6 +148,8 @@ pub fn run<'a>(
         operators,
         loops,
         function_reports,
+        program_reports: FxHashMap::default(),
+        step_loops: FxHashMap::default(),
         out,
     };
     for pass in PASSES {

@@ -70,6 +70,11 @@ fn bounds_that_the_default_grid_cannot_follow() -> Result<()> {
 }
 
 #[test]
+fn long_loops_that_one_thread_runs() -> Result<()> {
+    check("sequential_loops", 0)
+}
+
+#[test]
 fn an_operator_loses_its_checks() -> Result<()> {
     check("operators", 0)
 }

@@ -66,7 +66,7 @@ static inline int prepare_services(launch* l, kernel_info info, long long concur
 #ifdef HYB_STEPS
     if (l->flags & step_flag) return prepare_step(static_cast<step_launch*>(l), info, concurrent, s);
 #endif
-    if (info.traits & (allocates | syncs_grid) || info.kind == geometry::fork) {
+    if (info.traits & (allocates | syncs_grid | merges_parts) || info.kind == geometry::fork) {
         if (!l->workspace || l->workspace_bytes < 65536)
             return refuse(l, "this kernel needs a workspace of %d bytes or more", 65536);
         s->workspace = (workspace_header*)l->workspace;

@@ -28,7 +28,8 @@ enum : unsigned {
 enum class geometry { threads, any, loop, fork };
 enum : unsigned {
     syncs = 1, syncs_grid = 2, recurses = 4, allocates = 8, prints = 16, unsized_shared = 32, two_dimensional = 64,
-    stops = 128  // a step that may fail or decide
+    stops = 128,  // a step that may fail or decide
+    merges_parts = 256
 };
 struct kernel_info {
     geometry kind;

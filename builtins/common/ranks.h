@@ -30,6 +30,8 @@ struct workspace_header {
     alignas(128) unsigned blocks_done;
     int job;
     long long from, to;
+    alignas(128) unsigned parts_done[256];  // see `reduce_in_parts`
     alignas(128) char captures[8192];  // 4,096 bytes, and their padding
+    char part_states[8192];
 };
 }

@@ -31,7 +31,7 @@ struct step_launch : launch {
 
 static inline int prepare_step(step_launch* l, kernel_info info, long long concurrent, services* s) {
     workspace_header* header = (workspace_header*)l->workspace;
-    if (info.traits & (stops | allocates) && !l->has_header) {
+    if (info.traits & (stops | allocates | merges_parts) && !l->has_header) {
         clear(l, header, offsetof(workspace_header, captures));
         l->has_header = true;
     }

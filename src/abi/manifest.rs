@@ -320,6 +320,7 @@ impl Writer<'_> {
             "allocates": effects.any(Effects::ALLOCATES),
             "forks": kernel.geometry == Geometry::Fork || lowered.plans.contains_key(&kernel.id()),
             "syncsGrid": effects.any(Effects::SYNCS_GRID),
+            "mergesParts": effects.any(Effects::WORKSPACE),
             "prints": effects.any(Effects::PRINTS),
             "needs": self.needs.kernel(kernel, &self.fields),
         });

@@ -120,6 +120,7 @@ fn traits(module: &Module, kernel: &Kernel) -> Vec<&'static str> {
     let traits = [
         ("syncs", effects.any(Effects::SYNCS)),
         ("syncs_grid", effects.any(Effects::SYNCS_GRID)),
+        ("merges_parts", effects.any(Effects::WORKSPACE)),
         ("recurses", effects.any(Effects::RECURSES)),
         ("allocates", effects.any(Effects::ALLOCATES)),
         ("prints", effects.any(Effects::PRINTS)),

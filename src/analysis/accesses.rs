@@ -178,6 +178,23 @@ pub fn array_behind(module: &Module, func: &Function, address: Value) -> Option<
     }
 }
 
+/// Whether two arrays or addresses are sure to lie in different memory, since a function has made that of one itself.
+pub fn are_distinct(func: &Function, one: Value, other: Value) -> bool {
+    let holder = |&value: &Value| {
+        let base = func.base(value);
+        match func[base].op {
+            _ if base != value => Some(base),
+            Op::Extract(_) => Some(func[base].args[0]).filter(|whole| func.params().contains(whole)),
+            Op::Aggregate => Some(func[base].args[0]),
+            _ => unless_null(func, base),
+        }
+    };
+    let roots = [one, other].map(|value| std::iter::successors(Some(value), holder).last().unwrap_or(value));
+    let is_made = |root: &Value| matches!(func[*root].op, Op::Allocate | Op::Slot(_));
+    let is_known = |root: &Value| is_made(root) || func.params().contains(root) || func[*root].op.is_constant();
+    roots[0] != roots[1] && roots.iter().any(is_made) && roots.iter().all(is_known)
+}
+
 /// The `T[]` that an address is a whole element of, and its index; `None` for the first.
 pub fn element_of(module: &Module, func: &Function, address: Value) -> Option<(Value, Option<Value>)> {
     let (data, index) = match (&func[address].op, &func[address].args[..]) {

@@ -18,7 +18,7 @@ pub fn follows_from_arguments(func: &Function, value: Value) -> bool {
             // A static field, before anything can have assigned it.
             Op::Load(Access::Plain) if is_first_read(func, value) => {}
             Op::Allocate => {}
-            Op::Native(_) | Op::Call(_) | Op::Slot(_) => return false,
+            Op::Native(_) | Op::Call(_) => return false,
             ref op if op.own_effects() != Effects::NONE => return false,
             _ => work.extend(&data.args),
         }

@@ -17,7 +17,9 @@ mod shared;
 mod strides;
 mod values;
 
-pub use accesses::{Element, Memory, MemoryAccess, Mode, accesses, array_behind, element_of, is_opaque, unless_null};
+pub use accesses::{
+    Element, Memory, MemoryAccess, Mode, accesses, are_distinct, array_behind, element_of, is_opaque, unless_null,
+};
 pub use additions::{Addition, additions_to};
 pub use addresses::Addresses;
 pub use affine::{Affine, Atom, Poly};

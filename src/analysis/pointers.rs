@@ -1,7 +1,7 @@
 //! Follows pointers forwards, to learn what a function does with the memory behind them.
 
 use crate::ir::{
-    Block, Builtin, Effects, FuncId, Function, Graph, Module, Native, Op, Summary, Usage, Value, has_cycle,
+    Binary, Block, Builtin, Effects, FuncId, Function, Graph, Module, Native, Op, Summary, Usage, Value, has_cycle,
 };
 use crate::types::Field;
 use rustc_hash::FxHashSet;
@@ -207,7 +207,11 @@ impl<'a> Users<'a> {
 
     /// Whether an address as a number is only compared, so that no pointer can be made from it.
     fn only_measures(&self, number: Value) -> bool {
-        self.of(number).all(|user| user.is_some_and(|(inst, _)| matches!(self.func[inst].op, Op::Compare(_))))
+        let measures = |(inst, _): (Value, usize)| match self.func[inst].op {
+            Op::Binary(Binary::Add | Binary::Sub | Binary::Rem) => self.only_measures(inst),
+            ref op => matches!(op, Op::Compare(_)),
+        };
+        self.of(number).all(|user| user.is_some_and(measures))
     }
 
     fn usage_by_native(&self, native: &Native, operand: Value, position: usize) -> Usage {

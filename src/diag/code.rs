@@ -54,6 +54,8 @@ codes! {
     EarlyStaticConstructor = 917,
     UncheckedOperator = 926,
     SerialLoop = 929,
+    SequentialLoop = 940,
+    LaunchPerIteration = 941,
     DefaultGrid = 943,
 }
 

@@ -21,7 +21,7 @@ use crate::ir::{Builder, Native, Value};
 use crate::types::{Def, Memo, Method, RUNTIME, Signature, Ty, Types};
 pub use arrays::constant_data;
 pub use builtins::Builtins;
-pub use memory::{fill_bytes, move_bytes};
+pub use memory::{copy as copy_elements, fill as fill_elements, fill_bytes, move_bytes};
 pub use native::is_ignored;
 pub use objects::{call_override, is_enum_operation};
 use std::rc::Rc;

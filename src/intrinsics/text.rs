@@ -211,6 +211,6 @@ pub fn new_exception(b: &mut Builder, constructor: Method, args: &[Value]) -> Re
         pieces.parts.push(Part::Parameter(None));
         pieces.values.push(name);
     }
-    let fault = Fault::new(Cause::Thrown, constructor.owner, Message::new(pieces.parts));
+    let fault = Fault { is_written: true, ..Fault::new(Cause::Thrown, constructor.owner, Message::new(pieces.parts)) };
     Ok(b.ins(Op::Exception(Rc::new(fault)), &pieces.values, types.repr(constructor.owner)))
 }

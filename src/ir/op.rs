@@ -105,6 +105,8 @@ impl Effects {
     pub const TWO_DIMENSIONAL: Effects = Effects(1 << 12);
     /// Runs native code that we know nothing about.
     pub const FOREIGN: Effects = Effects(1 << 13);
+    /// Blocks hand each other results through the launch's workspace.
+    pub const WORKSPACE: Effects = Effects(1 << 14);
 
     pub const MEMORY: Effects = Effects(Self::READS.0 | Self::WRITES.0);
     /// Those that keep an instruction alive though its result is not used.
@@ -208,6 +210,8 @@ pub struct Fault {
     pub order: Order,
     /// Where one thread does the work of several: how many rows below it is the one that the host should be told of.
     pub rows_down: u8,
+    /// Whether a `throw` in some method's source raises it.
+    pub is_written: bool,
 }
 
 /// Which of the threads that fail is the one to report. See `nest::ranks`.
@@ -236,7 +240,7 @@ impl Order {
 
 impl Fault {
     pub fn new(cause: Cause, exception: Ty, message: Message) -> Fault {
-        Fault { cause, exception, message, order: Order::Any, rows_down: 0 }
+        Fault { cause, exception, message, order: Order::Any, rows_down: 0, is_written: false }
     }
 
     /// Of its operands, apart from a condition.

@@ -105,7 +105,7 @@ fn checks_in(func: &Function) -> impl Iterator<Item = Value> {
 }
 
 /// One that always fails is the end of its block.
-fn movable_checks(func: &Function) -> impl Iterator<Item = Value> {
+pub(super) fn movable_checks(func: &Function) -> impl Iterator<Item = Value> {
     checks_in(func).filter(|&check| func.bits(func[check].args[0]).is_none()).take(MAX_CHECKS)
 }
 

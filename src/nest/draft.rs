@@ -79,12 +79,12 @@ impl Draft {
         }
     }
 
-    fn finish(mut self, b: &mut Builder) -> Value {
+    pub fn finish(mut self, b: &mut Builder) -> Value {
         let Some((holds, slow)) = self.otherwise.take() else { return self.emit(b, false) };
         b.conditional(holds, |b| Ok(self.emit(b, false)), |b| Ok(slow.emit(b, true))).expect("neither arm can fail")
     }
 
-    pub(super) fn emit(mut self, b: &mut Builder, is_fallback: bool) -> Value {
+    pub fn emit(mut self, b: &mut Builder, is_fallback: bool) -> Value {
         opt::clean_up(b.module, &mut self.body);
         let nest =
             Nest { body: add_function(b.module, self.body), dims: self.dims, reductions: self.reductions, is_fallback };
@@ -128,6 +128,21 @@ impl Draft {
         self.dims.insert(position, dim);
         self.ranges.insert(position, range);
         index
+    }
+
+    /// Whether it is a plain loop that was cut out of a program, or the like.
+    pub fn has_one_point(&self, parent: &Function) -> bool {
+        self.ranges.iter().all(|range| range.map(|bound| parent.bits(bound)) == [Some(0), Some(1)])
+    }
+
+    /// For a nest of one point that has gained dimensions, which the schedules would otherwise take for a row of them.
+    pub fn drop_first_dim(&mut self) {
+        let index = self.body[Block::ENTRY].params.remove(0);
+        let zero = self.body.zero(self.body[index].ty);
+        self.body.replace(index, zero);
+        self.body.apply_replacements();
+        self.dims.remove(0);
+        self.ranges.remove(0);
     }
 
     /// Whether a value of the body is the same in all iterations, and the parent could compute it.

@@ -27,6 +27,20 @@ pub enum Requirement {
     Channels(u32),
 }
 
+impl Requirement {
+    /// For the report, where it has no better words for a condition.
+    pub fn to_author(self) -> String {
+        match self {
+            Requirement::Independent => "different iterations use different elements".into(),
+            Requirement::NoFault => "nothing would throw".into(),
+            Requirement::Aligned => "the arrays are aligned".into(),
+            Requirement::FewBins => "the array that it adds to is short".into(),
+            Requirement::Size => "there is enough work for that".into(),
+            _ => self.to_string(),
+        }
+    }
+}
+
 impl std::fmt::Display for Requirement {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
         f.write_str(match self {

@@ -162,7 +162,7 @@ impl<'a> Facts<'a> {
     }
 
     /// Counted, with no other way out, and with no value that outlives its iteration.
-    fn check_form(&self, id: LoopId) -> Result<(), Obstacle> {
+    pub fn check_form(&self, id: LoopId) -> Result<(), Obstacle> {
         let (loops, func, found) = (self.loops, self.loops.func, &self.loops[id]);
         // What changes in a cycle that is no natural loop would pass for invariant.
         if loops.graph.is_irreducible() {
@@ -201,7 +201,7 @@ impl<'a> Facts<'a> {
     }
 
     /// When the loops end, and no two threads would conflict in these accesses.
-    fn independence(&self, group: &Group, all: &[MemoryAccess]) -> Result<Condition, Obstacle> {
+    pub fn independence(&self, group: &Group, all: &[MemoryAccess]) -> Result<Condition, Obstacle> {
         let condition = self.independence_by(group, all, Rows::Compared)?;
         // Once the host must rule out shared rows, comparing them in each iteration adds nothing. And it would keep a loop
         // that remains from being tiled.

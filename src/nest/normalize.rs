@@ -5,7 +5,7 @@
 //! None of this changes what an iteration does.
 
 use super::Draft;
-use crate::analysis::{Loops, ObjectField, Users, element_of, is_computable, summarize, written_fields};
+use crate::analysis::{Counter, Loops, ObjectField, Users, element_of, is_computable, summarize, written_fields};
 use crate::ir::{
     Access, Block, Builder, Compare, Effects, FuncId, Function, Loc, Module, Op, Role, Value, eval, has_cycle,
 };
@@ -226,7 +226,12 @@ pub fn close_inductions(module: &Module, body: &mut Function) {
                 || source.block_ids().any(|block| by_exit(block) || in_exit(block))
         };
         let found = loops.ids().rev().filter(|&id| loops.has_one_exit(id)).find_map(|id| {
-            let counter = loops.counter(id).filter(|counter| counter.always_ends(&source))?;
+            // With a step of 1 the counter cannot pass its bound, so nothing comes after a loop that wraps.
+            let is_exact = |counter: &Counter| {
+                let onwards = if counter.goes_up(&source) { 1 } else { -1 };
+                counter.always_ends(&source) || counter.step(&source) == Some(onwards)
+            };
+            let counter = loops.counter(id).filter(is_exact)?;
             let params = source[loops[id].header].params.iter().filter(|&&param| is_used_after(id, param));
             Some((id, counter, params.into_iter().find_map(|&param| loops.induction(id, param))?))
         });

@@ -56,6 +56,18 @@ impl LoopsInTeam {
         (condition != Condition::FALSE).then_some(LoopsInTeam { shared, condition })
     }
 
+    /// Also asks that the loops write nothing that these loads read. `None` if they might.
+    pub fn sparing(mut self, module: &Module, draft: &Draft, affine: &Affine, loads: &[Value]) -> Option<LoopsInTeam> {
+        let (loops, is_uniform) = (affine.loops, &|value| draft.is_uniform(value));
+        let dependence = Dependence { module, affine, is_settled: &|_| false, is_uniform };
+        let inside = accesses(module, affine, self.shared.iter().flat_map(|&id| loops.insts(id)));
+        let loads = accesses(module, affine, loads.iter().copied());
+        let pairs = loads.iter().flat_map(|load| inside.iter().map(move |other| (load, other)));
+        let stay = pairs.map(|(load, other)| dependence.independent(load, other, Relation::All));
+        self.condition = testable(Condition::all(stay.chain([self.condition])), loops, draft.captured());
+        (self.condition != Condition::FALSE).then_some(self)
+    }
+
     /// Makes `draft` run only where the loops are independent, and `original` otherwise.
     pub fn guard(&self, b: &mut Builder, draft: &mut Draft, original: &Draft, loops: &Loops, launch: &mut Guard) {
         let mut tests = Guard::new(loops.func);

@@ -14,7 +14,7 @@ pub fn promote_fields(state: &mut State) {
     }
 }
 
-fn statics_by_reference(program: &Kernel, func: &Function) -> Vec<Value> {
+pub fn statics_by_reference(program: &Kernel, func: &Function) -> Vec<Value> {
     let statics = program.statics.iter().rev().zip(func.params().iter().rev());
     statics.rev().filter(|(found, _)| found.by_ref).map(|(_, &param)| param).collect()
 }

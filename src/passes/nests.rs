@@ -103,7 +103,12 @@ pub fn share_loops(state: &mut State) {
         if let Some(ranked) = nest::with_ranks(nested.b.module, nested.draft) {
             *nested.draft = ranked;
         }
-        Change::Faster.when(nest::share_inner_loops(nested.b, nested.draft, nested.guard, nested.report))
+        let had_one_point = nested.draft.has_one_point(nested.b.func);
+        let changed = nest::share_inner_loops(nested.b, nested.draft, nested.guard, nested.report);
+        if changed && had_one_point {
+            nested.draft.drop_first_dim();
+        }
+        Change::Faster.when(changed)
     });
 }
 

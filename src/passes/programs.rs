@@ -40,7 +40,9 @@ pub fn cut_into_steps(state: &mut State) {
     let module = state.module;
     let uses = FieldUses::new(module, &state.programs.iter().map(|(_, program)| program.id()).collect::<Vec<_>>());
     for (of, program) in std::mem::take(&mut state.programs) {
-        let Some(Cut { plan, mut steps, knows_rows }) = plan::cut(module, &uses, &program) else { continue };
+        let cut = plan::cut(module, &uses, &program);
+        super::sequential::tell_what_is_left(state, of, &program, cut.is_some());
+        let Some(Cut { plan, mut steps, knows_rows }) = cut else { continue };
         // The steps that do the work are numbered first.
         steps.sort_by_key(|step| step.checks == Checks::OnlyReported);
         for (code, number) in steps.into_iter().zip(1..) {

@@ -3,22 +3,25 @@
 use super::State;
 use crate::analysis::{Loops, reachable};
 use crate::check;
-use crate::ir::{Module, Target};
+use crate::ir::{Module, Target, Value};
 use crate::nest::{Guard, Requirement};
 use crate::plan::{Geometry, Kernel};
-use crate::report::{self, Alternative, Launch, Need, Subject, Test};
+use crate::report::{self, Alternative, Launch, Need, Step, Subject, Test};
 
-/// The copies of a kernel in the order in which they are tried, and then the kernel itself.
-fn forms<'s>(state: &'s State, general: &'s Kernel) -> Vec<&'s Kernel> {
-    let is_copy = |copy: &&Kernel| copy.variant.as_ref().is_some_and(|variant| variant.of == general.id());
-    state.out.variants.iter().filter(is_copy).chain([general]).collect()
-}
-
-/// Helpers have been inlined, and no loop has been rearranged.
+/// Helpers have been inlined, and no loop has been rearranged. Those of a plan were listed before it was cut into steps.
 pub fn survey(state: &mut State) {
-    if state.settings.reports {
-        let loops_of = |kernel: &Kernel| (kernel.id(), report::survey(state.module, forms(state, kernel)[0].id()));
-        state.loops = state.out.kernels.iter().map(loops_of).collect();
+    let (module, out) = (state.module, &state.out);
+    for kernel in out.kernels.iter().filter(|_| state.settings.reports) {
+        let func = module.function(kernel.id());
+        if kernel.step.is_some() {
+            let has_one_point =
+                |inst: Value| func[inst].args[..2].iter().map(|&end| func.bits(end)).eq([Some(0), Some(1)]);
+            let nests = func.nests().filter(|(_, nest)| !nest.is_fallback);
+            state.step_loops.extend(nests.map(|(inst, _)| (kernel.id(), (func[inst].loc, has_one_point(inst)))));
+        } else if !out.plans.contains_key(&kernel.id()) {
+            let first = out.forms_of(kernel).next().unwrap_or(kernel);
+            state.loops.insert(kernel.id(), report::survey(module, first.id()));
+        }
     }
 }
 
@@ -45,38 +48,54 @@ pub fn note_tests(state: &mut State) {
 }
 
 pub fn write(state: &mut State) {
-    let subject = |general: &Kernel| {
-        let (loops, forms) = (state.loops.get(&general.id())?, forms(state, general));
-        let launch = match forms[0].geometry {
-            Geometry::Threads | Geometry::Any => Launch::EachThread,
-            Geometry::Loop => Launch::Loop,
-            Geometry::Fork => Launch::OneThread,
-        };
-        let alternatives = forms.iter().map(|form| {
-            let needs = form.variant.as_ref().map(|variant| needs_of(state.module, &variant.guard));
-            Alternative { needs: needs.unwrap_or_default(), report: &form.report }
-        });
-        let run = reachable(state.module, &[forms[0].id()]);
-        let functions = run.iter().filter_map(|id| state.function_reports.get(id)).collect();
-        let (method, alternatives) = (general.entry.method, alternatives.collect());
-        Some(report::render(state.module, &Subject { method, launch, loops, alternatives, functions }))
+    let subjects = state.out.entry_points().filter_map(|general| subject(state, general));
+    state.out.report_text = subjects.map(|subject| report::render(state.module, &subject)).collect();
+}
+
+fn subject<'s>(state: &'s State, general: &'s Kernel) -> Option<Subject<'s>> {
+    let (module, out, loops) = (state.module, &state.out, state.loops.get(&general.id())?);
+    let first_form = |kernel: &'s Kernel| out.forms_of(kernel).next().unwrap_or(kernel);
+    let alternatives_of = |kernel: &'s Kernel| {
+        let needs = |form: &Kernel| form.variant.as_ref().map(|variant| needs_of(module, &variant.guard));
+        out.forms_of(kernel)
+            .map(|form| Alternative { needs: needs(form).unwrap_or_default(), report: &form.report })
+            .collect()
     };
-    state.out.report_text = state.out.kernels.iter().filter_map(subject).collect();
+    let (plan, program) = (out.plans.get(&general.id()), state.program_reports.get(&general.id()));
+    let launch = match (plan, first_form(general).geometry) {
+        (Some(plan), _) if plan.needs_one_thread => Launch::PlanForOneThread,
+        (Some(_), _) => Launch::Plan,
+        (None, Geometry::Threads | Geometry::Any) => Launch::EachThread,
+        (None, Geometry::Loop) => Launch::Loop,
+        (None, Geometry::Fork) => Launch::OneThread,
+    };
+    let step = |step: &'s Kernel| {
+        let &(loc, has_one_point) = state.step_loops.get(&step.id())?;
+        Some(Step { loc, has_one_point, alternatives: alternatives_of(step) })
+    };
+    let is_usual = |step: &&Kernel| step.geometry == Geometry::Any || state.step_loops.contains_key(&step.id());
+    let launched = out.steps_of(general.id()).filter(is_usual).chain(plan.is_none().then_some(general));
+    let run = reachable(module, &launched.map(|kernel| first_form(kernel).id()).collect::<Vec<_>>());
+    Some(Subject {
+        method: general.entry.method,
+        launch,
+        loops,
+        // The general kernel behind a plan is not told of.
+        alternatives: match program.filter(|_| plan.is_some()) {
+            Some(report) => vec![Alternative { needs: Vec::new(), report }],
+            None => alternatives_of(general),
+        },
+        functions: run.iter().filter_map(|id| state.function_reports.get(id)).chain(program).collect(),
+        steps: out.steps_of(general.id()).filter_map(step).collect(),
+    })
 }
 
 fn needs_of(module: &Module, guard: &Guard) -> Vec<Need> {
     let (test, mut needs) = (Test { module, func: &guard.func }, Vec::new());
     for &(condition, requirement) in &guard.required {
-        let (tells_sizes, other) = match requirement {
-            Requirement::Independent => (false, "different iterations use different elements".into()),
-            Requirement::NoFault => (false, "nothing would throw".into()),
-            Requirement::Aligned => (false, "the arrays are aligned".into()),
-            Requirement::FewBins => (false, "the array that it adds to is short".into()),
-            Requirement::Size => (true, "there is enough work for that".into()),
-            Requirement::WindowSize(_) | Requirement::Channels(_) => (true, requirement.to_string()),
-            _ => (false, requirement.to_string()),
-        };
-        needs.extend(test.needs(condition, tells_sizes, &other));
+        let tells_sizes =
+            matches!(requirement, Requirement::Size | Requirement::WindowSize(_) | Requirement::Channels(_));
+        needs.extend(test.needs(condition, tells_sizes, &requirement.to_author()));
     }
     needs.extend(guard.needs_even_rows.then(|| Need::Other("the rows of each jagged array have one length".into())));
     needs.extend(guard.needs_unshared_rows.then(|| Need::Other("no two rows are the same array".into())));

@@ -7,7 +7,7 @@ use crate::lower;
 use crate::nest::{self, Draft};
 use crate::plan::{Geometry, Kernel, Purpose, Variant};
 use crate::report::Report;
-use crate::schedule::{self, Gathering, Team};
+use crate::schedule::{self, Gathering, Team, Teamwork};
 
 pub fn distribute(state: &mut State) {
     let (module, roots) = (state.module, state.roots());
@@ -100,7 +100,8 @@ fn add_copies(
     for kernel in std::mem::take(&mut out.variants) {
         // Behind a lost bet, only teams gain enough to be worth more copies.
         let is_fast = kernel.variant.as_ref().is_some_and(|variant| {
-            variant.purpose == Purpose::Fast || variant.purpose == Purpose::Checked && purposes[0] == Purpose::Teams
+            variant.purpose == Purpose::Fast
+                || variant.purpose == Purpose::Checked && matches!(purposes[0], Purpose::Teams | Purpose::Parts)
         });
         // These schedules need blocks of their own size, and are for points that have loops.
         let has_loops = module.function(kernel.id()).nests().any(|(_, nest)| has_cycle(&module.function(nest.body)));
@@ -125,7 +126,7 @@ fn variant_of(kernel: &mut Kernel) -> &mut Variant {
 
 /// For a body that reduces a row and then maps it. Once the map is shared out, each of its threads repeats the reduction.
 pub fn form_teams_for_rows(state: &mut State) {
-    form_teams_where(state, |draft, _| {
+    form_teams_where(state, Purpose::Teams, |_, draft, _| {
         let loops = Loops::new(&draft.body);
         let carries: Vec<_> = loops.ids().map(|id| loops.carries(id)).collect();
         loops.ids().all(|id| loops.is_innermost(id)) && carries.contains(&true) && carries.contains(&false)
@@ -133,21 +134,30 @@ pub fn form_teams_for_rows(state: &mut State) {
 }
 
 pub fn form_teams(state: &mut State) {
-    let variants = state.out.variants.iter().filter_map(|copy| copy.variant.as_ref());
-    let done: Vec<_> = variants.filter(|variant| variant.purpose == Purpose::Teams).map(|variant| variant.of).collect();
-    form_teams_where(state, |_, variant| !done.contains(&variant.of));
+    let kernels_with = |state: &State, purpose| -> Vec<_> {
+        let variants = state.out.variants.iter().filter_map(|copy| copy.variant.as_ref());
+        variants.filter(|variant| variant.purpose == purpose).map(|variant| variant.of).collect()
+    };
+    let done = kernels_with(state, Purpose::Teams);
+    form_teams_where(state, Purpose::Parts, |_, _, variant| !done.contains(&variant.of));
+    // For one point, that copy suits every length.
+    let split = kernels_with(state, Purpose::Parts);
+    form_teams_where(state, Purpose::Teams, |b, draft, variant| {
+        !(done.contains(&variant.of) || split.contains(&variant.of) && draft.has_one_point(b.func))
+    });
 }
 
-fn form_teams_where(state: &mut State, is_chosen: impl Fn(&Draft, &Variant) -> bool) {
+fn form_teams_where(state: &mut State, purpose: Purpose, is_chosen: impl Fn(&Builder, &Draft, &Variant) -> bool) {
     let settings = state.settings;
-    add_copies(state, &[Purpose::Teams], |b, draft, copy, report| {
-        if !is_chosen(draft, variant_of(copy)) {
+    add_copies(state, &[purpose], |b, draft, copy, report| {
+        if !is_chosen(b, draft, variant_of(copy)) {
             return false;
         }
         let reorders_floats = float_mode_of(copy, settings).reassociates;
         // While a team's owners take their steps, other teams must keep the memory busy.
         copy.entry.launch_bounds = (schedule::TEAM_THREADS, 4);
-        schedule::form_teams(b, draft, reorders_floats, &mut variant_of(copy).guard, report).is_some()
+        let how = Teamwork { reorders_floats, is_split: purpose == Purpose::Parts };
+        schedule::form_teams(b, draft, how, &mut variant_of(copy).guard, report).is_some()
     });
 }
 

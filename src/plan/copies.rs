@@ -37,6 +37,7 @@ impl Kernel {
             Purpose::Ungathered => "ungathered".into(),
             Purpose::Window(trips) => format!("window{trips}"),
             Purpose::Teams => "teams".into(),
+            Purpose::Parts => "parts".into(),
             Purpose::Tiles([height, width]) => format!("tiles{height}x{width}"),
             Purpose::Patches => "patches".into(),
             Purpose::Channels(count, None) => format!("channels{count}"),

@@ -81,6 +81,8 @@ pub enum Purpose {
     Window(i128),
     /// A block shares the inner loops of several points.
     Teams,
+    /// Several blocks share the reduction of one point.
+    Parts,
     /// A block computes a tile of this many rows and columns.
     Tiles([u32; 2]),
     /// A thread takes a patch of an image at a time.

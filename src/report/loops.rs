@@ -7,9 +7,6 @@ use crate::ir::{Block, Effects, FuncId, Loc, LoopKind, Module, Name, Op, Role};
 use crate::types::Method;
 use rustc_hash::FxHashSet;
 
-/// A loop of a constant length up to this is not worth spreading.
-const MAX_SHORT_TRIPS: i128 = 4;
-
 pub struct SourceLoop {
     pub(super) loc: Loc,
     pub(super) indices: Vec<Name>,
@@ -29,21 +26,12 @@ pub(super) enum Kind {
     /// A parallel loop that the thread which meets it runs alone.
     Nested,
     /// With what its form alone says against sharing it, for when no pass has looked at it.
-    Plain(Option<Obstacle>),
+    Plain { trips: String, obstacle: Option<Obstacle> },
 }
 
 /// In the order of the source.
 pub fn survey(module: &Module, kernel: FuncId) -> Vec<SourceLoop> {
     Survey { module, seen: FxHashSet::default() }.function(kernel, None, false)
-}
-
-fn obstacle_in_form(loops: &Loops, id: LoopId) -> Option<Obstacle> {
-    let Some(counter) = loops.tested_counter(id) else { return Some(Obstacle::Uncounted) };
-    match counter.trips(loops.func) {
-        _ if !loops.has_one_exit(id) => Some(Obstacle::Exits),
-        Some(trips @ ..=MAX_SHORT_TRIPS) => Some(Obstacle::Short(trips)),
-        _ => Obstacle::carried(loops, id),
-    }
 }
 
 struct Survey<'a> {
@@ -77,7 +65,9 @@ impl Survey<'_> {
             let kind = match loops.kind(id) {
                 LoopKind::Unordered => Kind::Nested,
                 LoopKind::Written if module.place(loc) == module.user_place(loc) => {
-                    Kind::Plain(obstacle_in_form(loops, id))
+                    let trips =
+                        Source::new(module, func).trips(loops, id).map_or("several".into(), |trips| enclosed(&trips));
+                    Kind::Plain { trips, obstacle: Obstacle::in_form(loops, id) }
                 }
                 _ => {
                     found.extend(inner);

@@ -16,7 +16,7 @@ use crate::ir::{Loc, Module};
 pub use loops::{SourceLoop, survey};
 pub use needs::{Need, Test};
 pub use obstacle::{Effect, Obstacle};
-pub use render::{Alternative, Launch, Subject, render};
+pub use render::{Alternative, Launch, Step, Subject, render};
 use source::Source;
 pub use verdicts::{Remark, Run, Spread};
 
@@ -64,6 +64,10 @@ impl Report {
     /// Why a loop's iterations cannot go to different threads. It is told only if no pass says how the loop runs.
     pub fn stays_in_order(&mut self, inner: Loc, why: Obstacle) {
         self.obstacles.push((inner, why));
+    }
+
+    pub fn run(&self, inner: Loc) -> Option<Run> {
+        self.runs.iter().rfind(|(loc, _)| *loc == inner).map(|&(_, how)| how)
     }
 
     pub fn obstacle(&self, inner: Loc) -> Option<&Obstacle> {

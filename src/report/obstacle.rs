@@ -2,9 +2,12 @@
 
 use super::Source;
 use super::verdicts::list;
-use crate::analysis::{LoopId, Loops, MemoryAccess, Mode};
+use crate::analysis::{Atom, LoopId, Loops, MemoryAccess, Mode};
 use crate::ir::{Access, Builtin, Effects, Function, Module, Name, Op, Value};
 use std::fmt::{Display, Formatter, Result};
+
+/// A loop of a constant length up to this is not worth spreading.
+const MAX_SHORT_TRIPS: i128 = 4;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Obstacle {
@@ -24,9 +27,13 @@ pub enum Obstacle {
         write: Site,
     },
     Overwrites(Site, Site),
+    /// A store at an index that is loaded from memory.
+    Scatters(Site),
     /// The code that leads to the loop reads what is written outside it.
     Repeats(Site),
     Faults,
+    /// A `throw` of the author's, in a loop that writes.
+    Throws(Site),
     TooLarge,
     Short(i128),
 }
@@ -64,6 +71,16 @@ impl Site {
 }
 
 impl Obstacle {
+    /// What a loop's form alone says against sharing it.
+    pub fn in_form(loops: &Loops, id: LoopId) -> Option<Obstacle> {
+        let Some(counter) = loops.tested_counter(id) else { return Some(Obstacle::Uncounted) };
+        match counter.trips(loops.func) {
+            _ if !loops.has_one_exit(id) => Some(Obstacle::Exits),
+            Some(trips @ ..=MAX_SHORT_TRIPS) => Some(Obstacle::Short(trips)),
+            _ => Obstacle::carried(loops, id),
+        }
+    }
+
     /// What a loop hands from one iteration to the next, besides counters. `None` if nothing.
     pub fn carried(loops: &Loops, id: LoopId) -> Option<Obstacle> {
         let mut carried = loops.func[loops[id].header].params.clone();
@@ -91,6 +108,10 @@ impl Obstacle {
         Obstacle::Effect(effect, Site::new(module, func, inst))
     }
 
+    pub fn throws(module: &Module, func: &Function, inst: Value) -> Obstacle {
+        Obstacle::Throws(Site::new(module, func, inst))
+    }
+
     /// Two accesses that different threads might make to the same memory, if they shared the loops of `group`.
     pub fn conflict(module: &Module, loops: &Loops, group: &[LoopId], pair: [&MemoryAccess; 2]) -> Obstacle {
         let (func, insts) = (loops.func, pair.map(|access| access.inst));
@@ -103,7 +124,12 @@ impl Obstacle {
             return Obstacle::effect(module, func, inst);
         }
         let [write, other] = insts.map(|inst| Site::new(module, func, inst));
+        let is_loaded =
+            |atom| matches!(atom, Atom::Value(value) if matches!(func[value].op, Op::Load(_)) && is_inside(value));
         match pair[1].mode {
+            _ if pair[0].element.as_ref().is_some_and(|element| element.index.atoms().any(is_loaded)) => {
+                Obstacle::Scatters(write)
+            }
             Mode::Read if !insts.into_iter().any(is_inside) => Obstacle::Repeats(other),
             Mode::Read => Obstacle::Reads { read: other, write },
             _ => Obstacle::Overwrites(write, other),
@@ -153,9 +179,11 @@ impl Display for Obstacle {
             Obstacle::Overwrites(one, other) if one == other => {
                 write!(f, "{} may write to the same place in several iterations", one.0)
             }
+            Obstacle::Scatters(Site(write)) => write!(f, "{write} may write to the same place in several iterations"),
             Obstacle::Overwrites(one, other) => write!(f, "{} and {} may write to the same place", one.0, other.0),
             Obstacle::Repeats(Site(read)) => write!(f, "its threads would each have to read {read} before it changes"),
             Obstacle::Faults => write!(f, "a later iteration might throw another exception than the first that fails"),
+            Obstacle::Throws(Site(site)) => write!(f, "{site} can throw, and later iterations must then write nothing"),
             Obstacle::TooLarge => write!(f, "it is too large to analyse"),
             Obstacle::Short(1) => write!(f, "it has only 1 iteration"),
             Obstacle::Short(trips) => write!(f, "it has only {trips} iterations"),

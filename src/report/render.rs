@@ -3,9 +3,9 @@
 use super::loops::Kind;
 use super::needs::describe;
 use super::verdicts::list;
-use super::{Need, Remark, Report, SourceLoop};
+use super::{Need, Remark, Report, Run, SourceLoop};
 use crate::diag::Span;
-use crate::ir::{Loc, Module};
+use crate::ir::{Loc, Module, Target};
 use crate::types::Method;
 use indexmap::IndexSet;
 
@@ -16,8 +16,18 @@ pub struct Subject<'a> {
     pub loops: &'a [SourceLoop],
     /// In the order in which they are tried. The last is the general kernel.
     pub alternatives: Vec<Alternative<'a>>,
-    /// Those of the functions that the first alternative runs.
+    /// Those of the functions that the first alternative runs, or the steps do, and that of the plain loops.
     pub functions: Vec<&'a Report>,
+    /// The launches of its plan that run a loop on many threads.
+    pub steps: Vec<Step<'a>>,
+}
+
+pub struct Step<'a> {
+    /// That of the loop.
+    pub loc: Loc,
+    /// Whether the loop is still inside the launch's only point, for the schedules to share out.
+    pub has_one_point: bool,
+    pub alternatives: Vec<Alternative<'a>>,
 }
 
 pub struct Alternative<'a> {
@@ -32,6 +42,10 @@ pub enum Launch {
     OneThread,
     /// There is none to speak of.
     Loop,
+    /// The host, or one thread where it touches memory.
+    Plan,
+    /// The same, unless the caller asks for several threads.
+    PlanForOneThread,
 }
 
 pub fn render(module: &Module, subject: &Subject) -> String {
@@ -42,15 +56,21 @@ pub fn render(module: &Module, subject: &Subject) -> String {
         }
         Launch::OneThread => ": runs on one thread",
         Launch::Loop => "",
+        Launch::Plan => ": the host launches its loops one after another",
+        Launch::PlanForOneThread => {
+            ": the host launches its loops one after another, unless SetDistrib asks for several threads"
+        }
     };
     let title = format!("{} ({}){how}", module.types.display_method(subject.method), module.types.flavor.name());
     // A place is a statement's, so with no PDB all the loops of a method have the same.
     if subject.loops.iter().any(|each| span_of(module, each.loc).is_none() && module.user_place(each.loc).is_some()) {
         return format!("{title}\n  its loops cannot be told apart without its PDB; keep that beside the assembly\n");
     }
-    let reports = subject.functions.iter().copied().chain([subject.alternatives[0].report]);
+    let firsts = subject.steps.iter().map(|step| &step.alternatives).chain([&subject.alternatives]);
+    let reports = subject.functions.iter().copied().chain(firsts.map(|alternatives| alternatives[0].report));
     let remarks = reports.flat_map(|report| &report.remarks).map(|(loc, remark)| (span_of(module, *loc), remark));
-    let mut writer = Writer { module, subject, remarks: remarks.collect(), told: Vec::new() };
+    let mut writer =
+        Writer { module, subject, alternatives: &subject.alternatives, remarks: remarks.collect(), told: Vec::new() };
     let mut lines = writer.loops(subject.loops, false);
     writer.remarks.retain(|(span, _)| !writer.told.contains(span));
     writer.remarks.sort_by_key(|(span, _)| span.clone());
@@ -79,6 +99,8 @@ fn indented(lines: Vec<String>) -> impl Iterator<Item = String> {
 struct Writer<'a> {
     module: &'a Module<'a>,
     subject: &'a Subject<'a>,
+    /// Those of the launch that runs the loop in hand.
+    alternatives: &'a [Alternative<'a>],
     remarks: Vec<(Option<Span>, &'a Remark)>,
     /// The places of the loops, whose remarks stand under them.
     told: Vec<Option<Span>>,
@@ -99,8 +121,12 @@ impl<'a> Writer<'a> {
 
     fn one(&mut self, found: &SourceLoop, is_in_parallel: bool) -> Vec<String> {
         let span = span_of(self.module, found.loc);
-        let (verdict, mut details) = match &found.kind {
-            Kind::Parallel(count) => self.parallel(found, count),
+        let step = self.subject.steps.iter().find(|step| step.loc == found.loc && !is_in_parallel);
+        let around = self.alternatives;
+        self.alternatives = step.map_or(around, |step| &step.alternatives);
+        let (verdict, mut details) = match (&found.kind, step) {
+            (Kind::Parallel(count), _) => self.parallel(found, count),
+            (Kind::Plain { trips, .. }, Some(step)) => self.launched(found, trips, step),
             _ => (self.plain(found, is_in_parallel), Vec::new()),
         };
         let remarks: Vec<_> =
@@ -113,7 +139,9 @@ impl<'a> Writer<'a> {
             if found.indices.is_empty() { String::new() } else { format!(" over {}", list(&found.indices, "and")) };
         let head = format!("{}loop{over}: {verdict}", prefix(&span));
         self.told.extend(span.map(Some));
-        let inner = self.loops(&found.inner, is_in_parallel || matches!(found.kind, Kind::Parallel(_)));
+        let inner =
+            self.loops(&found.inner, is_in_parallel || step.is_some() || matches!(found.kind, Kind::Parallel(_)));
+        self.alternatives = around;
         [head].into_iter().chain(indented(indented(details).collect())).chain(indented(inner)).collect()
     }
 
@@ -125,25 +153,55 @@ impl<'a> Writer<'a> {
     }
 
     fn plain(&self, found: &SourceLoop, is_in_parallel: bool) -> String {
-        let alternatives = &self.subject.alternatives;
-        let mut reports = self.subject.functions.iter().copied().chain([alternatives[0].report]);
-        if let Some(run) = reports.find_map(|report| self.notes(&report.runs, found.loc).pop()) {
-            return run.to_string();
+        let launch = self.subject.launch;
+        let has_plan = matches!(launch, Launch::Plan | Launch::PlanForOneThread);
+        match self.run(found) {
+            Some(run) => return run.to_string(),
+            None if self.notes(&self.alternatives[0].report.remarks, found.loc).contains(&&Remark::Fused) => {
+                return "parallel".into();
+            }
+            None if holds_parallel(found) && has_plan => return Run::Launches.to_string(),
+            None if holds_parallel(found) => return "in order, and each turn runs the parallel loops inside it".into(),
+            None => {}
         }
-        if holds_parallel(found) {
-            return "in order, and each turn runs the parallel loops inside it".into();
-        }
-        if !is_in_parallel && self.subject.launch == Launch::OneThread {
-            return "in order on one thread, because it is outside any parallel loop".into();
-        }
-        let obstacle = alternatives.iter().find_map(|each| self.notes(&each.report.obstacles, found.loc).pop());
+        let reports = self.alternatives.iter().map(|each| each.report).chain(self.subject.functions.iter().copied());
+        let obstacle = reports.into_iter().find_map(|report| self.notes(&report.obstacles, found.loc).pop());
         let why = match (obstacle, &found.kind, found.helper) {
-            _ if !is_in_parallel => None,
-            (Some(obstacle), ..) | (_, Kind::Plain(Some(obstacle)), _) => Some(obstacle.to_string()),
+            (Some(obstacle), ..) => Some(obstacle.to_string()),
+            _ if !is_in_parallel && self.module.options.target == Target::Cpu && launch != Launch::EachThread => {
+                Some("it is outside any parallel loop".into())
+            }
+            _ if !is_in_parallel && !has_plan => None,
+            (_, Kind::Plain { obstacle: Some(obstacle), .. }, _) => Some(obstacle.to_string()),
             (.., Some(helper)) => Some(format!("{} is not inlined", self.module.types.display_method(helper))),
             _ => None,
         };
-        format!("in order on each thread{}", why.map(|why| format!(", because {why}")).unwrap_or_default())
+        let threads = if !is_in_parallel && (has_plan || launch == Launch::OneThread) { "one" } else { "each" };
+        format!("in order on {threads} thread{}", why.map(|why| format!(", because {why}")).unwrap_or_default())
+    }
+
+    fn run(&self, found: &SourceLoop) -> Option<Run> {
+        let mut reports = self.subject.functions.iter().copied().chain([self.alternatives[0].report]);
+        reports.find_map(|report| self.notes(&report.runs, found.loc).pop()).copied()
+    }
+
+    /// For a plain loop that has a launch of its own.
+    fn launched(&self, found: &SourceLoop, trips: &str, step: &Step) -> (String, Vec<String>) {
+        let (verdict, mut details) = self.parallel(found, if step.has_one_point { "1" } else { trips });
+        let way = verdict.trim_start_matches("parallel, ");
+        let verdict = match self.run(found) {
+            Some(run @ Run::TermsFirst) => return (run.to_string(), Vec::new()),
+            Some(run @ (Run::TermsInOrder | Run::TermsByTree)) => format!("{run}, {way}"),
+            None if step.has_one_point => format!("in order, but with the loops inside it parallel, {way}"),
+            _ => verdict,
+        };
+        let needs = self.subject.functions.iter().flat_map(|report| self.notes(&report.needs, found.loc));
+        let needs: IndexSet<_> = needs.cloned().collect();
+        if !needs.is_empty() {
+            let lead = if details.is_empty() { "if" } else { "but in parallel at all only if" };
+            details.extend([format!("{lead} {}", describe(&needs)), "otherwise in order on one thread".into()]);
+        }
+        (verdict, details)
     }
 
     fn improves_inside(&self, report: &Report, found: &SourceLoop) -> bool {
@@ -155,7 +213,8 @@ impl<'a> Writer<'a> {
 
     fn way(&self, report: &Report, found: &SourceLoop, count: &str, needs: IndexSet<Need>) -> Way {
         let factors = self.notes(&report.factors, found.loc).into_iter().map(String::as_str);
-        let count = [count].into_iter().chain(factors).collect::<Vec<_>>().join(" x ");
+        let counts: Vec<_> = [count].into_iter().chain(factors).collect();
+        let count = counts[usize::from(count == "1" && counts.len() > 1)..].join(" x ");
         let spread = self.notes(&report.spreads, found.loc).pop().copied().unwrap_or_default();
         let text = spread.describe(&count, self.module.options.target);
         Way { text, improves_inner_loops: self.improves_inside(report, found), cases: vec![needs] }
@@ -163,7 +222,7 @@ impl<'a> Writer<'a> {
 
     /// Those that can be taken, in the order in which they are tried. Only the last has no condition.
     fn ways(&self, found: &SourceLoop, count: &str) -> Vec<Way> {
-        let tried = self.subject.alternatives.iter().map(|Alternative { needs, report }| {
+        let tried = self.alternatives.iter().map(|Alternative { needs, report }| {
             let needs = needs.iter().chain(self.notes(&report.needs, found.loc)).cloned();
             self.way(report, found, count, needs.collect())
         });

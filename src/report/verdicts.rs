@@ -23,6 +23,10 @@ pub enum Spread {
     Teams {
         threads: u32,
     },
+    /// Several blocks share the reduction of one iteration.
+    Parts {
+        threads: u32,
+    },
     Tiles {
         rows: u32,
         columns: u32,
@@ -43,8 +47,13 @@ impl Spread {
             Spread::Stencil { points } => {
                 format!("on up to {count} / {points} threads, each with {points} neighbours that share their loads")
             }
+            Spread::Teams { threads } if count == "1" => format!("on one block of {threads} threads"),
+            Spread::Parts { threads } if count == "1" => format!("on blocks of {threads} threads: more if it is long"),
             Spread::Teams { threads } => {
                 format!("on 1 to {threads} threads for each of {count} iterations: more if those are few or long")
+            }
+            Spread::Parts { threads } => {
+                format!("on several blocks of {threads} threads for each of {count} iterations")
             }
             Spread::Tiles { rows, columns, threads } => {
                 format!("on {threads} threads for each {rows} x {columns} tile of {count} iterations")
@@ -69,6 +78,14 @@ pub enum Run {
     },
     Vector,
     PartialSums,
+    /// Its terms go to memory, for another launch to combine.
+    TermsFirst,
+    /// The host runs it.
+    Launches,
+    /// The same, if the loops inside it have this many iterations.
+    LaunchesIfLong {
+        iterations: u64,
+    },
 }
 
 impl Display for Run {
@@ -77,6 +94,12 @@ impl Display for Run {
             Run::Ahead { iterations } => {
                 return write!(f, "in order, after the loop inside it has run for {iterations} iterations at once");
             }
+            Run::LaunchesIfLong { iterations } => {
+                let otherwise = "and otherwise all on one thread";
+                return write!(f, "{}, if those have {iterations} iterations or more, {otherwise}", Run::Launches);
+            }
+            Run::Launches => "in order, and each turn launches the loops inside it",
+            Run::TermsFirst => "parallel: one launch stores its terms, and another combines them",
             Run::Parallel => "parallel, as part of the parallel loop around it",
             Run::Shared => "parallel, shared among several threads",
             Run::TermsInOrder => "parallel: several threads compute its terms, which are then combined in order",
@@ -118,6 +141,10 @@ pub enum Remark {
         name: Option<String>,
         is_recomputed: bool,
     },
+    /// Of a copy or a fill.
+    ParallelCall,
+    /// Of a sum outside any parallel loop.
+    OrderCosts,
 }
 
 impl Display for Remark {
@@ -162,6 +189,10 @@ impl Display for Remark {
                 let array = name.as_ref().map_or("a temporary array".into(), |name| format!("'{name}'"));
                 let how = if *is_recomputed { "computed where it is read" } else { "kept in a register" };
                 write!(f, "once it is fused, each element of {array} is {how}, and never stored")
+            }
+            Remark::ParallelCall => write!(f, "this call's loop is parallel"),
+            Remark::OrderCosts => {
+                write!(f, "one thread's additions bound its speed; with --reassociate the whole GPU would share them")
             }
             Remark::NarrowedMath => write!(f, "double arithmetic is done in float"),
         }

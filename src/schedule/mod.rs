@@ -17,7 +17,7 @@ pub use atomics::{Gathering, gather_additions};
 pub use block_shapes::copies_for_block_shapes;
 pub use distribute::{Team, distribute, flatten};
 pub use patches::in_patches;
-pub use teams::{TEAM_THREADS, form_teams};
+pub use teams::{TEAM_THREADS, Teamwork, form_teams};
 pub use tiles::{TILE_SHAPES, TILE_THREADS, tile};
 pub use transpose::through_tiles;
 pub use unroll::{Pack, choose_pack, require_alignment};

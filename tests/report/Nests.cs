@@ -95,7 +95,7 @@ public static class Kernels
             });
             (u, next) = (next, u);
         }
-        for (int i = 0; i < n; i++) u[0] += u[i];
+        for (int i = 0; i < n; i++) u[0] += next[i];
     }
 
     [EntryPoint]
@@ -112,4 +112,19 @@ public static class Kernels
     [EntryPoint, FloatMode(FloatMode.FastMath)]
     public static void FastAtomics(float[] terms, float[] total) =>
         Parallel.For(0, terms.Length, i => AtomicExpr.apply(ref total[0], terms[i], (a, b) => a + b));
+
+    [EntryPoint]
+    public static void Plain(float[] x, float[] y, int[] counts, int steps)
+    {
+        Array.Copy(x, y, x.Length);
+        for (int step = 0; step < steps; step++)
+        {
+            float sum = 0;
+            for (int i = 0; i < x.Length; i++) sum += x[i] * y[i];
+            for (int i = 0; i < x.Length; i++) y[i] += x[i] / sum;
+        }
+        int most = 0;
+        foreach (int count in counts) most = Math.Max(most, count);
+        for (int i = 0; i < 8; i++) counts[i] = most;
+    }
 }

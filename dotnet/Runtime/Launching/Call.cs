@@ -172,7 +172,7 @@ internal sealed unsafe class Call
         marshaller.Pack.ShowChunks(ref launch);
         if (entry.Threads != ThreadRule.AsCompiled) LaunchNeeds.Apply(entry.Threads, ref launch);
         if (entry.OpenGridNotice != null && launch.Grid.x == 0) Notices.Tell(entry.OpenGridNotice);
-        if (entry.Allocates || entry.Forks || entry.SyncsGrid)
+        if (entry.Allocates || entry.Forks || entry.SyncsGrid || entry.MergesParts)
         {
             launch.WorkspaceBytes =
                 Launch.WorkspaceHeaderBytes + (entry.Allocates || entry.Forks ? runner.ArenaBytes : 0);

@@ -50,7 +50,7 @@ internal unsafe struct Services
     {
         Describe(launch, copy);
         cudaError_t error = 0;
-        if (copy.Has(Traits.Allocates | Traits.SyncsGrid) || copy.Entry.Geometry == GeometryKind.Fork)
+        if (copy.Has(Traits.Allocates | Traits.SyncsGrid | Traits.MergesParts) || copy.Entry.Geometry == GeometryKind.Fork)
         {
             // Threads hand their memory on only if the GPU may not hold them all at once.
             bool takeTurns = copy.Has(Traits.Allocates) && Geometry.Volume(launch->Grid) > gpu.Limits.Multiprocessors;

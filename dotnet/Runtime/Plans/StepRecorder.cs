@@ -57,7 +57,7 @@ internal sealed unsafe class StepRecorder
         if (!TryRecall(remembered[step], given) && Choose(step, given, ref refused) is not 0 and var error) return error;
         if (!Copy.Entry.TakesServices) return 0;
 
-        if (Stops == 0 && Copy.Has(Traits.Stops | Traits.Allocates))
+        if (Stops == 0 && Copy.Has(Traits.Stops | Traits.Allocates | Traits.MergesParts))
         {
             // The arena lives from step to step, so threads always hand their memory on.
             freeLists = allocates ? Services.FreeListsFor(launch, gpu) : 0;

@@ -49,7 +49,7 @@ internal enum GeometryKind { Threads, Any, Loop, Fork }
 internal enum Traits : uint
 {
     Syncs = 1, SyncsGrid = 2, Recurses = 4, Allocates = 8, Prints = 16, UnsizedShared = 32, TwoDimensional = 64,
-    Stops = 128,
+    Stops = 128, MergesParts = 256,
 }
 
 internal sealed class CopyEntry(Json json)

@@ -118,6 +118,7 @@ internal sealed class KernelEntry(Json json) : MemberEntry(json)
     public bool Prints { get; private set; } = json.Flag("prints");
     public readonly bool Allocates = json.Flag("allocates"), Forks = json.Flag("forks");
     public readonly bool SyncsGrid = json.Flag("syncsGrid");
+    public readonly bool MergesParts = json.Flag("mergesParts");
     public NeedsEntry? Needs { get; private set; } = json.Member("needs") is { } needs ? new NeedsEntry(needs) : null;
     public readonly StepEntry? Launch = json.Member("launch") is { } step ? new StepEntry(step) : null;
     public readonly PlanEntry? Plan = json.Member("plan") is { } plan ? new PlanEntry(plan) : null;

@@ -127,7 +127,7 @@ impl Entries<'_> {
         let needs = [
             ("can_fault", effects.any(Effects::FAULTS)),
             ("needs_arena", effects.any(Effects::ALLOCATES)),
-            ("needs_workspace", effects.any(Effects::SYNCS_GRID) || forks),
+            ("needs_workspace", effects.any(Effects::SYNCS_GRID | Effects::WORKSPACE) || forks),
             ("needs_log", effects.any(Effects::PRINTS)),
         ];
         Some(Entry {

@@ -6,7 +6,9 @@ use super::reduction::Reduction;
 use super::sizes::Layout;
 use super::{TEAM_THREADS, Team};
 use crate::analysis::{LoopId, Loops, is_speculatable};
-use crate::ir::{Block, Builder, Effects, FuncId, Function, Loc, LoopKind, Module, Op, SCRATCH_REGION, Value};
+use crate::ir::{
+    Block, Builder, Effects, ExitKind, FuncId, Function, Loc, LoopKind, Module, Op, SCRATCH_REGION, Value,
+};
 use crate::nest::{Draft, can_check_again};
 use crate::opt::outline::{Halves, add_piece, bind, operands_in, pack, unpack};
 use crate::opt::{self, Numbered};
@@ -37,6 +39,9 @@ pub fn share_loop(
     let reduction = Reduction::new(module, &loops, id, &numbered)?;
     let is_reduction = !numbered.carried.is_empty();
     let merge = Merge::find(&reduction, team.reorders_floats).filter(|_| is_reduction);
+    if team.split.is_some() && merge.is_none() {
+        return None;
+    }
     let needed = merge.as_ref().map_or(&[][..], |_| &numbered.initial);
     let mut inputs = Inputs::of(&source, &loops, id, needed);
     if inputs.owned.len() > MAX_OWNED_VALUES {
@@ -83,17 +88,24 @@ pub fn share_loop(
     let [term_bytes, state_bytes] = [module.function(whole).result, state].map(|ty| size(module, ty));
     // With the padding of each point's part.
     let buffer = match merge.filter(|_| layout != Layout::Ragged) {
+        Some(_) if team.split.is_some() => TEAM_THREADS / 32 * state_bytes,
         Some(_) => (2 * TEAM_THREADS + READ_AHEAD) * state_bytes,
         None => ((each + (each / 8).max(1)) * TEAM_THREADS + READ_AHEAD) * term_bytes,
     };
     let bytes = b.int((HEADER_BYTES + buffer).next_multiple_of(16) as i32);
     let memory = b.ins(Op::AllocateShared(SCRATCH_REGION), &[bytes], module.types.pointer(Ty::U8));
+    let goes_on = team.split.map(|_| b.slot(Ty::BOOL));
     let (template, first) = match layout {
+        _ if let Some((split, goes_on)) = team.split.zip(goes_on) => {
+            let failed = failed.unwrap_or(b.zero(b.ty(goes_on)));
+            (format!("hyb::reduce_in_parts<{each}>"), [&[memory], &split[..], &[failed, goes_on]].concat())
+        }
         Layout::Ragged => (format!("hyb::{name}<{each}>"), vec![memory]),
         _ => (format!("hyb::{name}<{}, {each}>", layout == Layout::Along), vec![memory, team.points_log2]),
     };
     let waits = Effects::MEMORY | Effects::LANE | Effects::SYNCS;
-    let result = b.native(&template, waits, &[first, args].concat(), state);
+    let effects = waits | (Effects::CONTEXT | Effects::WORKSPACE).when(team.split.is_some());
+    let result = b.native(&template, effects, &[first, args].concat(), state);
     let results = if is_reduction { unpack(b, result, initial.len()) } else { Vec::new() };
     numbered.carried.iter().zip(results).for_each(|(&param, value)| b.func.replace(param, value));
 
@@ -118,7 +130,13 @@ pub fn share_loop(
             b.native("hyb::end_thread", Effects::MEMORY | Effects::LANE, &[], Ty::VOID);
         });
     }
-    b.jump(numbered.after, &[]);
+    if let Some(goes_on) = goes_on {
+        b.named("goes_on", goes_on);
+        let goes_on = b.load(goes_on);
+        b.exit(ExitKind::Branch, Some(goes_on), &[numbered.after, team.done]);
+    } else {
+        b.jump(numbered.after, &[]);
+    }
     draft.body.apply_replacements();
     Some((call, note))
 }

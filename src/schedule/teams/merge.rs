@@ -2,7 +2,8 @@
 //!
 //! Legality: each value that the loop carries is one of two kinds. It is only ever combined, by one associative and
 //! commutative operation, with values that need no state. Or it is replaced by such a value just when an ordered comparison
-//! finds a better key, as the index of a minimum is; the iteration in which that last happened then breaks ties.
+//! finds a better key, as the index of a minimum is; the iteration in which that last happened then breaks ties. A test
+//! that needs no state, as before `found = true`, has no key, so the last iteration that passes it wins.
 
 use super::reduction::Reduction;
 use crate::ir::{Binary, Block, Builder, Builtin, Compare, FuncId, Function, Loc, Module, Op, Role, Value, eval};
@@ -16,13 +17,18 @@ enum Kind {
     Replaced(Value),
 }
 
-/// A test of a new key against the best so far.
+/// A test on which some of the state is replaced.
 struct Contest {
+    key: Option<Key>,
+    wins_if: bool,
+}
+
+/// How a new key is compared with the best so far.
+struct Key {
     /// The best key's place in the state.
-    key: usize,
+    place: usize,
     op: Compare,
     is_new_first: bool,
-    wins_if: bool,
 }
 
 pub struct Merge<'a> {
@@ -91,6 +97,10 @@ impl<'a> Merge<'a> {
         };
         let is_free = |&(_, _, new): &(Value, bool, Value)| !self.reduction.waits[new.index()];
         let (test, wins_if, _) = replacement(state, next).filter(is_free)?;
+        if !self.reduction.waits[test.index()] {
+            let contest = self.contests.entry(test).or_insert(Contest { key: None, wins_if });
+            return (contest.wins_if == wins_if).then_some(test);
+        }
         let (&Op::Compare(op), &[first, second]) = (&func[test].op, &func[test].args[..]) else { return None };
         let key = numbered.carried.iter().position(|carried| [first, second].contains(carried))?;
         let is_new_first = numbered.carried[key] == second;
@@ -98,7 +108,7 @@ impl<'a> Merge<'a> {
         // A NaN that could win would then lose to anything, which is no order.
         let is_order = !matches!(op, Compare::Eq | Compare::Ne) && (wins_if || !func[first].ty.is_float());
         let key_moves_too = replacement(numbered.carried[key], numbered.next[key]) == Some((test, wins_if, new_key));
-        self.contests.insert(test, Contest { key, op, is_new_first, wins_if });
+        self.contests.insert(test, Contest { key: Some(Key { place: key, op, is_new_first }), wins_if });
         (is_order && key_moves_too).then_some(test)
     }
 
@@ -155,8 +165,9 @@ impl<'a> Merge<'a> {
             .zip(self.contests.values())
             .map(|(when, contest)| {
                 let is_later = b.compare(Compare::Gt, other[when], one[when]);
-                let beats = contest.wins(b, other[contest.key], one[contest.key]);
-                let is_beaten = contest.wins(b, one[contest.key], other[contest.key]);
+                let Some(key) = &contest.key else { return is_later };
+                let beats = key.wins(b, contest.wins_if, other[key.place], one[key.place]);
+                let is_beaten = key.wins(b, contest.wins_if, one[key.place], other[key.place]);
                 let holds = b.not(is_beaten);
                 let wins = b.select(is_later, beats, holds);
                 b.named("other_wins", wins)
@@ -178,10 +189,10 @@ impl<'a> Merge<'a> {
     }
 }
 
-impl Contest {
-    fn wins(&self, b: &mut Builder, new: Value, best: Value) -> Value {
+impl Key {
+    fn wins(&self, b: &mut Builder, wins_if: bool, new: Value, best: Value) -> Value {
         let outcome = if self.is_new_first { b.compare(self.op, new, best) } else { b.compare(self.op, best, new) };
-        if self.wins_if { outcome } else { b.not(outcome) }
+        if wins_if { outcome } else { b.not(outcome) }
     }
 }
 

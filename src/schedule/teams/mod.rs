@@ -8,6 +8,7 @@
 mod call;
 mod checks;
 mod merge;
+mod parts;
 mod reduction;
 mod sizes;
 
@@ -15,7 +16,7 @@ use crate::analysis::{Affine, LoopId, Loops, is_known_at_launch};
 use crate::ir::{Binary, Block, Builder, Compare, Dim, Effects, ExitKind, Function, Level, Module, Op, Value};
 use crate::nest::{Draft, Guard, LoopsInTeam, Requirement, size_of};
 use crate::opt::{self, outline::split_block};
-use crate::report::{Report, Spread};
+use crate::report::{Remark, Report, Spread};
 use crate::types::Ty;
 use rustc_hash::FxHashMap;
 use sizes::{Layout, Sizes};
@@ -25,17 +26,28 @@ pub const TEAM_THREADS: u32 = 256;
 /// What every GPU gives a block.
 const MAX_SHARED_BYTES: u64 = 48 << 10;
 
+#[derive(Clone, Copy)]
+pub struct Teamwork {
+    pub reorders_floats: bool,
+    /// Whether a point has several teams; see [`parts`].
+    pub is_split: bool,
+}
+
 /// Values of the team's body.
 struct Team {
     thread: Value,
     points_log2: Value,
+    /// If a point has several teams: this one's number, the number of points, and the teams for each. All are `uint`s.
+    split: Option<[Value; 3]>,
+    /// Where a thread goes that has no more to do.
+    done: Block,
     reorders_floats: bool,
 }
 
 pub fn form_teams(
     b: &mut Builder,
     draft: &mut Draft,
-    reorders_floats: bool,
+    how: Teamwork,
     launch: &mut Guard,
     report: &mut Report,
 ) -> Option<()> {
@@ -47,12 +59,24 @@ pub fn form_teams(
     let hoisted = opt::hoist_from_headers(&mut original.body, |_, _| Some(true));
     let loops = Loops::new(&original.body);
     let affine = Affine::in_function(&loops);
-    let found = LoopsInTeam::find(module, &original, &affine, &hoisted)?;
-    let layouts: Vec<_> = found.shared.iter().map(|&id| (id, Layout::of(module, &original, &affine, id))).collect();
-    let sizes = Sizes::choose(b, &original, &affine, &layouts)?;
+    let mut found = LoopsInTeam::find(module, &original, &affine, &hoisted)?;
+    if how.is_split {
+        let repeated = parts::repeated_code(module, &loops, &found.shared)?;
+        found = found.sparing(module, &original, &affine, &repeated)?;
+    }
+    let layout_of = |id| match how.is_split || original.has_one_point(b.func) {
+        true => Layout::Along,
+        false => Layout::of(module, &original, &affine, id),
+    };
+    let layouts: Vec<_> = found.shared.iter().map(|&id| (id, layout_of(id))).collect();
+    let sizes = match how.is_split {
+        true => Sizes::in_parts(b, &original, &affine, found.shared[0])?,
+        false => Sizes::choose(b, &original, &affine, &layouts)?,
+    };
 
     let mut changed = original.clone();
-    let (team, is_owner) = number_owners(b, &mut changed, &sizes, reorders_floats);
+    let done = split_block(&mut changed.body, end, original.body[end].insts.len());
+    let (team, is_owner) = number_owners(b, &mut changed, &sizes, done, how.reorders_floats);
     let (mut calls, mut notes) = (Vec::new(), Vec::new());
     for &(id, layout) in &layouts {
         let (call, note) = call::share_loop(module, &mut changed, loops[id].header, &team, layout)?;
@@ -62,8 +86,7 @@ pub fn form_teams(
     if scratch_bytes(module, &changed.body) > MAX_SHARED_BYTES {
         return None;
     }
-    let (owned, last) = (changed.body[Block::ENTRY].exit.edges[0].to, changed.body[end].insts.len());
-    let done = split_block(&mut changed.body, end, last);
+    let owned = changed.body[Block::ENTRY].exit.edges[0].to;
     Builder::new(module, &mut changed.body, Block::ENTRY, b.loc).exit(ExitKind::Branch, Some(is_owner), &[owned, done]);
     opt::route_through(module, &mut changed.body, &calls);
 
@@ -77,7 +100,11 @@ pub fn form_teams(
         let suits = b.binary(Binary::And, is_safe, sizes.pays);
         changed.otherwise = Some((b.named("suits_teams", suits), Box::new(draft.clone())));
     }
-    report.spreads(b.loc, Spread::Teams { threads: TEAM_THREADS });
+    let threads = TEAM_THREADS;
+    report.spreads(b.loc, if how.is_split { Spread::Parts { threads } } else { Spread::Teams { threads } });
+    if original.has_one_point(b.func) && !how.reorders_floats && adds_floats(&loops, &found.shared) {
+        report.remarks(b.loc, Remark::OrderCosts);
+    }
     notes.into_iter().for_each(|(loc, run)| report.runs(loc, run));
     *draft = changed;
     Some(())
@@ -93,13 +120,29 @@ fn scratch_bytes(module: &Module, body: &Function) -> u64 {
     regions.values().sum()
 }
 
+fn adds_floats(loops: &Loops, shared: &[LoopId]) -> bool {
+    let is_sum = |inst: Value, id: LoopId| {
+        let (data, header) = (&loops.func[inst], &loops.func[loops[id].header]);
+        data.op == Op::Binary(Binary::Add)
+            && data.ty.is_float()
+            && data.args.iter().any(|arg| header.params.contains(arg))
+    };
+    shared.iter().any(|&id| loops.insts(id).into_iter().any(|inst| is_sum(inst, id)))
+}
+
 fn writes(module: &Module, loops: &Loops, id: LoopId) -> bool {
     loops.insts(id).into_iter().any(|inst| module.effects(&loops.func[inst].op).any(Effects::WRITES))
 }
 
 /// Makes the dimensions a team and a thread in it. The entry block then only jumps to the old body, which works out the
 /// old indices. Also gives whether this thread has a point.
-fn number_owners(b: &mut Builder, draft: &mut Draft, sizes: &Sizes, reorders_floats: bool) -> (Team, Value) {
+fn number_owners(
+    b: &mut Builder,
+    draft: &mut Draft,
+    sizes: &Sizes,
+    done: Block,
+    reorders_floats: bool,
+) -> (Team, Value) {
     let (indices, loc) = (draft.indices().to_vec(), draft.dims[0].loc);
     let ranges = std::mem::take(&mut draft.ranges);
     draft.dims.clear();
@@ -107,23 +150,31 @@ fn number_owners(b: &mut Builder, draft: &mut Draft, sizes: &Sizes, reorders_flo
 
     let last = b.binary_with(Binary::Sub, sizes.points, 1);
     let last = b.binary(Binary::Shr, last, sizes.points_log2);
-    let teams = [b.zero(Ty::I64), b.binary_with(Binary::Add, last, 1)];
+    let mut teams = [b.zero(Ty::I64), b.binary_with(Binary::Add, last, 1)];
+    if let Some(parts) = sizes.parts {
+        let parts = b.convert(parts, Ty::I64);
+        teams[1] = b.binary(Binary::MulExact, sizes.points, parts);
+    }
     b.named("teams", teams[1]);
     let number = draft.add_dim(b, 0, Dim::free(loc), teams);
     let threads = [0, TEAM_THREADS].map(|bound| b.constant(Ty::U32, bound.into()));
     let thread = draft.add_dim(b, 1, Dim { loc, level: Level::Team }, threads);
     (draft.body[number].name, draft.body[thread].name) = (Some("team".into()), Some("thread".into()));
     let [points, points_log2] = [sizes.points, sizes.points_log2].map(|value| draft.capture(b, value));
+    let parts = sizes.parts.map(|parts| draft.capture(b, parts));
     let mut capture = |range: [Value; 2]| [range[0], size_of(b, range)].map(|value| draft.capture(b, value));
     let ranges: Vec<_> = ranges.into_iter().map(&mut capture).collect();
 
     let owned = split_block(&mut draft.body, Block::ENTRY, 0);
-    let (point, is_owner) = Builder::insert(b.module, &mut draft.body, Block::ENTRY, 0, loc, |b| {
+    let (point, is_owner, split) = Builder::insert(b.module, &mut draft.body, Block::ENTRY, 0, loc, |b| {
+        let split = parts.map(|parts| [b.convert(number, Ty::U32), b.convert(points, Ty::U32), parts]);
+        let number = split.map_or(number, |[team, _, parts]| b.binary(Binary::Div, team, parts));
+        let number = b.convert(number, Ty::I64);
         let (first, offset) = (b.binary(Binary::Shl, number, points_log2), b.convert(thread, Ty::I64));
         let (point, beyond) = (b.binary(Binary::AddExact, first, offset), b.binary(Binary::Shr, thread, points_log2));
         let (is_early, exists) = (b.compare_with(Compare::Eq, beyond, 0), b.compare(Compare::Lt, point, points));
         let is_owner = b.binary(Binary::And, is_early, exists);
-        (b.named("point", point), b.named("is_owner", is_owner))
+        (b.named("point", point), b.named("is_owner", is_owner), split)
     });
     Builder::insert(b.module, &mut draft.body, owned, 0, loc, |b| {
         let mut rest = point;
@@ -138,5 +189,5 @@ fn number_owners(b: &mut Builder, draft: &mut Draft, sizes: &Sizes, reorders_flo
         }
     });
     draft.body.apply_replacements();
-    (Team { thread, points_log2, reorders_floats }, is_owner)
+    (Team { thread, points_log2, split, done, reorders_floats }, is_owner)
 }

@@ -48,6 +48,8 @@ pub struct Sizes {
     pub points: Value,
     /// How many one team takes, as an `int`.
     pub points_log2: Value,
+    /// How many teams one point has, as a `uint`, if it may have several.
+    pub parts: Option<Value>,
     pub pays: Value,
 }
 
@@ -59,11 +61,7 @@ impl Sizes {
         let &(id, layout) = reductions.min_by_key(|&&(_, layout)| layout == Layout::Across)?;
         let counter = loops.counter(id).expect("the loop is counted");
         let trips = counter.values().all(|value| draft.is_uniform(value)).then(|| draft.to_parent().trips(b, &counter));
-        let points = draft.ranges.iter().fold(b.constant(Ty::I64, 1), |points, &range| {
-            let size = size_of(b, range);
-            b.binary(Binary::MulExact, points, size)
-        });
-        b.named("points", points);
+        let points = count_points(b, draft);
 
         // 16 owners side by side leave most instructions to the terms. A second loop finds its rows in the cache only if
         // fewer are under way.
@@ -102,8 +100,29 @@ impl Sizes {
             let are_few = b.compare_with(Compare::Lt, points, enough);
             pays = b.binary(Binary::And, pays, are_few);
         }
-        (b.func.bits(pays) != Some(0)).then_some(Sizes { points, points_log2, pays })
+        (b.func.bits(pays) != Some(0)).then_some(Sizes { points, points_log2, parts: None, pays })
     }
+
+    /// For a loop that carries something, and has the same length at all points.
+    pub fn in_parts(b: &mut Builder, draft: &Draft, affine: &Affine, id: LoopId) -> Option<Sizes> {
+        let counter = affine.loops.counter(id).expect("the loop is counted");
+        (affine.loops.carries(id) && counter.values().all(|value| draft.is_uniform(value))).then_some(())?;
+        let (points, trips) = (count_points(b, draft), draft.to_parent().trips(b, &counter));
+        let (parts, pays) = super::parts::count_parts(b, points, trips);
+        // With several points, the copy is worth its code only if the host can choose it.
+        let is_useful = is_known_at_launch(b.func, pays) && b.func.bits(pays) != Some(0);
+        let is_useful =
+            is_useful && (draft.has_one_point(b.func) || Layout::of(b.module, draft, affine, id) == Layout::Along);
+        is_useful.then(|| Sizes { points, points_log2: b.int(0), parts: Some(parts), pays })
+    }
+}
+
+fn count_points(b: &mut Builder, draft: &Draft) -> Value {
+    let points = draft.ranges.iter().fold(b.constant(Ty::I64, 1), |points, &range| {
+        let size = size_of(b, range);
+        b.binary(Binary::MulExact, points, size)
+    });
+    b.named("points", points)
 }
 
 /// Whether the loop loads something that no other iteration or point does, and so waits for memory.

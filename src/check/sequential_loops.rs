@@ -1,0 +1,148 @@
+//! Warns of the long loops that one GPU thread is left to run, outside any parallel loop.
+//!
+//! Sizes are not known here, so the shape must say that a loop is long: it walks through an array, or it counts to a bound
+//! that is not small and does some work. A time loop is never the one to blame.
+
+use crate::analysis::{LoopId, Loops, dependents};
+use crate::diag::Diagnostics;
+use crate::ir::{FuncId, Loc, LoopKind, Module, Op, Value};
+use crate::problem;
+use crate::report::{Effect, Obstacle, Report, Run};
+use rustc_hash::FxHashSet;
+
+/// A loop of a constant length below this loses too little.
+const MIN_TRIPS: i128 = 256;
+/// A loop with fewer instructions, and no array, most often works out a size or a power.
+const MIN_WORK: usize = 12;
+
+/// `program` has had its loops spread, and `report` says why the others were not.
+pub fn warn_of_sequential_loops(module: &Module, program: FuncId, report: &Report, diagnostics: &mut Diagnostics) {
+    Search { module, report, diagnostics, calls: Vec::new(), seen: FxHashSet::default() }.function(program);
+}
+
+struct Search<'a> {
+    module: &'a Module<'a>,
+    report: &'a Report,
+    diagnostics: &'a mut Diagnostics,
+    /// Those that lead to the function in hand, innermost first.
+    calls: Vec<Loc>,
+    seen: FxHashSet<FuncId>,
+}
+
+impl Search<'_> {
+    /// Says whether it has warned, as the next two do.
+    fn function(&mut self, id: FuncId) -> bool {
+        let has_loops = self.module.summary(id).is_some_and(|summary| summary.loops);
+        has_loops && self.seen.insert(id) && self.inside(&Loops::new(&self.module.function(id)), None)
+    }
+
+    fn inside(&mut self, loops: &Loops, parent: Option<LoopId>) -> bool {
+        let func = loops.func;
+        let mut has_warned = loops.children(parent).fold(false, |has_warned, id| self.one(loops, id) | has_warned);
+        for inst in func.insts().filter(|&inst| loops.around(inst).next() == parent) {
+            match func[inst].op {
+                Op::Call(callee) => {
+                    self.calls.insert(0, func[inst].loc);
+                    has_warned |= self.function(callee);
+                    self.calls.remove(0);
+                }
+                Op::Parallel(_) if !self.calls.is_empty() => {
+                    self.warn(func[inst].loc);
+                    has_warned = true;
+                }
+                _ => {}
+            }
+        }
+        has_warned
+    }
+
+    fn one(&mut self, loops: &Loops, id: LoopId) -> bool {
+        let (func, loc, insts) = (loops.func, loops.loc(id), loops.insts(id));
+        let most_trips = loops.limits(id).filter_map(|counter| counter.trips(func)).min();
+        let is_long = most_trips.is_none_or(|trips| trips >= MIN_TRIPS);
+        if loops.kind(id) == LoopKind::Rolled {
+            return false;
+        } else if insts.iter().any(|&inst| matches!(func[inst].op, Op::Parallel(_))) {
+            let is_ours = matches!(self.report.run(loc), Some(Run::Launches | Run::LaunchesIfLong { .. }));
+            let scatters = is_ours && is_long && matches!(self.report.obstacle(loc), Some(Obstacle::Scatters(_)));
+            scatters.then(|| self.warn_of_launches(loc));
+            return self.inside(loops, Some(id)) || scatters;
+        }
+        let walks = is_long && walks_memory(loops, id);
+        if !walks && self.inside(loops, Some(id)) {
+            return true;
+        }
+        let is_to_blame = walks || is_long && loops.limits(id).next().is_some() && insts.len() >= MIN_WORK;
+        is_to_blame.then(|| self.warn(loc));
+        is_to_blame
+    }
+
+    fn warn(&mut self, loc: Loc) {
+        let (module, slower) = (self.module, "which can be a thousand times slower");
+        let problem = match self.report.obstacle(loc) {
+            _ if module.place(loc) != module.user_place(loc) => problem!(
+                SequentialLoop,
+                "one GPU thread runs all of the loop in this call, {slower}";
+                "write it as a loop with independent iterations, or call it on the host"
+            ),
+            _ if !self.calls.is_empty() => problem!(
+                SequentialLoop,
+                "one GPU thread runs all of this loop, {slower}, because its method could not be inlined";
+                "move the loop into the entry point, or into a method that does not call itself"
+            ),
+            Some(obstacle) => {
+                let advice = advice(obstacle);
+                problem!(SequentialLoop, "one GPU thread runs all of this loop, {slower}, because {obstacle}"; "{advice}")
+            }
+            None => problem!(
+                SequentialLoop,
+                "one GPU thread runs all of this loop, {slower}";
+                "if its iterations are independent, make it a Parallel.For"
+            ),
+        };
+        self.diagnostics.push(module.locate(problem, &[&[loc], &self.calls[..]].concat()));
+    }
+
+    fn warn_of_launches(&mut self, loc: Loc) {
+        let obstacle = self.report.obstacle(loc).expect("the caller has looked at it");
+        let problem = problem!(
+            LaunchPerIteration,
+            "this loop takes a launch for each iteration, or runs on one GPU thread, because {obstacle}";
+            "loop over the elements that it writes in a Parallel.For, or use one with Interlocked or atomic additions"
+        );
+        self.diagnostics.push(self.module.locate(problem, &[loc]));
+    }
+}
+
+fn advice(obstacle: &Obstacle) -> &'static str {
+    match obstacle {
+        Obstacle::Uncounted | Obstacle::Exits => "count to a bound that the loop does not change, with no break",
+        Obstacle::Carries(_) | Obstacle::CarriesSeveral(_) => {
+            "compute it from the loop's index, or use a scan, so that no store or test depends on it"
+        }
+        Obstacle::CarriesBuffer | Obstacle::Outlives(_) => "declare that inside the loop",
+        Obstacle::Effect(Effect::Prints, _) => "print on the host",
+        Obstacle::Reads { .. } => {
+            "write to a second array or, if the iterations are independent, make it a Parallel.For"
+        }
+        Obstacle::Throws(_) => "make that test in a loop of its own, or make this one a Parallel.For",
+        Obstacle::Scatters(_) => "make it a Parallel.For, with atomic additions if iterations can meet",
+        _ => "if its iterations are independent, make it a Parallel.For",
+    }
+}
+
+/// Whether what changes from one iteration to the next chooses elements of an array that may be long.
+fn walks_memory(loops: &Loops, id: LoopId) -> bool {
+    let (func, mut counters) = (loops.func, loops.func[loops[id].header].params.clone());
+    counters.retain(|&param| loops.induction(id, param).is_some());
+    let varies = dependents(func, &counters);
+    let is_short = |address: Value| match func[func.base(address)].op {
+        Op::Slot(count) => i128::from(count) < MIN_TRIPS,
+        ref op => op.is_constant(),
+    };
+    let moves = |inst: Value| {
+        let args = &func[inst].args;
+        func[inst].op == Op::Index && (varies[args[1].index()] || counters.contains(&args[0])) && !is_short(inst)
+    };
+    loops.insts(id).into_iter().any(moves)
+}

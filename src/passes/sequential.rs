@@ -1,0 +1,37 @@
+//! Applies [`crate::sequential`] to the programs. A CPU runs a plain loop as fast as .NET does, so there they stay.
+
+use super::State;
+use crate::ir::{FuncId, Target};
+use crate::plan::Kernel;
+use crate::report::{self, Report};
+use crate::{check, sequential};
+
+pub fn expose_loops(state: &mut State) {
+    let module = state.module;
+    for (_, program) in state.programs.iter().filter(|_| module.options.target == Target::Gpu) {
+        let statics = super::fusion::statics_by_reference(program, &module.function(program.id()));
+        module.edit(program.id(), |func| sequential::expose_loops(module, func, &statics));
+    }
+}
+
+pub fn parallelize(state: &mut State) {
+    let module = state.module;
+    for (of, program) in &mut state.programs {
+        state.loops.extend(state.settings.reports.then(|| (*of, report::survey(module, program.id()))));
+        if module.options.target == Target::Gpu {
+            module.edit(program.id(), |func| sequential::parallelize(module, func, &mut program.report));
+        }
+    }
+}
+
+/// A program that is not cut into steps leaves its general kernel to run, with every plain loop on one thread.
+pub fn tell_what_is_left(state: &mut State, general: FuncId, program: &Kernel, is_cut: bool) {
+    let module = state.module;
+    let runs_as_it_is = is_cut || module.function(program.id()).nests().next().is_none();
+    let (run, report) =
+        if runs_as_it_is { (program.id(), program.report.clone()) } else { (general, Report::default()) };
+    if module.options.target == Target::Gpu {
+        check::warn_of_sequential_loops(module, run, &report, state.diagnostics);
+    }
+    state.program_reports.insert(general, report);
+}
