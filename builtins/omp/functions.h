@@ -19,6 +19,8 @@ static int run_function(const cpu_function* function, const int* shape, void** p
         l.grid[axis] = forks ? 1 : shape[axis];
         l.block[axis] = forks ? 1 : shape[3 + axis];
     }
+    // A loop is right under any grid, and a billion threads that each fault would take hours here.
+    if (function->info.kind == geometry::loop && l.grid[0] > 200) l.grid[0] = 200;
     l.shared_bytes = shape[6];
     l.stack_bytes = function->info.traits & recurses ? 1 << 20 : 0;
     return schedule(&l, function->info, [=] { function->call(function->kernel, parameters); });

@@ -17,7 +17,7 @@ pub struct Fixture {
     pub flavors: Vec<Flavor>,
     flags: Vec<String>,
     framework: u32,
-    asks_for_mock_driver: bool,
+    mock_driver: Option<bool>,
     libraries: Vec<PathBuf>,
 }
 
@@ -51,7 +51,7 @@ impl Fixture {
             flavors: vec![Flavor::Omp, Flavor::Cuda],
             flags: Vec::new(),
             framework: 10,
-            asks_for_mock_driver: false,
+            mock_driver: None,
             libraries: Vec::new(),
         };
         let text = fs::read_to_string(path)?;
@@ -71,7 +71,7 @@ impl Fixture {
             "library" => self.libraries.extend(words.map(|word| folder.join(word))),
             "builds" => self.builds = choose(value, [("Debug", Build::Debug), ("Release", Build::Release)])?,
             "flavors" => self.flavors = choose(value, [("OMP", Flavor::Omp), ("CUDA", Flavor::Cuda)])?,
-            "mock driver" => self.asks_for_mock_driver = choose(value, [("yes", true), ("no", false)])?[0],
+            "mock driver" => self.mock_driver = Some(choose(value, [("yes", true), ("no", false)])?[0]),
             "framework" => self.framework = choose(value, [("net8.0", 8), ("net10.0", 10)])?[0],
             _ => {}
         }
@@ -87,13 +87,13 @@ impl Fixture {
     pub fn has_schedules(&self) -> Result<bool> {
         let text = fs::read_to_string(&self.path)?;
         let signs = ["Parallel.For", "Parallel2D.For", "after specialize"];
-        Ok(self.asks_for_mock_driver || signs.iter().any(|sign| text.contains(sign)))
+        Ok(self.mock_driver == Some(true) || signs.iter().any(|sign| text.contains(sign)))
     }
 
     /// Whether the mock driver can be its GPU: it expects the same of both flavors, and asks little of the driver.
     pub fn suits_mock_driver(&self) -> Result<bool> {
         let is_about_kernels = ["parallel/", "faults/", "patterns/"].iter().any(|group| self.name.starts_with(group));
-        Ok(self.asks_for_mock_driver || is_about_kernels && !fs::read_to_string(&self.path)?.contains("check.Flavor"))
+        Ok(self.mock_driver.unwrap_or(is_about_kernels && !fs::read_to_string(&self.path)?.contains("check.Flavor")))
     }
 
     /// Whether one of its libraries stands in for Hybridizer's own runtime.
