@@ -26,6 +26,7 @@ struct services {
     char* reserve;
     long long reserve_bytes;
 };
+static_assert(sizeof(services) == 88, "the runtime fills it in");
 
 struct context : services {
     int caller = -1;

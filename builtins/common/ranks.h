@@ -34,4 +34,5 @@ struct workspace_header {
     alignas(128) char captures[8192];  // 4,096 bytes, and their padding
     char part_states[8192];
 };
+static_assert(sizeof(workspace_header) <= 40960 && offsetof(workspace_header, stops) == 16, "the runtime relies on it");
 }

@@ -1,5 +1,6 @@
 // Stands in for the NVIDIA driver, with one small GPU that is the CPU. Its kernels come from a satellite that was built
 // with `--flavors OMP --schedule gpu`. Work is done as it is queued, unless its stream is being captured.
+#include <algorithm>
 #include <atomic>
 #include <cstdlib>
 #include <cstring>
@@ -11,7 +12,7 @@
 namespace {
 
 enum : int { invalid_value = 1, out_of_memory = 2, timeout = 702, too_large = 720, not_while_capturing = 900 };
-constexpr int multiprocessors = 2, blocks_per_multiprocessor = 2, default_shared = 48 << 10, most_shared = 100 << 10;
+constexpr int multiprocessors = 2, threads_per_multiprocessor = 512, default_shared = 48 << 10, most_shared = 100 << 10;
 constexpr int has_watchdog = 1;
 
 // The start of hyb::cpu_function.
@@ -89,6 +90,8 @@ int queue(work item, stream* on) {
     return perform(item);
 }
 
+int resident_blocks(int threads) { return std::clamp(threads_per_multiprocessor / threads, 1, 16); }
+
 int check(const kernel_node& node) {
     std::lock_guard lock(gate);
     const int* n = node.shape;
@@ -134,7 +137,7 @@ int cuDeviceGetCount(int* devices) { return *devices = 1, 0; }
 int cuDeviceTotalMem_v2(size_t* bytes, int) { return *bytes = 4L << 30, 0; }
 int cuDeviceGetAttribute(int* value, int name, int) {
     const std::map<int, int> known = {
-        {16, multiprocessors}, {17, has_watchdog}, {39, 256 * blocks_per_multiprocessor}, {97, most_shared}};
+        {16, multiprocessors}, {17, has_watchdog}, {39, threads_per_multiprocessor}, {97, most_shared}};
     return *value = known.count(name) ? known.at(name) : 0, 0;
 }
 int cuDevicePrimaryCtxRetain(long* retained, int) { return *retained = 1, 0; }
@@ -186,8 +189,8 @@ int cuFuncSetAttribute(const function* kernel, int, int bytes) {
     std::lock_guard lock(gate);
     return shared_limits[kernel] = bytes, 0;
 }
-int cuOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, const function*, int, size_t) {
-    return *blocks = blocks_per_multiprocessor, 0;
+int cuOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, const function*, int threads, size_t) {
+    return *blocks = resident_blocks(threads), 0;
 }
 int cuLaunchKernel(const function* kernel, int x, int y, int z, int width, int height, int depth, int shared, stream* on,
                    void** parameters, void**) {
@@ -198,7 +201,7 @@ int cuLaunchKernel(const function* kernel, int x, int y, int z, int width, int h
 }
 int cuLaunchCooperativeKernel(const function* kernel, int x, int y, int z, int width, int height, int depth, int shared,
                               stream* on, void** parameters) {
-    if (1L * x * y * z > multiprocessors * blocks_per_multiprocessor) return too_large;
+    if (1L * x * y * z > multiprocessors * resident_blocks(width * height * depth)) return too_large;
     return cuLaunchKernel(kernel, x, y, z, width, height, depth, shared, on, parameters, nullptr);
 }
 
