@@ -12,6 +12,7 @@ mod places;
 mod regions;
 mod reuse;
 mod scratch;
+mod zeroing;
 
 use super::{FieldUses, HostField, Kernel, read_fields_for_plan};
 use crate::ir::{Builder, Builtin, Effects, FuncId, Function, Graph, Module, Op, PlanOp, Value};
@@ -68,6 +69,7 @@ pub fn cut(module: &Module, uses: &FieldUses, program: &Kernel) -> Option<Cut> {
     opt::remove_needless_checks(&mut func);
     opt::simplify(module, &mut func);
     scratch::make_slots(module, &mut func);
+    zeroing::zero_by_steps(module, &mut func);
     let parts = regions::outline_all(module, &mut func, &fixed);
     fixed.add_results(&func);
     let fetches_pointers = fetches::insert(module, &mut func, &fixed);
