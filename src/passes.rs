@@ -72,6 +72,7 @@ pub const PASSES: &[Pass] = &[
     Pass { name: "tiles", run: schedules::tile },
     Pass { name: "patches", run: images::in_patches },
     Pass { name: "teams", run: schedules::form_teams },
+    Pass { name: "unshared-steps", run: sequential::warn_of_unshared_steps },
     Pass { name: "note-tests", run: report::note_tests },
     Pass { name: "distribute", run: schedules::distribute },
     Pass { name: "specialize", run: schedules::specialize },

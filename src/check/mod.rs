@@ -12,5 +12,5 @@ pub use barriers::warn_of_divergence;
 pub use captures::refuse_written_captures;
 pub use operators::{check_operator, drop_checks};
 pub use polling::warn_of_polling;
-pub use sequential_loops::warn_of_sequential_loops;
+pub use sequential_loops::{warn_of_sequential_loops, warn_of_unshared_step};
 pub use serial_loops::warn_of_serial_rows;

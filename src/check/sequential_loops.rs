@@ -5,7 +5,7 @@
 
 use crate::analysis::{LoopId, Loops, dependents};
 use crate::diag::Diagnostics;
-use crate::ir::{FuncId, Loc, LoopKind, Module, Op, Value};
+use crate::ir::{FuncId, Function, Loc, LoopKind, Module, Nest, Op, Value};
 use crate::problem;
 use crate::report::{Effect, Obstacle, Report, Run};
 use rustc_hash::FxHashSet;
@@ -17,10 +17,17 @@ const MIN_WORK: usize = 12;
 
 /// `program` has had its loops spread, and `report` says why the others were not.
 pub fn warn_of_sequential_loops(module: &Module, program: FuncId, report: &Report, diagnostics: &mut Diagnostics) {
-    Search { module, report, diagnostics, calls: Vec::new(), seen: FxHashSet::default() }.function(program);
+    Walk { module, report, diagnostics, calls: Vec::new(), seen: FxHashSet::default() }.function(program);
 }
 
-struct Search<'a> {
+/// For a step that was left to the schedules as a nest of one point, if none has taken it. `report` is that of its best copy.
+pub fn warn_of_unshared_step(module: &Module, step: &Function, report: &Report, diagnostics: &mut Diagnostics) {
+    let is_lone = |&(inst, nest): &(Value, &Nest)| !nest.is_fallback && nest.has_one_point(step, inst);
+    let Some((_, nest)) = step.nests().find(is_lone).filter(|_| step.nests().count() == 1) else { return };
+    warn_of_sequential_loops(module, nest.body, report, diagnostics);
+}
+
+struct Walk<'a> {
     module: &'a Module<'a>,
     report: &'a Report,
     diagnostics: &'a mut Diagnostics,
@@ -29,7 +36,7 @@ struct Search<'a> {
     seen: FxHashSet<FuncId>,
 }
 
-impl Search<'_> {
+impl Walk<'_> {
     /// Says whether it has warned, as the next two do.
     fn function(&mut self, id: FuncId) -> bool {
         let has_loops = self.module.summary(id).is_some_and(|summary| summary.loops);

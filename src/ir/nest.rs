@@ -1,6 +1,6 @@
 //! The one parallel operation, which every parallel construct becomes.
 
-use super::{FuncId, Loc, Value};
+use super::{FuncId, Function, Loc, Value};
 
 /// Calls `body` once for each point of a box of indices, in no order.
 ///
@@ -47,6 +47,11 @@ pub struct Reduction {
 impl Nest {
     pub fn has_teams(&self) -> bool {
         self.dims.last().is_some_and(|dim| dim.level == Level::Team)
+    }
+
+    /// Whether it is a plain loop that was cut out of a program, or the like. `inst` is its operation in `func`.
+    pub fn has_one_point(&self, func: &Function, inst: Value) -> bool {
+        self.ranges(&func[inst].args).iter().all(|range| range.map(|bound| func.bits(bound)) == [Some(0), Some(1)])
     }
 
     /// `from` and `to` of each dimension.

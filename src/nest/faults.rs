@@ -9,8 +9,8 @@ use super::bounds::BoundsCheck;
 use super::legality::{Facts, Group, Obstacle};
 use super::ranges::{always_passes, is_in_bounds};
 use super::ranks::is_ranked;
-use crate::analysis::{Condition, LoopId, Loops, MemoryAccess, reachable, recursive_functions};
-use crate::ir::{Binary, Builder, Cause, Effects, Fault, Function, Inst, Loc, LoopKind, Module, Op, Value};
+use crate::analysis::{Condition, Counter, LoopId, Loops, MemoryAccess, reachable, recursive_functions};
+use crate::ir::{Binary, Builder, Cause, Compare, Effects, Fault, Function, Inst, Loc, LoopKind, Module, Op, Value};
 use std::rc::Rc;
 
 #[derive(Default)]
@@ -153,10 +153,13 @@ pub fn all_end(module: &Module, loops: &Loops) -> bool {
         && reachable(module, &callees).into_iter().all(callee_ends)
 }
 
-/// `i <= n` is taken to end too: it does unless `n` is the greatest value of its type.
+/// `i <= n` is taken to end too: it does unless `n` is the greatest value of its type. `i < start[row + 1]` ends whatever
+/// that holds in each iteration.
 pub fn ends(loops: &Loops, id: LoopId) -> bool {
     let func = loops.func;
+    let cannot_wrap = |counter: Counter| (counter.op, counter.step(func)) == (Compare::Lt, Some(1));
     loops.kind(id) == LoopKind::Share
+        || loops.tested_counter(id).is_some_and(cannot_wrap)
         || loops.limits(id).any(|counter| counter.always_ends(func) || matches!(counter.step(func), Some(1 | -1)))
 }
 

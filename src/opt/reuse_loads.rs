@@ -3,7 +3,7 @@
 //!
 //! nvcc does this too. We need it first, so that `if (a[i] > best) best = a[i];` has one term and no branch.
 
-use crate::analysis::{Loops, Numbers};
+use crate::analysis::{Loops, Numbers, is_harmless};
 use crate::ir::{Access, Block, Effects, Function, Graph, Module, Op, Value};
 use rustc_hash::FxHashMap;
 
@@ -72,7 +72,9 @@ fn reuse_once(module: &Module, func: &mut Function, forwards: bool) -> bool {
 
 /// Does the same for arithmetic, where a schedule would otherwise hand one number from thread to thread twice.
 pub fn reuse_values(module: &Module, func: &mut Function) {
-    let (graph, numbers, mut seen) = (Graph::new(func), Numbers::new(func), FxHashMap::<_, Vec<_>>::default());
+    let (graph, mut seen) = (Graph::new(func), FxHashMap::<_, Vec<_>>::default());
+    let insts = graph.order.iter().flat_map(|&block| &func[block].insts).copied();
+    let numbers = Numbers::among(func, insts.filter(|&inst| is_harmless(func, inst)));
     for &block in &graph.order {
         for inst in func[block].insts.clone() {
             let same = seen.entry(numbers.of(inst)).or_default();

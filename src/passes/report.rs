@@ -3,7 +3,7 @@
 use super::State;
 use crate::analysis::{Loops, reachable};
 use crate::check;
-use crate::ir::{Module, Target, Value};
+use crate::ir::{Module, Target};
 use crate::nest::{Guard, Requirement};
 use crate::plan::{Geometry, Kernel};
 use crate::report::{self, Alternative, Launch, Need, Step, Subject, Test};
@@ -14,10 +14,10 @@ pub fn survey(state: &mut State) {
     for kernel in out.kernels.iter().filter(|_| state.settings.reports) {
         let func = module.function(kernel.id());
         if kernel.step.is_some() {
-            let has_one_point =
-                |inst: Value| func[inst].args[..2].iter().map(|&end| func.bits(end)).eq([Some(0), Some(1)]);
             let nests = func.nests().filter(|(_, nest)| !nest.is_fallback);
-            state.step_loops.extend(nests.map(|(inst, _)| (kernel.id(), (func[inst].loc, has_one_point(inst)))));
+            state
+                .step_loops
+                .extend(nests.map(|(inst, nest)| (kernel.id(), (func[inst].loc, nest.has_one_point(&func, inst)))));
         } else if !out.plans.contains_key(&kernel.id()) {
             let first = out.forms_of(kernel).next().unwrap_or(kernel);
             state.loops.insert(kernel.id(), report::survey(module, first.id()));

@@ -35,3 +35,12 @@ pub fn tell_what_is_left(state: &mut State, general: FuncId, program: &Kernel, i
     }
     state.program_reports.insert(general, report);
 }
+
+/// The schedules have had their turn.
+pub fn warn_of_unshared_steps(state: &mut State) {
+    let (module, out) = (state.module, &state.out);
+    for step in out.kernels.iter().filter(|kernel| kernel.step.is_some() && module.options.target == Target::Gpu) {
+        let best = out.forms_of(step).next().unwrap_or(step);
+        check::warn_of_unshared_step(module, &module.function(best.id()), &best.report, state.diagnostics);
+    }
+}

@@ -80,6 +80,8 @@ pub enum Run {
     PartialSums,
     /// Its terms go to memory, for another launch to combine.
     TermsFirst,
+    /// It may end early, and a reduction finds where.
+    Search,
     /// The host runs it.
     Launches,
     /// The same, if the loops inside it have this many iterations.
@@ -99,6 +101,7 @@ impl Display for Run {
                 return write!(f, "{}, if those have {iterations} iterations or more, {otherwise}", Run::Launches);
             }
             Run::Launches => "in order, and each turn launches the loops inside it",
+            Run::Search => "parallel: all its iterations are tried, to find the first that ends it",
             Run::TermsFirst => "parallel: one launch stores its terms, and another combines them",
             Run::Parallel => "parallel, as part of the parallel loop around it",
             Run::Shared => "parallel, shared among several threads",

@@ -8,6 +8,7 @@
 //! | the nest of one point | that teams or shared loops can take, such as a sum |
 //! | a parallel loop of atomic additions | that counts into bins |
 //! | a parallel loop that stores terms, and a sum of those | that carries something past loops of its own |
+//! | a reduction that finds where it ends, and that iteration | that only reads, and may end early |
 //! | a loop on the host | with long inner loops that have one of these forms |
 //!
 //! Any other stays on one thread, and the report says why.
@@ -15,6 +16,7 @@
 mod copies;
 mod fields;
 mod helpers;
+mod long_loops;
 mod outline;
 mod sizes;
 mod terms;
@@ -22,7 +24,7 @@ mod trial;
 
 use crate::analysis::{LoopId, Loops};
 use crate::ir::{Block, Builder, Compare, ExitKind, Function, LoopKind, Module, Op};
-use crate::nest::{self, Draft};
+use crate::nest::{self, Draft, Search};
 use crate::opt;
 use crate::report::{Obstacle, Remark, Report, Run};
 pub use helpers::expose_loops;
@@ -87,6 +89,11 @@ impl Program<'_> {
             Some(Err(obstacle)) => Some(obstacle),
             None => form_obstacle,
         };
+        let mut in_strips = self.clone();
+        if long_loops::cut_into_strips(module, &mut in_strips.func, header).is_some() && in_strips.improve(header) {
+            *self = in_strips;
+            return true;
+        }
         self.report.stays_in_order(loc, obstacle.unwrap_or(Obstacle::TooLarge));
         cut.report = self.report.clone();
         !loops.is_innermost(id) && self.launch_inner_loops(header, cut, outlined)
@@ -103,9 +110,10 @@ impl Program<'_> {
             outlined.remove_loop(&mut program.func);
             Ok(program)
         };
-        attempt(&emit_in_parallel).or_else(|obstacle: Obstacle| {
-            attempt(&|b, draft, report| terms::emit_in_two_loops(b, draft, report).ok_or(obstacle.clone()))
-        })
+        let or_else = |emit: fn(&mut Builder, &Draft, &mut Report) -> Option<()>| {
+            move |obstacle: Obstacle| attempt(&|b, draft, report| emit(b, draft, report).ok_or(obstacle.clone()))
+        };
+        attempt(&emit_in_parallel).or_else(or_else(terms::emit_in_two_loops)).or_else(or_else(emit_as_search))
     }
 
     /// Has the host run a loop, and launch those inside it. Launches cost more than short inner loops
@@ -160,6 +168,12 @@ fn emit_in_parallel(b: &mut Builder, draft: &Draft, report: &mut Report) -> Resu
     }
     let counting = nest::with_atomic_additions(b.module, draft).ok_or(obstacle)?;
     spread(b, &counting, draft, report)
+}
+
+fn emit_as_search(b: &mut Builder, draft: &Draft, report: &mut Report) -> Option<()> {
+    Search::new(b, draft).filter(|search| trial::gains_from_schedules(b.module, &search.reduction))?.emit(b);
+    report.runs(b.loc, Run::Search);
+    Some(())
 }
 
 fn headed(loops: &Loops, header: Block) -> LoopId {

@@ -43,7 +43,8 @@ impl Outlined {
         let parent = &mut Builder::new(module, func, before, loc);
         let mut draft = one_point(parent);
         let mut imports = Imports { loops: &loops, id, users: Users::new(module, &source), known: IndexMap::new() };
-        let used = operands_in(&joined, &blocks).filter(|value| !blocks.iter().any(|&at| defines(&joined[at], value)));
+        let is_from_before = |&value: &Value| joined[value].op.is_constant() || !loops.is_inside(value, id);
+        let used = operands_in(&joined, &blocks).filter(is_from_before);
         let used: IndexSet<_> = used.chain(way_in.operands()).collect();
         let used: Vec<_> = used.into_iter().map(|value| (value, imports.get(parent, &mut draft, value, 0))).collect();
         let results: Vec<_> = joined[after].params.iter().map(|&param| result_slot(parent, param)).collect();
@@ -108,10 +109,6 @@ fn result_slot(b: &mut Builder, like: Value) -> Value {
     let slot = b.slot(b.ty(like));
     b.func[slot].name = b.func[like].name.as_deref().map(Into::into);
     slot
-}
-
-fn defines(block: &BlockData, value: &Value) -> bool {
-    block.params.contains(value) || block.insts.contains(value)
 }
 
 /// Leads all the ways out of a loop through one new block, whose parameters are all that the code after it gets from it.

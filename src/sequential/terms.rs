@@ -40,7 +40,7 @@ struct Chain {
 /// `draft` is a nest of one point whose body is a loop. After `None`, the parent has code that is of no use.
 pub fn emit_in_two_loops(b: &mut Builder, draft: &Draft, report: &mut Report) -> Option<()> {
     let mut chain = Chain::find(b, draft)?;
-    chain.find_terms(b.module)?;
+    chain.find_terms()?;
     let mut to_parent = chain.draft.to_parent();
     let trips: Vec<_> = chain.loops.iter().map(|each| to_parent.value(b, each.trips)).collect();
     let initial: Vec<_> = chain.loops[0].initial.iter().map(|&value| to_parent.value(b, value)).collect();
@@ -85,7 +85,8 @@ pub fn emit_in_two_loops(b: &mut Builder, draft: &Draft, report: &mut Report) ->
 }
 
 fn new_buffer(b: &mut Builder, element: Ty, count: Value) -> Value {
-    let fields = [b.ins(Op::Allocate, &[count], b.types().pointer(element)), b.convert(count, Ty::I32)];
+    let is_overwritten = b.bool(true);
+    let fields = [b.ins(Op::Allocate, &[count, is_overwritten], b.types().pointer(element)), b.convert(count, Ty::I32)];
     let buffer = b.array_of(b.types().array(element, 1), &fields);
     b.named("terms", buffer)
 }
@@ -178,7 +179,7 @@ impl Chain {
         self.loops.last().expect("a chain has a loop")
     }
 
-    fn find_terms(&mut self, module: &Module) -> Option<()> {
+    fn find_terms(&mut self) -> Option<()> {
         let source = self.draft.body.clone();
         let (loops, waits) = (Loops::new(&source), self.waits.clone());
         let [outermost, innermost] = [&self.loops[0], self.innermost()].map(|each| headed(&loops, each.header));
@@ -193,14 +194,17 @@ impl Chain {
             match () {
                 () if !seen.insert(value) || self.draft.is_uniform(value) => {}
                 () if !waits[value.index()] => _ = self.terms.insert(value),
-                () if !loops.is_inside(value, innermost) => return None,
+                () if !loops.is_inside(value, innermost) || loops.headed_by(value).is_some() => return None,
                 () if source[value].op == Op::Param => work.extend(self.add_join(&loops, value)),
                 () => work.extend(&source[value].args),
             }
         }
         let are_numbers = self.terms.iter().all(|&term| self.draft.body[term].ty.primitive().is_some());
-        let is_quiet = !source.has(|op| module.effects(op).any(Effects::PRINTS));
-        (!self.terms.is_empty() && are_numbers && is_quiet).then_some(())
+        // Each strip gets new locals.
+        let clears: Vec<_> = loops.insts(outermost).into_iter().filter(|&inst| source[inst].op == Op::Clear).collect();
+        let is_fresh = |slot: Value| clears.iter().any(|&clear| source[clear].args[0] == slot);
+        let are_fresh = source.operands().filter(|&value| matches!(source[value].op, Op::Slot(_))).all(is_fresh);
+        (!self.terms.is_empty() && are_numbers && are_fresh).then_some(())
     }
 
     /// Gives what a parameter is passed.
