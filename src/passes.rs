@@ -160,8 +160,8 @@ pub fn run<'a>(
         }
         if settings.dump_ir_after.as_deref() == Some(pass.name) {
             state.roots().into_iter().for_each(|root| eprintln!("{}", dump(module, root)));
-            for plan in state.out.plans.values().map(|plan| &plan.func) {
-                eprintln!("kernel {}_plan\n{}", module.types.method_name(plan.method), plan.display_blocks(module));
+            for (kernel, plan) in state.out.kernels.iter().filter_map(|it| Some((it, state.out.plans.get(&it.id())?))) {
+                eprintln!("kernel {}_plan\n{}", kernel.entry.name(module), plan.func.display_blocks(module));
             }
         }
     }

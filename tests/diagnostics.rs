@@ -70,6 +70,11 @@ fn bounds_that_the_default_grid_cannot_follow() -> Result<()> {
 }
 
 #[test]
+fn typed_calls_that_cannot_become_kernels() -> Result<()> {
+    check("typed_calls", 1)
+}
+
+#[test]
 fn long_loops_that_one_thread_runs() -> Result<()> {
     check("sequential_loops", 0)
 }

@@ -18,6 +18,7 @@ public sealed partial class HybRunner
     {
         this.searches = searches;
         satellite = Satellite.Load(path);
+        typedKernels = new TypedKernels(satellite, searches);
         if (wanted != null && wanted != Flavor)
             throw new ArgumentException($"'{path}' is a satellite of the {Flavor} flavor, not of the {wanted} flavor.");
         if (Flavor == HybridizerFlavor.CUDA) Driver.Status.Check($"run '{path}'");

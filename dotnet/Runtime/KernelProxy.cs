@@ -8,7 +8,7 @@ namespace Hybridizer.Runtime.CUDAImports;
 
 /// <summary>
 /// What <see cref="HybRunner.Wrap"/> returns. Through <c>dynamic</c> it has a method for each entry point of the
-/// wrapped type, which runs the kernel and returns 0. Its setters change the runner's settings.
+/// wrapped type, which runs the kernel and returns its result, or 0. Its setters change the runner's settings.
 /// </summary>
 public sealed class KernelProxy : IDynamicMetaObjectProvider
 {

@@ -8,8 +8,9 @@ use crate::diag::{Diagnostic, render_msbuild};
 use crate::ir::{Effects, Module, Op, Part, Usage};
 use crate::lower::{Lowered, Site};
 use crate::plan::{Geometry, Kernel};
-use crate::program::ClosedWorld;
+use crate::program::calls::CallKind;
 use crate::program::collectives::Collective;
+use crate::program::{ClosedWorld, Source};
 use crate::types::{Category, Field, FieldLayout, Memo, Method, RUNTIME, Ty, TyKind, Types};
 use indexmap::{IndexMap, IndexSet};
 use rustc_hash::FxHashSet;
@@ -135,6 +136,25 @@ fn assemblies(module: &Module) -> Vec<Json> {
     }
     listed.sort_by_key(Json::to_string);
     listed
+}
+
+fn source_of(types: &Types, method: Method, source: &Source) -> Json {
+    match source {
+        Source::This => json!({ "source": "this", "name": "this" }),
+        &Source::Parameter(position) => {
+            let assembly = types.assembly(method.def);
+            let row = assembly.parameter(method.def.row(), position);
+            let (name, is_in, is_out) = row.map_or(("", false, false), |row| (row.name, row.is_in, row.is_out));
+            json!({ "source": "parameter", "name": name, "in": is_in, "out": is_out })
+        }
+        Source::Captured(path) => {
+            let path: Vec<_> = path.iter().map(|&field| types.field(field).name.to_string()).collect();
+            json!({ "source": "captured", "path": path })
+        }
+        Source::From => json!({ "source": "from" }),
+        Source::To => json!({ "source": "to" }),
+        Source::Result => json!({ "source": "result", "out": true }),
+    }
 }
 
 fn with(mut object: Json, more: Json) -> Json {
@@ -280,17 +300,7 @@ impl Writer<'_> {
 
     fn kernel(&mut self, kernel: &Kernel, lowered: &Lowered, symbol: &str) -> Json {
         let (types, method, effects) = (self.types, kernel.entry.method, lowered.effects_of_call(self.module, kernel));
-        let (assembly, has_this) =
-            (types.assembly(method.def), types.signature(method).is_ok_and(|signature| signature.has_this));
-        let parameters =
-            types.parameters(method).unwrap_or_default().into_iter().enumerate().map(|(position, declared)| {
-                let Some(position) = position.checked_sub(has_this.into()) else {
-                    return (declared, json!({ "source": "this", "name": "this" }));
-                };
-                let row = assembly.parameter(method.def.row(), position);
-                let (name, is_in, is_out) = row.map_or(("", false, false), |row| (row.name, row.is_in, row.is_out));
-                (declared, json!({ "source": "parameter", "name": name, "in": is_in, "out": is_out }))
-            });
+        let parameters = kernel.entry.arguments.iter().map(|it| (it.declared, source_of(types, method, &it.source)));
         let statics = kernel.statics.iter().map(|found| {
             let declared = types.field_type(found.field).unwrap_or(Ty::VOID);
             let about = json!({ "source": "static", "name": types.field_name(found.field), "owner": types.reflection_name(found.field.owner) });
@@ -324,7 +334,9 @@ impl Writer<'_> {
             "prints": effects.any(Effects::PRINTS),
             "needs": self.needs.kernel(kernel, &self.fields),
         });
-        with(with(json!({ "name": types.method_name(method), "symbol": symbol }), self.entry_point(method)), needs)
+        let (name, call) = (kernel.entry.name(self.module), kernel.entry.call.map(CallKind::name));
+        let member = if call.is_some() { self.method(method) } else { self.entry_point(method) };
+        with(with(json!({ "name": name, "symbol": symbol, "call": call }), member), needs)
     }
 
     fn collective(&mut self, collective: &Collective, symbol: &str) -> Json {

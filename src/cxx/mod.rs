@@ -343,6 +343,9 @@ impl<'a> Unit<'a> {
                 Loc::NONE,
                 &format!("// One iteration of a loop in {title}, for when its inner loops cannot be shared."),
             ),
+            None if let Some(call) = kernel.and_then(|kernel| kernel.entry.call) => {
+                printer.line(Loc::NONE, &format!("// {title}, for HybRunner.{call:?}"))
+            }
             None if func.label.is_none() && float_mode != self.float_mode => {
                 printer.line(Loc::NONE, &format!("// {title}, in {float_mode}"))
             }

@@ -57,6 +57,8 @@ codes! {
     SequentialLoop = 940,
     LaunchPerIteration = 941,
     DefaultGrid = 943,
+    HiddenTarget = 950,
+    RunsOnOneThread = 951,
 }
 
 impl Code {

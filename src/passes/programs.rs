@@ -58,7 +58,7 @@ pub fn cut_into_steps(state: &mut State) {
 }
 
 fn make_step(module: &Module, program: &Kernel, of: FuncId, StepCode { id, checks }: StepCode, number: u32) -> Kernel {
-    let name = format!("{}_step{number}", module.types.method_name(program.entry.method));
+    let name = format!("{}_step{number}", program.entry.name(module));
     module.edit(id, |func| func.label = Some(name.clone()));
     Kernel {
         entry: EntryPoint { kernel: id, ..program.entry.clone() },

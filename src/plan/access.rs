@@ -5,7 +5,7 @@ use crate::analysis::{Addresses, Users, call_groups, find_overrun};
 use crate::diag::Diagnostics;
 use crate::ir::{FuncId, Function, Module, Op};
 use crate::problem;
-use crate::program::EntryPoint;
+use crate::program::{Argument, EntryPoint, Source};
 use crate::types::{Field, Ty, TyKind};
 use indexmap::{IndexMap, IndexSet};
 use rustc_hash::{FxBuildHasher, FxHashMap};
@@ -81,7 +81,7 @@ fn own_uses<'a>(module: &'a Module<'a>, func: &'a Function) -> impl Iterator<Ite
 /// The C# types of a kernel's parameters and statics.
 pub(super) fn declared_types(module: &Module, statics: &[Static], entry: &EntryPoint) -> Vec<Ty> {
     let types = module.types;
-    let mut declared = types.parameters(entry.method).unwrap_or_default();
+    let mut declared: Vec<_> = entry.arguments.iter().map(|argument| argument.declared).collect();
     declared.extend(statics.iter().map(|found| {
         let ty = types.field_type(found.field).unwrap_or(Ty::VOID);
         if found.by_ref { types.intern(TyKind::ByRef(ty)) } else { ty }
@@ -121,10 +121,8 @@ pub(super) fn parameter_uses(
 pub(super) fn warn_of_wrong_directions(module: &Module, entry: &EntryPoint, diagnostics: &mut Diagnostics) {
     let (types, method, func) = (module.types, entry.method, module.function(entry.kernel));
     let (assembly, users) = (types.assembly(method.def), Users::new(module, &func));
-    let Ok(signature) = types.signature(method) else { return };
-    for (position, (&declared, &param)) in
-        signature.parameters.iter().zip(&func.params()[signature.has_this.into()..]).enumerate()
-    {
+    for (argument, &param) in entry.arguments.iter().zip(func.params()) {
+        let &Argument { declared, source: Source::Parameter(position) } = argument else { continue };
         // `in` and `out` set the same flags, and the C# compiler checks those.
         let Some(row) = assembly
             .parameter(method.def.row(), position)

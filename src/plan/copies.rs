@@ -45,7 +45,7 @@ impl Kernel {
             Purpose::Transposed => "transposed".into(),
             Purpose::BlockShape(x, y) => format!("{x}x{y}"),
         };
-        let name = self.step.as_ref().map_or_else(|| module.types.method_name(func.method), |step| step.name.clone());
+        let name = self.step.as_ref().map_or_else(|| self.entry.name(module), |step| step.name.clone());
         func.label = Some(format!("{name}_{suffix}"));
         let variant = self.variant.clone().map(|variant| Variant { purpose, ..variant });
         Kernel { entry: EntryPoint { kernel: module.add(func), ..self.entry.clone() }, variant, ..self.clone() }

@@ -5,7 +5,7 @@ use super::growth::Growth;
 use super::hazards::Hazards;
 use super::launch_needs::LaunchNeeds;
 use super::static_constructors::StaticConstructors;
-use super::{EntryPoint, Program, boxed_arrays};
+use super::{EntryPoint, Program, boxed_arrays, calls, entry};
 use crate::analysis::reachable;
 use crate::diag::Diagnostics;
 use crate::types::{Method, Ty};
@@ -41,6 +41,8 @@ impl ClosedWorld {
         for entry in entries.iter_mut() {
             let reach = graph.reach(entry.kernel, &IndexSet::new());
             entry.execution = Some(classifier.classify(entry, &reach, diagnostics));
+            entry::check_result(module, entry, diagnostics);
+            calls::warn_of_one_thread(module, entry, diagnostics);
             reaches.push((entry.kernel, reach));
         }
         // Upstream's runtime runs no static constructor, and sends the same data whatever is passed.

@@ -1,6 +1,6 @@
 //! Finds the collectives that the host code runs on resident arrays. A satellite holds those and no others.
 
-use super::{EntryPoint, Program, crossing};
+use super::{Argument, EntryPoint, Program, crossing};
 use crate::diag::{Diagnostics, Result};
 use crate::ir::{FuncId, Function, Loc, Place, Role};
 use crate::metadata::Token;
@@ -116,7 +116,17 @@ fn custom_operator(program: &Program, collective: Method, entries: &mut Vec<Entr
     function.role = Role::Operator;
     function.label = Some(format!("{}_apply", types.display(types.items(method.arguments)[1])));
     let kernel = module.add(function);
-    entries.push(EntryPoint { method, kernel, float_mode: None, launch_bounds: (0, 0), execution: None });
+    let arguments = Argument::of_method(types, method)?.into();
+    entries.push(EntryPoint {
+        method,
+        kernel,
+        arguments,
+        call: None,
+        label: None,
+        float_mode: None,
+        launch_bounds: (0, 0),
+        execution: None,
+    });
     Ok(Operator::Custom(kernel))
 }
 

@@ -60,7 +60,7 @@ impl<'a> Classifier<'a> {
             return Execution::PerThread;
         }
         let may_read_thread_index = !has_loop && possible().any(Effects::LANE);
-        let is_kernel = entry_attribute(module, entry.method.def).is_some();
+        let is_kernel = entry.call.is_some() || entry_attribute(module, entry.method.def).is_some();
         if has_loop || is_kernel && self.has_loop_in_source(&reach.functions) {
             Execution::Once
         } else if may_read_thread_index {

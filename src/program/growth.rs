@@ -11,7 +11,7 @@ use super::problems::{Found, in_one_line, own_problems};
 use super::reach::{CallGraph, GuardedCall};
 use super::subtypes::Subtypes;
 use super::vetting::Vetting;
-use super::{EntryPoint, Program, crossing};
+use super::{Argument, EntryPoint, Program, Source, crossing};
 use crate::diag::{Diagnostics, Problem, Result};
 use crate::ir::{Builder, FuncId, GlobalId, Loc, Op, Value};
 use crate::problem;
@@ -82,7 +82,7 @@ impl<'a> Growth<'a> {
         let (dispatchers, by_selector, state, unsendable_classes) = Default::default();
         let vetting = Vetting::new(program);
         let mut growth = Growth { program, dispatchers, by_selector, state, vetting, unsendable_classes };
-        entries.iter().for_each(|entry| growth.add_parameters(entry.method, diagnostics));
+        entries.iter().for_each(|entry| growth.add_parameters(entry, diagnostics));
         for (field, problem) in growth.grow(entries.iter().rev().map(|entry| entry.kernel).collect(), Stage::Certain) {
             diagnostics.push(program.module.locate(problem, &[growth.state.fields[&field]]));
         }
@@ -219,13 +219,17 @@ impl<'a> Growth<'a> {
         Some(b.ins(Op::Call(id), &args, b.ty(inst)))
     }
 
-    fn add_parameters(&mut self, method: Method, diagnostics: &mut Diagnostics) {
-        let (module, types) = (self.program.module, self.program.module.types);
-        let kernel = module.function(module.declare(method));
-        let parameters = types.parameters(method).expect("an entry point's signature has been read");
-        for (declared, &param) in parameters.into_iter().zip(kernel.params()) {
-            let declared = if let TyKind::ByRef(inner) = types.kind(declared) { inner } else { declared };
-            let path = format!("the parameter '{}'", kernel[param].name.as_deref().unwrap_or_default());
+    fn add_parameters(&mut self, entry: &EntryPoint, diagnostics: &mut Diagnostics) {
+        let (module, types, method) = (self.program.module, self.program.module.types, entry.method);
+        let kernel = module.function(entry.kernel);
+        for (Argument { declared, source }, &param) in entry.arguments.iter().zip(kernel.params()) {
+            let declared = if let TyKind::ByRef(inner) = types.kind(*declared) { inner } else { *declared };
+            let name = kernel[param].name.as_deref().unwrap_or_default();
+            let path = match source {
+                Source::Result => "the result".into(),
+                Source::Captured(_) => format!("the captured variable '{name}'"),
+                _ => format!("the parameter '{name}'"),
+            };
             if let Err(problem) = self.add_host_type(declared, None, &path) {
                 diagnostics.push(module.locate(problem, &[module.start_of(method)]));
             }

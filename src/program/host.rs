@@ -1,6 +1,7 @@
 //! What the application's own IL shows about the host: what it can pass to a kernel.
 
 use super::application::Application;
+use super::calls::{self, HostCall};
 use super::collectives::is_collective;
 use super::subtypes::Subtypes;
 use crate::diag::Result;
@@ -31,6 +32,7 @@ pub struct HostUses {
     pub delegates: Vec<MadeDelegate>,
     /// The collectives that it runs, each with the calling method and the offset there.
     pub collectives: Vec<(Method, Method, u32)>,
+    pub typed_calls: Vec<HostCall>,
     assemblies: Vec<AssemblyId>,
     seen_methods: FxHashSet<Method>,
     seen_types: FxHashSet<Ty>,
@@ -170,8 +172,18 @@ impl HostUses {
     fn scan(&mut self, types: &Types, within: Method, code: &[Instruction]) -> Result<()> {
         let (id, generics) = (within.def.assembly, types.generics(within));
         match code[0].il {
+            Il::Call(token) | Il::CallVirtual(token) if let Some(kind) = calls::kind_of(types, id, token) => {
+                let callee = types.resolve_method(id, token, generics)?;
+                self.typed_calls.push(HostCall { kind, callee, within, offset: code[0].offset });
+            }
             Il::Call(token) | Il::CallVirtual(token) if is_generic(types, id, token) => {
                 let method = types.resolve_method(id, token, generics)?;
+                // Nothing else names the struct that runs an async method.
+                let arguments = types.items(method.arguments);
+                arguments
+                    .iter()
+                    .filter(|&&ty| types.is_generated(ty) && !types.is_library(ty))
+                    .for_each(|&ty| self.add_type(types, ty));
                 self.collectives.extend(is_collective(types, method).then_some((method, within, code[0].offset)));
                 self.add_method(types, method)
             }

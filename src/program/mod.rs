@@ -3,6 +3,7 @@
 mod application;
 mod boxed_arrays;
 mod budget;
+pub mod calls;
 mod candidates;
 mod closed_world;
 pub mod collectives;
@@ -35,7 +36,7 @@ use crate::{interp, lift, opt, problem, refuse};
 use application::Application;
 use budget::{Allowance, Attempt, Budget};
 pub use closed_world::ClosedWorld;
-pub use entry::{EntryPoint, entry_attribute, find_entry_points};
+pub use entry::{Argument, EntryPoint, Source, entry_attribute, find_entry_points};
 pub use execution::Execution;
 pub use float_mode::FloatMode;
 use host::HostUses;

@@ -97,8 +97,8 @@ fn sums_of(func: &Function, users: &Users, target: Value, how: &Gathering) -> Re
 fn obstacle_in_kernel(module: &Module, id: FuncId, users: &Users) -> Option<&'static str> {
     let (types, func) = (module.types, module.function(id));
     let declared = types.parameters(func.method).expect("the kernel was lifted");
-    // A step's parameters are not the method's, and one may point into an array.
-    let is_indexed = |param: Value| users.of(param).flatten().any(|(user, at)| func[user].op == Op::Index && at == 0);
+    // The parameters of a step or a typed call are not the method's, and one may point into an array.
+    let is_indexed = |param: Value| func.insts().any(|inst| func[inst].op == Op::Index && func.base(inst) == param);
     let is_bounded = |&param: &Value| {
         users.of(param).next().is_none() || arrays_in(types, func[param].ty, true).is_some() && !is_indexed(param)
     };

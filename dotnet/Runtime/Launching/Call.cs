@@ -28,10 +28,15 @@ internal sealed unsafe class Call
     [MethodImpl(Hot)]
     public static object Invoke(KernelProxy proxy, bool[] isRawPointer, CompiledKernel kernel, byte** values)
     {
-        Settings settings = proxy.Runner.TakeSettings();
-        if (kernel.Needs is { } needs) needs.Invoke(proxy.Runner, settings, isRawPointer, values);
-        else TryInvoke(proxy.Runner, settings, kernel, isRawPointer, values, null);
+        Start(proxy.Runner, proxy.Runner.TakeSettings(), kernel, isRawPointer, values);
         return Success;
+    }
+
+    [MethodImpl(Inline)]
+    public static void Start(HybRunner runner, in Settings settings, CompiledKernel kernel, bool[] isRawPointer, byte** values)
+    {
+        if (kernel.Needs is { } needs) needs.Invoke(runner, settings, isRawPointer, values);
+        else TryInvoke(runner, settings, kernel, isRawPointer, values, null);
     }
 
     /// <summary>Gives false, and does nothing, if the survey that chose the kernel turns out to be stale.</summary>

@@ -16,6 +16,7 @@ internal sealed class EntryPoints
     {
         (this.satellite, this.type, this.hasInstance) = (satellite, type, hasInstance);
         byName = satellite.Manifest.Kernels
+            .Where(entry => entry.Call == CallKind.Wrap)
             .Where(entry => satellite.FindType(entry.Owner) is { } owner && owner.IsAssignableFrom(type))
             .Select(entry => (entry, method: satellite.Methods.Find(entry) ?? throw new MissingMethodException(
                 $"The satellite '{satellite.Path}' is stale: {type.Name} has lost its entry point {entry.Name}." +

@@ -1,5 +1,3 @@
-using System.Reflection;
-using System.Reflection.Emit;
 using System.Runtime.CompilerServices;
 
 namespace Hybridizer.Runtime.CUDAImports.Host;
@@ -21,8 +19,6 @@ internal enum ThreadRule
 /// </summary>
 internal sealed unsafe class LaunchNeeds
 {
-    delegate ref byte StaticAddress();
-
     public readonly NeedsEntry Entry;
     /// <summary>The tag of each class and method that makes a difference to this kernel, by its id.</summary>
     public readonly Dictionary<long, int> Tags = [];
@@ -112,16 +108,7 @@ internal sealed unsafe class LaunchNeeds
         kernel.Arguments[argument].Static is { } field && StaticConstructors.FailureOf(field.DeclaringType!) != null;
 
     public ref byte AddressOf(int argument) =>
-        ref (addresses[argument] ??= MakeAddress(kernel.Arguments[argument].Static!))();
-
-    static StaticAddress MakeAddress(FieldInfo field)
-    {
-        var method = new DynamicMethod(field.Name, typeof(byte).MakeByRefType(), [], true);
-        ILGenerator il = method.GetILGenerator();
-        il.Emit(OpCodes.Ldsflda, field);
-        il.Emit(OpCodes.Ret);
-        return method.CreateDelegate<StaticAddress>();
-    }
+        ref (addresses[argument] ??= StaticFields.AddressOf(kernel.Arguments[argument].Static!))();
 
     /// <summary>Runs the static constructors that a target needs.</summary>
     public void Initialize(int target)

@@ -27,6 +27,7 @@ internal sealed class Signature
             kernel.Name, typeof(object), [typeof(KernelProxy), typeof(bool[]), typeof(CompiledKernel), .. types], true);
 
         ILGenerator il = stub.GetILGenerator();
+        LocalBuilder? result = null;
         LocalBuilder addresses = il.DeclareLocal(typeof(IntPtr));
         il.Emit(OpCodes.Ldc_I4, IntPtr.Size * Math.Max(1, arguments.Length));
         il.Emit(OpCodes.Localloc);
@@ -35,6 +36,11 @@ internal sealed class Signature
         {
             if (kernel.Needs?.Defers(i) == true) continue;
             if (arguments[i].Entry.Source == ArgumentSource.This) LoadThisAddress(il);
+            else if (arguments[i].Entry.Source == ArgumentSource.Result)
+            {
+                Type type = kernel.Method.ReturnType;
+                il.Emit(OpCodes.Ldloca, result = il.DeclareLocal(type.IsPointer ? typeof(IntPtr) : type));
+            }
             else if (arguments[i].Static is { } field) il.Emit(OpCodes.Ldsflda, field);
             else
             {
@@ -56,6 +62,12 @@ internal sealed class Signature
         il.Emit(OpCodes.Ldarg_2);
         il.Emit(OpCodes.Ldloc, addresses);
         il.Emit(OpCodes.Call, typeof(Call).GetMethod(nameof(Call.Invoke))!);
+        if (result != null)
+        {
+            il.Emit(OpCodes.Pop);
+            il.Emit(OpCodes.Ldloc, result);
+            il.Emit(OpCodes.Box, result.LocalType);
+        }
         il.Emit(OpCodes.Ret);
     }
 

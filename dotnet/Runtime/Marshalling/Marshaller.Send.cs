@@ -14,7 +14,7 @@ internal sealed unsafe partial class Marshaller
     // The pack is page-locked, so past this size it takes only arrays that are too small for a buffer each.
     const long LargePackBytes = 256 << 20, SmallArrayBytes = 16 << 10;
 
-    static readonly Func<Delegate, bool> HasSingleTarget =
+    public static readonly Func<Delegate, bool> HasSingleTarget =
         typeof(Delegate).GetProperty("HasSingleTarget")?.GetMethod!.CreateDelegate<Func<Delegate, bool>>()
         ?? (value => InvocationList((MulticastDelegate)value) is not object[]);
 

@@ -35,7 +35,12 @@ internal sealed unsafe class CompiledKernel
         var parameters = new Queue<ParameterInfo>(method.GetParameters());
         Arguments = Array.ConvertAll(entry.Arguments, argument => argument.Source switch
         {
+            // A delegate's target is the first argument of an extension method.
+            ArgumentSource.This when method.IsStatic => DescribeParameter(argument, parameters.Dequeue()),
             ArgumentSource.This => Describe(argument, method.DeclaringType!, "this"),
+            ArgumentSource.Captured => DescribeCaptured(argument),
+            ArgumentSource.From or ArgumentSource.To => Describe(argument, parameters.Last().ParameterType, "index"),
+            ArgumentSource.Result => Describe(argument, method.ReturnType, "result"),
             ArgumentSource.Parameter => DescribeParameter(argument, parameters.Dequeue()),
             _ => DescribeStatic(argument),
         });
@@ -46,7 +51,16 @@ internal sealed unsafe class CompiledKernel
         Needs = LaunchNeeds.Prepare(this);
     }
 
-    public string Name => $"{Method.DeclaringType!.Name}.{Method.Name}";
+    public string Name
+    {
+        get
+        {
+            // A lambda's own class has a name that only the compiler can read.
+            Type owner = Method.DeclaringType!;
+            while (owner.Name.AsSpan().ContainsAny("<$@") && owner.DeclaringType is { } outer) owner = outer;
+            return $"{owner.Name}.{Entry.Name}";
+        }
+    }
 
     /// <summary>Launches the kernel, through the driver or else by the satellite's export. Gives 0 or an error code.</summary>
     [MethodImpl(Call.Hot)]
@@ -63,6 +77,13 @@ internal sealed unsafe class CompiledKernel
 
     Argument DescribeParameter(ArgumentEntry entry, ParameterInfo parameter) =>
         Describe(entry, Conversions.ValueType(parameter), parameter.Name ?? entry.Name);
+
+    Argument DescribeCaptured(ArgumentEntry entry)
+    {
+        FieldInfo variable = Layout.FieldOf(Method.DeclaringType!, entry.Path[0]);
+        foreach (string name in entry.Path.Skip(1)) variable = Layout.FieldOf(variable.FieldType, name);
+        return Describe(entry, variable.FieldType, variable.Name.EndsWith("__this") ? "this" : variable.Name);
+    }
 
     Argument DescribeStatic(ArgumentEntry entry)
     {

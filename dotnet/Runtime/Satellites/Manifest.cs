@@ -108,6 +108,7 @@ internal sealed class SiteEntry(Json json)
 internal sealed class KernelEntry(Json json) : MemberEntry(json)
 {
     public readonly string Name = json.Text("name")!, Symbol = json.Text("symbol")!;
+    public readonly CallKind Call = Enum.Parse<CallKind>(json.Text("call") ?? "wrap", ignoreCase: true);
     public readonly int Size = json.Int("size");
     public readonly int? BlockAddress = json.Member("blockAddress")?.Value.GetInt32();
     public readonly string? OpenGridNotice = json.Text("openGridNotice")?.TrimEnd();
@@ -141,12 +142,17 @@ internal sealed class CollectiveEntry(Json json)
     public readonly int[] Types = json.List("types", item => item.Value.GetInt32());
 }
 
-internal enum ArgumentSource { This, Parameter, Static }
+internal enum ArgumentSource { This, Parameter, Static, Captured, From, To, Result }
+
+/// <summary>The runner's method that a kernel is for.</summary>
+internal enum CallKind { Wrap, Run, For, Launch }
 
 internal sealed class ArgumentEntry(Json json)
 {
     public readonly ArgumentSource Source = Enum.Parse<ArgumentSource>(json.Text("source")!, ignoreCase: true);
     public readonly string Name = json.Text("name") ?? "", Owner = json.Text("owner") ?? "";
+    /// <summary>For a captured variable, the fields that lead to it from the delegate's target.</summary>
+    public readonly string[] Path = json.List("path", item => item.Value.GetString()!);
     public readonly int Type = json.Int("type"), Offset = json.Int("offset");
     public readonly bool ByRef = json.Flag("byRef"), Reads = json.Flag("reads");
     public bool Writes { get; private set; } = json.Flag("writes");

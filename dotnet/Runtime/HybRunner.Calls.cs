@@ -1,0 +1,62 @@
+using System.Runtime.CompilerServices;
+using Hybridizer.Runtime.CUDAImports.Host;
+
+namespace Hybridizer.Runtime.CUDAImports;
+
+// The typed calls. The compiler finds the lambdas and method groups that reach these methods, by their names.
+public sealed unsafe partial class HybRunner
+{
+    readonly TypedKernels typedKernels;
+
+    /// <summary>Runs a lambda or a method once, with the meaning that it has in .NET. Its loops use the whole device.</summary>
+    [MethodImpl(Call.Hot)]
+    public void Run(Action body) => Invoke(body, CallKind.Run, 1, 1, 0, default);
+
+    /// <inheritdoc cref="Run(Action)"/>
+    /// <returns>What it returns.</returns>
+    public T Run<T>(Func<T> body)
+    {
+        T result = default!;
+        Invoke(body, CallKind.Run, 1, 1, 0, new() { Result = Unsafe.AsPointer(ref result) });
+        return result;
+    }
+
+    /// <summary>Runs the body for each index of a range, in no order, as <c>Parallel.For</c> does.</summary>
+    [MethodImpl(Call.Hot)]
+    public void For(int fromInclusive, int toExclusive, Action<int> body) =>
+        Invoke(body, CallKind.For, default, default, 0, new() { From = &fromInclusive, To = &toExclusive });
+
+    /// <inheritdoc cref="For(int, int, Action{int})"/>
+    [MethodImpl(Call.Hot)]
+    public void For(long fromInclusive, long toExclusive, Action<long> body) =>
+        Invoke(body, CallKind.For, default, default, 0, new() { From = &fromInclusive, To = &toExclusive });
+
+    /// <summary>Runs a lambda or a method once on each thread of a grid. All threads share what it captures.</summary>
+    /// <param name="grid">The number of blocks.</param>
+    /// <param name="block">The number of threads in each.</param>
+    /// <param name="body">It can read <c>threadIdx</c> and the like.</param>
+    /// <param name="sharedBytes">Each block's shared memory, where the compiler cannot tell how much it needs.</param>
+    [MethodImpl(Call.Hot)]
+    public void Launch(dim3 grid, dim3 block, Action body, int sharedBytes = 0)
+    {
+        ArgumentOutOfRangeException.ThrowIfNegative(sharedBytes);
+        Invoke(body, CallKind.Launch, Given(grid, nameof(grid)), Given(block, nameof(block)), sharedBytes, default);
+    }
+
+    /// <inheritdoc cref="Launch(dim3, dim3, Action, int)"/>
+    public void Launch(int grid, int block, Action body, int sharedBytes = 0) =>
+        Launch(new dim3(grid), new dim3(block), body, sharedBytes);
+
+    static dim3 Given(dim3 extent, string name) => extent is { x: > 0, y: > 0, z: > 0 }
+        ? extent
+        : throw new ArgumentOutOfRangeException(name, extent, $"Each dimension of the {name} must be at least 1.");
+
+    // Of the runner's settings, only the stream and the device apply.
+    [MethodImpl(Call.Inline)]
+    void Invoke(Delegate body, CallKind kind, dim3 grid, dim3 block, int sharedBytes, in TypedKernel.Operands operands)
+    {
+        TypedKernel kernel = typedKernels.Of(body, kind);
+        Settings settings = TakeSettings() with { Grid = grid, Block = block, SharedBytes = sharedBytes, GridSync = false };
+        kernel.Invoke(this, settings, body.Target, operands);
+    }
+}

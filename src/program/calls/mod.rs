@@ -1,0 +1,119 @@
+//! Finds the typed calls in the host's code, such as `runner.For(0, n, i => ...)`, and makes an entry point for each method
+//! that one of them can be given.
+
+mod captured;
+mod flow;
+mod kernel;
+mod stack;
+
+use super::{EntryPoint, Execution, Program};
+use crate::diag::Diagnostics;
+use crate::ir::{Loc, Module, Place};
+use crate::metadata::{AssemblyId, Token};
+use crate::problem;
+use crate::types::{Category, Method, RUNTIME, Ty, Types};
+use flow::{Flow, Site};
+use indexmap::IndexMap;
+
+const CLASS: &str = "HybRunner";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum CallKind {
+    /// Runs once, with .NET's meaning.
+    Run,
+    /// The body of a parallel loop.
+    For,
+    /// Runs once on each thread.
+    Launch,
+}
+
+impl CallKind {
+    fn named(name: &str) -> Option<CallKind> {
+        match name {
+            "Run" | "RunAsync" => Some(CallKind::Run),
+            "For" => Some(CallKind::For),
+            "Launch" => Some(CallKind::Launch),
+            _ => None,
+        }
+    }
+
+    /// As the manifest has it.
+    pub fn name(self) -> &'static str {
+        ["run", "for", "launch"][self as usize]
+    }
+}
+
+/// Which typed call a token names. It loads nothing.
+pub fn kind_of(types: &Types, id: AssemblyId, token: Token) -> Option<CallKind> {
+    let assembly = types.loader.get(id);
+    let row = assembly.check(token).ok()?;
+    match token.table() {
+        Token::METHOD_SPEC => {
+            kind_of(types, id, assembly.method_spec(row).ok().filter(|it| it.0.table() != Token::METHOD_SPEC)?.0)
+        }
+        Token::MEMBER_REF => {
+            let member = assembly.member_ref(row);
+            let is_runners =
+                || assembly.check(member.parent).is_ok() && assembly.type_name(member.parent) == (RUNTIME, CLASS);
+            CallKind::named(member.name).filter(|_| is_runners())
+        }
+        _ => None,
+    }
+}
+
+/// Whether it is worth searching the host code.
+pub fn are_mentioned(types: &Types) -> bool {
+    let mentions = |id: AssemblyId| {
+        let mut members = types.loader.get(id).rows(Token::MEMBER_REF).map(|row| Token::new(Token::MEMBER_REF, row));
+        members.any(|token| kind_of(types, id, token).is_some())
+    };
+    types.loader.application().into_iter().any(mentions)
+}
+
+pub fn find(program: &Program, diagnostics: &mut Diagnostics) -> Vec<EntryPoint> {
+    let (module, types) = (program.module, program.module.types);
+    if !are_mentioned(types) {
+        return Vec::new();
+    }
+    let host = program.host();
+    let (mut flow, mut targets) = (Flow::new(types, &host), IndexMap::new());
+    for call in &host.typed_calls {
+        let loc = module.loc(Place { method: call.within, offset: call.offset, inlined_at: Loc::NONE });
+        let Ok(parameters) = types.parameters(call.callee) else { continue };
+        let is_delegate = |&ty: &Ty| types.category(ty) == Some(Category::Delegate);
+        let Some(above) = parameters.iter().rev().position(is_delegate) else { continue };
+        let found = flow.targets(Site { within: call.within, offset: call.offset }, above);
+        if !found.is_complete {
+            let problem = problem!(
+                HiddenTarget,
+                "the build cannot see all the methods that '{}' may be given here, and one that it has not seen will throw",
+                types.method_name(call.callee);
+                "write the lambda in the call, or keep it in a variable, a field or a parameter of its own"
+            );
+            diagnostics.push(module.locate(problem, &[loc]));
+        }
+        found.methods.into_iter().for_each(|method| _ = targets.entry((call.kind, method)).or_insert(loc));
+    }
+    let describe = |((kind, method), loc)| {
+        kernel::describe(program, kind, method).map_err(|problem| diagnostics.push(module.locate(problem, &[loc]))).ok()
+    };
+    targets.into_iter().filter_map(describe).collect()
+}
+
+/// A call of one of the runner's methods.
+pub struct HostCall {
+    pub kind: CallKind,
+    pub callee: Method,
+    pub within: Method,
+    pub offset: u32,
+}
+
+pub fn warn_of_one_thread(module: &Module, entry: &EntryPoint, diagnostics: &mut Diagnostics) {
+    if entry.call == Some(CallKind::Run) && entry.execution() == Execution::PerThread {
+        let problem = problem!(
+            RunsOnOneThread,
+            "this reads thread indices, but 'Run' runs it once, on one thread"; "start it with 'Launch(grid, block, ...)'"
+        );
+        diagnostics.push(module.locate(problem, &[module.start_of(entry.method)]));
+    }
+}
