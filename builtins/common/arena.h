@@ -1,4 +1,4 @@
-//: hyb::allocate hyb::mark hyb::release hyb::retire hyb::allow_waiting [device context]
+//: hyb::allocate hyb::allocate_lasting hyb::mark hyb::release hyb::retire hyb::allow_waiting [device context]
 //: needs: hyb::peek hyb::home_slot hyb::context hyb::raise atomicAdd atomicExch atomicCAS __threadfence
 //: needs: HYB_NOINLINE hyb::arena_space hyb::take_from_slab
 #define HYB_ARENA
@@ -24,19 +24,22 @@ static inline __device__ arena_space space_of(context& ctx) {
 static inline __device__ void allow_waiting(context& ctx) { ctx.may_wait = true; }
 
 // Null if there is no room, or if it would lie partly in the workspace and partly in the reserve.
-static inline __device__ char* advance(workspace_header* w, arena_space space, unsigned long long size) {
-    const unsigned long long start = atomicAdd(&w->arena_used, size), end = start + size;
-    return end <= space.room || (start >= space.room && end <= space.total) ? space.at(start) : nullptr;
+static inline __device__ char* advance(arena_space space, unsigned long long* top, unsigned long long limit,
+                                       unsigned long long size) {
+    const unsigned long long start = atomicAdd(top, size), end = start + size;
+    return end <= limit && (end <= space.room || start >= space.room) ? space.at(start) : nullptr;
 }
 
 // Out of line, and without the context, which can then stay in registers.
 static HYB_NOINLINE __device__ grant take_new(workspace_header* w, arena_space space, bool may_wait, slab* held,
                                               unsigned long long size) {
+    turn_taking* t = turns_in(w);
+    if (peek(&t->hole) + size <= t->hole_end)
+        if (char* memory = advance(space, &t->hole, t->hole_end, size)) return {memory, held};
     if (may_wait) {
         const bool is_lent =
-            peek(&turns_in(w)->lent) + size <= space.lendable() &&
-            atomicAdd(&turns_in(w)->lent, size) + size <= space.lendable();
-        char* memory = is_lent ? advance(w, space, size) : nullptr;
+            peek(&t->lent) + size <= space.lendable() && atomicAdd(&t->lent, size) + size <= space.lendable();
+        char* memory = is_lent ? advance(space, &w->arena_used, space.total, size) : nullptr;
         return memory ? grant{memory, held} : take_from_slab(w, space, held, size);
     }
     for (;;) {
@@ -44,8 +47,8 @@ static HYB_NOINLINE __device__ grant take_new(workspace_header* w, arena_space s
         const unsigned long long used = peek(&w->arena_used);
         const bool skips = space.has_reserve() && used < space.room && used + size > space.room;
         const unsigned long long step = skips ? space.room - used : size;
-        atomicAdd(&turns_in(w)->kept, step);
-        char* memory = advance(w, space, step);
+        atomicAdd(&t->kept, step);
+        char* memory = advance(space, &w->arena_used, space.total, step);
         if (!skips && (memory || used >= space.room || !space.has_reserve())) return {memory, held};
     }
 }
@@ -78,9 +81,22 @@ static inline __device__ chunk* take_chunk(context& ctx, unsigned long long byte
     return c;
 }
 
-static inline __device__ void* allocate(context& ctx, long long bytes, int site) {
+static inline __device__ long long size_for(context& ctx, long long bytes, int site) {
     if (bytes < 0 || bytes > ctx.workspace_bytes + ctx.reserve_bytes) raise(ctx, site, bytes);
-    long long size = bytes ? (bytes + 15) / 16 * 16 : 16;
+    return bytes ? (bytes + 15) / 16 * 16 : 16;
+}
+
+static inline __device__ void* zeroed(char* memory, long long size) {
+#ifdef __CUDA_ARCH__
+    for (long long i = 0; i < size / 16; i++) ((int4*)memory)[i] = int4{};
+#else
+    memset(memory, 0, size);
+#endif
+    return memory;
+}
+
+static inline __device__ void* allocate(context& ctx, long long bytes, int site) {
+    const long long size = size_for(ctx, bytes, site);
     if (!ctx.used || ctx.used->end - ctx.cursor < size) {
         chunk* c = take_chunk(ctx, size);
         if (!c) raise(ctx, site, bytes);
@@ -88,14 +104,16 @@ static inline __device__ void* allocate(context& ctx, long long bytes, int site)
         ctx.used = c;
         ctx.cursor = (char*)(c + 1);
     }
-    char* memory = ctx.cursor;
     ctx.cursor += size;
-#ifdef __CUDA_ARCH__
-    for (long long i = 0; i < size / 16; i++) ((int4*)memory)[i] = int4{};
-#else
-    memset(memory, 0, size);
-#endif
-    return memory;
+    return zeroed(ctx.cursor - size, size);
+}
+
+// In no chunk, so that no `release` frees it.
+static inline __device__ void* allocate_lasting(context& ctx, long long bytes, int site) {
+    const long long size = size_for(ctx, bytes, site);
+    char* memory = take_new(ctx.workspace, space_of(ctx), false, nullptr, size).memory;
+    if (!memory) raise(ctx, site, bytes);
+    return zeroed(memory, size);
 }
 
 static inline __device__ void* mark(context& ctx) { return ctx.cursor; }

@@ -33,12 +33,14 @@ struct alignas(16) slab {
 };
 struct alignas(128) slab_queue {
     unsigned long long tickets;
-    unsigned returns[510];  // one for each group of slabs
+    unsigned returns[478];  // one for each group of slabs
 };
 constexpr int slab_classes = 10;
 
 struct turn_taking {
     unsigned long long lent, kept;  // asked of the arena by threads that could wait, and by those that cannot
+    unsigned long long hole, hole_end;  // what is left of the room that the last `sweep` found
+    unsigned marks[128];
     alignas(128) int layout;
     unsigned long long lent_at_most;  // once no more is lent
     slab last_slab;

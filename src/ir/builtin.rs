@@ -27,6 +27,8 @@ pub enum Builtin {
     SharedAddress,
     /// Finds room in shared memory while the kernel runs.
     SharedAllocate,
+    /// Takes memory from the arena that its thread never gives back.
+    AllocateLasting,
     /// Where the threads of a forking kernel wait for its loops.
     Serve,
     Plan(PlanOp),
@@ -124,6 +126,7 @@ impl Builtin {
             "hyb::block_rank" | "hyb::grid_rank" | "hyb::lane_id" => Builtin::ThreadRank,
             "hyb::shared" => Builtin::SharedAddress,
             "hyb::shared_allocate" => Builtin::SharedAllocate,
+            "hyb::allocate_lasting" => Builtin::AllocateLasting,
             "hyb::serve" => Builtin::Serve,
             _ => match PlanOp::ALL.into_iter().find(|op| op.name() == name) {
                 Some(op) => Builtin::Plan(op),

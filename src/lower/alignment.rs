@@ -63,7 +63,8 @@ fn misaligns(types: &Types, func: &Function, value: Value) -> bool {
     match data.op {
         Op::Convert if types.class_of(data.ty).is_none() => {
             let source = &func[data.args[0]];
-            source.op != Op::Allocate && align_of(types, data.ty) > align_of(types, source.ty)
+            let is_new = source.op == Op::Allocate || source.op.builtin() == Some(Builtin::AllocateLasting);
+            !is_new && align_of(types, data.ty) > align_of(types, source.ty)
         }
         Op::FieldAddress(field) => {
             let (owner, align) = (types.layout_or_opaque(field.owner), align_of(types, data.ty));
@@ -90,7 +91,9 @@ fn origin(types: &Types, func: &Function, mut address: Value) -> Origin {
             Op::Convert | Op::FieldAddress(_) | Op::Index => address = data.args[0],
             Op::Slot(_) | Op::Global(_) | Op::Allocate => return Origin::Aligned,
             Op::Extract(0) if types.as_array(func[data.args[0]].ty).is_some() => return Origin::Aligned,
-            ref op if op.builtin() == Some(Builtin::SharedAddress) => return Origin::Aligned,
+            ref op if matches!(op.builtin(), Some(Builtin::SharedAddress | Builtin::AllocateLasting)) => {
+                return Origin::Aligned;
+            }
             _ => return Origin::Unknown,
         }
     }

@@ -5,26 +5,65 @@
 //! its next turn is left to [`survivors`].
 
 use super::survivors::{self, Made};
-use crate::analysis::reachable;
+use crate::analysis::{Users, reachable};
 use crate::ir::{
-    Access, AtomicOp, Block, Builder, Builtin, Effects, ExitKind, FuncId, Function, Graph, Loop, Module, Op, Role,
-    Usage, Value,
+    Access, AtomicOp, Binary, Block, Builder, Builtin, Effects, ExitKind, FuncId, Function, Graph, Loop, Module, Op,
+    Role, Usage, Value,
 };
 use crate::types::{Ty, TyKind, Types};
 use rustc_hash::FxHashMap;
 
-/// Whether a thread that runs this may wait for another, which could then be waiting for its memory.
-pub fn may_wait_for_others(module: &Module, id: FuncId) -> bool {
-    let may_spin =
-        |op: &Op| matches!(op, Op::Load(Access::Volatile)) || op.builtin() == Some(Builtin::Atomic(AtomicOp::Other));
-    // A loop that only tries an atomic again ends whatever the others do, but is not told apart from a lock.
-    let has_loops = module.summary(id).is_none_or(|summary| summary.loops);
-    module.effects_of(id).any(Effects::SYNCS | Effects::FOREIGN | Effects::LOOPS_IN_PARALLEL)
-        || has_loops && reachable(module, &[id]).into_iter().any(|id| module.function(id).has(may_spin))
+/// Where a function stands in a thread's work.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Scope {
+    Callee,
+    /// It is all that a thread does, or one iteration of a forked loop.
+    Whole {
+        may_wait_for_others: bool,
+    },
 }
 
-/// `runs_alone` says that the function is all of a thread's work, or an iteration, and waits for no other thread.
-pub fn release_early(module: &Module, func: &mut Function, runs_alone: bool) {
+/// Whether a thread that runs this may wait for another, which could then be waiting for its memory.
+pub fn may_wait_for_others(module: &Module, id: FuncId) -> bool {
+    // A loop that only tries an atomic again ends whatever the others do, but is not told apart from a lock.
+    let may_spin = |id: FuncId| {
+        let (func, is_atomic) = (module.function(id), |op: &Op| op.builtin() == Some(Builtin::Atomic(AtomicOp::Other)));
+        func.operands().any(|value| func[value].op == Op::Load(Access::Volatile) || is_atomic(&func[value].op))
+    };
+    module.effects_of(id).any(Effects::SYNCS | Effects::FOREIGN | Effects::LOOPS_IN_PARALLEL)
+        || reachable(module, &[id]).into_iter().any(may_spin)
+}
+
+/// Lets an iteration that keeps a result still free its other allocations, by taking the result from elsewhere in the
+/// arena. Says whether it has.
+fn set_results_aside(module: &Module, func: &mut Function) -> bool {
+    let all: Vec<_> = func.block_ids().collect();
+    if Region::new(module, func, &all, None).is_contained() {
+        return false;
+    }
+    let (users, mut loops) = (Users::new(module, func), Graph::new(func).loops());
+    loops.retain(|found| Region::new(module, func, &found.blocks, Some(found)).is_contained());
+    let blocks = all.iter().filter(|&&block| !loops.iter().any(|found| found.contains(block)));
+    let is_kept = |&inst: &Value| func[inst].op == Op::Allocate && users.trace(inst).usage.captures;
+    let results: Vec<_> = blocks.flat_map(|&block| &func[block].insts).copied().filter(is_kept).collect();
+    let mut changed = func.clone();
+    Builder::rewrite(module, &mut changed, |b, inst| {
+        results.contains(&inst).then(|| {
+            let bytes = b.binary_with(Binary::Mul, b.func[inst].args[0], b.types().size(b.pointee(inst)).into());
+            let effects = Effects::ALLOCATES | Effects::CONTEXT | Effects::FAULTS;
+            let memory = b.native("hyb::allocate_lasting", effects, &[bytes], b.types().pointer(Ty::VOID));
+            b.convert(memory, b.ty(inst))
+        })
+    });
+    let has_others = changed.has(|op| module.effects(op).any(Effects::ALLOCATES) && op.builtin().is_none());
+    let gains = has_others && Region::new(module, &changed, &all, None).is_contained();
+    if gains {
+        *func = changed;
+    }
+    gains
+}
+
+pub fn release_early(module: &Module, func: &mut Function, scope: Scope) {
     let allocates = |func: &Function, blocks: &[Block]| {
         blocks
             .iter()
@@ -35,6 +74,7 @@ pub fn release_early(module: &Module, func: &mut Function, runs_alone: bool) {
     if !allocates(func, &all) {
         return;
     }
+    let keeps_results = scope != Scope::Callee && func.nests().next().is_none() && set_results_aside(module, func);
     let graph = Graph::new(func);
     let releasable = |found: Loop| {
         let mut region = Region::new(module, func, &found.blocks, Some(&found));
@@ -68,7 +108,7 @@ pub fn release_early(module: &Module, func: &mut Function, runs_alone: bool) {
     collections
         .into_iter()
         .for_each(|(header, carried, made, mark)| survivors::collect(module, func, header, &carried, &made, mark));
-    if is_contained && runs_alone {
+    if is_contained && !keeps_results && scope == (Scope::Whole { may_wait_for_others: false }) {
         service(module, func, Block::ENTRY, 0, "hyb::allow_waiting", None);
     }
     if is_contained {
@@ -225,6 +265,9 @@ impl<'a> Region<'a> {
             Op::Convert if types.pointee(data.ty).is_none() => self.leaks |= age.fresh,
             Op::Convert => age.old |= types.pointee(self.func[data.args[0]].ty).is_none(),
             Op::Native(native) if native.builtin == Some(Builtin::Serve) => {}
+            Op::Native(native) if native.builtin == Some(Builtin::AllocateLasting) => {
+                age = Age { fresh: false, old: true }
+            }
             op if op.binding().is_some() || matches!(op, Op::Native(_)) => {
                 age.fresh |= self.module.effects(op).any(Effects::ALLOCATES);
                 for (position, own) in ages.iter().enumerate() {

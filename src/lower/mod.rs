@@ -14,7 +14,7 @@ use crate::ir::{Effects, FuncId, Module};
 use crate::plan::{Kernel, Plan};
 use crate::program::FloatMode;
 pub use alignment::guard_misaligned;
-pub use arena::{may_wait_for_others, release_early};
+pub use arena::{Scope, may_wait_for_others, release_early};
 pub use expand::expand_abstractions;
 pub use fork::fork;
 pub use frames::limit_frames;

@@ -11,6 +11,8 @@ use std::rc::Rc;
 
 /// An `OutOfMemoryException`. Of that class itself, .NET prints only "Out of memory." if nothing catches it.
 pub const NO_ROOM: &str = "InsufficientMemoryException";
+const ARENA_IS_FULL: &str =
+    "The kernel's arena has no room for {} more bytes; raise HybRunner.ArenaBytes, or keep fewer objects alive.";
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Site {
@@ -120,14 +122,16 @@ impl Services<'_> {
             }
             Op::Allocate => {
                 let bytes = b.binary_with(Binary::Mul, data.args[0], types.size(b.pointee(inst)).into());
-                let text = "The kernel's arena has no room for {} more bytes; raise HybRunner.ArenaBytes, or keep fewer objects alive.";
-                let site = self.shortage(b, NO_ROOM, text, Ty::I64);
+                let site = self.shortage(b, NO_ROOM, ARENA_IS_FULL, Ty::I64);
                 let memory = b.ins(
                     Op::Native(Rc::new(native("hyb::allocate", Effects::FAULTS))),
                     &[bytes, site],
                     types.pointer(Ty::VOID),
                 );
                 return Some(b.convert(memory, data.ty));
+            }
+            Op::Native(allocate) if allocate.builtin == Some(Builtin::AllocateLasting) => {
+                (Native::clone(allocate), vec![data.args[0], self.shortage(b, NO_ROOM, ARENA_IS_FULL, Ty::I64)])
             }
             Op::Native(allocate) if allocate.builtin == Some(Builtin::SharedAllocate) => {
                 let site = self.shortage(

@@ -91,9 +91,12 @@ pub fn release_arena(state: &mut State) {
     let bodies = |&id: &FuncId| module.function(id).nests().map(|(_, nest)| nest.body).collect::<Vec<_>>();
     let started: BTreeSet<_> = functions.iter().flat_map(bodies).chain(state.roots()).collect();
     for id in functions.into_iter().filter(|&id| module.effects_of(id).any(Effects::ALLOCATES)) {
-        let runs_alone = started.contains(&id) && !lower::may_wait_for_others(module, id);
+        let scope = match started.contains(&id) {
+            true => lower::Scope::Whole { may_wait_for_others: lower::may_wait_for_others(module, id) },
+            false => lower::Scope::Callee,
+        };
         module.edit(id, |func| {
-            lower::release_early(module, func, runs_alone);
+            lower::release_early(module, func, scope);
             opt::clean_up(module, func);
         });
     }

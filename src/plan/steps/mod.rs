@@ -8,10 +8,12 @@ mod cells;
 mod cutter;
 mod fetches;
 mod fixed;
+mod garbage;
 mod places;
 mod regions;
 mod reuse;
 mod scratch;
+mod tracer;
 mod zeroing;
 
 use super::{FieldUses, HostField, Kernel, read_fields_for_plan};
@@ -71,6 +73,7 @@ pub fn cut(module: &Module, uses: &FieldUses, program: &Kernel) -> Option<Cut> {
     scratch::make_slots(module, &mut func);
     zeroing::zero_by_steps(module, &mut func);
     let parts = regions::outline_all(module, &mut func, &fixed);
+    let frees_arena = garbage::collect_in_loops(module, uses, program, &mut func);
     fixed.add_results(&func);
     let fetches_pointers = fetches::insert(module, &mut func, &fixed);
     let knows_rows = fixed.keeps_rows() && !fetches_pointers && !scratch::has_pointers_in_slots(module, &func);
@@ -79,7 +82,7 @@ pub fn cut(module: &Module, uses: &FieldUses, program: &Kernel) -> Option<Cut> {
     let (mut plan, mut steps) = cutter::cut(module, &func, &fixed, &roots, &parts);
     opt::simplify(module, &mut plan);
     steps.retain(|step| plan.has(|op| *op == Op::Call(step.id)));
-    if leaks_arena(module, &plan) {
+    if !frees_arena && leaks_arena(module, &plan) || steps.iter().any(|step| takes_too_much(module, step.id)) {
         return None;
     }
     reuse::note_live_pointers(module, &mut plan);
@@ -88,7 +91,15 @@ pub fn cut(module: &Module, uses: &FieldUses, program: &Kernel) -> Option<Cut> {
     Some(Cut { plan: Plan { func: plan, fields, needs_one_thread, waits }, steps, knows_rows })
 }
 
-/// One kernel can give back, after each turn of a loop, what it made in that turn. A step cannot if it hands that on.
+/// Whether a step has more parameters than CUDA has room for, beside the services.
+fn takes_too_much(module: &Module, step: FuncId) -> bool {
+    const MAX_BYTES: u32 = 4096 - 128;
+    let (func, mut end) = (module.function(step), 0);
+    func.params().iter().for_each(|&param| _ = module.types.layout_or_opaque(func[param].ty).place_after(&mut end));
+    end > MAX_BYTES
+}
+
+/// One kernel can give back, after each turn of a loop, all that it made in that turn, whatever its types.
 fn leaks_arena(module: &Module, plan: &Function) -> bool {
     let hands_on = |op: &Op| {
         let summary = if let Op::Call(step) = op { module.summary(*step) } else { None };
