@@ -3,9 +3,9 @@
 //!
 //! | Variable | Meaning |
 //! | --- | --- |
-//! | `HYBRIDIZER_RANDOM_SUBJECT` | `language`, `nests`, `schedules` or `atomics` (default all) |
+//! | `HYBRIDIZER_RANDOM_SUBJECT` | `language`, `nests`, `schedules`, `atomics` or `programs` (default all) |
 //! | `HYBRIDIZER_RANDOM_SEED` | the first kernel's seed (default 1); each next kernel has the next seed |
-//! | `HYBRIDIZER_RANDOM_COUNT` | how many kernels of each subject (default 50) |
+//! | `HYBRIDIZER_RANDOM_COUNT` | how many kernels of each subject (default 50, or 16 of `programs`) |
 //! | `HYBRIDIZER_RANDOM_SIZE` | how large those of `language` are, from 1 to 3 (default 3) |
 //! | `HYBRIDIZER_RANDOM_BATCH` | how many kernels a program holds (default 50) |
 //! | `HYBRIDIZER_RANDOM_BUILD` | `Debug` or `Release` (default both) |
@@ -13,7 +13,7 @@
 //! | `HYBRIDIZER_RANDOM_PREBUILD` | a folder to which to add the programs and a `run` script, for another machine |
 //!
 //! The subject `schedules` is for the GPU's schedules alone. The test prints how many kernels got each of those and how
-//! many ran it, and with the default seeds each must run.
+//! many ran it, and with the default seeds each must run. For `programs` it counts fusions and plans likewise.
 //!
 //! To run 2,000 nests here, and 500 on a machine that has a GPU, nvcc and .NET's runtime:
 //!
@@ -44,16 +44,19 @@ use tally::Tally;
 
 #[test]
 fn random_kernels_match_the_clr() -> Result<()> {
-    let (first, count) = (number("HYBRIDIZER_RANDOM_SEED", 1)?, number("HYBRIDIZER_RANDOM_COUNT", 50)?);
-    ensure!(count > 0, "HYBRIDIZER_RANDOM_COUNT is 0");
+    let first = number("HYBRIDIZER_RANDOM_SEED", 1)?;
+    let count = Some(number("HYBRIDIZER_RANDOM_COUNT", u64::MAX)?).filter(|&count| count != u64::MAX);
+    ensure!(count != Some(0), "HYBRIDIZER_RANDOM_COUNT is 0");
     let size = number("HYBRIDIZER_RANDOM_SIZE", 3)?.clamp(1, 3) as usize;
     let wanted = env::var("HYBRIDIZER_RANDOM_SUBJECT").ok();
     let subjects: Vec<Vec<_>> = Subject::ALL
         .into_iter()
         .filter(|subject| wanted.as_ref().is_none_or(|wanted| wanted == subject.name()))
-        .map(|subject| (first..first + count).map(|seed| subject.generate(seed, size)).collect())
+        .map(|subject| {
+            (first..first + count.unwrap_or(subject.default_count())).map(|seed| subject.generate(seed, size)).collect()
+        })
         .collect();
-    ensure!(!subjects.is_empty(), "HYBRIDIZER_RANDOM_SUBJECT is not 'language', 'nests', 'schedules' or 'atomics'");
+    ensure!(!subjects.is_empty(), "HYBRIDIZER_RANDOM_SUBJECT is none of {:?}", Subject::ALL.map(Subject::name));
     let (per_program, wanted) =
         (number("HYBRIDIZER_RANDOM_BATCH", 50)?.max(1), env::var("HYBRIDIZER_RANDOM_BUILD").ok());
     let mut builds = vec![Build::Debug, Build::Release];
@@ -66,20 +69,23 @@ fn random_kernels_match_the_clr() -> Result<()> {
     }
     // Their copies make these slow to compile, so the second build gets only some.
     let jobs = jobs.map(|(batch, build)| match (batch[0].subject, build) {
-        (Subject::Schedules, Build::Debug) => (&batch[..batch.len().div_ceil(3)], build),
+        (Subject::Schedules | Subject::Programs, Build::Debug) => (&batch[..batch.len().div_ceil(3)], build),
         _ => (batch, build),
     });
-    let tally = Tally::default();
-    let failures =
-        in_parallel(jobs, |(batch, build)| test(batch, build, &tally).err().map(|error| blame(batch, build, error)));
-    let has_schedules = subjects.iter().any(|kernels| kernels[0].subject == Subject::Schedules);
-    if has_schedules {
+    let (schedules, programs) = (Tally::default(), Tally::default());
+    let tally_of = |subject| if subject == Subject::Programs { &programs } else { &schedules };
+    let failures = in_parallel(jobs, |(batch, build)| {
+        test(batch, build, tally_of(batch[0].subject)).err().map(|error| blame(batch, build, error))
+    });
+    let has = |subject| subjects.iter().any(|kernels| kernels[0].subject == subject);
+    for subject in [Subject::Schedules, Subject::Programs].into_iter().filter(|&subject| has(subject)) {
         // The harness would hide what a test that passes prints.
-        write!(stderr(), "\n{tally}")?;
+        write!(stderr(), "\n{}", tally_of(subject))?;
     }
     ensure!(failures.is_empty(), "{}", failures.join("\n\n"));
-    if has_schedules && first == 1 && count >= 50 && env::var_os("HYBRIDIZER_RANDOM_FLAGS").is_none() {
-        tally.require_all_run()?;
+    if first == 1 && count.is_none() && env::var_os("HYBRIDIZER_RANDOM_FLAGS").is_none() {
+        has(Subject::Schedules).then(|| schedules.require_all_run()).transpose()?;
+        has(Subject::Programs).then(|| programs.require_all_plans_run()).transpose()?;
     }
     Ok(())
 }
@@ -131,13 +137,15 @@ fn test(batch: &[Kernel], build: Build, tally: &Tally) -> Result<()> {
     in_scratch(|folder| {
         let assembly = compile(batch, build, folder)?;
         let run_on_cpu = |source: &Path| run(&assembly, Flavor::Omp, &build_omp(source, Cxx::Sanitized, &[])?);
-        let is_counted = batch[0].subject == Subject::Schedules;
-        if !is_counted {
+        let subject = batch[0].subject;
+        if subject != Subject::Schedules {
             run_on_cpu(&assembly.transcode(Flavor::Omp, &flags)?)?;
         }
         let scheduled = assembly.transcode(Flavor::Omp, &[&flags[..], &["--schedule", "gpu"]].concat())?;
-        if is_counted {
-            tally.instrument(&scheduled)?;
+        match subject {
+            Subject::Schedules => tally.instrument(&scheduled)?,
+            Subject::Programs => tally.instrument_plans(&scheduled)?,
+            _ => {}
         }
         tally.read(&run_on_cpu(&scheduled).context("with the GPU's schedules")?);
         if has_gpu() {

@@ -4,6 +4,7 @@ mod atomics;
 mod expression;
 mod kernel;
 mod nest;
+mod programs;
 mod statement;
 mod types;
 
@@ -19,10 +20,13 @@ pub enum Subject {
     Schedules,
     /// `Interlocked` on targets that are chosen at run time.
     Atomics,
+    /// Entry points with several loops, and sequential code between them.
+    Programs,
 }
 
 impl Subject {
-    pub const ALL: [Subject; 4] = [Subject::Language, Subject::Nests, Subject::Schedules, Subject::Atomics];
+    pub const ALL: [Subject; 5] =
+        [Subject::Language, Subject::Nests, Subject::Schedules, Subject::Atomics, Subject::Programs];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -30,7 +34,13 @@ impl Subject {
             Subject::Nests => "nests",
             Subject::Schedules => "schedules",
             Subject::Atomics => "atomics",
+            Subject::Programs => "programs",
         }
+    }
+
+    /// A program is many kernels.
+    pub fn default_count(self) -> u64 {
+        if self == Subject::Programs { 16 } else { 50 }
     }
 
     /// `size`, from 1 to 3, matters only for `Language`.
@@ -40,6 +50,7 @@ impl Subject {
             Subject::Nests => nest::generate(seed),
             Subject::Schedules => nest::shape::generate(seed),
             Subject::Atomics => atomics::generate(seed),
+            Subject::Programs => programs::generate(seed),
         }
     }
 }

@@ -34,7 +34,12 @@ pub fn add_version(
     move_up(b, &mut early, plan, &between);
     let tests: Vec<_> = unit.tests.iter().map(|&test| early.value(b, test)).collect();
     let holds = all_of(b, tests);
-    b.named("can_fuse", holds);
+    let name = match unit.left_out.iter().map(|&(_, is_recomputed)| is_recomputed).max() {
+        None => "can_fuse",
+        Some(false) => "can_drop_array",
+        Some(true) => "can_recompute",
+    };
+    b.named(name, holds);
     let operands = unit.draft.ranges.as_flattened_mut().iter_mut().chain(&mut unit.draft.captures);
     operands.for_each(|value| *value = early.value(b, *value));
     let fused = b.func.add_block();
