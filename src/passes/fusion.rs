@@ -1,9 +1,10 @@
 //! The passes that look across the loops of a program: they promote its fields, and fuse its loops.
 
-use super::State;
+use super::{State, float_mode_of};
 use crate::ir::{Function, Value};
-use crate::nest;
+use crate::nest::{self, Draft};
 use crate::plan::Kernel;
+use crate::sequential;
 
 pub fn promote_fields(state: &mut State) {
     for (_, program) in &state.programs {
@@ -27,6 +28,8 @@ pub fn skip_zeroing(state: &mut State) {
 pub fn fuse(state: &mut State) {
     let module = state.module;
     for (_, program) in &mut state.programs {
-        module.edit(program.id(), |func| nest::fuse(module, func, &mut program.report));
+        let reorders_floats = float_mode_of(program, state.settings).reassociates;
+        let is_shared_by_all = |draft: &Draft| sequential::is_split_over_teams(module, draft, reorders_floats);
+        module.edit(program.id(), |func| nest::fuse(module, func, &is_shared_by_all, &mut program.report));
     }
 }

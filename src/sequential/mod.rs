@@ -30,6 +30,7 @@ use crate::report::{Obstacle, Remark, Report, Run};
 pub use helpers::expose_loops;
 use outline::Outlined;
 use sizes::MIN_LAUNCHED_WORK;
+pub use trial::is_split_over_teams;
 
 /// Says whether any loop became a nest. [`expose_loops`] goes first.
 pub fn parallelize(module: &Module, program: &mut Function, report: &mut Report) -> bool {

@@ -10,17 +10,14 @@ use crate::types::Ty;
 
 /// It does not count if every thread would still repeat a long loop beside those that are shared.
 pub fn gains_from_schedules(module: &Module, draft: &Draft) -> bool {
-    let (mut kernel, mut draft) = (Function::new(draft.body.method, Role::Kernel, Ty::VOID), draft.clone());
+    let (mut kernel, mut draft) = as_kernel(module, draft);
     let loops = Loops::new(&draft.body);
     let Some(outermost) = loops.children(None).next() else { return false };
     let is_long = |&id: &LoopId| !is_short(&loops, id);
     let inner: Vec<_> = loops.children(Some(outermost)).filter(is_long).map(|id| loops.loc(id)).collect();
     let outermost = loops.loc(outermost);
-    let types: Vec<_> = draft.captured().iter().map(|&param| draft.body[param].ty).collect();
-    draft.captures = types.into_iter().map(|ty| kernel.add_param(Block::ENTRY, ty, None)).collect();
     let (mut guard, mut report) = (Guard::new(&kernel), Report::default());
     let b = &mut Builder::new(module, &mut kernel, Block::ENTRY, Loc::NONE);
-    draft.ranges = vec![[b.int(0), b.int(1)]];
 
     nest::assume_usual_case(b, &mut draft, &mut guard);
     if module.options.checked {
@@ -37,4 +34,22 @@ pub fn gains_from_schedules(module: &Module, draft: &Draft) -> bool {
     nest::keep_cells_in_locals(b, &mut draft, &mut guard, true);
     let how = Teamwork { reorders_floats: false, is_split: false };
     schedule::form_teams(b, &mut draft, how, &mut guard, &mut report).is_some()
+}
+
+/// Whether many teams would share the reduction in a body that has no checks.
+pub fn is_split_over_teams(module: &Module, draft: &Draft, reorders_floats: bool) -> bool {
+    let (mut kernel, mut draft) = as_kernel(module, draft);
+    let (mut guard, how) = (Guard::new(&kernel), Teamwork { reorders_floats, is_split: true });
+    let b = &mut Builder::new(module, &mut kernel, Block::ENTRY, Loc::NONE);
+    schedule::form_teams(b, &mut draft, how, &mut guard, &mut Report::default()).is_some()
+}
+
+/// A copy of a nest of one point, and an empty kernel whose parameters are its captures.
+fn as_kernel(module: &Module, draft: &Draft) -> (Function, Draft) {
+    let mut kernel = Function::new(draft.body.method, Role::Kernel, Ty::VOID);
+    let captures =
+        draft.captured().iter().map(|&param| kernel.add_param(Block::ENTRY, draft.body[param].ty, None)).collect();
+    let b = &mut Builder::new(module, &mut kernel, Block::ENTRY, Loc::NONE);
+    let ranges = vec![[b.int(0), b.int(1)]];
+    (kernel, Draft { captures, ranges, ..draft.clone() })
 }

@@ -98,8 +98,12 @@ impl Tally {
 
     pub fn require_all_plans_run(&self) -> Result<()> {
         let found = self.0.lock().unwrap();
-        let all =
-            PLAN_STATEMENTS.map(|(name, _)| name).into_iter().chain(["can_fuse", "can_drop_array", "can_recompute"]);
+        let all = PLAN_STATEMENTS.map(|(name, _)| name).into_iter().chain([
+            "can_fuse",
+            "can_drop_array",
+            "can_recompute",
+            "is_safe",
+        ]);
         let idle: Vec<_> = all.filter(|&name| found.get(name).is_none_or(|seeds| seeds.run.is_empty())).collect();
         ensure!(idle.is_empty(), "no program ran {idle:?}: make that more likely in tests/random/programs");
         Ok(())

@@ -64,6 +64,23 @@ pub fn require_unchanged(planner: &mut Planner, unit: &mut Unit, is_earlier: imp
     add_test(planner, unit, &draft, &loops, condition)
 }
 
+/// Adds the tests that no iteration of the loop with this counter conflicts with the `added` instructions of another.
+pub fn require_own_iterations(
+    planner: &mut Planner,
+    unit: &mut Unit,
+    counter: Value,
+    is_added: impl Fn(Value) -> bool,
+) -> Option<()> {
+    let draft = unit.draft.clone();
+    let loops = Loops::new(&draft.body);
+    let (affine, id) = (Affine::in_function(&loops), loops.headed_by(counter)?);
+    let mut all = accesses(planner.b.module, &affine, loops.insts(id).into_iter());
+    all.retain(|access| !matches!(access.memory, Memory::Local(_)));
+    let added: Vec<_> = all.iter().filter(|access| is_added(access.inst)).cloned().collect();
+    let condition = independence(planner, &draft, &affine, [&added, &all], &[], Relation::DifferentIterations(id, id));
+    add_test(planner, unit, &draft, &loops, condition)
+}
+
 /// Gives the loops' counters, and what `body` gives.
 fn in_plain_loops(
     b: &mut Builder,
@@ -106,9 +123,14 @@ fn independence(
     let matters = |&(one, other): &(&MemoryAccess, &MemoryAccess)| {
         (one.mode, other.mode) != (Mode::Read, Mode::Read) && temporary(one) == temporary(other)
     };
-    Condition::all(pairs.filter(matters).map(|(one, other)| match dependence.independent(one, other, relation) {
-        condition if condition != Condition::TRUE && are_far_apart(one, other) => Condition::FALSE,
-        condition => condition,
+    // The test is the same both ways round, and is then made once.
+    let in_order =
+        |(one, other)| if array_of(draft, one) <= array_of(draft, other) { (one, other) } else { (other, one) };
+    Condition::all(pairs.filter(matters).map(in_order).map(|(one, other)| {
+        match dependence.independent(one, other, relation) {
+            condition if condition != Condition::TRUE && are_far_apart(one, other) => Condition::FALSE,
+            condition => condition,
+        }
     }))
 }
 

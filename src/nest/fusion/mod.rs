@@ -6,6 +6,7 @@
 //! | `unit` | one or more of those as a single loop with no checks, and the tests on which it may run |
 //! | `pointwise` | runs each point of one unit just before that point of the next |
 //! | `producers` | computes an element of a temporary again wherever the next unit reads it |
+//! | `reductions` | runs each point of one unit inside the reduction after it |
 //! | `temporaries` | keeps in a local the one element of a temporary that a point uses |
 //! | `versions` | writes `if (tests) fused else originals` |
 //! | `zeroing` | finds the new arrays that a loop overwrites |
@@ -15,12 +16,14 @@
 mod independence;
 mod pointwise;
 mod producers;
+mod reductions;
 mod runs;
 mod temporaries;
 mod unit;
 mod versions;
 mod zeroing;
 
+use super::Draft;
 use crate::analysis::{Loops, Numbers, follows_from_arguments};
 use crate::ir::{Builder, Function, Loc, Module, Value};
 use crate::opt;
@@ -39,15 +42,18 @@ struct Planner<'a> {
     numbers: &'a Numbers,
     temporaries: &'a Temporaries,
     run: &'a [Member],
+    is_shared_by_all: &'a dyn Fn(&Draft) -> bool,
 }
 
 type Merge = fn(&mut Planner, &Unit, &Unit) -> Option<Unit>;
 
-pub fn fuse(module: &Module, func: &mut Function, report: &mut Report) {
+/// `is_shared_by_all` says whether the whole GPU would share the loop in a nest of one point.
+pub fn fuse(module: &Module, func: &mut Function, is_shared_by_all: &dyn Fn(&Draft) -> bool, report: &mut Report) {
     if func.nests().count() < 2 {
         return;
     }
     runs::add_joins(func);
+    temporaries::merge_views(module, func);
     let (source, mut plan) = (func.clone(), func.clone());
     let (loops, temporaries) = (Loops::new(&source), Temporaries::new(module, &source));
     let insts = loops.graph.order.iter().flat_map(|&block| &source[block].insts).copied();
@@ -56,7 +62,8 @@ pub fn fuse(module: &Module, func: &mut Function, report: &mut Report) {
     let (runs, mut fused) = (runs::find(&loops), Vec::new());
     for run in runs.iter().filter(|_| !loops.graph.is_irreducible()) {
         let b = Builder::new(module, &mut plan, aside, Loc::NONE);
-        let units = Planner { b, loops: &loops, numbers: &numbers, temporaries: &temporaries, run }.units();
+        let units =
+            Planner { b, loops: &loops, numbers: &numbers, temporaries: &temporaries, run, is_shared_by_all }.units();
         fused.extend(units.into_iter().map(|unit| (&run[unit.members.clone()], unit)));
     }
     // From the last, so that the positions of the others stay right.
@@ -73,7 +80,8 @@ impl Planner<'_> {
     fn units(&mut self) -> Vec<Unit> {
         let mut units: Vec<_> = (0..self.run.len()).filter_map(|position| Unit::new(self, position)).collect();
         // What saves memory traffic comes first, since a loop that has taken in another may no longer be a mere producer.
-        let merges: [Merge; 3] = [pointwise::join_related, producers::recompute, pointwise::join_unrelated];
+        let merges: [Merge; 4] =
+            [pointwise::join_related, producers::recompute, reductions::absorb, pointwise::join_unrelated];
         let mut refused = rustc_hash::FxHashSet::default();
         'again: loop {
             for (kind, merge) in merges.iter().enumerate() {

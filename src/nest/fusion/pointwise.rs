@@ -4,9 +4,9 @@
 
 use super::Planner;
 use super::independence::{Pairs, require_own_elements};
-use super::unit::Unit;
-use crate::analysis::Affine;
-use crate::ir::{Binary, Compare, Value};
+use super::unit::{Kind, Unit};
+use crate::analysis::{Affine, Loops};
+use crate::ir::{Compare, Value};
 use crate::opt;
 
 /// Of loops that use the same array, whose ranges are then likely to be equal.
@@ -20,7 +20,7 @@ pub fn join_unrelated(planner: &mut Planner, first: &Unit, second: &Unit) -> Opt
     (are_equal && !are_related(planner, first, second)).then(|| join(planner, first, second))?
 }
 
-fn are_related(planner: &Planner, first: &Unit, second: &Unit) -> bool {
+pub fn are_related(planner: &Planner, first: &Unit, second: &Unit) -> bool {
     let is_shared = |&value: &Value| {
         let is_same = |&other: &Value| planner.numbers.of(other) == planner.numbers.of(value);
         planner.b.types().holds_pointers(planner.b.ty(value)) && second.draft.captures.iter().any(is_same)
@@ -34,26 +34,33 @@ fn bounds<'a>(first: &'a Unit, second: &'a Unit) -> impl Iterator<Item = (Value,
 
 /// Between two `int`s of the program, if it is a constant. This only guides the choice.
 fn distance(planner: &Planner, one: Value, other: Value) -> Option<i32> {
-    let loops = crate::analysis::Loops::new(planner.b.func);
+    let loops = Loops::new(planner.b.func);
     let affine = Affine::in_function(&loops);
     affine.of(one).minus(&affine.of(other)).as_constant()
 }
 
+/// `None` if some pair is known to differ.
+pub fn require_equal(
+    planner: &mut Planner,
+    unit: &mut Unit,
+    pairs: impl Iterator<Item = (Value, Value)>,
+) -> Option<()> {
+    let numbers = planner.numbers;
+    for (one, other) in pairs.filter(|&(one, other)| numbers.of(one) != numbers.of(other)) {
+        distance(planner, one, other).is_none_or(|distance| distance == 0).then_some(())?;
+        let is_equal = planner.b.compare(Compare::Eq, one, other);
+        unit.require_coverage(planner, is_equal);
+    }
+    Some(())
+}
+
 fn join(planner: &mut Planner, first: &Unit, second: &Unit) -> Option<Unit> {
-    let differs = |(one, other)| distance(planner, one, other).is_some_and(|distance| distance != 0);
-    if first.draft.dims.len() != second.draft.dims.len() || bounds(first, second).any(differs) {
+    if [first.kind, second.kind] != [Kind::Map; 2] || first.draft.dims.len() != second.draft.dims.len() {
         return None;
     }
     let parts = [&first.draft, &second.draft];
     let mut unit = Unit::merged(planner, first, second, planner.in_sequence(&parts))?;
-    let mut are_equal = planner.b.bool(true);
-    for (one, other) in
-        bounds(first, second).filter(|&(one, other)| planner.numbers.of(one) != planner.numbers.of(other))
-    {
-        let is_equal = planner.b.compare(Compare::Eq, one, other);
-        are_equal = planner.b.binary(Binary::And, are_equal, is_equal);
-    }
-    unit.require_coverage(planner, are_equal);
+    require_equal(planner, &mut unit, bounds(first, second))?;
     require_own_elements(planner, &mut unit, parts, Pairs::All)?;
     opt::forward_stores(planner.b.module, &mut unit.draft.body);
     Some(unit)

@@ -6,7 +6,7 @@
 use super::Planner;
 use super::independence::{Pairs, array_of, require_own_elements, require_unchanged};
 use super::temporaries::{addresses_in, forget, localize};
-use super::unit::{Unit, repeats, with_accesses};
+use super::unit::{Kind, Unit, repeats, with_accesses};
 use crate::analysis::{Affine, Atom, Element, Loops, Memory, MemoryAccess, Mode, Poly, dependents, is_speculatable};
 use crate::ir::{Binary, Block, Builder, Builtin, Compare, Effects, ExitKind, Function, MathFn, Module, Op, Value};
 use crate::nest::Draft;
@@ -28,6 +28,7 @@ struct Producer {
 }
 
 pub fn recompute(planner: &mut Planner, first: &Unit, second: &Unit) -> Option<Unit> {
+    ([first.kind, second.kind] == [Kind::Map; 2]).then_some(())?;
     let (module, mut unit) = (planner.b.module, Unit::merged(planner, first, second, second.draft.clone())?);
     let arrays = only_outputs(planner, &unit, &first.draft)?;
     let captured = planner.capture_all(&mut unit.draft, &first.draft);
@@ -95,7 +96,8 @@ fn only_outputs(planner: &Planner, unit: &Unit, producer: &Draft) -> Option<Vec<
 /// One for each array, with the slot that stands for its element.
 fn producers(module: &Module, draft: &Draft, arrays: &[(Value, Value)]) -> Option<Vec<(Producer, Value)>> {
     let mut local = draft.clone();
-    let slots: Vec<_> = arrays.iter().map(|&(_, param)| localize(module, &mut local, param)).collect::<Option<_>>()?;
+    let slots: Vec<_> =
+        arrays.iter().map(|&(_, param)| localize(module, &mut local, Kind::Map, param)).collect::<Option<_>>()?;
     let end = opt::unify_returns(&mut local.body)?;
     let returning = |(slot, element): (Value, Element)| {
         let mut func = local.body.clone();

@@ -7,9 +7,9 @@
 
 use super::Planner;
 use super::independence::{Pairs, require_own_elements};
-use super::unit::{Unit, with_accesses};
+use super::unit::{Kind, Unit, with_accesses};
 use crate::analysis::{Atom, Element, Loops, Memory, Users, is_computable};
-use crate::ir::{Access, Binary, Block, Builder, Function, Module, Op, Value};
+use crate::ir::{Access, Binary, Block, Builder, Function, Inst, Module, Op, Value};
 use crate::nest::Draft;
 use crate::opt;
 use indexmap::IndexMap;
@@ -32,6 +32,32 @@ impl Temporaries {
 pub fn allocation_of(module: &Module, func: &Function, array: Value) -> Option<Value> {
     let (element, _) = module.types.as_array(func[array].ty).filter(|_| func[array].op == Op::Aggregate)?;
     Some(func[array].args[0]).filter(|&data| func[data].op == Op::Allocate && !module.types.holds_pointers(element))
+}
+
+/// Makes one value, just after the allocation, of the arrays that different loops have made of the same memory.
+pub fn merge_views(module: &Module, func: &mut Function) {
+    let source = func.clone();
+    let (loops, mut views) = (Loops::new(&source), IndexMap::new());
+    for (array, data) in source.insts().filter_map(|array| Some((array, allocation_of(module, &source, array)?))) {
+        let Inst { args, ty, loc, .. } = &source[array];
+        if !args[1..].iter().all(|&length| comes_before(&loops, length, data)) {
+            continue;
+        }
+        let first = *views.entry((args, ty)).or_insert_with(|| {
+            let block = loops.block_of(data).expect("an instruction is in a block");
+            let position = func[block].insts.iter().position(|&inst| inst == data).expect("it is in its block");
+            Builder::insert(module, func, block, position + 1, *loc, |b| b.ins(Op::Aggregate, args, *ty))
+        });
+        func.replace(array, first);
+        func.blocks.iter_mut().for_each(|block| block.insts.retain(|&inst| inst != array));
+    }
+    func.apply_replacements();
+}
+
+pub fn comes_before(loops: &Loops, value: Value, inst: Value) -> bool {
+    let (Some(home), Some(block)) = (loops.block_of(value), loops.block_of(inst)) else { return true };
+    let position = |value| loops.func[block].insts.iter().position(|&own| own == value);
+    if home == block { position(value) < position(inst) } else { loops.graph.dominates(home, block) }
 }
 
 /// Whether an instruction takes an address only to compare it, as a test for overlap does.
@@ -109,13 +135,15 @@ fn is_read_first(module: &Module, mut func: Function, slot: Value) -> bool {
 }
 
 /// Puts a slot in the place of the one element of an array that a point touches. Gives the slot and that element.
-pub fn localize(module: &Module, draft: &mut Draft, array: Value) -> Option<(Value, Element)> {
+pub fn localize(module: &Module, draft: &mut Draft, kind: Kind, array: Value) -> Option<(Value, Element)> {
     let addresses = addresses_in(module, &draft.body, array)?;
-    let element = with_accesses(module, &draft.body, |_, all| {
+    let element = with_accesses(module, &draft.body, |affine, all| {
         let mut own = all.into_iter().filter(|access| access.memory == Memory::Array(array));
         let first = own.next()?.element?;
-        let is_fixed =
-            |atom| matches!(atom, Atom::Value(value) if draft.indices().contains(&value) || draft.is_uniform(value));
+        let is_fixed = |atom| match atom {
+            Atom::Value(value) => draft.indices().contains(&value) || draft.is_uniform(value),
+            Atom::Iteration(id) => kind == Kind::Reduction && affine.loops.parent(id).is_none(),
+        };
         let is_only = own.all(|access| access.element.is_some_and(|element| element.index == first.index));
         (is_only && first.index.atoms().all(is_fixed)).then_some(first)
     })?;
@@ -151,9 +179,13 @@ pub fn keep_in_locals(planner: &mut Planner, unit: &mut Unit) {
 
 fn without(planner: &mut Planner, unit: &Unit, array: Value, param: Value) -> Option<Unit> {
     let mut smaller = unit.clone();
-    let (slot, _) = localize(planner.b.module, &mut smaller.draft, param)?;
+    let (slot, _) = localize(planner.b.module, &mut smaller.draft, unit.kind, param)?;
     planner.can_start_as_zero(unit, array, (&smaller.draft.body, slot)).then_some(())?;
-    require_own_elements(planner, &mut smaller, [&unit.draft; 2], Pairs::Of(array))?;
+    match unit.kind {
+        Kind::Map => require_own_elements(planner, &mut smaller, [&unit.draft; 2], Pairs::Of(array))?,
+        // Its iterations run in order and share the slot, so each must write before it reads.
+        Kind::Reduction => (!is_read_first(planner.b.module, smaller.draft.body.clone(), slot)).then_some(())?,
+    }
     forget(planner, &mut smaller.draft, array, param)?;
     opt::forward_stores(planner.b.module, &mut smaller.draft.body);
     smaller.left_out.push((array, false));

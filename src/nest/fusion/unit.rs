@@ -1,8 +1,8 @@
 //! A loop with no checks that stands for one or more members of a run.
 
 use super::Planner;
-use crate::analysis::{Affine, MemoryAccess, accesses};
-use crate::analysis::{LoopId, Loops, Memory, Mode, is_opaque, summarize};
+use super::reductions::reducing_loop;
+use crate::analysis::{Affine, LoopId, Loops, Memory, MemoryAccess, Mode, accesses, is_opaque, summarize};
 use crate::ir::{Access, Block, Builder, Effects, ExitKind, Function, Loc, Module, Op, Value, eval, has_cycle};
 use crate::nest::safety::take_checks;
 use crate::nest::{Draft, interchange, share_inner_loops};
@@ -17,8 +17,17 @@ const MAX_CAPTURES: usize = 32;
 /// A longer loop over memory may get tiles or teams, which more code around it could cost it.
 const MAX_TRIPS: i128 = 7;
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Kind {
+    /// Its points do little each.
+    Map,
+    /// It has one point, whose body is a loop that carries a result.
+    Reduction,
+}
+
 #[derive(Clone)]
 pub struct Unit {
+    pub kind: Kind,
     pub draft: Draft,
     /// Positions in the run.
     pub members: Range<usize>,
@@ -53,15 +62,18 @@ impl Unit {
             tests.push(if wanted { test } else { b.not(test) });
         }
         let has_loops = has_cycle(&draft.body);
-        if has_loops && share_inner_loops(b, &mut draft, None, &mut Report::default()) {
+        let loops = Loops::new(&draft.body);
+        let is_reduction = draft.has_one_point(b.func) && reducing_loop(module, &draft, &loops).is_some();
+        let kind = if is_reduction { Kind::Reduction } else { Kind::Map };
+        if has_loops && !is_reduction && share_inner_loops(b, &mut draft, None, &mut Report::default()) {
             tests.extend(draft.otherwise.take().map(|(holds, _)| holds));
         }
         (0..draft.dims.len()).try_for_each(|dim| count_in_ints(b, &mut draft, dim))?;
         draft.drop_unused_captures(module);
         interchange(module, &mut draft);
         let (members, is_usual) = (position..position + 1, safety.is_exact && !has_loops);
-        let unit = Unit { draft, members, tests, coverage: Vec::new(), is_usual, left_out: Vec::new() };
-        has_only_short_loops(module, &unit.draft.body).then_some(unit)
+        let unit = Unit { kind, draft, members, tests, coverage: Vec::new(), is_usual, left_out: Vec::new() };
+        has_only_short_loops(module, &unit.draft.body, kind).then_some(unit)
     }
 
     /// What a unit for these two starts from, once their bodies have become this one.
@@ -85,6 +97,7 @@ impl Unit {
             }
         }
         Some(Unit {
+            kind: second.kind,
             draft,
             members: first.members.start..second.members.end,
             tests,
@@ -145,13 +158,16 @@ fn trips(loops: &Loops, id: LoopId) -> Option<i128> {
     loops.counter(id)?.trips(loops.func)
 }
 
-/// Loops that only compute do not count.
-fn has_only_short_loops(module: &Module, body: &Function) -> bool {
+/// Loops that only compute do not count, and neither does that of a reduction.
+fn has_only_short_loops(module: &Module, body: &Function, kind: Kind) -> bool {
     let loops = Loops::new(body);
     let is_fine = |inst: Value| {
         let op = &body[inst].op;
         let calls_loop = op.callees().iter().any(|&id| module.summary(id).is_none_or(|summary| summary.loops));
-        let is_short = |id| trips(&loops, id).is_some_and(|trips| trips <= MAX_TRIPS);
+        let is_short = |id| {
+            kind == Kind::Reduction && loops.parent(id).is_none()
+                || trips(&loops, id).is_some_and(|trips| trips <= MAX_TRIPS)
+        };
         !module.effects(op).any(Effects::MEMORY) || !calls_loop && loops.around(inst).all(is_short)
     };
     let falls_back =

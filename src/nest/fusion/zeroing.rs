@@ -4,7 +4,7 @@
 //! loop fails, nothing else comes to see the array.
 
 use super::runs::{self, Member};
-use super::temporaries::{addresses_in, allocation_of, only_measures};
+use super::temporaries::{addresses_in, allocation_of, comes_before, merge_views, only_measures};
 use crate::analysis::{Affine, Atom, Loops, Poly, Users, is_computable};
 use crate::ir::{Access, Binary, Builder, Compare, ExitKind, Function, Module, Op, Value};
 use crate::nest::{Draft, size_of};
@@ -16,6 +16,7 @@ pub fn skip_zeroing(module: &Module, func: &mut Function) {
         return;
     }
     runs::add_joins(func);
+    merge_views(module, func);
     let source = func.clone();
     let (loops, users) = (Loops::new(&source), Users::new(module, &source));
     let members = runs::find(&loops).concat();
@@ -34,12 +35,6 @@ pub fn skip_zeroing(module: &Module, func: &mut Function) {
         }
     }
     opt::simplify(module, func);
-}
-
-fn comes_before(loops: &Loops, value: Value, inst: Value) -> bool {
-    let (Some(home), Some(block)) = (loops.block_of(value), loops.block_of(inst)) else { return true };
-    let position = |value| loops.func[block].insts.iter().position(|&own| own == value);
-    if home == block { position(value) < position(inst) } else { loops.graph.dominates(home, block) }
 }
 
 /// A fallback does what its loop would have done.
