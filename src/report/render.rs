@@ -121,10 +121,13 @@ impl<'a> Writer<'a> {
 
     fn one(&mut self, found: &SourceLoop, is_in_parallel: bool) -> Vec<String> {
         let span = span_of(self.module, found.loc);
-        let step = self.subject.steps.iter().find(|step| step.loc == found.loc && !is_in_parallel);
-        let around = self.alternatives;
+        let mut steps = self.subject.steps.iter().filter(|step| step.loc == found.loc && !is_in_parallel);
+        // A fused loop comes after the original whose place it has, and has no inner loops left to tell of.
+        let step = if found.inner.is_empty() { steps.next_back() } else { steps.next() };
+        let (around, is_fused) = (self.alternatives, self.run(found) == Some(Run::Fused));
         self.alternatives = step.map_or(around, |step| &step.alternatives);
         let (verdict, mut details) = match (&found.kind, step) {
+            _ if is_fused => (Run::Fused.to_string(), Vec::new()),
             (Kind::Parallel(count), _) => self.parallel(found, count),
             (Kind::Plain { trips, .. }, Some(step)) => self.launched(found, trips, step),
             _ => (self.plain(found, is_in_parallel), Vec::new()),
@@ -157,9 +160,7 @@ impl<'a> Writer<'a> {
         let has_plan = matches!(launch, Launch::Plan | Launch::PlanForOneThread);
         match self.run(found) {
             Some(run) => return run.to_string(),
-            None if self.notes(&self.alternatives[0].report.remarks, found.loc).contains(&&Remark::Fused) => {
-                return "parallel".into();
-            }
+
             None if holds_parallel(found) && has_plan => return Run::Launches.to_string(),
             None if holds_parallel(found) => return "in order, and each turn runs the parallel loops inside it".into(),
             None => {}

@@ -78,6 +78,8 @@ pub enum Run {
     },
     Vector,
     PartialSums,
+    /// Of a loop outside any other, which has become part of a later one.
+    Fused,
     /// Its terms go to memory, for another launch to combine.
     TermsFirst,
     /// It may end early, and a reduction finds where.
@@ -108,6 +110,7 @@ impl Display for Run {
             Run::TermsInOrder => "parallel: several threads compute its terms, which are then combined in order",
             Run::TermsByTree => "parallel: several threads each reduce some of its terms, and their results are merged",
             Run::FromTiles => "in order for each result, on operands that a block loads once into shared memory",
+            Run::Fused => "parallel, fused into the next loop if a test at launch allows",
             Run::PartialSums => "its sums are reassociated, so it may use the CPU's vector instructions",
             Run::Vector => "no iteration uses another's elements, so it may use the CPU's vector instructions",
         })
@@ -138,7 +141,6 @@ pub enum Remark {
     CallResolvedOnce,
     CallStays,
     NarrowedMath,
-    Fused,
     /// A temporary array, which a fused loop does without.
     ArrayLeftOut {
         name: Option<String>,
@@ -187,11 +189,11 @@ impl Display for Remark {
                     "this call's target is found in each iteration, because a copy of the kernel for each would be too much"
                 )
             }
-            Remark::Fused => write!(f, "it is fused with the loop before it, if a test at launch allows"),
+
             Remark::ArrayLeftOut { name, is_recomputed } => {
                 let array = name.as_ref().map_or("a temporary array".into(), |name| format!("'{name}'"));
                 let how = if *is_recomputed { "computed where it is read" } else { "kept in a register" };
-                write!(f, "once it is fused, each element of {array} is {how}, and never stored")
+                write!(f, "each element of {array} is {how} by the fused loop, and never stored")
             }
             Remark::ParallelCall => write!(f, "this call's loop is parallel"),
             Remark::OrderCosts => {

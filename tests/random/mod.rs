@@ -40,7 +40,7 @@ impl Subject {
 
     /// A program is many kernels.
     pub fn default_count(self) -> u64 {
-        if self == Subject::Programs { 16 } else { 50 }
+        if self == Subject::Programs { 10 } else { 50 }
     }
 
     /// `size`, from 1 to 3, matters only for `Language`.

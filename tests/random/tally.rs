@@ -26,12 +26,12 @@ const EXPECTED: &str = "channels3 channels4 checked fast patches teams tiles128x
     hyb::merge_ragged hyb::reduce_ragged hyb::share_loop hyb::share_ragged hyb::transpose";
 
 /// The same for programs, whose plans are functions of their own.
-const PLAN: &str = r"(?ms)^static void Program(\d+)\w*_plan\(.*?^\}";
+const PLAN: &str = r"(?ms)^static void \w*?Program(\d+)\w*_plan\(.*?^\}";
 /// The tests on which a plan takes a fused or a newly parallel loop.
 const PLAN_TEST: &str = r"(?m)^ +(?:bool )?((can_fuse|can_drop_array|can_recompute|is_safe)\w*) =[^;]*;";
 /// Statements of a plan, each with what it shows.
 const PLAN_STATEMENTS: [(&str, &str); 4] = [
-    ("plan", r"(?m)^ +run_Program"),
+    ("plan", r"(?m)^ +run_\w*Program"),
     ("time loop", r"(?m)^ +(?:while|if) \(!?hyb::has_ended"),
     ("decision on the device", r"(?m)^ +(?:if \(|bool \w+ =)[^;{}]*hyb::decision"),
     ("test before zeroing", r"(?m)^ +void\* \w+ =\s+hyb::scratch\([^;]*(?:!=|\|\||, !)[^;]*;"),

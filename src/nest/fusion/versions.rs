@@ -7,7 +7,7 @@ use crate::ir::{Binary, Builder, ExitKind, Function, Module, Nest, Op, Value};
 use crate::nest::uniform::divide_safely;
 use crate::opt::Recomputer;
 use crate::opt::outline::split_block;
-use crate::report::{Remark, Report};
+use crate::report::{Remark, Report, Run};
 use rustc_hash::FxHashSet;
 use std::collections::BTreeSet;
 
@@ -21,7 +21,8 @@ pub fn add_version(
     mut unit: Unit,
     report: &mut Report,
 ) {
-    let (start, end, loc) = (members[0].start, members[members.len() - 1].end, plan[members[0].nest].loc);
+    let (last, earlier) = members.split_last().expect("a unit has members");
+    let (start, end, loc) = (members[0].start, last.end, plan[last.nest].loc);
     let between: Vec<_> = members[1..].iter().flat_map(|member| &member.between).copied().collect();
     let arms =
         members.iter().filter_map(|member| member.choice.as_ref()).flat_map(|choice| &plan[choice.arms[0]].insts);
@@ -53,7 +54,7 @@ pub fn add_version(
         let Op::Parallel(nest) = &func[member.nest].op else { unreachable!("a member is a parallel loop") };
         func[member.nest].op = Op::Parallel(Nest { is_fallback: true, ..Nest::clone(nest) }.into());
     }
-    members[1..].iter().for_each(|member| report.remarks(plan[member.nest].loc, Remark::Fused));
+    earlier.iter().for_each(|member| report.runs(plan[member.nest].loc, Run::Fused));
     for (array, is_recomputed) in unit.left_out {
         let name = plan[array].name.as_deref().map(String::from);
         report.remarks(loc, Remark::ArrayLeftOut { name, is_recomputed });
