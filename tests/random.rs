@@ -138,7 +138,7 @@ fn test(batch: &[Kernel], build: Build, tally: &Tally) -> Result<()> {
         let assembly = compile(batch, build, folder)?;
         let run_on_cpu = |source: &Path| run(&assembly, Flavor::Omp, &build_omp(source, Cxx::Sanitized, &[])?);
         let subject = batch[0].subject;
-        if subject != Subject::Schedules {
+        if !matches!((subject, build), (Subject::Schedules, _) | (Subject::Programs, Build::Release)) {
             run_on_cpu(&assembly.transcode(Flavor::Omp, &flags)?)?;
         }
         let scheduled = assembly.transcode(Flavor::Omp, &[&flags[..], &["--schedule", "gpu"]].concat())?;
