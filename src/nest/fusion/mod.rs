@@ -5,7 +5,7 @@
 //! | `runs` | finds loops with nothing but arithmetic, checks and `new` between them |
 //! | `unit` | one or more of those as a single loop with no checks, and the tests on which it may run |
 //! | `pointwise` | runs each point of one unit just before that point of the next |
-//! | `producers` | computes an element of a temporary again wherever the next unit reads it |
+//! | `producers` | computes an element of a temporary again wherever the next unit reads it, at the point that `points` finds |
 //! | `reductions` | runs each point of one unit inside the reduction after it |
 //! | `temporaries` | keeps in a local the one element of a temporary that a point uses |
 //! | `versions` | writes `if (tests) fused else originals` |
@@ -14,6 +14,7 @@
 //! Legality, as to faults: the fused loop runs only if no check in or between the originals would fail.
 
 mod independence;
+mod points;
 mod pointwise;
 mod producers;
 mod reductions;

@@ -1,17 +1,19 @@
 //! Does without a cheap loop that only fills temporaries: the next loop computes each element where it would load it.
 //!
-//! Legality: each point of the producer writes one element of its own, and nothing else. The consumer reads only elements
-//! of points in the producer's ranges, and writes nothing that the producer reads.
+//! Legality: each point of the producer writes one element of its own, and nothing else. The consumer writes nothing that the
+//! producer reads. It reads only elements of the producer's points, or of a *border* of further points that would have elements
+//! of their own too. Nothing ever writes those, so they are zero.
 
 use super::Planner;
 use super::independence::{Pairs, array_of, require_own_elements, require_unchanged};
-use super::temporaries::{addresses_in, forget, localize};
+use super::points::find_points;
+use super::temporaries::{forget, localize};
 use super::unit::{Kind, Unit, repeats, with_accesses};
-use crate::analysis::{Affine, Atom, Element, Loops, Memory, MemoryAccess, Mode, Poly, dependents, is_speculatable};
-use crate::ir::{Binary, Block, Builder, Builtin, Compare, Effects, ExitKind, Function, MathFn, Module, Op, Value};
+use crate::analysis::{Element, Loops, Memory, MemoryAccess, Mode};
+use crate::ir::{Binary, Builder, Builtin, Compare, Effects, ExitKind, Function, MathFn, Module, Op, Value};
 use crate::nest::Draft;
 use crate::nest::safety::take_checks;
-use crate::opt::{self, Recomputer};
+use crate::opt;
 use rustc_hash::FxHashMap;
 
 /// In simple instructions for each point, which a GPU runs in the time that the temporary's store and load would take.
@@ -19,6 +21,7 @@ use rustc_hash::FxHashMap;
 const MAX_COST: i128 = 200;
 const LOAD_COST: i128 = 4;
 const SLOW_COST: i128 = 30;
+const MAX_BORDER: u64 = 3;
 
 /// What stands for the elements of one temporary.
 struct Producer {
@@ -36,7 +39,6 @@ pub fn recompute(planner: &mut Planner, first: &Unit, second: &Unit) -> Option<U
     let (ranges, mut points, mut cost) = (ranges.collect::<Vec<_>>(), FxHashMap::default(), 0);
     let producers = producers(module, &first.draft, &arrays)?;
     for (&(array, _), (producer, _)) in arrays.iter().zip(&producers) {
-        require_own_elements(planner, &mut unit, [&first.draft; 2], Pairs::Of(array))?;
         let param = parameter_for(&unit.draft, array);
         let found = find_points(module, &mut unit.draft, param, (&first.draft, &captured), &producer.element)?;
         let loops = Loops::new(&unit.draft.body);
@@ -46,9 +48,25 @@ pub fn recompute(planner: &mut Planner, first: &Unit, second: &Unit) -> Option<U
         }
     }
     (cost <= MAX_COST).then_some(())?;
-    let is_covered =
-        are_inside(planner, &unit.draft, |address| points.get(&address).map(|found| &found.1[..]), &ranges)?;
-    unit.require_coverage(planner, is_covered);
+    let (mut widened, mut has_border) = (first.draft.clone(), Vec::new());
+    for dim in 0..ranges.len() {
+        let index_at = |address| points.get(&address).map(|found| found.1[dim]);
+        let with_border = |width: u64| {
+            let [from, to] = first.draft.ranges[dim];
+            let range =
+                [planner.b.binary_with(Binary::Sub, from, width), planner.b.binary_with(Binary::Add, to, width)];
+            Some((width, range, are_inside(planner, &unit.draft, index_at, range)?))
+        };
+        let (width, range, holds) = (0..=MAX_BORDER).find_map(with_border)?;
+        widened.ranges[dim] = range;
+        has_border.push(width > 0);
+        unit.require_coverage(planner, holds);
+        // Ranges that changed would leave old values in the border.
+        unit.coverage.extend(range);
+    }
+    for &(array, _) in &arrays {
+        require_own_elements(planner, &mut unit, [&widened; 2], Pairs::Of(array))?;
+    }
     let starts_right = |(&(array, _), (producer, slot)): (&(Value, Value), &(Producer, Value))| {
         planner.can_start_as_zero(&unit, array, (&producer.func, *slot))
     };
@@ -57,8 +75,16 @@ pub fn recompute(planner: &mut Planner, first: &Unit, second: &Unit) -> Option<U
     let first_new = unit.draft.body.values.len();
     Builder::rewrite(module, &mut unit.draft.body, |b, address| {
         let (producer, point) = points.get(&address)?;
-        let element = opt::inline(b, &producer.func, &[&point[..], &captured].concat());
-        Some(b.spill(element))
+        let mut is_written = b.bool(true);
+        for dim in (0..ranges.len()).filter(|&dim| has_border[dim]) {
+            for (op, bound) in [Compare::Ge, Compare::Lt].into_iter().zip(ranges[dim]) {
+                let is_inside = b.compare(op, point[dim], bound);
+                is_written = b.binary(Binary::And, is_written, is_inside);
+            }
+        }
+        let compute = |b: &mut Builder| Ok(opt::inline(b, &producer.func, &[&point[..], &captured].concat()));
+        let element = b.conditional(is_written, compute, |b| Ok(b.zero(producer.func.result)));
+        Some(b.spill(element.expect("neither arm can fail")))
     });
     require_unchanged(planner, &mut unit, |inst| inst.index() >= first_new)?;
     for (array, _) in arrays {
@@ -130,119 +156,20 @@ fn cost_of(module: &Module, producer: &Function) -> Option<i128> {
     func.insts().map(|inst| Some(repeats(&loops, inst)?.min(MAX_COST) * own(inst))).sum()
 }
 
-/// For each address in an array that a consumer loads from, computes just before it the producer's point that wrote there.
-fn find_points(
-    module: &Module,
-    consumer: &mut Draft,
-    array: Value,
-    (producer, captured): (&Draft, &[Value]),
-    element: &Element,
-) -> Option<Vec<(Value, Vec<Value>)>> {
-    // Each subscript of the producer is `base + slope * index + ...`, whose parts the consumer works out too.
-    let subscripts =
-        if element.subscripts.is_empty() { std::slice::from_ref(&element.index) } else { &element.subscripts };
-    let mut to_consumer = Recomputer::new(&producer.body, producer.captured(), captured);
-    let loc = consumer.body[Block::ENTRY].exit.loc;
-    let forms: Vec<_> = Builder::insert(module, &mut consumer.body, Block::ENTRY, 0, loc, |b| {
-        let form = |subscript| {
-            let (base, slopes) = linear_form(producer, subscript)?;
-            let slopes: Vec<_> = slopes.into_iter().map(|(dim, slope)| (dim, to_consumer.poly(b, &slope))).collect();
-            Some((to_consumer.poly(b, &base), slopes))
-        };
-        subscripts.iter().map(form).collect::<Option<_>>()
-    })?;
-    let source = consumer.body.clone();
-    let (loops, addresses) = (Loops::new(&source), addresses_in(module, &source, array)?);
-    let affine = Affine::in_function(&loops);
-    let loads: Vec<_> = source.insts().filter(|&inst| matches!(source[inst].op, Op::Load(_))).collect();
-    let is_loaded = dependents(&source, &loads);
-    let point_of = |address: Value| {
-        let position = Some(source[address].args[1]).filter(|position| !is_loaded[position.index()])?;
-        let own: Vec<_> = match source[position].op {
-            Op::Subscripts => source[position].args.iter().copied().step_by(2).collect(),
-            _ => vec![position],
-        };
-        (own.len() == forms.len()).then_some(())?;
-        let mut point = vec![None; producer.dims.len()];
-        for (&subscript, (base, slopes)) in own.iter().zip(&forms) {
-            let mut rest = in_counters(&affine, affine.of(subscript).minus(&affine.of(*base)))?;
-            for &(dim, slope) in slopes {
-                let slope = affine.of(slope);
-                let index = whole_times(&rest, &slope);
-                rest = rest.minus(&index.times(&slope));
-                point[dim].replace(index).is_none().then_some(())?;
-            }
-            rest.is_zero().then_some(())?;
-        }
-        point.into_iter().collect::<Option<Vec<_>>>()
-    };
-    let points: FxHashMap<_, _> =
-        addresses.iter().map(|&address| Some((address, point_of(address)?))).collect::<Option<_>>()?;
-    let mut found = Vec::new();
-    Builder::rewrite(module, &mut consumer.body, |b, address| {
-        let mut recomputer = Recomputer::in_place(&source, |value| !is_speculatable(&source, value));
-        found.push((address, points.get(&address)?.iter().map(|index| recomputer.poly(b, index)).collect()));
-        None
-    });
-    Some(found)
-}
-
-/// As a uniform base, and a uniform slope for each dimension that it has, the steepest first.
-fn linear_form(draft: &Draft, subscript: &Poly) -> Option<(Poly, Vec<(usize, Poly)>)> {
-    let (mut base, mut slopes) = (subscript.clone(), Vec::new());
-    for (dim, &index) in draft.indices().iter().enumerate() {
-        let (slope, rest) = base.split(Atom::Value(index))?;
-        slopes.extend((!slope.is_zero()).then_some((dim, slope)));
-        base = rest;
-    }
-    slopes.sort_by_key(|(_, slope)| {
-        std::cmp::Reverse(slope.terms().map(|(product, factor)| (product.len(), factor.unsigned_abs())).max())
-    });
-    let is_uniform = |atom| matches!(atom, Atom::Value(value) if draft.is_uniform(value));
-    let is_linear = slopes.iter().flat_map(|(_, slope)| slope.atoms()).chain(base.atoms()).all(is_uniform);
-    is_linear.then_some((base, slopes))
-}
-
-/// The same number, with each loop's counter in the place of its iteration number.
-fn in_counters(affine: &Affine, poly: Poly) -> Option<Poly> {
-    let loops = affine.loops;
-    loops.ids().rev().try_fold(poly, |poly, id| {
-        let (slope, rest) = poly.split(Atom::Iteration(id))?;
-        if slope.is_zero() {
-            return Some(poly);
-        }
-        let counter = loops.counter(id).filter(|counter| counter.step(loops.func) == Some(1))?;
-        let steps = Poly::atom(Atom::Value(counter.induction.param)).minus(&affine.of(counter.induction.start?));
-        Some(rest.plus(&slope.times(&steps)))
-    })
-}
-
-/// About how often a stride goes into an offset. Any answer is right, since the caller works with what is left.
-fn whole_times(offset: &Poly, stride: &Poly) -> Poly {
-    offset.terms().fold(Poly::default(), |sum, (product, factor)| {
-        let term = product.iter().fold(Poly::constant(factor), |term, &atom| term.times(&Poly::atom(atom)));
-        let rounded = term
-            .as_constant()
-            .zip(stride.as_constant())
-            .map(|(term, stride)| Poly::constant((f64::from(term) / f64::from(stride)).round() as i32));
-        sum.plus(&rounded.or_else(|| term.divided_by(stride)).unwrap_or_default())
-    })
-}
-
-/// When each point, wherever the consumer comes to its address, lies in the producer's ranges.
-fn are_inside<'p>(
+/// When an index, wherever the consumer comes to its address, lies in a range of the program's. `None` if it never does.
+fn are_inside(
     planner: &mut Planner,
     consumer: &Draft,
-    point_at: impl Fn(Value) -> Option<&'p [Value]>,
-    ranges: &[[Value; 2]],
+    index_at: impl Fn(Value) -> Option<Value>,
+    range: [Value; 2],
 ) -> Option<Value> {
     let (mut checked, mut is_complete) = (consumer.clone(), true);
+    let range = range.map(|bound| checked.capture(&planner.b, bound));
     Builder::rewrite(planner.b.module, &mut checked.body, |b, address| {
-        for (&index, &[from, to]) in point_at(address)?.iter().zip(ranges) {
-            for (op, bound) in [(Compare::Lt, from), (Compare::Ge, to)] {
-                let is_outside = b.compare(op, index, bound);
-                is_complete &= b.check_operand(is_outside, "IndexOutOfRangeException", "").is_ok();
-            }
+        let index = index_at(address)?;
+        for (op, bound) in [Compare::Lt, Compare::Ge].into_iter().zip(range) {
+            let is_outside = b.compare(op, index, bound);
+            is_complete &= b.check_operand(is_outside, "IndexOutOfRangeException", "").is_ok();
         }
         None
     });

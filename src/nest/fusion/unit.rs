@@ -33,7 +33,7 @@ pub struct Unit {
     pub members: Range<usize>,
     /// The `bool`s of the program on which it may run in their place.
     pub tests: Vec<Value>,
-    /// Those of them that say that a later member reads only at points that an earlier one has.
+    /// What decides whether a later member reads only at points that an earlier one has.
     pub coverage: Vec<Value>,
     /// Whether the tests fail only for a fault, or for arrays that overlap.
     pub is_usual: bool,

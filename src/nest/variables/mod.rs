@@ -57,7 +57,7 @@ fn uses_fields(module: &Module, func: &Function) -> bool {
 
 /// Native code may read or write any field of an object that it gets.
 fn has_foreign_code(module: &Module, func: &Function) -> bool {
-    func.has(|op| module.effects(op).any(Effects::FOREIGN))
+    func.has(|op| module.effects(op).any(Effects::FOREIGN | Effects::DISPATCHES))
 }
 
 /// Has the parent load those of these statics that a loop takes.
