@@ -1,3 +1,13 @@
+//: hyb::wait_for_earlier_step [device]
+namespace hyb {
+// The runtime lets a step start while the kernel before it is still ending, which saves a quarter of a small launch.
+static __forceinline__ __device__ void wait_for_earlier_step() {
+#if __CUDA_ARCH__ >= 900
+    asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+}
+
 //: hyb::take_memory hyb::give_memory hyb::on_host hyb::is_capturing hyb::wait_and_read [host]
 //: needs: hyb::launch hyb::run
 namespace hyb {

@@ -7,7 +7,7 @@ use crate::nest;
 use crate::plan::{self, Checks, Cut, FieldUses, Geometry, Kernel, Purpose, Step, StepCode};
 use crate::program::EntryPoint;
 use crate::report::Report;
-use crate::types::Ty;
+use crate::types::{Flavor, Ty};
 
 pub fn make_programs(state: &mut State) {
     let module = state.module;
@@ -73,17 +73,21 @@ fn make_step(module: &Module, program: &Kernel, of: FuncId, StepCode { id, check
 }
 
 /// The host launches a step without waiting to hear whether an earlier one has failed or left a loop. So each looks first.
+/// Before that, it waits for the one before it, since a GPU may start it early.
 pub fn stop_after_failures(state: &mut State) {
     let (module, out) = (state.module, &state.out);
     for &general in out.plans.keys() {
         let forms: Vec<_> = out.steps_of(general).flat_map(|step| out.forms_of(step)).collect();
-        if !forms.iter().any(|form| form.can_stop_plan(module)) {
-            continue;
-        }
+        let can_stop = forms.iter().any(|form| form.can_stop_plan(module));
         for form in forms {
             module.edit(form.id(), |func| {
                 Builder::insert(module, func, Block::ENTRY, 0, Loc::NONE, |b| {
-                    b.native("hyb::end_if_stopped", Effects::MEMORY | Effects::CONTEXT, &[], Ty::VOID)
+                    if module.types.flavor == Flavor::Cuda {
+                        b.native("hyb::wait_for_earlier_step", Effects::MEMORY, &[], Ty::VOID);
+                    }
+                    if can_stop {
+                        b.native("hyb::end_if_stopped", Effects::MEMORY | Effects::CONTEXT, &[], Ty::VOID);
+                    }
                 })
             });
         }

@@ -43,6 +43,7 @@ struct work {
     const void* from = nullptr;
     size_t bytes = 0;
     int value = 0;
+    bool follows = false;  // in a graph: it depends on the node before it
 
     work(void* to, const void* from, size_t bytes, int value = 0) : to(to), from(from), bytes(bytes), value(value) {}
     explicit work(const memset_node& node) : work(node.to, nullptr, node.width * node.element_bytes, node.value) {}
@@ -56,6 +57,11 @@ using graph = std::vector<work>;
 struct stream {
     graph* capture = nullptr;
 } default_stream;
+
+struct launch_config {
+    int shape[7];
+    stream* on;
+};
 
 std::recursive_mutex gate;
 std::map<std::string, long> counts;
@@ -86,7 +92,7 @@ int perform(work& item) {
 graph* capture_on(stream* on) { return (on ? on : &default_stream)->capture; }
 
 int queue(work item, stream* on) {
-    if (graph* capture = capture_on(on)) return capture->push_back(item), 0;
+    if (graph* capture = capture_on(on)) return item.follows = true, capture->push_back(item), 0;
     return perform(item);
 }
 
@@ -132,6 +138,7 @@ long mock_count(const char* what) {
 void mock_time_out(long kernels) { until_watchdog = kernels; }
 
 int cuInit(unsigned) { return 0; }
+int cuDriverGetVersion(int* version) { return *version = 13000, 0; }
 int cuGetErrorString(int, const char** text) { return *text = "the driver's words", 0; }
 int cuDeviceGetCount(int* devices) { return *devices = 1, 0; }
 int cuDeviceTotalMem_v2(size_t* bytes, int) { return *bytes = 4L << 30, 0; }
@@ -184,7 +191,7 @@ int cuEventRecord(long, stream*) { return lost; }
 int cuEventQuery(long) { return lost; }
 int cuEventSynchronize(long) { return wait(nullptr); }
 
-int cuFuncGetAttribute(int* value, int name, const function*) { return *value = name == 0 ? 1024 : 0, 0; }
+int cuFuncGetAttribute(int* value, int name, const function*) { return *value = name == 0 ? 1024 : name == 5 ? 90 : 0, 0; }
 int cuFuncSetAttribute(const function* kernel, int, int bytes) {
     std::lock_guard lock(gate);
     return shared_limits[kernel] = bytes, 0;
@@ -198,6 +205,10 @@ int cuLaunchKernel(const function* kernel, int x, int y, int z, int width, int h
     count("Launches");
     if (int status = check(node)) return status;
     return queue(work(node), on);
+}
+int cuLaunchKernelEx(const launch_config* config, const function* kernel, void** parameters, void** extra) {
+    const int* n = config->shape;
+    return cuLaunchKernel(kernel, n[0], n[1], n[2], n[3], n[4], n[5], n[6], config->on, parameters, extra);
 }
 int cuLaunchCooperativeKernel(const function* kernel, int x, int y, int z, int width, int height, int depth, int shared,
                               stream* on, void** parameters) {
@@ -213,7 +224,7 @@ int cuStreamGetCaptureInfo(stream* on, int* status, graph** id) { return *id = c
 // A node is its position, plus one. Each must follow the one before it.
 int cuGraphCreate(graph** made, unsigned) { return *made = new graph, 0; }
 static int add_node(size_t* node, graph* to, const size_t* after, size_t dependences, work item) {
-    if (dependences != !to->empty() || (dependences && *after != to->size())) return invalid_value;
+    item.follows = dependences == 1 && *after == to->size();
     return to->push_back(item), *node = to->size(), 0;
 }
 int cuGraphAddKernelNode(size_t* node, graph* to, const size_t* after, size_t dependences, const kernel_node* launch) {
@@ -222,8 +233,12 @@ int cuGraphAddKernelNode(size_t* node, graph* to, const size_t* after, size_t de
 int cuGraphAddMemsetNode(size_t* node, graph* to, const size_t* after, size_t dependences, const memset_node* fill, long) {
     return add_node(node, to, after, dependences, work(*fill));
 }
+int cuGraphAddDependencies_v2(graph* in, const size_t* from, const size_t* to, const void*, size_t) {
+    return in->at(*to - 1).follows = *from + 1 == *to, 0;
+}
 int cuGraphKernelNodeSetAttribute(size_t, int, const void*) { return 0; }
 int cuGraphInstantiateWithFlags(graph** made, graph* from, unsigned long long) {
+    if (!std::all_of(from->begin() + 1, from->end(), [](const work& item) { return item.follows; })) return invalid_value;
     return count("Graphs"), *made = new graph(*from), 0;
 }
 int cuGraphExecKernelNodeSetParams(graph* in, size_t node, const kernel_node* launch) {

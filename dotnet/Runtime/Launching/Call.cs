@@ -90,11 +90,12 @@ internal sealed unsafe class Call
         }
 
         bool waits = stream == 0 || marshaller.HasResults || entry.Prints;
-        Launch launch = Describe(runner, settings, entry, stream);
+        Launch launch = Describe(runner, settings, kernel, stream);
         if (entry.Faults) launch.Fault = waits ? OwnFault() : QueuedFault(gpu!, kernel, capture);
-        if (stream != 0 && (waits || pack.Blocks.Count > 0)) CheckCapture(kernel, stream, capture, waits);
+        bool needsMemory = pack.Blocks.Count > 0 || launch.WorkspaceBytes > 0;
+        if (stream != 0 && (waits || needsMemory)) CheckCapture(kernel, stream, capture, waits);
 
-        if (gpu != null && pack.Blocks.Count > 0)
+        if (gpu != null && needsMemory)
         {
             inFlight = capture == null;
             // A graph keeps the copy that is recorded here, even if the launch then fails.
@@ -105,7 +106,7 @@ internal sealed unsafe class Call
         if (waits) runner.LastKernelDuration.Restart();
         else runner.LastKernelDuration.Reset();
         int code = kernel.Wrapper(&launch, block, pack);
-        // A plan rents its scratch memory as it goes.
+        // A launch through the driver rents memory as it goes.
         capture?.Adopt(pack.Blocks);
         if (code == 0 && flat != null) flat.NoteLaunch(values, waits);
         else if (code == 0) marshaller.NoteLaunch(waits);
@@ -121,7 +122,7 @@ internal sealed unsafe class Call
         }
         if (!waits)
         {
-            if (inFlight) gpu!.ReturnLater(pack.Blocks, stream);
+            if (inFlight && pack.Blocks.Count > 0) gpu!.ReturnLater(pack.Blocks, stream);
             inFlight = false;
             ContextLoss.LastQueued = kernel;
             return true;
@@ -162,8 +163,9 @@ internal sealed unsafe class Call
     }
 
     [MethodImpl(Hot)]
-    Launch Describe(HybRunner runner, in Settings settings, KernelEntry entry, IntPtr stream)
+    Launch Describe(HybRunner runner, in Settings settings, CompiledKernel kernel, IntPtr stream)
     {
+        KernelEntry entry = kernel.Entry;
         var launch = new Launch
         {
             Grid = settings.Grid,
@@ -181,10 +183,9 @@ internal sealed unsafe class Call
         {
             launch.WorkspaceBytes =
                 Launch.WorkspaceHeaderBytes + (entry.Allocates || entry.Forks ? runner.ArenaBytes : 0);
-            IntPtr onlyOn = stream == 0 || Capture.IsCapturing(stream) ? 0 : stream;
-            launch.Workspace = marshaller.Pack.RentForStream(launch.WorkspaceBytes, onlyOn).Address;
             if (!entry.Allocates || runner.ArenaLimit == null) launch.Flags |= Launch.HasReserve;
-            if (entry.Allocates && runner.ArenaLimit == null) Reserves.Lend(marshaller.Pack, onlyOn, ref launch);
+            // Otherwise it is rented if a kernel that is chosen needs it.
+            if (!kernel.UsesDriver) launch.RentWorkspace(marshaller.Pack, entry.Allocates);
         }
         if (entry.NeedsLog)
         {

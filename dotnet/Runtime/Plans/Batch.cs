@@ -12,7 +12,7 @@ internal sealed unsafe class Batch
     public readonly record struct Memset(IntPtr Address, long Bytes);
 
     /// <summary>A GPU starts about this many blocks in the time that the smallest kernel takes.</summary>
-    const int BlocksPerUnit = 2048;
+    const int BlocksPerUnit = 512;
 
     readonly List<Item> items = [];
     byte[] bytes = [];
@@ -27,6 +27,13 @@ internal sealed unsafe class Batch
     public int SequenceHash { get; private set; }
 
     public ReadOnlySpan<byte> Content => bytes.AsSpan(0, used);
+
+    public int ContentHash()
+    {
+        var hash = new HashCode();
+        hash.AddBytes(Content);
+        return hash.ToHashCode();
+    }
 
     public KernelCopy? CopyAt(int index) => items[index].Copy;
 

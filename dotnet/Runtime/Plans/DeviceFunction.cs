@@ -11,6 +11,8 @@ internal sealed unsafe class DeviceFunction
     /// <summary>A <c>CUfunction</c>.</summary>
     public readonly IntPtr Handle;
     public readonly int MaxThreads, MaxSharedBytes, LocalBytes;
+    /// <summary>Whether, as a step, it waits by itself for the kernel before it. Code for older GPUs cannot.</summary>
+    public readonly bool CanStartEarly;
 
     readonly int staticSharedBytes;
     volatile bool hasOptedIn;
@@ -22,6 +24,7 @@ internal sealed unsafe class DeviceFunction
         (Gpu, Handle) = (gpu, handle);
         (MaxThreads, LocalBytes) = (Own(FunctionAttribute.MaxThreads), Own(FunctionAttribute.LocalBytes));
         staticSharedBytes = Own(FunctionAttribute.StaticSharedBytes);
+        CanStartEarly = Own(FunctionAttribute.PtxVersion) >= 90 && cuDriverGetVersion(out int version) == 0 && version >= 12030;
         MaxSharedBytes = gpu.Limits.SharedBytesPerBlock - staticSharedBytes;
     }
 

@@ -41,10 +41,15 @@ internal sealed unsafe class Graph : IDisposable
         if (Batch.CopyAt(index) is not { } copy)
             return cuGraphAddMemsetNode(out nodes[index], template, &previous, dependences, MemsetOf(Batch, index), Gpu.Context);
         void** parameters = stackalloc void*[copy.Parameters.Length + 1];
-        cudaError_t error = cuGraphAddKernelNode(out nodes[index], template, &previous, dependences, KernelOf(Batch, index, parameters));
-        return error == 0 && Batch.LaunchAt(index)->IsCooperative
-            ? cuGraphKernelNodeSetAttribute(nodes[index], NodeAttribute.Cooperative, new NodeAttributeValue(1))
-            : error;
+        bool startsEarly = Batch.LaunchAt(index)->StartsEarly
+            && index > 0 && Batch.CopyAt(index - 1) != null && !Batch.LaunchAt(index - 1)->IsCooperative;
+        cudaError_t error = cuGraphAddKernelNode(
+            out nodes[index], template, &previous, startsEarly ? 0 : dependences, KernelOf(Batch, index, parameters));
+        if (error != 0) return error;
+        if (startsEarly) return cuGraphAddDependencies_v2(template, previous, nodes[index], Edge.Programmatic, 1);
+        return Batch.LaunchAt(index)->IsCooperative
+            ? cuGraphKernelNodeSetAttribute(nodes[index], AttributeName.Cooperative, new AttributeValue(1))
+            : 0;
     }
 
     /// <summary>Takes on a batch with the same kernels. Launches that are queued already keep their arguments.</summary>

@@ -9,9 +9,12 @@ namespace Hybridizer.Runtime.CUDAImports.Host;
 /// </summary>
 internal sealed class GraphCache
 {
-    const int LeastLaunches = 4, MostGraphs = 64, MostRemembered = 1024;
-    /// <summary>The time at which a batch gets a graph, if it is the same to the byte, or else in its kernels.</summary>
-    const int SameContent = 2, SameSequence = 3;
+    const int LeastLaunches = 2, MostGraphs = 64, MostRemembered = 1024;
+    /// <summary>
+    /// The sighting at which a batch gets a graph of its own: if none has its kernels, and if one does. A node costs as
+    /// much to make as two or three launches, or twenty updates.
+    /// </summary>
+    const int InsteadOfLaunches = 2, InsteadOfUpdates = 20;
 
     /// <summary>The one that was used last is last.</summary>
     readonly List<Graph> graphs = [];
@@ -50,10 +53,9 @@ internal sealed class GraphCache
             return graph;
         }
 
-        var content = new HashCode();
-        content.AddBytes(batch.Content);
-        bool isWorthOne = graphs.Count < MostGraphs && IsSeen(content.ToHashCode(), SameContent)
-            || similar == null && IsSeen(batch.SequenceHash, SameSequence);
+        bool isWorthOne = similar == null
+            ? IsSeen(batch.SequenceHash, InsteadOfLaunches)
+            : graphs.Count < MostGraphs && IsSeen(batch.ContentHash(), InsteadOfUpdates);
         if (isWorthOne)
         {
             if (graphs.Count == MostGraphs) Remove(graphs[0]).Dispose();

@@ -12,6 +12,8 @@ internal unsafe struct KernelLaunch
     public dim3 Grid, Block;
     public int SharedBytes;
     public bool IsCooperative;
+    /// <summary>A programmatic dependent launch, which is made while the kernel before it is still ending.</summary>
+    public bool StartsEarly;
     public Services Services;
 
     /// <summary>Loads a copy and settles its geometry, which it also leaves in <paramref name="launch"/>.</summary>
@@ -40,6 +42,11 @@ internal unsafe struct KernelLaunch
     [MethodImpl(Call.Hot)]
     public readonly cudaError_t Queue(void** parameters, IntPtr stream)
     {
+        if (StartsEarly)
+        {
+            var early = new LaunchAttribute(AttributeName.ProgrammaticSerialization, 1);
+            return cuLaunchKernelEx(new LaunchConfig(Grid, Block, SharedBytes, stream, &early, 1), Function, parameters, null);
+        }
         if (IsCooperative)
             return cuLaunchCooperativeKernel(
                 Function, Grid.x, Grid.y, Grid.z, Block.x, Block.y, Block.z, SharedBytes, stream, parameters);

@@ -37,15 +37,14 @@ internal sealed unsafe class Launcher
         KernelCopy copy = own.Choose(launch, frame);
         if (copy == own.General && plan != null && plan.TryRun(launch, frame, memory, out cudaError_t error)) return error;
 
-        Gpu gpu = memory.Gpu!;
         KernelLaunch kernel = default;
-        if ((error = kernel.Prepare(launch, gpu, copy, frame, out DeviceFunction function)) != 0) return error;
+        if ((error = kernel.Prepare(launch, memory.Gpu!, copy, frame, out DeviceFunction function)) != 0) return error;
         if ((launch->Flags & Launch.Query) != 0)
         {
             launch->BlocksPerSM = Geometry.BlocksPerMultiprocessor(launch, copy, function);
             return 0;
         }
-        if (copy.Entry.TakesServices && (error = kernel.Services.Prepare(launch, copy, gpu)) != 0)
+        if (copy.Entry.TakesServices && (error = kernel.Services.Prepare(launch, copy, memory)) != 0)
             return launch->Fail(error);
 
         void** parameters = stackalloc void*[copy.Parameters.Length + 1];

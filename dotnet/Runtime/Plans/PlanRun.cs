@@ -43,7 +43,7 @@ internal sealed unsafe class PlanRun(Plan plan)
     {
         this.launch = launch;
         (this.memory, readBack, position, idleTurns, hasEnded, error) = (memory, null, 0, 0, false, 0);
-        recorder.Start(launch, memory.Gpu!);
+        recorder.Start(launch, memory);
         submitter.Start(memory.Gpu!, launch->Stream, isCaptured);
         scratch.Start(memory, launch->Stream, isCaptured, Services.ScratchLimit(launch));
         guesses.Start();

@@ -35,23 +35,27 @@ internal unsafe struct Services
     public void Describe(Launch* launch, KernelCopy copy)
     {
         Fault = launch->Fault;
-        (Reserve, ReserveBytes) = (launch->Reserve, launch->ReserveBytes);
         (Log, LogBytes) = (launch->Log, launch->LogBytes);
         (StackBytes, SharedBytes, Traits) = (launch->StackBytes, launch->SharedBytes, copy.Entry.Traits);
     }
 
     [MethodImpl(Call.Inline)]
-    public void UseWorkspace(Launch* launch, uint freeLists) =>
+    public void UseWorkspace(Launch* launch, uint freeLists)
+    {
         (Workspace, WorkspaceBytes, FreeLists) = (launch->Workspace, launch->WorkspaceBytes, freeLists);
+        (Reserve, ReserveBytes) = (launch->Reserve, launch->ReserveBytes);
+    }
 
-    /// <summary>For a kernel that is launched alone. Queues the clearing of its buffers.</summary>
+    /// <summary>For a kernel that is launched alone. Rents its workspace, and queues the clearing of its buffers.</summary>
     [MethodImpl(Call.Hot)]
-    public cudaError_t Prepare(Launch* launch, KernelCopy copy, Gpu gpu)
+    public cudaError_t Prepare(Launch* launch, KernelCopy copy, Pack memory)
     {
         Describe(launch, copy);
         cudaError_t error = 0;
         if (copy.Has(Traits.Allocates | Traits.SyncsGrid | Traits.MergesParts) || copy.Entry.Geometry == GeometryKind.Fork)
         {
+            Gpu gpu = memory.Gpu!;
+            launch->RentWorkspace(memory, copy.Has(Traits.Allocates));
             // Threads hand their memory on only if the GPU may not hold them all at once.
             bool takeTurns = copy.Has(Traits.Allocates) && Geometry.Volume(launch->Grid) > gpu.Limits.Multiprocessors;
             UseWorkspace(launch, takeTurns ? FreeListsFor(launch, gpu) : 0);

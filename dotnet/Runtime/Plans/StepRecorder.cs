@@ -16,7 +16,7 @@ internal sealed unsafe class StepRecorder
     readonly byte[] storage;
 
     Launch* launch;
-    Gpu gpu = null!;
+    Pack memory = null!;
     uint freeLists;
     int turn;
     bool mayHaveStopped;
@@ -42,10 +42,10 @@ internal sealed unsafe class StepRecorder
 
     static int Words(int bytes) => (int)Bytes.Align(bytes, sizeof(long));
 
-    public void Start(Launch* launch, Gpu gpu)
+    public void Start(Launch* launch, Pack memory)
     {
         this.launch = launch;
-        (this.gpu, Stops, turn, mayHaveStopped) = (gpu, 0, 0, false);
+        (this.memory, Stops, turn, mayHaveStopped) = (memory, 0, 0, false);
         foreach (Batch records in remembered) records.Clear();
     }
 
@@ -59,8 +59,10 @@ internal sealed unsafe class StepRecorder
 
         if (Stops == 0 && Copy.Has(Traits.Stops | Traits.Allocates | Traits.MergesParts))
         {
+            if (!allocates) launch->WorkspaceBytes = Launch.WorkspaceHeaderBytes;
+            launch->RentWorkspace(memory, allocates);
             // The arena lives from step to step, so threads always hand their memory on.
-            freeLists = allocates ? Services.FreeListsFor(launch, gpu) : 0;
+            freeLists = allocates ? Services.FreeListsFor(launch, memory.Gpu!) : 0;
             batch.Add(new Batch.Memset(launch->Workspace, Services.BytesToClear(freeLists)));
             Stops = launch->Workspace + Host.Stops.Offset;
         }
@@ -96,11 +98,12 @@ internal sealed unsafe class StepRecorder
         arguments.CopyTo(storage.AsSpan(sizeof(KernelLaunch)));
         var frame = (byte*)(Record + 1);
         Copy = step.Choose(&own, frame);
-        if (Record->Prepare(&own, gpu, Copy, frame, out _) is not 0 and var error)
+        if (Record->Prepare(&own, memory.Gpu!, Copy, frame, out DeviceFunction function) is not 0 and var error)
         {
             refused = own;
             return error;
         }
+        Record->StartsEarly = function.CanStartEarly && !Record->IsCooperative;
         if (Copy.Entry.TakesServices) Record->Services.Describe(&own, Copy);
 
         if (remembered[index].Count == MostRemembered) remembered[index].Clear();

@@ -31,6 +31,14 @@ internal unsafe struct Launch
     public IntPtr Reserve;
     public long ReserveBytes;
 
+    /// <summary>Takes <see cref="WorkspaceBytes"/>, and for a kernel that allocates with no limit, a reserve.</summary>
+    public void RentWorkspace(Pack memory, bool allocates)
+    {
+        IntPtr onlyOn = Stream == 0 || Capture.IsCapturing(Stream) ? 0 : Stream;
+        Workspace = memory.RentForStream(WorkspaceBytes, onlyOn).Address;
+        if (allocates && (Flags & HasReserve) != 0) Reserves.Lend(memory, onlyOn, ref this);
+    }
+
     /// <summary>The host's copy of what a kernel finds at an address, or null.</summary>
     public readonly byte* HostCopyOf(IntPtr address)
     {
