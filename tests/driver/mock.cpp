@@ -191,7 +191,10 @@ int cuEventRecord(long, stream*) { return lost; }
 int cuEventQuery(long) { return lost; }
 int cuEventSynchronize(long) { return wait(nullptr); }
 
-int cuFuncGetAttribute(int* value, int name, const function*) { return *value = name == 0 ? 1024 : name == 5 ? 90 : 0, 0; }
+int cuFuncGetAttribute(int* value, int name, const function*) {
+    enum { most_threads = 0, ptx_version = 5 };
+    return *value = name == most_threads ? 1024 : name == ptx_version ? 90 : 0, 0;
+}
 int cuFuncSetAttribute(const function* kernel, int, int bytes) {
     std::lock_guard lock(gate);
     return shared_limits[kernel] = bytes, 0;
@@ -199,8 +202,8 @@ int cuFuncSetAttribute(const function* kernel, int, int bytes) {
 int cuOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, const function*, int threads, size_t) {
     return *blocks = resident_blocks(threads), 0;
 }
-int cuLaunchKernel(const function* kernel, int x, int y, int z, int width, int height, int depth, int shared, stream* on,
-                   void** parameters, void**) {
+int cuLaunchKernel(const function* kernel, int x, int y, int z, int width, int height, int depth, int shared,
+                   stream* on, void** parameters, void**) {
     const kernel_node node = {kernel, {x, y, z, width, height, depth, shared}, parameters, nullptr};
     count("Launches");
     if (int status = check(node)) return status;
@@ -230,7 +233,8 @@ static int add_node(size_t* node, graph* to, const size_t* after, size_t depende
 int cuGraphAddKernelNode(size_t* node, graph* to, const size_t* after, size_t dependences, const kernel_node* launch) {
     return check(*launch) ? invalid_value : add_node(node, to, after, dependences, work(*launch));
 }
-int cuGraphAddMemsetNode(size_t* node, graph* to, const size_t* after, size_t dependences, const memset_node* fill, long) {
+int cuGraphAddMemsetNode(size_t* node, graph* to, const size_t* after, size_t dependences, const memset_node* fill,
+                         long) {
     return add_node(node, to, after, dependences, work(*fill));
 }
 int cuGraphAddDependencies_v2(graph* in, const size_t* from, const size_t* to, const void*, size_t) {
@@ -238,7 +242,8 @@ int cuGraphAddDependencies_v2(graph* in, const size_t* from, const size_t* to, c
 }
 int cuGraphKernelNodeSetAttribute(size_t, int, const void*) { return 0; }
 int cuGraphInstantiateWithFlags(graph** made, graph* from, unsigned long long) {
-    if (!std::all_of(from->begin() + 1, from->end(), [](const work& item) { return item.follows; })) return invalid_value;
+    if (!std::all_of(from->begin() + 1, from->end(), [](const work& item) { return item.follows; }))
+        return invalid_value;
     return count("Graphs"), *made = new graph(*from), 0;
 }
 int cuGraphExecKernelNodeSetParams(graph* in, size_t node, const kernel_node* launch) {

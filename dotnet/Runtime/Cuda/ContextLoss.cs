@@ -40,8 +40,8 @@ internal static class ContextLoss
         {
             cudaError_t.cudaErrorLaunchTimeout =>
                 " A GPU that drives a display ends any kernel that runs for more than a few seconds. Each" +
-                " Parallel.For is a kernel, and so is the code between two. Split the longest into several, or use a GPU" +
-                " with no display. On Windows, the registry value TdrDelay sets the limit.",
+                " Parallel.For is a kernel, and so is the code between two. Split the longest into several, or use a" +
+                " GPU with no display. On Windows, the registry value TdrDelay sets the limit.",
             cudaError_t.cudaErrorHardwareStackError => " Recurse less deeply, or raise HybRunner.StackBytes.",
             cudaError_t.cudaErrorAssert => " Native code failed an assertion, and has printed where.",
             cudaError_t.cudaErrorIllegalAddress or cudaError_t.cudaErrorMisalignedAddress

@@ -34,18 +34,22 @@ internal static unsafe partial class Driver
     public static extern cudaError_t cuGraphAddMemsetNode(
         out IntPtr node, IntPtr graph, IntPtr* dependences, nint count, in MemsetNode memset, IntPtr context);
     [DllImport(Library)]
-    public static extern cudaError_t cuGraphKernelNodeSetAttribute(IntPtr node, AttributeName name, in AttributeValue value);
+    public static extern cudaError_t cuGraphKernelNodeSetAttribute(
+        IntPtr node, AttributeName name, in AttributeValue value);
     [DllImport(Library)]
-    public static extern cudaError_t cuGraphExecKernelNodeSetParams(IntPtr executable, IntPtr node, in KernelNode kernel);
+    public static extern cudaError_t cuGraphExecKernelNodeSetParams(
+        IntPtr executable, IntPtr node, in KernelNode kernel);
     [DllImport(Library)]
     public static extern cudaError_t cuGraphExecMemsetNodeSetParams(
         IntPtr executable, IntPtr node, in MemsetNode memset, IntPtr context);
 
     // These two need the driver of CUDA 12.3.
     [DllImport(Library)]
-    public static extern cudaError_t cuLaunchKernelEx(in LaunchConfig config, IntPtr function, void** parameters, void** extra);
+    public static extern cudaError_t cuLaunchKernelEx(
+        in LaunchConfig config, IntPtr function, void** parameters, void** extra);
     [DllImport(Library)]
-    public static extern cudaError_t cuGraphAddDependencies_v2(IntPtr graph, in IntPtr from, in IntPtr to, in Edge edge, nint count);
+    public static extern cudaError_t cuGraphAddDependencies_v2(
+        IntPtr graph, in IntPtr from, in IntPtr to, in Edge edge, nint count);
 
     public enum AttributeName { Cooperative = 2, ProgrammaticSerialization = 6 }
 
@@ -59,7 +63,8 @@ internal static unsafe partial class Driver
 
     /// <summary>CUlaunchConfig.</summary>
     [StructLayout(LayoutKind.Sequential)]
-    public struct LaunchConfig(dim3 grid, dim3 block, int sharedBytes, IntPtr stream, LaunchAttribute* attributes, int count)
+    public struct LaunchConfig(
+        dim3 grid, dim3 block, int sharedBytes, IntPtr stream, LaunchAttribute* attributes, int count)
     {
         public dim3 Grid = grid, Block = block;
         public int SharedBytes = sharedBytes;

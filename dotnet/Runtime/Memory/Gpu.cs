@@ -190,8 +190,8 @@ internal sealed unsafe class Gpu
     }
 
     /// <summary>
-    /// Device memory for work that is queued on a stream. A block that an earlier call on that stream still has will do,
-    /// so a queue of calls shares one, and their graphs stay the same.
+    /// Device memory for work that is queued on a stream. A block that an earlier call on that stream still has will
+    /// do, so a queue of calls shares one, and their graphs stay the same.
     /// </summary>
     public Block RentForStream(Pool pool, long bytes, IntPtr stream)
     {
@@ -199,7 +199,8 @@ internal sealed unsafe class Gpu
         lock (busy)
             foreach (ref var item in CollectionsMarshal.AsSpan(busy))
             {
-                if (item.Stream != stream || item.Block is not { } block || block.Bytes != size || block.Pool != pool) continue;
+                if (item.Stream != stream || item.Block is not { } block) continue;
+                if (block.Bytes != size || block.Pool != pool) continue;
                 // A handle can stand for another stream than it did.
                 if (cuStreamWaitEvent(stream, item.Event, 0) != 0) break;
                 (item.Block, busyBytes) = (null, busyBytes - size);

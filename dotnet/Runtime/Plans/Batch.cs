@@ -6,7 +6,9 @@ namespace Hybridizer.Runtime.CUDAImports.Host;
 /// <summary>Launches and memsets that a plan has worked out, in order. Equal batches have equal bytes.</summary>
 internal sealed unsafe class Batch
 {
-    /// <summary>A <see cref="KernelLaunch"/> and its arguments, or a <see cref="Memset"/> if there is no copy.</summary>
+    /// <summary>
+    /// A <see cref="KernelLaunch"/> and its arguments, or a <see cref="Memset"/> if there is no copy.
+    /// </summary>
     readonly record struct Item(KernelCopy? Copy, int Start, int Length);
 
     public readonly record struct Memset(IntPtr Address, long Bytes);
@@ -79,8 +81,7 @@ internal sealed unsafe class Batch
     {
         if (SequenceHash != other.SequenceHash || Count != other.Count) return false;
         for (int i = 0; i < Count; i++)
-            if (CopyAt(i) != other.CopyAt(i) || CopyAt(i) != null && LaunchAt(i)->IsCooperative != other.LaunchAt(i)->IsCooperative)
-                return false;
+            if (CopyAt(i) != other.CopyAt(i)) return false;
         return true;
     }
 
@@ -92,7 +93,8 @@ internal sealed unsafe class Batch
     [MethodImpl(Call.Hot)]
     public cudaError_t Queue(int index, IntPtr stream)
     {
-        if (CopyAt(index) is not { } copy) return Driver.cuMemsetD8Async(MemsetAt(index).Address, 0, MemsetAt(index).Bytes, stream);
+        if (CopyAt(index) is not { } copy)
+            return Driver.cuMemsetD8Async(MemsetAt(index).Address, 0, MemsetAt(index).Bytes, stream);
         void** parameters = stackalloc void*[copy.Parameters.Length + 1];
         PointAt(parameters, index);
         return LaunchAt(index)->Queue(parameters, stream);

@@ -2,7 +2,9 @@ using System.Runtime.CompilerServices;
 
 namespace Hybridizer.Runtime.CUDAImports.Host;
 
-/// <summary>Turns the default grid into one that has a thread for each element, as <c>hyb::cover_grid</c> does.</summary>
+/// <summary>
+/// Turns the default grid into one that has a thread for each element, as <c>hyb::cover_grid</c> does.
+/// </summary>
 internal sealed unsafe class Cover
 {
     readonly HostFieldEntry[] fields;
@@ -47,5 +49,6 @@ internal sealed unsafe class Cover
     }
 
     static cudaError_t Refuse(Launch* launch, long blocks, int axis) => launch->Refuse(
-        $"a grid cannot have the {blocks} blocks along {"xyz"[axis]} that this kernel's elements need: use a grid-stride loop");
+        $"a grid cannot have the {blocks} blocks along {"xyz"[axis]} that this kernel's elements need:" +
+        " use a grid-stride loop");
 }

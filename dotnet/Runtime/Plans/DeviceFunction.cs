@@ -24,7 +24,8 @@ internal sealed unsafe class DeviceFunction
         (Gpu, Handle) = (gpu, handle);
         (MaxThreads, LocalBytes) = (Own(FunctionAttribute.MaxThreads), Own(FunctionAttribute.LocalBytes));
         staticSharedBytes = Own(FunctionAttribute.StaticSharedBytes);
-        CanStartEarly = Own(FunctionAttribute.PtxVersion) >= 90 && cuDriverGetVersion(out int version) == 0 && version >= 12030;
+        CanStartEarly = Own(FunctionAttribute.PtxVersion) >= 90
+            && cuDriverGetVersion(out int version) == 0 && version >= 12030;
         MaxSharedBytes = gpu.Limits.SharedBytesPerBlock - staticSharedBytes;
     }
 
@@ -49,7 +50,9 @@ internal sealed unsafe class DeviceFunction
     public int BlocksPerMultiprocessor(int threads, int sharedBytes)
     {
         Allow(sharedBytes);
-        return cuOccupancyMaxActiveBlocksPerMultiprocessor(out int blocks, Handle, threads, sharedBytes) == 0 ? blocks : 0;
+        return cuOccupancyMaxActiveBlocksPerMultiprocessor(out int blocks, Handle, threads, sharedBytes) == 0
+            ? blocks
+            : 0;
     }
 
     /// <summary>

@@ -18,7 +18,8 @@ internal static unsafe class Geometry
 
     [MethodImpl(Call.Inline)]
     public static bool IsCooperative(Launch* launch, KernelCopy copy) =>
-        (launch->Flags & Launch.Cooperative) != 0 || copy.Has(Traits.SyncsGrid) || copy.Entry.Geometry == GeometryKind.Fork;
+        (launch->Flags & Launch.Cooperative) != 0 || copy.Has(Traits.SyncsGrid)
+        || copy.Entry.Geometry == GeometryKind.Fork;
 
     public static int BlocksPerMultiprocessor(Launch* launch, KernelCopy copy, DeviceFunction function) =>
         function.BlocksPerMultiprocessor((int)Volume(launch->Block) / copy.Entry.MergedRows, launch->SharedBytes);
@@ -30,7 +31,8 @@ internal static unsafe class Geometry
     public static cudaError_t Choose(Launch* launch, KernelCopy copy, DeviceFunction function, byte* frame)
     {
         GeometryKind kind = copy.Entry.Geometry;
-        bool isOurs = kind is GeometryKind.Loop or GeometryKind.Fork, isFlat = isOurs || !copy.Has(Traits.TwoDimensional);
+        bool isOurs = kind is GeometryKind.Loop or GeometryKind.Fork;
+        bool isFlat = isOurs || !copy.Has(Traits.TwoDimensional);
         bool isGridOpen = isOurs || IsOpen(launch->Grid), isBlockOpen = isOurs || IsOpen(launch->Block);
         int threadLimit = Math.Clamp(function.MaxThreads * copy.Entry.MergedRows, 1, MostThreads);
         if (copy.Entry.MaxThreads > 0) threadLimit = Math.Min(threadLimit, copy.Entry.MaxThreads);

@@ -14,5 +14,6 @@ internal sealed class GpuLimits(int ordinal)
 
     public int ResidentThreads => Multiprocessors * threadsPerMultiprocessor;
 
-    static int Ask(int ordinal, cudaDeviceAttr name) => Driver.cuDeviceGetAttribute(out int value, name, ordinal) == 0 ? value : 0;
+    static int Ask(int ordinal, cudaDeviceAttr name) =>
+        Driver.cuDeviceGetAttribute(out int value, name, ordinal) == 0 ? value : 0;
 }

@@ -3,7 +3,9 @@ using static Hybridizer.Runtime.CUDAImports.Host.Driver;
 
 namespace Hybridizer.Runtime.CUDAImports.Host;
 
-/// <summary>A batch as a CUDA graph: a chain of nodes, which can be given the arguments of another such batch.</summary>
+/// <summary>
+/// A batch as a CUDA graph: a chain of nodes, which can be given the arguments of another such batch.
+/// </summary>
 internal sealed unsafe class Graph : IDisposable
 {
     public readonly Gpu Gpu;
@@ -39,7 +41,8 @@ internal sealed unsafe class Graph : IDisposable
         IntPtr previous = index == 0 ? 0 : nodes[index - 1];
         nint dependences = index == 0 ? 0 : 1;
         if (Batch.CopyAt(index) is not { } copy)
-            return cuGraphAddMemsetNode(out nodes[index], template, &previous, dependences, MemsetOf(Batch, index), Gpu.Context);
+            return cuGraphAddMemsetNode(
+                out nodes[index], template, &previous, dependences, MemsetOf(Batch, index), Gpu.Context);
         void** parameters = stackalloc void*[copy.Parameters.Length + 1];
         bool startsEarly = Batch.LaunchAt(index)->StartsEarly
             && index > 0 && Batch.CopyAt(index - 1) != null && !Batch.LaunchAt(index - 1)->IsCooperative;
@@ -52,7 +55,9 @@ internal sealed unsafe class Graph : IDisposable
             : 0;
     }
 
-    /// <summary>Takes on a batch with the same kernels. Launches that are queued already keep their arguments.</summary>
+    /// <summary>
+    /// Takes on a batch with the same kernels. Launches that are queued already keep their arguments.
+    /// </summary>
     [MethodImpl(Call.Hot)]
     public bool TryUpdate(Batch batch)
     {
@@ -71,7 +76,8 @@ internal sealed unsafe class Graph : IDisposable
         return cuGraphExecKernelNodeSetParams(executable, nodes[index], KernelOf(batch, index, parameters));
     }
 
-    static MemsetNode MemsetOf(Batch batch, int index) => new(batch.MemsetAt(index).Address, batch.MemsetAt(index).Bytes);
+    static MemsetNode MemsetOf(Batch batch, int index) =>
+        new(batch.MemsetAt(index).Address, batch.MemsetAt(index).Bytes);
 
     static KernelNode KernelOf(Batch batch, int index, void** parameters)
     {

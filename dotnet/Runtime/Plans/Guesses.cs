@@ -2,12 +2,14 @@ using System.Runtime.CompilerServices;
 
 namespace Hybridizer.Runtime.CUDAImports.Host;
 
-/// <summary>The decisions that a plan has run past, oldest first, each with the state to go back to if it was wrong.</summary>
+/// <summary>
+/// The decisions that a plan has run past, oldest first, each with the state to go back to if it was wrong.
+/// </summary>
 internal sealed class Guesses(int frameBytes)
 {
     /// <summary>
-    /// How far to run ahead, in <see cref="Batch.Weight"/>. A wait costs about ten, and a wrong guess half of the window,
-    /// so the window grows with the turns that the loop has lasted.
+    /// How far to run ahead, in <see cref="Batch.Weight"/>. A wait costs about ten, and a wrong guess half of the
+    /// window, so the window grows with the turns that the loop has lasted.
     /// </summary>
     const int FirstWindow = 8, Growth = 4, LargestWindow = 128;
 
@@ -38,8 +40,11 @@ internal sealed class Guesses(int frameBytes)
         positions.Add(position);
     }
 
-    /// <summary>Whether a batch should end here. After an even number of turns, a loop that swaps arrays repeats itself.</summary>
-    public bool AreEnough(long weight) => weight >= window && Unsubmitted % 2 == 0 || weight >= window + LargestWindow / 2;
+    /// <summary>
+    /// Whether a batch should end here. After an even number of turns, a loop that swaps arrays repeats itself.
+    /// </summary>
+    public bool AreEnough(long weight) =>
+        weight >= window && Unsubmitted % 2 == 0 || weight >= window + LargestWindow / 2;
 
     public void NoteSubmission()
     {
@@ -55,7 +60,9 @@ internal sealed class Guesses(int frameBytes)
         (passedBefore, Submitted) = (passedBefore + Submitted, 0);
     }
 
-    /// <summary>Restores the frame of the wrong guess, and gives its position. The GPU's count must then start again.</summary>
+    /// <summary>
+    /// Restores the frame of the wrong guess, and gives its position. The GPU's count must then start again.
+    /// </summary>
     public int TakeBack(int passed, Span<byte> frame)
     {
         int wrong = passed - passedBefore, position = positions[wrong];

@@ -24,9 +24,9 @@ internal sealed unsafe class KernelCopy
         guard = Routine.Of(satellite.Manifest, entry.Guard);
         Iterations = Routine.Of(satellite.Manifest, entry.Iterations);
         SharedBytes = Routine.Of(satellite.Manifest, entry.SharedBytes);
-        (Parameters, ParameterBytes) = entry.TakesFields
-            ? ([.. step.Parameters, .. Array.ConvertAll(step.Fields, field => field.To)], step.Fields[^1].To + step.Fields[^1].Size)
-            : (step.Parameters, step.Size);
+        HostFieldEntry[] fields = entry.TakesFields ? step.Fields : [];
+        Parameters = [.. step.Parameters, .. Array.ConvertAll(fields, field => field.To)];
+        ParameterBytes = fields is [.., var last] ? last.To + last.Size : step.Size;
         FrameBytes = ParameterBytes;
         foreach (Routine? routine in new[] { guard, Iterations, SharedBytes })
             FrameBytes = Math.Max(FrameBytes, routine?.FrameBytes ?? 0);

@@ -45,11 +45,13 @@ internal unsafe struct KernelLaunch
         if (StartsEarly)
         {
             var early = new LaunchAttribute(AttributeName.ProgrammaticSerialization, 1);
-            return cuLaunchKernelEx(new LaunchConfig(Grid, Block, SharedBytes, stream, &early, 1), Function, parameters, null);
+            var config = new LaunchConfig(Grid, Block, SharedBytes, stream, &early, 1);
+            return cuLaunchKernelEx(config, Function, parameters, null);
         }
         if (IsCooperative)
             return cuLaunchCooperativeKernel(
                 Function, Grid.x, Grid.y, Grid.z, Block.x, Block.y, Block.z, SharedBytes, stream, parameters);
-        return cuLaunchKernel(Function, Grid.x, Grid.y, Grid.z, Block.x, Block.y, Block.z, SharedBytes, stream, parameters, null);
+        return cuLaunchKernel(
+            Function, Grid.x, Grid.y, Grid.z, Block.x, Block.y, Block.z, SharedBytes, stream, parameters, null);
     }
 }

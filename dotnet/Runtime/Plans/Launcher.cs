@@ -23,7 +23,7 @@ internal sealed unsafe class Launcher
         {
             null or "" or "driver" => false,
             "exports" => true,
-            var other => throw new InvalidOperationException($"{Variable} must be 'driver' or 'exports', not '{other}'."),
+            var other => throw new InvalidOperationException($"{Variable} is '{other}', not 'driver' or 'exports'."),
         };
         return entry.Launch is { } step && satellite.Flavor == HybridizerFlavor.CUDA && !usesExports
             ? new Launcher(satellite, step, entry.Plan)
@@ -35,7 +35,8 @@ internal sealed unsafe class Launcher
     public cudaError_t Run(Launch* launch, byte* frame, Pack memory)
     {
         KernelCopy copy = own.Choose(launch, frame);
-        if (copy == own.General && plan != null && plan.TryRun(launch, frame, memory, out cudaError_t error)) return error;
+        if (copy == own.General && plan != null && plan.TryRun(launch, frame, memory, out cudaError_t error))
+            return error;
 
         KernelLaunch kernel = default;
         if ((error = kernel.Prepare(launch, memory.Gpu!, copy, frame, out DeviceFunction function)) != 0) return error;
@@ -57,7 +58,8 @@ internal sealed unsafe class Launcher
     {
         if (error != cudaError_t.cudaErrorCooperativeLaunchTooLarge) return launch->Fail(error);
         long room = Geometry.ResidentBlocks(launch, copy, function);
-        return launch->Refuse($"a kernel that synchronizes the grid can have {room} blocks of this size on this GPU, not" +
+        return launch->Refuse(
+            $"a kernel that synchronizes the grid can have {room} blocks of this size on this GPU, not" +
             $" {Geometry.Volume(launch->Grid)}: change SetDistrib");
     }
 }

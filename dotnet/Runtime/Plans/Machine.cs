@@ -2,14 +2,16 @@ using System.Runtime.CompilerServices;
 
 namespace Hybridizer.Runtime.CUDAImports.Host;
 
-/// <summary>Interprets routines. All its state is a position and a frame, so a plan can be taken back to an earlier one.</summary>
+/// <summary>
+/// Interprets routines. All its state is a position and a frame, so a plan can be taken back to an earlier one.
+/// </summary>
 internal static unsafe class Machine
 {
     /// <summary>Runs up to an instruction that returns or needs the GPU, and gives its position.</summary>
     [MethodImpl(Call.Hot)]
     public static int Run(Instruction[] code, int position, byte* frame, dim3* geometry)
     {
-        for (;; position++)
+        for (; ; position++)
         {
             ref readonly Instruction now = ref code[position];
             ulong result;
@@ -98,11 +100,14 @@ internal static unsafe class Machine
         }
     }
 
-    /// <summary>Also right for <c>float</c>: a double has room enough that rounding twice gives what rounding once would.</summary>
+    /// <summary>
+    /// Also right for <c>float</c>: a double has room enough that rounding twice gives what rounding once would.
+    /// </summary>
     static ulong OnFloats(in Instruction now, ulong leftBits, ulong rightBits)
     {
         bool isSingle = now.Bits == 32;
-        double Value(ulong bits) => isSingle ? BitConverter.UInt32BitsToSingle((uint)bits) : BitConverter.UInt64BitsToDouble(bits);
+        double Value(ulong bits) =>
+            isSingle ? BitConverter.UInt32BitsToSingle((uint)bits) : BitConverter.UInt64BitsToDouble(bits);
         static ulong Single(double value) => BitConverter.SingleToUInt32Bits((float)value);
         ulong Rounded(double value) => isSingle ? Single(value) : BitConverter.DoubleToUInt64Bits(value);
 

@@ -2,7 +2,9 @@ using System.Runtime.CompilerServices;
 
 namespace Hybridizer.Runtime.CUDAImports.Host;
 
-/// <summary>An entry point as a routine on the host, which launches a step for each loop and each run of sequential code.</summary>
+/// <summary>
+/// An entry point as a routine on the host, which launches a step for each loop and each run of sequential code.
+/// </summary>
 internal sealed unsafe class Plan
 {
     public readonly PlanEntry Entry;

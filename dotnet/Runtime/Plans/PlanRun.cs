@@ -9,7 +9,9 @@ namespace Hybridizer.Runtime.CUDAImports.Host;
 /// </summary>
 internal sealed unsafe class PlanRun(Plan plan)
 {
-    /// <summary>A loop that launches nothing may be one that only a wrong guess or a missed fault has let us reach.</summary>
+    /// <summary>
+    /// A loop that launches nothing may be one that only a wrong guess or a missed fault has let us reach.
+    /// </summary>
     const int MostIdleTurns = 1 << 16;
 
     readonly byte[] frameStorage = GC.AllocateArray<byte>(plan.Routine.FrameBytes, pinned: true);
@@ -99,9 +101,10 @@ internal sealed unsafe class PlanRun(Plan plan)
 
     void TakeScratch(int result, Scratch.Request* request, int livePointers)
     {
-        // A memset cannot be stopped, and after a wrong guess the buffer's old content may be needed.
         IntPtr address = scratch.FindIdle(request, livePointers);
-        if (guesses.Count > 0 && (address == 0 || request->IsZeroed) && !Settle()) return;
+        // A memset cannot be stopped, and after a wrong guess the buffer's old content may be needed.
+        bool canBeWasted = address == 0 ? scratch.IsCheap(request) : !request->IsZeroed;
+        if (guesses.Count > 0 && !canBeWasted && !Settle()) return;
         if (address == 0)
         {
             // A buffer that is too small can be freed only when no launch is left that uses it.
@@ -109,7 +112,8 @@ internal sealed unsafe class PlanRun(Plan plan)
             scratch.DropIdle(request, livePointers);
             address = scratch.Allocate(request);
         }
-        if (address != 0 && request->IsZeroed && request->Bytes > 0) submitter.Batch.Add(new Batch.Memset(address, request->Bytes));
+        if (address != 0 && request->IsZeroed && request->Bytes > 0)
+            submitter.Batch.Add(new Batch.Memset(address, request->Bytes));
         *(IntPtr*)(Frame + result) = address;
     }
 
@@ -123,7 +127,9 @@ internal sealed unsafe class PlanRun(Plan plan)
         if (Confirm() && Succeeds(status)) Bytes.Copy(ref Frame[result], ref *value, bytes);
     }
 
-    /// <summary>Queues all that is gathered, and leaves no guess open. Gives false if the routine has moved or ended.</summary>
+    /// <summary>
+    /// Queues all that is gathered, and leaves no guess open. Gives false if the routine has moved or ended.
+    /// </summary>
     bool Settle() => Submit() && (guesses.Count == 0 || Confirm());
 
     /// <summary>Queues the batch, once the guesses of the one before have proved right. Gives false as above.</summary>
@@ -131,7 +137,8 @@ internal sealed unsafe class PlanRun(Plan plan)
     bool Submit()
     {
         // Other calls may share the fault's record, so it only tells us to ask the GPU.
-        bool mayHaveFaulted = !submitter.IsCaptured && launch->Fault != null && Volatile.Read(ref launch->Fault->Claimed) != 0;
+        bool mayHaveFaulted =
+            !submitter.IsCaptured && launch->Fault != null && Volatile.Read(ref launch->Fault->Claimed) != 0;
         if ((guesses.Submitted > 0 || mayHaveFaulted && submitter.HasSubmitted) && !Confirm()) return false;
         guesses.NoteSubmission();
         return Succeeds(submitter.Submit());
@@ -142,9 +149,10 @@ internal sealed unsafe class PlanRun(Plan plan)
     {
         var stops = (Stops*)ReadBack(sizeof(Stops));
         *stops = default;
-        if (recorder.Stops != 0 && !Succeeds(Driver.cuMemcpyDtoHAsync_v2((byte*)stops, recorder.Stops, sizeof(Stops), launch->Stream)))
-            return false;
-        if (!Succeeds(Driver.cuStreamSynchronize(launch->Stream))) return false;
+        cudaError_t status = recorder.Stops == 0
+            ? 0
+            : Driver.cuMemcpyDtoHAsync_v2((byte*)stops, recorder.Stops, sizeof(Stops), launch->Stream);
+        if (!Succeeds(status) || !Succeeds(Driver.cuStreamSynchronize(launch->Stream))) return false;
         switch (stops->Reason)
         {
             case StopReason.None:

@@ -7,7 +7,9 @@ namespace Hybridizer.Runtime.CUDAImports.Host;
 internal sealed unsafe class Routine
 {
     public readonly Instruction[] Code;
-    /// <summary>With the constants, which follow the variables, and room to read a whole word at the last of them.</summary>
+    /// <summary>
+    /// With the constants, which follow the variables, and room to read a whole word at the last of them.
+    /// </summary>
     public readonly int FrameBytes;
 
     readonly long[] constants;
@@ -44,7 +46,8 @@ internal sealed unsafe class Routine
         }
     }
 
-    public static Routine? Of(Manifest manifest, int? index) => index is { } at ? new Routine(manifest.Routines[at]) : null;
+    public static Routine? Of(Manifest manifest, int? index) =>
+        index is { } at ? new Routine(manifest.Routines[at]) : null;
 
     /// <summary>Readies a frame that holds the arguments.</summary>
     [MethodImpl(Call.Inline)]

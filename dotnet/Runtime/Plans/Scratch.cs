@@ -3,7 +3,9 @@ using System.Runtime.InteropServices;
 
 namespace Hybridizer.Runtime.CUDAImports.Host;
 
-/// <summary>The device memory that a plan takes. It is the call's, and so goes back to the pool when the call has ended.</summary>
+/// <summary>
+/// The device memory that a plan takes. It is the call's, and so goes back to the pool when the call has ended.
+/// </summary>
 internal sealed unsafe class Scratch
 {
     const int Alignment = 256;
@@ -20,7 +22,9 @@ internal sealed unsafe class Scratch
         public readonly bool IsZeroed;
     }
 
-    /// <summary>It can hold <c>Room</c> bytes, of which <c>Counted</c> count towards a limit. A small one has no block.</summary>
+    /// <summary>
+    /// It can hold <c>Room</c> bytes, of which <c>Counted</c> count towards a limit. A small one has no block.
+    /// </summary>
     readonly record struct Buffer(long Site, IntPtr Address, long Room, long Counted, Block? Block);
 
     /// <summary>Those that their site may use again.</summary>
@@ -51,11 +55,17 @@ internal sealed unsafe class Scratch
     public IntPtr FindIdle(Request* request, int livePointers)
     {
         foreach (Buffer buffer in buffers)
-            if ((ulong)request->Bytes <= (ulong)buffer.Room && IsIdle(buffer, request, livePointers)) return buffer.Address;
+            if ((ulong)request->Bytes <= (ulong)buffer.Room && IsIdle(buffer, request, livePointers))
+                return buffer.Address;
         return 0;
     }
 
-    /// <summary>Whether <see cref="DropIdle"/> would free memory. A graph that is being captured needs all of it.</summary>
+    /// <summary>Whether a new buffer that turns out not to be needed would do no harm.</summary>
+    public bool IsCheap(Request* request) => limit == null && request->Bytes < Small;
+
+    /// <summary>
+    /// Whether <see cref="DropIdle"/> would free memory. A graph that is being captured needs all of it.
+    /// </summary>
     public bool WouldFree(Request* request, int livePointers)
     {
         foreach (Buffer buffer in buffers)
@@ -79,7 +89,7 @@ internal sealed unsafe class Scratch
     public IntPtr Allocate(Request* request)
     {
         long bytes = request->Bytes;
-        if (bytes < 0 || bytes > Math.Min(limit - counted ?? Absurd, Absurd)) return 0;
+        if (bytes < 0 || bytes > Absurd || bytes > limit - counted) return 0;
         // One byte more, so that a pointer to the end is in no other buffer. A row may grow from turn to turn.
         long size = Bytes.Align(bytes + 1, Alignment);
         if (size <= Small && request->Site >= 0) size = (long)BitOperations.RoundUpToPowerOf2((ulong)size);
@@ -96,7 +106,8 @@ internal sealed unsafe class Scratch
     {
         if (chunk == null || chunkUsed + size > chunk.Bytes)
         {
-            if (TryRent(Math.Max(size, Math.Min(4 * chunk?.Bytes ?? FirstChunk, LargestChunk))) is not { } next) return 0;
+            long usual = chunk == null ? FirstChunk : Math.Min(4 * chunk.Bytes, LargestChunk);
+            if (TryRent(Math.Max(size, usual)) is not { } next) return 0;
             (chunk, chunkUsed) = (next, 0);
         }
         chunkUsed += size;

@@ -46,13 +46,16 @@ internal unsafe struct Services
         (Reserve, ReserveBytes) = (launch->Reserve, launch->ReserveBytes);
     }
 
-    /// <summary>For a kernel that is launched alone. Rents its workspace, and queues the clearing of its buffers.</summary>
+    /// <summary>
+    /// For a kernel that is launched alone. Rents its workspace, and queues the clearing of its buffers.
+    /// </summary>
     [MethodImpl(Call.Hot)]
     public cudaError_t Prepare(Launch* launch, KernelCopy copy, Pack memory)
     {
         Describe(launch, copy);
         cudaError_t error = 0;
-        if (copy.Has(Traits.Allocates | Traits.SyncsGrid | Traits.MergesParts) || copy.Entry.Geometry == GeometryKind.Fork)
+        if (copy.Has(Traits.Allocates | Traits.SyncsGrid | Traits.MergesParts)
+            || copy.Entry.Geometry == GeometryKind.Fork)
         {
             Gpu gpu = memory.Gpu!;
             launch->RentWorkspace(memory, copy.Has(Traits.Allocates));

@@ -20,7 +20,10 @@ internal sealed unsafe class Step
         KernelCopy[] copies = Array.ConvertAll(entry.Copies, copy => new KernelCopy(satellite, entry, copy, cover));
         (Entry, faster, General) = (entry, copies[..^1], copies[^1]);
         foreach (KernelCopy copy in copies)
-            (FrameBytes, ParameterBytes) = (Math.Max(FrameBytes, copy.FrameBytes), Math.Max(ParameterBytes, copy.ParameterBytes));
+        {
+            FrameBytes = Math.Max(FrameBytes, copy.FrameBytes);
+            ParameterBytes = Math.Max(ParameterBytes, copy.ParameterBytes);
+        }
     }
 
     /// <summary>The frame starts with the arguments, and gains the fields.</summary>

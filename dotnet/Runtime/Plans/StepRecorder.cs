@@ -5,7 +5,9 @@ namespace Hybridizer.Runtime.CUDAImports.Host;
 /// <summary>Turns each step that a plan takes into a record for a <see cref="Batch"/>.</summary>
 internal sealed unsafe class StepRecorder
 {
-    /// <summary>A time loop takes a step with the same few lists of arguments, whose guards need to run only once.</summary>
+    /// <summary>
+    /// A time loop takes a step with the same few lists of arguments, whose guards need to run only once.
+    /// </summary>
     const int MostRemembered = 6;
 
     readonly Step[] steps;
@@ -49,12 +51,15 @@ internal sealed unsafe class StepRecorder
         foreach (Batch records in remembered) records.Clear();
     }
 
-    /// <summary>May first add to the batch the clearing of the workspace. A refusal leaves its reason in the launch.</summary>
+    /// <summary>
+    /// May first add to the batch the clearing of the workspace. A refusal leaves its reason in the launch.
+    /// </summary>
     [MethodImpl(Call.Hot)]
     public cudaError_t Take(int step, byte* arguments, Batch batch, ref Launch refused)
     {
         var given = new ReadOnlySpan<byte>(arguments, steps[step].Entry.Size);
-        if (!TryRecall(remembered[step], given) && Choose(step, given, ref refused) is not 0 and var error) return error;
+        if (!TryRecall(remembered[step], given) && Choose(step, given, ref refused) is not 0 and var error)
+            return error;
         if (!Copy.Entry.TakesServices) return 0;
 
         if (Stops == 0 && Copy.Has(Traits.Stops | Traits.Allocates | Traits.MergesParts))
@@ -92,7 +97,8 @@ internal sealed unsafe class StepRecorder
     cudaError_t Choose(int index, ReadOnlySpan<byte> arguments, ref Launch refused)
     {
         Step step = steps[index];
-        Launch own = *launch with { Grid = default, Block = default, SharedBytes = 0, Flags = launch->Flags & ~Launch.Cooperative };
+        Launch own = *launch with { Grid = default, Block = default, SharedBytes = 0 };
+        own.Flags &= ~Launch.Cooperative;
         // Padding is zeroed too, since records are compared as bytes.
         storage.AsSpan(0, sizeof(KernelLaunch) + Words(step.ParameterBytes)).Clear();
         arguments.CopyTo(storage.AsSpan(sizeof(KernelLaunch)));

@@ -64,7 +64,9 @@ internal sealed unsafe class CompiledKernel
 
     public bool UsesDriver => launcher != null;
 
-    /// <summary>Launches the kernel, through the driver or else by the satellite's export. Gives 0 or an error code.</summary>
+    /// <summary>
+    /// Launches the kernel, through the driver or else by the satellite's export. Gives 0 or an error code.
+    /// </summary>
     [MethodImpl(Call.Hot)]
     public int Wrapper(Launch* launch, byte* arguments, Pack memory)
     {

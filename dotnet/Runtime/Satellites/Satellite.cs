@@ -58,7 +58,8 @@ internal sealed unsafe class Satellite
         }
         foreach (AssemblyEntry entry in Manifest.Assemblies) BindAssembly(entry.Name, entry.Mvid);
         LookForEdits();
-        if (Flavor == HybridizerFlavor.CUDA && Array.Exists(Manifest.Kernels, kernel => kernel.Plan != null)) Warmup.Start();
+        if (Flavor == HybridizerFlavor.CUDA && Array.Exists(Manifest.Kernels, kernel => kernel.Plan != null))
+            Warmup.Start();
     }
 
     public static Satellite[] All
