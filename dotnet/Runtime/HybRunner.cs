@@ -1,4 +1,5 @@
 using System.Diagnostics;
+using System.Diagnostics.CodeAnalysis;
 using System.Reflection;
 using System.Runtime.CompilerServices;
 using Hybridizer.Runtime.CUDAImports.Host;
@@ -8,6 +9,9 @@ namespace Hybridizer.Runtime.CUDAImports;
 /// <summary>Loads a satellite and launches its kernels. Any number of threads can use one runner.</summary>
 public sealed partial class HybRunner
 {
+    const string WrapNeedsDynamicCode =
+        "Wrap needs dynamic code, which PublishAot switches off. Call the kernel with Run, For or Launch, or set PublishAot to false.";
+
     readonly Satellite satellite;
     /// <summary>Whether a library's satellite is used for what this one lacks, because the caller named none.</summary>
     readonly bool searches;
@@ -29,6 +33,7 @@ public sealed partial class HybRunner
     public static HybRunner Cuda(string? dllName = null) => Open(dllName, HybridizerFlavor.CUDA);
 
     /// <summary>Loads a CUDA satellite and wraps an object.</summary>
+    [RequiresDynamicCode(WrapNeedsDynamicCode)]
     public static dynamic Cuda(object o, string? dllName) => Cuda(dllName).Wrap(o);
 
     /// <summary>Loads a satellite that runs on the CPU.</summary>
@@ -36,6 +41,7 @@ public sealed partial class HybRunner
     public static HybRunner OMP(string? dllName = null) => Open(dllName, HybridizerFlavor.OMP);
 
     /// <summary>Loads a satellite that runs on the CPU, and wraps an object.</summary>
+    [RequiresDynamicCode(WrapNeedsDynamicCode)]
     public static dynamic OMP(object o, string? dllName) => OMP(dllName).Wrap(o);
 
     /// <summary>
@@ -94,11 +100,11 @@ public sealed partial class HybRunner
     /// <summary>
     /// Returns a <see cref="KernelProxy"/> for an object, or for a <see cref="Type"/>'s static entry points.
     /// </summary>
+    [RequiresDynamicCode(WrapNeedsDynamicCode)]
     public dynamic Wrap(object o)
     {
         ArgumentNullException.ThrowIfNull(o);
-        if (!RuntimeFeature.IsDynamicCodeSupported)
-            throw new PlatformNotSupportedException("Calling kernels needs the JIT. Set PublishAot to false.");
+        if (!RuntimeFeature.IsDynamicCodeSupported) throw new PlatformNotSupportedException(WrapNeedsDynamicCode);
         return o is Type type
             ? new KernelProxy(this, null, EntryPointsOf(type, hasInstance: false))
             : new KernelProxy(this, o, EntryPointsOf(o.GetType(), hasInstance: true));

@@ -41,7 +41,7 @@ internal sealed unsafe class TypedKernel
                 // A struct's method works on the box.
                 case ArgumentSource.This when entry.ByRef: (closure = new()).Variables.Add((i, 0)); break;
                 case ArgumentSource.This: self = i; break;
-                case ArgumentSource.Static when kernel.Needs?.Defers(i) != true:
+                case ArgumentSource.Static when StaticFields.HaveAddresses && kernel.Needs?.Defers(i) != true:
                     statics.Add((i, StaticFields.AddressOf(kernel.Arguments[i].Static!)));
                     break;
             }

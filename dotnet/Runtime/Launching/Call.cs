@@ -20,6 +20,7 @@ internal sealed unsafe class Call
 
     readonly Marshaller marshaller = new();
     readonly Turn turn = new();
+    StaticCopies? statics;
     byte[] blockStorage = [];
     // Whether the stream has work that uses this call's memory.
     bool inFlight;
@@ -62,6 +63,8 @@ internal sealed unsafe class Call
             call.inFlight = false;
             call.turn.End();
             call.marshaller.End();
+            call.statics?.Dispose();
+            call.statics = null;
             slot = call;
         }
     }
@@ -83,6 +86,7 @@ internal sealed unsafe class Call
         {
             flat = null;
             marshaller.Begin(kernel, gpu, stream != 0, capture);
+            if (!StaticFields.HaveAddresses && kernel.Statics.Length > 0) statics = new StaticCopies(kernel, values);
             TakeTurn(kernel, isRawPointer, values);
             if (survey != null && survey.IsStale(isRawPointer, values)) return false;
             marshaller.Load();
@@ -138,8 +142,10 @@ internal sealed unsafe class Call
         turn.BeginReading();
         while (true)
         {
+            statics?.Load();
             marshaller.Send(isRawPointer, values, ZeroedBlock(kernel));
             marshaller.Claim(turn.Wanted, values);
+            foreach (var (identity, isWritten) in kernel.Statics) turn.Wanted.Add(identity, 0, Parts.Whole(isWritten));
             if (turn.TryStart()) return;
             marshaller.Reset();
         }
@@ -152,6 +158,7 @@ internal sealed unsafe class Call
         try
         {
             if (!faulted) marshaller.Receive();
+            if (!faulted) statics?.Store();
         }
         finally
         {

@@ -97,7 +97,7 @@ internal sealed unsafe class DispatchSurvey : IDisposable
         {
             Layout layout = kernel.Arguments[i].Layout;
             if (layout.IsPlain || isRawPointer[i]) continue;
-            if (!needs.Defers(i)) Visit(layout, ref *values[i]);
+            if (kernel.Arguments[i].Static == null) Visit(layout, ref *values[i]);
             else if (needs.IsSent(i, this)) Visit(layout, ref needs.AddressOf(i));
         }
         while (!HasMetAll && unvisited.TryPop(out var next))

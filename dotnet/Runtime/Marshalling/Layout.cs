@@ -1,6 +1,5 @@
 using System.Collections.Concurrent;
 using System.Reflection;
-using System.Reflection.Emit;
 using System.Runtime.CompilerServices;
 
 namespace Hybridizer.Runtime.CUDAImports.Host;
@@ -22,6 +21,10 @@ internal sealed record Member(string Name, Layout Layout, int Managed, int Offse
 /// <summary>A type as .NET lays it out, beside the same type as the manifest does.</summary>
 internal sealed class Layout
 {
+    // Since .NET 9. The generic method that serves before that cannot be instantiated in a NativeAOT program.
+    static readonly Func<RuntimeTypeHandle, int>? SizeByHandle =
+        typeof(RuntimeHelpers).GetMethod("SizeOf", [typeof(RuntimeTypeHandle)])?.CreateDelegate<Func<RuntimeTypeHandle, int>>();
+
     public readonly TypeKind Kind;
     public readonly Type Type;
     public readonly int Size, Align, ManagedSize, Rank;
@@ -140,33 +143,18 @@ internal sealed class Layout
         if (type.IsByRefLike)
             throw new NotSupportedException($"{type} is a ref struct, so it cannot cross to a kernel.");
         if (!type.IsValueType) return IntPtr.Size;
+        if (SizeByHandle != null) return SizeByHandle(type.TypeHandle);
         return (int)typeof(Unsafe).GetMethod(nameof(Unsafe.SizeOf))!.MakeGenericMethod(type).Invoke(null, null)!;
     }
 
-    static bool HasReferences(Type type) =>
-        !type.IsPointer && !type.IsFunctionPointer && !type.IsPrimitive && (!type.IsValueType
-            || (bool)typeof(RuntimeHelpers).GetMethod(nameof(RuntimeHelpers.IsReferenceOrContainsReferences))!
-                .MakeGenericMethod(type).Invoke(null, null)!);
+    public static bool HasReferences(Type type) =>
+        !type.IsPointer && !type.IsFunctionPointer && !type.IsPrimitive
+        && (!type.IsValueType || type.GetFields(Satellite.Declared).Any(field => !field.IsStatic && HasReferences(field.FieldType)));
 
     static bool MayHoldAddresses(Type type) =>
         type.IsPointer || type == typeof(IntPtr) || type == typeof(UIntPtr) || type.IsValueType && !type.IsPrimitive
             && type.GetFields(Satellite.Declared).Any(field => !field.IsStatic && MayHoldAddresses(field.FieldType));
 
-    delegate int Measure(object? instance, ref byte origin);
-
-    /// <summary>A field's offset in a struct, or in <paramref name="instance"/>. Only the JIT can say.</summary>
-    public static int ManagedOffset(FieldInfo field, object? instance)
-    {
-        var method = new DynamicMethod("OffsetOf", typeof(int), [typeof(object), typeof(byte).MakeByRefType()], true);
-        ILGenerator il = method.GetILGenerator();
-        il.Emit(instance == null ? OpCodes.Ldarg_1 : OpCodes.Ldarg_0);
-        il.Emit(OpCodes.Ldflda, field);
-        il.Emit(OpCodes.Ldarg_1);
-        il.Emit(OpCodes.Sub);
-        il.Emit(OpCodes.Conv_I4);
-        il.Emit(OpCodes.Ret);
-        byte origin = 0;
-        return method.CreateDelegate<Measure>()(
-            instance, ref instance == null ? ref origin : ref Bytes.OfObject(instance));
-    }
+    /// <summary>A field's offset in a struct, or in <paramref name="instance"/>.</summary>
+    public static int ManagedOffset(FieldInfo field, object? instance) => FieldOffsets.Of(field, instance);
 }

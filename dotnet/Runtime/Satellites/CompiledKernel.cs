@@ -15,6 +15,8 @@ internal sealed unsafe class CompiledKernel
     /// The indices of the by-reference arguments, largest value first, as it may contain a later one.
     /// </summary>
     public readonly int[] References;
+    /// <summary>Each static field that it sends, as <see cref="Claims"/> know it.</summary>
+    public readonly (object Identity, bool IsWritten)[] Statics;
     public readonly FlatArguments? Flat;
     /// <summary>Null if every launch needs the same.</summary>
     public readonly LaunchNeeds? Needs;
@@ -44,6 +46,7 @@ internal sealed unsafe class CompiledKernel
             ArgumentSource.Parameter => DescribeParameter(argument, parameters.Dequeue()),
             _ => DescribeStatic(argument),
         });
+        Statics = [.. Arguments.Where(it => it.Static != null).Select(it => (StaticFields.IdentityOf(it.Static!), it.WritesBack))];
         Flat = entry.BlockAddress == null ? FlatArguments.Of(Arguments) : null;
         References = [.. Enumerable.Range(0, Arguments.Length)
             .Where(i => Arguments[i].Entry.ByRef)

@@ -130,7 +130,7 @@ internal sealed class KernelEntry(Json json) : MemberEntry(json)
     {
         var copy = (KernelEntry)MemberwiseClone();
         copy.Fields = Array.FindAll(Fields, field => !unusedFields.Contains(field.Id));
-        copy.Arguments = [.. Arguments.Select((argument, i) => unusedArguments.Contains(i) ? argument.Unwritten() : argument)];
+        copy.Arguments = [.. Arguments.Select((argument, i) => unusedArguments.Contains(i) ? argument.Unused() : argument)];
         (copy.Needs, copy.Threads, copy.Prints) = (null, threads, Prints && prints);
         return copy;
     }
@@ -159,10 +159,12 @@ internal sealed class ArgumentEntry(Json json)
     public readonly bool In = json.Flag("in"), Out = json.Flag("out");
     public readonly bool Follows = json.Flag("follows"), Spans = json.Flag("spans");
 
-    public ArgumentEntry Unwritten()
+    public bool IsUsed { get; private set; } = true;
+
+    public ArgumentEntry Unused()
     {
         var copy = (ArgumentEntry)MemberwiseClone();
-        copy.Writes = false;
+        copy.Writes = copy.IsUsed = false;
         return copy;
     }
 }

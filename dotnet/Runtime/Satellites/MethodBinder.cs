@@ -43,7 +43,8 @@ internal sealed class MethodBinder(Satellite satellite)
     {
         MethodInfo[] methods = Array.FindAll(owner.GetMethods(Satellite.Declared),
             method => isWanted(method) && method.GetGenericArguments().Length == entry.TypeArguments.Length);
-        if (methods.Length > 1) Array.Sort(methods, (a, b) => a.MetadataToken.CompareTo(b.MetadataToken));
+        // A NativeAOT program has no tokens.
+        if (methods.Length > 1 && methods[0].HasMetadataToken()) Array.Sort(methods, (a, b) => a.MetadataToken.CompareTo(b.MetadataToken));
         if (entry.TypeArguments.Length == 0) return methods;
 
         var instances = new List<MethodInfo>();
