@@ -70,9 +70,13 @@ impl Walk<'_> {
         if loops.kind(id) == LoopKind::Rolled {
             return false;
         } else if insts.iter().any(|&inst| matches!(func[inst].op, Op::Parallel(_))) {
-            let is_ours = matches!(self.report.run(loc), Some(Run::Launches | Run::LaunchesIfLong { .. }));
-            let scatters = is_ours && is_long && matches!(self.report.obstacle(loc), Some(Obstacle::Scatters(_)));
-            scatters.then(|| self.warn_of_launches(loc));
+            let scatters = match self.report.run(loc) {
+                Some(Run::Launches | Run::LaunchesIfLong { .. }) => {
+                    is_long && matches!(self.report.obstacle(loc), Some(Obstacle::Scatters(_)))
+                }
+                run => run == Some(Run::ByElements),
+            };
+            scatters.then(|| self.warn_of_scattering(loc));
             return self.inside(loops, Some(id)) || scatters;
         }
         let walks = is_long && walks_memory(loops, id);
@@ -110,12 +114,11 @@ impl Walk<'_> {
         self.diagnostics.push(module.locate(problem, &[&[loc], &self.calls[..]].concat()));
     }
 
-    fn warn_of_launches(&mut self, loc: Loc) {
-        let obstacle = self.report.obstacle(loc).expect("the caller has looked at it");
+    fn warn_of_scattering(&mut self, loc: Loc) {
         let problem = problem!(
-            LaunchPerIteration,
-            "this loop takes a launch for each iteration, or runs on one GPU thread, because {obstacle}";
-            "loop over the elements that it writes in a Parallel.For, or use one with Interlocked or atomic additions"
+            ScatteredUpdates,
+            "this loop writes at indices that it loads, and keeping its order leaves most of the GPU idle";
+            "if the order does not matter, make it a Parallel.For with atomic additions"
         );
         self.diagnostics.push(self.module.locate(problem, &[loc]));
     }
@@ -123,7 +126,8 @@ impl Walk<'_> {
 
 fn advice(obstacle: &Obstacle) -> &'static str {
     match obstacle {
-        Obstacle::Uncounted | Obstacle::Exits => "count to a bound that the loop does not change, with no break",
+        Obstacle::Uncounted => "count to a bound that the loop does not change",
+        Obstacle::Exits => "find where it ends in a loop of its own that only reads, and count to there",
         Obstacle::Carries(_) | Obstacle::CarriesSeveral(_) => {
             "compute it from the loop's index, or use a scan, so that no store or test depends on it"
         }

@@ -55,7 +55,7 @@ codes! {
     UncheckedOperator = 926,
     SerialLoop = 929,
     SequentialLoop = 940,
-    LaunchPerIteration = 941,
+    ScatteredUpdates = 941,
     DefaultGrid = 943,
     HiddenTarget = 950,
     RunsOnOneThread = 951,

@@ -4,14 +4,14 @@
 
 use super::Draft;
 use crate::analysis::{Affine, Atom, Loops, Memory, Mode, accesses};
-use crate::ir::{Access, Binary, Builder, Effects, Function, Module, Op, Value};
+use crate::ir::{Access, Binary, Builder, Effects, Module, Op, Value};
 use crate::opt;
 use rustc_hash::FxHashMap;
 
 /// For a body that is one loop. `None` if it has no such addition to an element that several iterations may choose.
 pub fn with_atomic_additions(module: &Module, draft: &Draft) -> Option<Draft> {
     let (func, loops) = (&draft.body, Loops::new(&draft.body));
-    let (affine, uses, outermost) = (Affine::in_function(&loops), func.use_counts(), loops.children(None).next()?);
+    let (affine, outermost) = (Affine::in_function(&loops), loops.children(None).next()?);
     let mut additions = FxHashMap::default();
     for access in accesses(module, &affine, loops.insts(outermost).into_iter()) {
         let is_own = access.element.as_ref().is_some_and(|element| {
@@ -19,7 +19,7 @@ pub fn with_atomic_additions(module: &Module, draft: &Draft) -> Option<Draft> {
             element.index.atoms().all(is_fixed) && element.index.atoms().any(|atom| atom == Atom::Iteration(outermost))
         });
         if access.mode == Mode::Write && matches!(access.memory, Memory::Array(_) | Memory::Field(_)) && !is_own {
-            additions.extend(addition(module, &affine, &uses, access.inst).map(|found| (access.inst, found)));
+            additions.extend(addition(module, &affine, access.inst).map(|found| (access.inst, found)));
         }
     }
     let mut changed = draft.clone();
@@ -33,22 +33,31 @@ pub fn with_atomic_additions(module: &Module, draft: &Draft) -> Option<Draft> {
     any.then_some(changed)
 }
 
-/// What a store adds to its element, or subtracts, if nothing else uses the old value or the new.
-fn addition(module: &Module, affine: &Affine, uses: &[u32], store: Value) -> Option<(Binary, Value)> {
-    let func: &Function = affine.loops.func;
-    let (Op::Store(Access::Plain), &[address, sum]) = (&func[store].op, &func[store].args[..]) else { return None };
-    let (&Op::Binary(op), &[left, right]) = (&func[sum].op, &func[sum].args[..]) else { return None };
+/// What a store adds to its element, or subtracts.
+fn addition(module: &Module, affine: &Affine, store: Value) -> Option<(Binary, Value)> {
+    let (func, (old, sum, amount)) = (affine.loops.func, update_by(module, affine, store)?);
+    let is_whole = func[sum].ty.is_integer() && func[sum].ty.bits() >= 32;
+    match func[sum].op {
+        Op::Binary(op @ Binary::Add) if is_whole => Some((op, amount)),
+        Op::Binary(op @ Binary::Sub) if is_whole && func[sum].args[0] == old => Some((op, amount)),
+        _ => None,
+    }
+}
+
+/// For `a[i] = operation(a[i], operand)`: the load, the operation and the operand. Nothing else uses the first two.
+pub fn update_by(module: &Module, affine: &Affine, store: Value) -> Option<(Value, Value, Value)> {
+    let func = affine.loops.func;
+    let (Op::Store(Access::Plain), &[address, new]) = (&func[store].op, &func[store].args[..]) else { return None };
     let is_old = |value: Value| {
         func[value].op == Op::Load(Access::Plain) && affine.canonical(func[value].args[0]) == affine.canonical(address)
     };
-    let (old, amount) = match op {
-        Binary::Add | Binary::Sub if is_old(left) => (left, right),
-        Binary::Add if is_old(right) => (right, left),
+    let (old, operand) = match func[new].args[..] {
+        [old, operand] | [operand, old] if is_old(old) => (old, operand),
         _ => return None,
     };
     let insts = &func[affine.loops.block_of(store)?].insts;
     let [first, last] = [old, store].map(|inst| insts.iter().position(|&other| other == inst));
     let is_undisturbed = insts[first?..last?].iter().all(|&inst| !module.effects(&func[inst].op).any(Effects::WRITES));
-    let is_whole = func[sum].ty.is_integer() && func[sum].ty.bits() >= 32;
-    (is_whole && is_undisturbed && [old, sum].iter().all(|value| uses[value.index()] == 1)).then_some((op, amount))
+    let is_used_once = |&value: &Value| func.operands().filter(|&used| used == value).count() == 1;
+    (is_undisturbed && [old, new].iter().all(is_used_once)).then_some((old, new, operand))
 }

@@ -191,7 +191,7 @@ impl<'a> Writer<'a> {
         let (verdict, mut details) = self.parallel(found, if step.has_one_point { "1" } else { trips });
         let way = verdict.trim_start_matches("parallel, ");
         let verdict = match self.run(found) {
-            Some(run @ (Run::TermsFirst | Run::Search)) => return (run.to_string(), Vec::new()),
+            Some(run @ (Run::TermsFirst | Run::ByElements | Run::Search)) => return (run.to_string(), Vec::new()),
             Some(run @ (Run::TermsInOrder | Run::TermsByTree)) => format!("{run}, {way}"),
             None if step.has_one_point && !self.improves_inside(self.alternatives[0].report, found) => {
                 return (self.plain(found, false), Vec::new());

@@ -82,6 +82,8 @@ pub enum Run {
     Fused,
     /// Its terms go to memory, for another launch to combine.
     TermsFirst,
+    /// Its updates go to memory, and each element then takes its own.
+    ByElements,
     /// It may end early, and a reduction finds where.
     Search,
     /// The host runs it.
@@ -103,6 +105,10 @@ impl Display for Run {
                 return write!(f, "{}, if those have {iterations} iterations or more, {otherwise}", Run::Launches);
             }
             Run::Launches => "in order, and each turn launches the loops inside it",
+            Run::ByElements => {
+                "parallel: one launch lists its updates, and each element takes its own in order; \
+                 but on one thread if the array has over 4096 elements for each update of an iteration"
+            }
             Run::Search => "parallel: all its iterations are tried, to find the first that ends it",
             Run::TermsFirst => "parallel: one launch stores its terms, and another combines them",
             Run::Parallel => "parallel, as part of the parallel loop around it",

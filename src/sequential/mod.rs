@@ -8,6 +8,7 @@
 //! | the nest of one point | that teams or shared loops can take, such as a sum |
 //! | a parallel loop of atomic additions | that counts into bins |
 //! | a parallel loop that stores terms, and a sum of those | that carries something past loops of its own |
+//! | a parallel loop that lists updates, and one over the elements that take them | that adds floats to places that it loads |
 //! | a reduction that finds where it ends, and that iteration | that only reads, and may end early |
 //! | a loop on the host | with long inner loops that have one of these forms |
 //!
@@ -18,7 +19,9 @@ mod fields;
 mod helpers;
 mod long_loops;
 mod outline;
+mod scatter;
 mod sizes;
+mod strips;
 mod terms;
 mod trial;
 
@@ -32,14 +35,15 @@ use outline::Outlined;
 use sizes::MIN_LAUNCHED_WORK;
 pub use trial::is_split_over_teams;
 
-/// Says whether any loop became a nest. [`expose_loops`] goes first.
-pub fn parallelize(module: &Module, program: &mut Function, report: &mut Report) -> bool {
+/// [`expose_loops`] goes first.
+pub fn parallelize(module: &Module, program: &mut Function, report: &mut Report) {
     opt::add_preheaders(program);
     let mut draft = Program { module, func: program.clone(), report: report.clone() };
-    let changed = !Loops::new(program).graph.is_irreducible() && draft.improve_inside(None);
+    if !Loops::new(program).graph.is_irreducible() {
+        draft.improve_inside(None);
+    }
     (*program, *report) = (draft.func, draft.report);
     opt::clean_up(module, program);
-    changed
 }
 
 /// A change is made to a clone, which is kept if it succeeds. Blocks keep their numbers, so a header names its loop.
@@ -114,7 +118,10 @@ impl Program<'_> {
         let or_else = |emit: fn(&mut Builder, &Draft, &mut Report) -> Option<()>| {
             move |obstacle: Obstacle| attempt(&|b, draft, report| emit(b, draft, report).ok_or(obstacle.clone()))
         };
-        attempt(&emit_in_parallel).or_else(or_else(terms::emit_in_two_loops)).or_else(or_else(emit_as_search))
+        attempt(&emit_in_parallel)
+            .or_else(or_else(terms::emit_in_two_loops))
+            .or_else(or_else(scatter::emit_by_elements))
+            .or_else(or_else(emit_as_search))
     }
 
     /// Has the host run a loop, and launch those inside it. Launches cost more than short inner loops

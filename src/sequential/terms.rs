@@ -1,26 +1,23 @@
 //! Splits a loop that carries something into two: one that does all else and stores its terms, and one that takes them in.
 //!
 //! The first can then be a parallel loop, whatever loops its iterations hold, and the second is a plain reduction. That
-//! is how a sum over rows and columns runs, or a sum of what inner loops have found. The host takes the outer iterations
-//! in strips, so that the terms need little memory.
+//! is how a sum over rows and columns runs, or a sum of what inner loops have found.
 //!
 //! Legality: what is carried goes only into harmless arithmetic, and decides no branch. It passes through a chain of
 //! loops, each of a fixed length, and changes only in the innermost. The terms are taken in the author's order.
 
 use super::outline::one_point;
+use super::scatter::emit_by_elements;
+use super::strips::{Strips, carry_through, element, limit_to_strip, number_loop, product};
 use super::{emit_in_parallel, headed, trial};
 use crate::analysis::{LoopId, Loops, dependents, is_harmless};
-use crate::ir::{Binary, Block, Builder, Compare, Effects, ExitKind, Function, LoopKind, Module, Op, Value};
+use crate::ir::{Binary, Block, Builder, Compare, Effects, ExitKind, Function, Module, Op, Value};
 use crate::nest::{self, Draft};
 use crate::opt::outline::Piece;
 use crate::opt::{self, Numbered};
 use crate::report::{Report, Run};
 use crate::types::Ty;
 use indexmap::{IndexMap, IndexSet};
-
-/// A strip has this many terms of each kind, unless one outer iteration has more.
-const STRIP_TERMS: u64 = 1 << 24;
-const MAX_TERMS_OF_A_TURN: u64 = 1 << 30;
 
 /// A nest of one point, with its chain of loops numbered.
 struct Chain {
@@ -44,32 +41,13 @@ pub fn emit_in_two_loops(b: &mut Builder, draft: &Draft, report: &mut Report) ->
     let mut to_parent = chain.draft.to_parent();
     let trips: Vec<_> = chain.loops.iter().map(|each| to_parent.value(b, each.trips)).collect();
     let initial: Vec<_> = chain.loops[0].initial.iter().map(|&value| to_parent.value(b, value)).collect();
-    let per_turn = trips[1..].iter().fold(b.constant(Ty::I64, 1), |product, &trips| {
-        let trips = b.convert(trips, Ty::I64);
-        let product = b.binary(Binary::Mul, product, trips);
-        b.binary_with(Binary::Min, product, MAX_TERMS_OF_A_TURN)
-    });
-    let fits = b.compare_with(Compare::Lt, per_turn, MAX_TERMS_OF_A_TURN);
-    let can_split = b.binary(Binary::And, chain.ends, fits);
-    let [split, whole, end] = [(); 3].map(|()| b.func.add_block());
-    b.exit(ExitKind::Branch, Some(can_split), &[split, whole]);
-    b.block = whole;
-    draft.clone().emit(b, true);
-    b.jump(end, &[]);
-
-    b.block = split;
-    let (turns, most) = (b.convert(trips[0], Ty::I64), b.constant(Ty::I64, STRIP_TERMS));
-    let some = b.binary_with(Binary::Max, per_turn, 1);
-    let strip = b.binary(Binary::Div, most, some);
-    let strip = b.binary_with(Binary::Max, strip, 1);
-    let first_strip = b.binary(Binary::Min, strip, turns);
-    let room = b.binary(Binary::Mul, first_strip, per_turn);
-    let buffers: Vec<_> = chain.terms.iter().map(|&term| new_buffer(b, chain.draft.body[term].ty, room)).collect();
-    let state = carry_through(b, [turns, strip], &initial, |b, first, state| {
-        let beyond = b.binary(Binary::Add, first, strip);
-        let last = b.binary(Binary::Min, beyond, turns);
+    let per_turn = product(b, &trips[1..]);
+    let strips = Strips::begin(b, draft, chain.ends, trips[0], per_turn);
+    let buffer = |&term: &Value| strips.buffer(b, "terms", chain.draft.body[term].ty, per_turn);
+    let buffers: Vec<_> = chain.terms.iter().map(buffer).collect();
+    let state = strips.each(b, &initial, |b, [first, last], state| {
         let storing = chain.storing_terms(b, [first, last], &buffers);
-        emit_in_parallel(b, &storing, report).ok()?;
+        emit_in_parallel(b, &storing, report).ok().or_else(|| emit_by_elements(b, &storing, report))?;
         let count = b.binary(Binary::Sub, last, first);
         let count = b.binary(Binary::Mul, count, per_turn);
         chain.emit_reduction(b, count, &buffers, state)
@@ -78,40 +56,12 @@ pub fn emit_in_two_loops(b: &mut Builder, draft: &Draft, report: &mut Report) ->
     let mut rest = Piece::new(b.module, &chain.draft.body, "rest", &inputs);
     rest.start_at(chain.loops[0].after);
     opt::inline(b, &b.module.function(rest.finish()), &[&chain.draft.captures[..], &state].concat());
-    b.jump(end, &[]);
-    b.block = end;
-    report.runs(b.loc, Run::TermsFirst);
+    b.jump(strips.end, &[]);
+    b.block = strips.end;
+    if report.run(b.loc) != Some(Run::ByElements) {
+        report.runs(b.loc, Run::TermsFirst);
+    }
     Some(())
-}
-
-fn new_buffer(b: &mut Builder, element: Ty, count: Value) -> Value {
-    let is_overwritten = b.bool(true);
-    let fields = [b.ins(Op::Allocate, &[count, is_overwritten], b.types().pointer(element)), b.convert(count, Ty::I32)];
-    let buffer = b.array_of(b.types().array(element, 1), &fields);
-    b.named("terms", buffer)
-}
-
-/// `for (i = 0; i < end; i += step) state = body(i, state)`. Gives the last state.
-fn carry_through(
-    b: &mut Builder,
-    [end, step]: [Value; 2],
-    initial: &[Value],
-    body: impl FnOnce(&mut Builder, Value, &[Value]) -> Option<Vec<Value>>,
-) -> Option<Vec<Value>> {
-    let [header, inside, after] = [(); 3].map(|()| b.func.add_block());
-    let (counter, zero) = (b.func.add_param(header, b.ty(end), Some("index".into())), b.zero(b.ty(end)));
-    let state: Vec<_> = initial.iter().map(|&value| b.func.add_param(header, b.ty(value), None)).collect();
-    b.func[header].loop_kind = LoopKind::Generated;
-    b.jump(header, &[&[zero], initial].concat());
-    b.block = header;
-    let has_more = b.compare(Compare::Lt, counter, end);
-    b.exit(ExitKind::Branch, Some(has_more), &[inside, after]);
-    b.block = inside;
-    let next = body(b, counter, &state)?;
-    let following = b.binary(Binary::Add, counter, step);
-    b.jump(header, &[&[following], &next[..]].concat());
-    b.block = after;
-    Some(state)
 }
 
 impl Chain {
@@ -151,17 +101,8 @@ impl Chain {
     }
 
     fn add_loop(&mut self, b: &mut Builder, loops: &Loops, id: LoopId) -> Option<()> {
-        let (func, counter) = (loops.func, loops.counter(id)?);
-        let is_seen = |&inst: &Value| b.module.effects(&func[inst].op).any(Effects::OBSERVABLE);
-        let is_plain = loops.has_one_exit(id)
-            && loops.carries(id)
-            && func[counter.bound].ty.bits() == 32
-            && counter.values().all(|value| self.draft.is_uniform(value))
-            && !func[loops[id].header].insts.iter().any(is_seen);
-        is_plain.then_some(())?;
-        let ends = self.draft.to_parent().ends(b, &counter);
-        self.ends = b.binary(Binary::And, self.ends, ends);
-        let mut own = opt::number_iterations(b.module, &mut self.draft.body, loops, id)?;
+        loops.carries(id).then_some(())?;
+        let mut own = number_loop(b, &mut self.draft, loops, id, &mut self.ends)?;
         if let Some(around) = self.loops.last() {
             let place = |state| own.initial.iter().position(|initial| initial == state);
             let order: Vec<_> = around.carried.iter().map(place).collect::<Option<_>>()?;
@@ -227,27 +168,17 @@ impl Chain {
     /// The nest of one point that runs a strip of the outer iterations, and stores their terms.
     fn storing_terms(&self, parent: &mut Builder, strip: [Value; 2], buffers: &[Value]) -> Draft {
         let (mut draft, outer, inner) = (self.draft.clone(), &self.loops[0], self.innermost());
-        let [first, last] = strip.map(|bound| {
-            let bound = parent.convert(bound, Ty::U32);
-            draft.capture(parent, bound)
-        });
+        let turn = limit_to_strip(parent, &mut draft, outer, strip);
         let buffers: Vec<_> = buffers.iter().map(|&buffer| draft.capture(parent, buffer)).collect();
         let (module, loc, func) = (parent.module, parent.loc, &mut draft.body);
-        func[outer.preheader].exit.edges[0].args[0] = first;
-        func[outer.header].exit.value =
-            Some(Builder::new(module, func, outer.header, loc).compare(Compare::Lt, outer.number, last));
-        func[outer.after] = Default::default();
-        Builder::new(module, func, outer.after, loc).exit(ExitKind::Return, None, &[]);
         let terms: Vec<_> = self.terms.iter().map(|&term| at_end_of_iteration(module, func, inner, term)).collect();
         let b = &mut Builder::new(module, func, inner.latch, loc);
-        let position = self.loops[1..].iter().fold(b.binary(Binary::Sub, outer.number, first), |position, each| {
+        let position = self.loops[1..].iter().fold(turn, |position, each| {
             let start = b.binary(Binary::Mul, position, each.trips);
             b.binary(Binary::Add, start, each.number)
         });
-        let position = b.convert(position, Ty::I32);
         for (buffer, term) in buffers.into_iter().zip(terms) {
-            let data = b.extract(buffer, 0);
-            let place = b.index(data, position);
+            let place = element(b, buffer, position);
             b.store(place, term);
         }
         opt::clean_up(module, func);
@@ -275,8 +206,7 @@ impl Chain {
             let mut known: IndexMap<_, _> = self.draft.captured().iter().copied().zip(captured).collect();
             known.extend(self.innermost().carried.iter().copied().zip(state.iter().copied()));
             for (&term, buffer) in self.terms.iter().zip(buffers) {
-                let data = b.extract(buffer, 0);
-                let place = b.index(data, position);
+                let place = element(b, buffer, position);
                 known.insert(term, b.load(place));
             }
             Some(self.innermost().next.iter().map(|&next| self.in_step(b, &mut known, next)).collect())
