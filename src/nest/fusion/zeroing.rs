@@ -26,7 +26,7 @@ pub fn skip_zeroing(module: &Module, func: &mut Function) {
         let (aside, loc) = (plan.add_block(), source[data].loc);
         let Some(covers) = covers(&mut Builder::new(module, &mut plan, aside, loc), &draft, array) else { continue };
         let is_ready = |value: Value| value.index() < source.values.len() && comes_before(&loops, value, data);
-        if is_computable(&plan, covers, is_ready) {
+        if func[data].args.len() == 1 && is_computable(&plan, covers, is_ready) {
             let block = loops.block_of(data).expect("an instruction is in a block");
             let position = func[block].insts.iter().position(|&inst| inst == data).expect("it is in its block");
             let mut recomputer = Recomputer::in_place(&plan, is_ready);

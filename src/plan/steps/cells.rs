@@ -78,6 +78,9 @@ fn pass_addresses(module: &Module, func: &mut Function, fixed: &mut FixedLoads) 
                     (Some(&cell), _) => cell,
                     // A slot starts as zeros.
                     _ if func.bits(value) == Some(0) => Builder::new(module, func, from, loc).slot(ty),
+                    _ if let Some(cell) = super::results::cell_of(module, func, fixed, value) => {
+                        *cells.entry(value).or_insert(cell)
+                    }
                     // The step that computes it can store it too.
                     (_, Some(home)) if places.of(value) == Place::Device => {
                         let position = func[home].insts.iter().position(|&inst| inst == value).expect("it is at home");

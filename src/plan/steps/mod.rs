@@ -11,6 +11,7 @@ mod fixed;
 mod garbage;
 mod places;
 mod regions;
+mod results;
 mod reuse;
 mod scratch;
 mod tracer;

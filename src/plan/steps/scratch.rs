@@ -77,7 +77,10 @@ fn may_read_zeros(module: &Module, func: &Function) -> bool {
     let is_stored_first = |slot: Value| {
         let mut uses =
             graph.order.iter().flat_map(|&block| &func[block].insts).filter(|&&it| func[it].args.contains(&slot));
-        let stores = |&&inst: &&Value| matches!(func[inst].op, Op::Store(_)) && func[inst].args[0] == slot;
+        let stores = |&&inst: &&Value| match func[inst].args.iter().rposition(|&arg| arg == slot) {
+            Some(0) => matches!(func[inst].op, Op::Store(_)),
+            position => position.is_some_and(|at| super::results::always_stores(module, func, inst, at)),
+        };
         let Some(first) = uses.next().filter(stores).and_then(|store| homes[store.index()]) else { return false };
         let comes_later = |block: Block| graph.dominates(first, block);
         func[slot].op == Op::Slot(1)
