@@ -70,6 +70,11 @@ fn bounds_that_the_default_grid_cannot_follow() -> Result<()> {
 }
 
 #[test]
+fn fields_of_a_class_that_overlap() -> Result<()> {
+    check("overlays", 1)
+}
+
+#[test]
 fn typed_calls_that_cannot_become_kernels() -> Result<()> {
     check("typed_calls", 1)
 }

@@ -27,6 +27,7 @@ pub fn make_kernels(state: &mut State) {
         // A kernel that uses no static has no entry.
         let statics = state.statics.remove(&entry.kernel).unwrap_or_default();
         let kernel = Kernel::new(module, &uses, &state.out.addresses, statics, entry, state.diagnostics);
+        check::refuse_overlaid_fields(module, &kernel, state.diagnostics);
         if kernel.geometry == Geometry::Threads {
             check::refuse_written_captures(module, &uses, kernel.id(), state.diagnostics);
         }
