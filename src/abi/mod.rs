@@ -42,6 +42,8 @@ pub struct Wrapper {
     needs_unshared_rows: bool,
     needs_even_rows: bool,
     needs_geometry: bool,
+    /// A `ref` may lead to a field, which a copy takes for unchanged. The runtime says when one does.
+    takes_references: bool,
     /// The copies to try first.
     variants: Vec<Wrapper>,
     /// What is tried after those.
@@ -212,6 +214,7 @@ fn wrapper(module: &Module, unit: &mut Unit, kernel: &Kernel) -> Wrapper {
         needs_unshared_rows: kernel.variant.as_ref().is_some_and(|variant| variant.guard.needs_unshared_rows),
         needs_even_rows: kernel.variant.as_ref().is_some_and(|variant| variant.guard.needs_even_rows),
         needs_geometry: kernel.variant.as_ref().is_some_and(|variant| variant.guard.needs_geometry),
+        takes_references: kernel.step.is_none() && kernel.block.references.contains(&true),
         variants: Vec::new(),
         plan: None,
     }

@@ -2,11 +2,12 @@
 //!
 //! A GPU sets the stack aside for every thread that it can hold, some 270,000 on a large one, and gives none over 512 KB.
 
-use crate::analysis::reachable;
+use crate::analysis::{reachable, recursive_functions};
 use crate::ir::{Block, Builder, Builtin, FuncId, Function, Module, Op, Value};
+use crate::plan::is_large;
 use crate::types::Ty;
 use indexmap::IndexSet;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 /// For the slots of a whole chain of calls.
 const MAX_STACK_BYTES: u64 = 32 << 10;
@@ -15,6 +16,12 @@ const MIN_FRAME_BYTES: u64 = 512;
 
 pub fn limit_frames(module: &Module, roots: &[FuncId]) {
     let mut stacks = FxHashMap::<FuncId, u64>::default();
+    // A recursive kernel has only a few KB for all its calls.
+    let recursive = recursive_functions(module, roots);
+    let recurses =
+        |&root: &FuncId| !recursive.is_empty() && reachable(module, &[root]).iter().any(|id| recursive.contains(id));
+    let cramped: FxHashSet<_> =
+        reachable(module, &Vec::from_iter(roots.iter().copied().filter(recurses))).into_iter().collect();
     for id in reachable(module, roots) {
         let func = module.function(id);
         let callees = func.insts().flat_map(|inst| func[inst].op.callees());
@@ -22,7 +29,10 @@ pub fn limit_frames(module: &Module, roots: &[FuncId]) {
         let mut slots: Vec<_> =
             slots_of(&func).into_iter().map(|slot| (slot_bytes(module, &func, slot), slot)).collect();
         slots.sort();
-        let (mut own, mut moved) = (slots.iter().map(|&(bytes, _)| bytes).sum::<u64>(), Vec::new());
+        let is_large = |slot: Value| module.types.pointee(func[slot].ty).is_some_and(|ty| is_large(module.types, ty));
+        let large = slots.extract_if(.., |&mut (_, slot)| cramped.contains(&id) && is_large(slot));
+        let mut moved: Vec<_> = large.map(|(_, slot)| slot).collect();
+        let mut own: u64 = slots.iter().map(|&(bytes, _)| bytes).sum();
         while own > MAX_STACK_BYTES.saturating_sub(below).max(MIN_FRAME_BYTES) {
             let (bytes, slot) = slots.pop().expect("some slot has those bytes");
             own -= bytes;

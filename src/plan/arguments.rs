@@ -17,7 +17,7 @@ pub struct ArgumentBlock {
     /// Where the host puts the address of the block's copy, if the kernel needs one.
     pub address_offset: Option<u32>,
     /// For each of the kernel's parameters, whether it leads to memory of which the host has a copy.
-    pub(super) references: Vec<bool>,
+    pub references: Vec<bool>,
 }
 
 pub struct Argument {

@@ -2,8 +2,10 @@
 
 use super::{FieldUses, Geometry, Kernel};
 use crate::analysis::{Users, array_behind, element_of, is_opaque, outward_effects};
+use crate::ir::Usage;
 use crate::ir::{Access, Effects, FuncId, Function, Graph, Inst, Module, Nest, Op, Value};
 use crate::program::{EntryPoint, Execution};
+use crate::types::Field;
 
 /// Code before a loop that makes more than this runs once, and not on every thread.
 const MAX_REPEATED_BYTES: u64 = 512;
@@ -28,6 +30,18 @@ pub fn fork_for_large_locals(module: &Module, kernel: &mut Kernel) {
     if kernel.geometry == Geometry::Loop && func.operands().any(is_large) {
         kernel.geometry = Geometry::Fork;
     }
+}
+
+/// Whether a kernel may change a field through a `ref` that it was passed.
+fn may_be_assigned_by_ref(module: &Module, id: FuncId, field: Field) -> bool {
+    let (types, func, ty) = (module.types, module.function(id), module.types.field(field).ty);
+    let has_parts = |ty| !types.is_scalar(ty) && types.as_array(ty).is_none();
+    let may_refer = |(&param, usage): (&Value, &Usage)| {
+        let referred = types.pointee(func[param].ty).filter(|&own| types.class_of_image(own).is_none());
+        (usage.writes || usage.captures) && referred.is_some_and(|own| own == ty || has_parts(own) || has_parts(ty))
+    };
+    let usages = module.summary(id).expect("a kernel has a summary");
+    func.params().iter().zip(&usages.params).any(may_refer)
 }
 
 /// The bytes that a function's own allocations take; `None` if one has no constant size.
@@ -70,6 +84,7 @@ pub fn set_up_reads(module: &Module, uses: &FieldUses, id: FuncId) -> Option<Vec
                     field == module.types.header()
                         || module.types.class_of_image(field.owner).is_some()
                             && uses.assigned_by(id).all(|assigned| assigned != field)
+                            && !may_be_assigned_by_ref(module, id, field)
                 })
             }
             _ => !effects.any(

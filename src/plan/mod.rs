@@ -26,7 +26,7 @@ pub use copies::fast_copy;
 pub use cover::{Cover, Gap, RegisterUses, find_cover};
 pub use fields::{HostField, Part, read_fields_for_plan, read_fields_on_host};
 pub use geometry::fork_for_large_locals;
-pub use large_values::keep_in_memory;
+pub use large_values::{is_large, keep_in_memory};
 pub use modes::separate_float_modes;
 pub use overlap::arrays_in;
 pub use statics::pass_statics;

@@ -180,7 +180,8 @@ internal sealed unsafe class Call
             SharedBytes = settings.SharedBytes,
             StackBytes = runner.StackBytes,
             Flags = (settings.GridSync ? Launch.Cooperative : 0) | (marshaller.MayShareRows ? 0 : Launch.UnsharedRows)
-                | (marshaller.MayHaveUnevenRows ? 0 : Launch.EvenRows),
+                | (marshaller.MayHaveUnevenRows ? 0 : Launch.EvenRows)
+                | (marshaller.RefersToField ? Launch.GeneralOnly : 0),
             Stream = stream,
         };
         marshaller.Pack.ShowChunks(ref launch);

@@ -118,6 +118,7 @@ internal sealed unsafe partial class Marshaller
             long offset = OffsetIn(nodes[i], part, value);
             // An object's image lacks the fields that the kernel does not name.
             if (offset < 0 || spans && nodes[i].Kind == NodeKind.Object) continue;
+            RefersToField |= nodes[i].Kind == NodeKind.Object && argument.Entry.Writes;
             if (!spans && nodes[i].Place.Image != null) return nodes[i].Place.At(offset);
             // With no image to write back from, or more than the one value in use, the whole array travels.
             if (nodes[i].Element!.IsPlain) nodes[i].Access |= ContainerAccess(argument);

@@ -29,6 +29,8 @@ internal sealed unsafe partial class Marshaller
     /// different rows of its jagged arrays for different memory.
     /// </summary>
     public bool MayShareRows { get; private set; }
+    /// <summary>Whether the kernel may write, through a <c>ref</c>, a field that it also names.</summary>
+    public bool RefersToField { get; private set; }
 
     /// <summary>Whether a jagged array may have a null row, or rows of different lengths.</summary>
     public bool MayHaveUnevenRows { get; private set; }
@@ -46,7 +48,7 @@ internal sealed unsafe partial class Marshaller
         residentSlots.Clear();
         references.Clear();
         Pack.Reset();
-        HasResults = MayShareRows = MayHaveUnevenRows = false;
+        HasResults = RefersToField = MayShareRows = MayHaveUnevenRows = false;
         hasReferenceResults = hasArraysOfAddresses = hasHiddenAddresses = false;
     }
 

@@ -34,8 +34,9 @@ internal sealed unsafe class Launcher
     [SkipLocalsInit]
     public cudaError_t Run(Launch* launch, byte* frame, Pack memory)
     {
-        KernelCopy copy = own.Choose(launch, frame);
-        if (copy == own.General && plan != null && plan.TryRun(launch, frame, memory, out cudaError_t error))
+        bool mayChoose = (launch->Flags & Launch.GeneralOnly) == 0;
+        KernelCopy copy = mayChoose ? own.Choose(launch, frame) : own.General;
+        if (mayChoose && copy == own.General && plan != null && plan.TryRun(launch, frame, memory, out cudaError_t error))
             return error;
 
         KernelLaunch kernel = default;

@@ -12,6 +12,7 @@ internal readonly record struct Mirror(IntPtr Address, long Bytes, IntPtr Host);
 internal unsafe struct Launch
 {
     public const uint Cooperative = 1, Query = 2, UnsharedRows = 8, HasMirrors = 16, EvenRows = 32, HasReserve = 64;
+    public const uint GeneralOnly = 128;
     public const int WorkspaceHeaderBytes = 65536;
 
     [ThreadStatic] static byte[]? lastReason;
