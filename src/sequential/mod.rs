@@ -174,8 +174,8 @@ fn emit_in_parallel(b: &mut Builder, draft: &Draft, report: &mut Report) -> Resu
         draft.clone().finish(b);
         return Ok(());
     }
-    let counting = nest::with_atomic_additions(b.module, draft).ok_or(obstacle)?;
-    spread(b, &counting, draft, report)
+    let counting = nest::with_atomic_additions(b.module, draft);
+    counting.and_then(|counting| spread(b, &counting, draft, report).ok()).ok_or(obstacle)
 }
 
 fn emit_as_search(b: &mut Builder, draft: &Draft, report: &mut Report) -> Option<()> {
