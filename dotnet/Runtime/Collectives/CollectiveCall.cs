@@ -68,6 +68,7 @@ internal unsafe ref struct CollectiveCall
     public void Scan<T>(ResidentArray<T> results, T initial) where T : unmanaged
     {
         this.results = Holding(results, arguments.Count);
+        SameOrApart(results, items);
         arguments.Initial = &initial;
         Run();
     }
@@ -94,6 +95,8 @@ internal unsafe ref struct CollectiveCall
     public void Top(ResidentArray top)
     {
         (results, arguments.K) = (Holding(top, 0), top.Elements);
+        SameOrApart(top, items);
+        SameOrApart(top, values);
         Run();
     }
 
@@ -102,6 +105,8 @@ internal unsafe ref struct CollectiveCall
         (this.values, secondType) = (Holding(values, arguments.Count), values.ElementType);
         resultValues = Holding(topValues, Holding(top, 0).Elements);
         Distinct(topValues, top);
+        SameOrApart(topValues, items);
+        SameOrApart(topValues, values);
         Top(top);
     }
 
@@ -123,8 +128,15 @@ internal unsafe ref struct CollectiveCall
     readonly void Distinct(
         ResidentArray? array, ResidentArray? other, [CallerArgumentExpression(nameof(array))] string label = "")
     {
-        if (array != null && array == other)
+        if (array != null && other != null && array.Overlaps(other))
             throw new ArgumentException($"{name} also writes this array as another argument. Pass two arrays.", label);
+    }
+
+    // Results can take the place of their own items, but would otherwise overwrite some that are yet to be read.
+    readonly void SameOrApart(ResidentArray output, ResidentArray? input, [CallerArgumentExpression(nameof(output))] string label = "")
+    {
+        if (input != null && output.Overlaps(input) && (output.Offset, output.Size) != (input.Offset, input.Size))
+            throw new ArgumentException($"{name} cannot write to a slice that partly overlaps its input.", label);
     }
 
     /// <param name="returned">Where a reduction's result goes, if not to a resident array.</param>
@@ -145,7 +157,7 @@ internal unsafe ref struct CollectiveCall
 
         using Turn turn = Turn.Rent();
         void Claim(ResidentArray? array, bool writes) =>
-            turn.Wanted.Add(array, writes || array?.MustMoveTo(gpu) == true);
+            turn.Wanted.Add(array?.Whole, writes || array?.Whole.MustMoveTo(gpu) == true);
         Claim(items, inPlace);
         Claim(values, inPlace);
         Claim(results, writes: true);
@@ -153,15 +165,15 @@ internal unsafe ref struct CollectiveCall
         Claim(count.Source, writes: false);
         turn.Start();
 
-        IntPtr Address(ResidentArray? array) => array == null ? 0
-            : gpu == null ? (IntPtr)Unsafe.AsPointer(ref Bytes.OfArray(array.UseHost(writes: false)))
-            : array.UseDevice(gpu, stream != 0, upload: capture == null);
+        IntPtr Address(ResidentArray? array) => array == null ? 0 : (nint)array.Offset + (gpu == null
+            ? ResidentArray.AddressOf(array.Whole.UseHost(writes: false))
+            : array.Whole.UseDevice(gpu, stream != 0, upload: capture == null));
         void Note(ResidentArray? array, IntPtr address, bool writes)
         {
             if (array == null) return;
-            if (capture != null) capture.Use(array, address, writes);
-            else if (gpu != null) array.NoteLaunch(writes, waits);
-            else if (writes) array.UseHost(writes: true);
+            if (capture != null) capture.Use(array.Whole, address - (nint)array.Offset, writes);
+            else if (gpu != null) array.Whole.NoteLaunch(writes, waits);
+            else if (writes) array.Whole.UseHost(writes: true);
         }
 
         Arguments sent = arguments;

@@ -82,7 +82,8 @@ internal sealed unsafe class Call
 
         byte* block = ZeroedBlock(kernel);
         FlatArguments? flat = gpu != null && capture == null ? kernel.Flat : null;
-        if (flat?.TrySend(turn, gpu!, stream != 0, isRawPointer, values, block) != true)
+        FlatArguments.Found found = default;
+        if (flat?.TrySend(turn, gpu!, stream != 0, isRawPointer, values, block, ref found) != true)
         {
             flat = null;
             marshaller.Begin(kernel, gpu, stream != 0, capture);
@@ -112,7 +113,7 @@ internal sealed unsafe class Call
         int code = kernel.Wrapper(&launch, block, pack);
         // A launch through the driver rents memory as it goes.
         capture?.Adopt(pack.Blocks);
-        if (code == 0 && flat != null) flat.NoteLaunch(values, waits);
+        if (code == 0 && flat != null) flat.NoteLaunch(found, waits);
         else if (code == 0) marshaller.NoteLaunch(waits);
         if (code == 0 && gpu != null && waits) Wait(kernel, stream);
         runner.LastKernelDuration.Stop();
@@ -162,6 +163,7 @@ internal sealed unsafe class Call
         }
         finally
         {
+            if (gpu == null && KeptArray.Any) marshaller.WatchKeptArrays();
             // The console's writer and the exception's constructor are the application's code, and may use the data.
             turn.End();
             if (kernel.Entry.Prints) Log.Print(kernel, gpu, launch.Log, launch.LogBytes);

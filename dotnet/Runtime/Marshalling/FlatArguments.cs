@@ -3,11 +3,20 @@ using System.Runtime.CompilerServices;
 namespace Hybridizer.Runtime.CUDAImports.Host;
 
 /// <summary>
-/// The short way for a call on a GPU that takes only values and resident arrays. It has no graph to walk and nothing to
-/// copy back. Such calls come by the thousand, and the <see cref="Marshaller"/> would add a tenth to each.
+/// The short way for a call on a GPU that takes only values, and resident or kept arrays. It has no graph to walk and
+/// nothing to copy back. Such calls come by the thousand, and the <see cref="Marshaller"/> would add a tenth to each.
 /// </summary>
 internal sealed unsafe class FlatArguments
 {
+    const int MaxArrays = 24;
+
+    /// <summary>The resident array behind each array of one call.</summary>
+    [InlineArray(MaxArrays)]
+    public struct Found
+    {
+        ResidentArray first;
+    }
+
     readonly record struct Slot(int Index, int Offset, int Bytes, bool Writes);
 
     readonly Slot[] arrays, scalars;
@@ -22,7 +31,7 @@ internal sealed unsafe class FlatArguments
 
     /// <summary>Null if a kernel with these arguments can never be called that way.</summary>
     public static FlatArguments? Of(Argument[] arguments) =>
-        arguments.All(IsFlat) ? new FlatArguments(arguments) : null;
+        arguments.All(IsFlat) && new FlatArguments(arguments) is { arrays.Length: <= MaxArrays } flat ? flat : null;
 
     static bool IsFlat(Argument argument)
     {
@@ -34,35 +43,49 @@ internal sealed unsafe class FlatArguments
 
     /// <summary>Starts the turn and fills in the block, or does neither unless every array is on that GPU.</summary>
     [MethodImpl(Call.Hot)]
-    public bool TrySend(Turn turn, Gpu gpu, bool onStream, bool[] isRawPointer, byte** values, byte* block)
+    public bool TrySend(Turn turn, Gpu gpu, bool onStream, bool[] isRawPointer, byte** values, byte* block, ref Found found)
     {
-        foreach (ref Slot slot in arrays.AsSpan())
+        for (int i = 0; i < arrays.Length; i++)
         {
-            if (isRawPointer[slot.Index] || Bytes.AsReference(ref *values[slot.Index]) is not ResidentArray resident)
-                return GiveUp(turn);
-            turn.Wanted.Add(resident, slot.Writes);
+            ref Slot slot = ref arrays[i];
+            object? value = isRawPointer[slot.Index] ? null : Bytes.AsReference(ref *values[slot.Index]);
+            if (Describe(value, block + slot.Offset) is not { } whole) return GiveUp(turn);
+            turn.Wanted.Add(found[i] = whole, slot.Writes);
         }
         turn.Start();
-        foreach (ref Slot slot in arrays.AsSpan())
+        for (int i = 0; i < arrays.Length; i++)
         {
-            ResidentArray resident = ResidentAt(values, slot);
-            if (resident.MustMoveTo(gpu)) return GiveUp(turn);
-            *(IntPtr*)(block + slot.Offset) = resident.UseDevice(gpu, onStream);
-            *(int*)(block + slot.Offset + 8) = resident.Elements;
+            // That includes one that was disposed of, or is no longer kept, since it was found.
+            if (found[i].MustMoveTo(gpu)) return GiveUp(turn);
+            *(IntPtr*)(block + arrays[i].Offset) += found[i].UseDevice(gpu, onStream);
         }
         foreach (ref Slot slot in scalars.AsSpan())
             Bytes.Copy(ref block[slot.Offset], ref *values[slot.Index], slot.Bytes);
         return true;
     }
 
+    /// <summary>Gives the resident array that holds a value, and writes the value's offset there and its lengths.</summary>
     [MethodImpl(Call.Inline)]
-    public void NoteLaunch(byte** values, bool waited)
+    static ResidentArray? Describe(object? value, byte* to)
     {
-        foreach (ref Slot slot in arrays.AsSpan()) ResidentAt(values, slot).NoteLaunch(slot.Writes, waited);
+        var lengths = (int*)(to + sizeof(IntPtr));
+        if (value is ResidentArray resident)
+        {
+            *(long*)to = resident.Offset;
+            *lengths = resident.Elements;
+            return resident.Whole;
+        }
+        if (value == null || !KeptArray.Any || KeptArray.Of(value) is not { } kept) return null;
+        *(long*)to = kept.Offset;
+        for (int d = 0; d < kept.Array.Rank; d++) lengths[d] = kept.Array.GetLength(d);
+        return kept.Block;
     }
 
-    static ResidentArray ResidentAt(byte** values, in Slot slot) =>
-        Unsafe.As<ResidentArray>(Bytes.AsReference(ref *values[slot.Index])!);
+    [MethodImpl(Call.Inline)]
+    public void NoteLaunch(in Found found, bool waited)
+    {
+        for (int i = 0; i < arrays.Length; i++) found[i].NoteLaunch(arrays[i].Writes, waited);
+    }
 
     static bool GiveUp(Turn turn)
     {

@@ -96,6 +96,14 @@ internal sealed unsafe partial class Marshaller
         }
         else if (layout.Kind == TypeKind.Struct)
             foreach (Member member in layout.Members) Read(member, ref value, from);
+        else if (layout.Kind is TypeKind.Array or TypeKind.Resident)
+        {
+            // Two slices can start at the same address.
+            var (address, length) = (*(IntPtr*)from, *(int*)(from + 8));
+            if (!HasChanged(from) && length == *(int*)(from + 8 + toOriginal)) return;
+            object? stored = ResidentAt(type, address, length) ?? Resolve(type, address);
+            if (isStoring) Bytes.AsReference(ref value) = stored;
+        }
         else if (HasChanged(from) || layout.Kind == TypeKind.Delegate && HasChanged(from + 8))
         {
             object? stored =

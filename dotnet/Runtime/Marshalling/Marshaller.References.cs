@@ -69,6 +69,7 @@ internal sealed unsafe partial class Marshaller
     /// </summary>
     bool SendReferenceToResident(Argument argument, byte* value, byte* to)
     {
+        if (KeptArray.Any && TryReferToKept(argument, value, to)) return true;
         if (capture != null || ResidentMemory.Find((IntPtr)value) is not { Gpu: null } at) return false;
         if (gpu == null) UseResident(at.Array, ContainerAccess(argument));
         else PointAtResident(to, null, at.Array, at.Offset, ContainerAccess(argument), Routes.HostCopy);

@@ -3,26 +3,69 @@ using System.Runtime.InteropServices;
 
 namespace Hybridizer.Runtime.CUDAImports.Host;
 
-// Resident arrays. Each is one node, whether the call reaches it directly, by its host copy or by a pointer.
+// Resident arrays. Each is one node, whether the call reaches it directly, by a slice, by its host copy or by a pointer.
 internal sealed unsafe partial class Marshaller
 {
     /// <summary>
     /// A place for the address of a device copy, which is known only once the call has its turn. A reference has the
-    /// <paramref name="Length"/> -1.
+    /// <paramref name="Length"/> -1. <paramref name="Value"/> is the host's object for it, if it has one.
     /// </summary>
-    readonly record struct ResidentSlot(IntPtr To, int Node, int Length, long Offset);
+    readonly record struct ResidentSlot(IntPtr To, int Node, int Length, long Offset, object? Value = null, bool IsRow = false);
 
-    readonly List<ResidentSlot> residentSlots = [];
+    const int MaxIdleSlots = 1 << 16;
+
+    List<ResidentSlot> residentSlots = [];
+    /// <summary>The slots' values, once a result has asked for one. On the CPU flavor, the slices.</summary>
+    Dictionary<(IntPtr Address, int Length), object>? residentsByPlace;
+
+    [MethodImpl(Call.Inline)]
+    void ForgetResidents()
+    {
+        if (residentSlots.Capacity > MaxIdleSlots && residentSlots.Count < residentSlots.Capacity / 16) residentSlots = [];
+        residentSlots.Clear();
+        (residentsByPlace, hasKeptRows) = (null, false);
+    }
 
     [MethodImpl(Call.Inline)]
     void WriteResident(Layout layout, ResidentArray resident, byte* to, Access access)
     {
         // [In] saves a copy back, and there is none to save.
         access |= Access.Returns;
-        if (gpu == null) WriteArray(layout, resident.HostCopy, to, access, resident);
-        else if (layout.Element.IsPlain) PointAtResident(to, layout, resident, 0, access, Routes.None);
-        else
+        if (gpu == null)
+        {
+            WriteArray(layout, resident.Whole.HostCopy, to, access, resident.Whole);
+            if (resident.IsSlice) NarrowToSlice(layout.Element, resident, to);
+            return;
+        }
+        if (!layout.Element.IsPlain)
             throw CannotSend($"the kernel lays out {layout.Element.Type} differently from .NET. Use an ordinary array");
+        int node = UseResident(resident.Whole, access);
+        residentSlots.Add(new ResidentSlot((IntPtr)to, node, resident.Elements, resident.Offset, resident));
+        hasHiddenAddresses |= HasFollowedAddresses(layout.Element, access);
+    }
+
+    void NarrowToSlice(Layout element, ResidentArray slice, byte* to)
+    {
+        IntPtr address = *(IntPtr*)to += (nint)(slice.Offset / element.ManagedSize * element.Size);
+        *(int*)(to + 8) = slice.Elements;
+        (residentsByPlace ??= []).TryAdd((address, slice.Elements), slice);
+    }
+
+    /// <summary>The resident array, slice or kept array that the kernel has stored a reference to, or null.</summary>
+    object? ResidentAt(Type type, IntPtr address, int length)
+    {
+        if (residentsByPlace == null && residentSlots.Count > 0)
+        {
+            residentsByPlace = new(residentSlots.Count);
+            foreach (ResidentSlot slot in residentSlots)
+                if (slot.Value != null) residentsByPlace.TryAdd((AddressOf(slot), slot.Length), slot.Value);
+        }
+        if (residentsByPlace?.GetValueOrDefault((address, length)) is not { } value) return null;
+        if (type.IsInstanceOfType(value)) return value;
+        // A whole resident array may also have been passed by its host copy, which its node knows.
+        return value is ResidentArray { IsSlice: false }
+            ? null
+            : throw CannotReceive($"it stored a {value.GetType()}, which is not a {type}");
     }
 
     /// <summary>
@@ -33,9 +76,7 @@ internal sealed unsafe partial class Marshaller
     {
         if (route == Routes.HostCopy && capture != null) throw CannotCapture();
         Layout? element = array?.Element;
-        int length = element == null ? -1
-            : offset == 0 && route == Routes.None ? resident.Elements
-            : LengthOf(resident.Size - offset, element);
+        int length = element == null ? -1 : LengthOf(resident.Size - offset, element);
         residentSlots.Add(new ResidentSlot((IntPtr)to, UseResident(resident, access, route), length, offset));
         hasHiddenAddresses |= element != null && HasFollowedAddresses(element, access);
     }
@@ -72,10 +113,13 @@ internal sealed unsafe partial class Marshaller
     {
         foreach (ref ResidentSlot slot in CollectionsMarshal.AsSpan(residentSlots))
         {
-            *(IntPtr*)slot.To = nodes[slot.Node].Place.Address + (nint)slot.Offset;
+            *(IntPtr*)slot.To = AddressOf(slot);
             if (slot.Length >= 0) *(int*)(slot.To + 8) = slot.Length;
         }
+        if (hasKeptRows && !MayShareRows) MayShareRows = SharesKeptRows();
     }
+
+    IntPtr AddressOf(in ResidentSlot slot) => nodes[slot.Node].Place.Address + (nint)slot.Offset;
 
     /// <summary>Tells the resident arrays that the kernel was queued, or recorded in a graph.</summary>
     [MethodImpl(Call.Hot)]

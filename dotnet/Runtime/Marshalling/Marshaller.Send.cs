@@ -90,6 +90,7 @@ internal sealed unsafe partial class Marshaller
             ((int*)(to + 8))[d] = array.GetLength(d);
         }
         if (layout.IsCovariant) *(long*)(to + layout.Size - sizeof(long)) = layout.NarrowerType(array);
+        if (KeptArray.Any && TryWriteKept(layout, array, to, access)) return;
         Layout element = layout.Element;
         int index = nodes.Find(array);
         owner ??= index >= 0 ? nodes[index].Resident : element.IsPlain ? ResidentArray.Owning(array) : null;

@@ -45,7 +45,7 @@ internal sealed unsafe partial class Marshaller
     {
         nodes.Reset();
         if (unwritten.Count > 0) unwritten.Clear();
-        residentSlots.Clear();
+        ForgetResidents();
         references.Clear();
         Pack.Reset();
         HasResults = RefersToField = MayShareRows = MayHaveUnevenRows = false;

@@ -125,6 +125,9 @@ public sealed class CudaMarshaler : ICustomMarshaler
         public DeviceCopy(T[] array, bool upload) : base(array.Length) =>
             (this.array, host) = (array, upload ? array : null);
 
+        // The application never sees this object.
+        public override ResidentArray<T> Slice(int start, int length) => throw new NotSupportedException();
+
         private protected override Array NewHostArray() => array;
 
         private protected override bool OwnsHostCopy => false;

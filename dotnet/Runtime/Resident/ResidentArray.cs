@@ -11,7 +11,7 @@ public abstract unsafe class ResidentArray : IDisposable
 {
     // Whatever changes which copy is newer first takes a Turn, so it never meets a call that writes the array. The gate
     // orders those that only read it, which can overlap.
-    readonly object gate = new();
+    private protected readonly object gate = new();
     volatile Gpu? gpu;
     IntPtr device;
     // The device copy is listed once DevicePointer has given out its address.
@@ -23,16 +23,29 @@ public abstract unsafe class ResidentArray : IDisposable
     bool disposed;
 
     /// <summary>Counts the uploads that have begun.</summary>
-    private protected volatile int uploads;
+    internal volatile int Uploads;
     private protected Array? host;
     internal readonly int Elements;
+    /// <summary>The array that has the copies and their state: this one, unless it is a slice.</summary>
+    internal readonly ResidentArray Whole;
+    /// <summary>Where it starts in <see cref="Whole"/>, in bytes.</summary>
+    internal readonly long Offset;
 
     private protected ResidentArray(long count, int elementBytes)
     {
         ArgumentOutOfRangeException.ThrowIfNegative(count);
         ArgumentOutOfRangeException.ThrowIfGreaterThan(count, Array.MaxLength);
-        Elements = (int)count;
-        Size = count * elementBytes;
+        (Elements, Size, Whole) = ((int)count, count * elementBytes, this);
+    }
+
+    private protected ResidentArray(ResidentArray sliced, int start, int length, int elementBytes)
+        : this(length, elementBytes)
+    {
+        ArgumentOutOfRangeException.ThrowIfNegative(start);
+        ArgumentOutOfRangeException.ThrowIfGreaterThan(start, sliced.Elements);
+        ArgumentOutOfRangeException.ThrowIfGreaterThan(length, sliced.Elements - start);
+        (Whole, Offset) = (sliced.Whole, sliced.Offset + (long)start * elementBytes);
+        GC.SuppressFinalize(this);
     }
 
     ~ResidentArray() => Free();
@@ -43,8 +56,8 @@ public abstract unsafe class ResidentArray : IDisposable
     /// <summary>Which copy is stale. Set it after writing through a pointer or an array that you kept.</summary>
     public ResidentArrayStatus Status
     {
-        get => status;
-        set => status = value;
+        get => Whole.status;
+        set => Whole.status = value;
     }
 
     /// <summary>The host copy, refreshed. The array assumes that you write to it.</summary>
@@ -52,6 +65,7 @@ public abstract unsafe class ResidentArray : IDisposable
     {
         get
         {
+            if (IsSlice) return Whole.HostPointer + (nint)Offset;
             Array array = HostForWriting();
             lock (gate) ListHost(array);
             return AddressOf(array);
@@ -66,6 +80,7 @@ public abstract unsafe class ResidentArray : IDisposable
     {
         get
         {
+            if (IsSlice) return Whole.DevicePointer + (nint)Offset;
             if (!cuda.IsCudaAvailable()) return HostPointer;
             using Turn turn = Turn.For(this, writes: false);
             lock (gate)
@@ -76,6 +91,8 @@ public abstract unsafe class ResidentArray : IDisposable
             }
         }
     }
+
+    internal bool IsSlice => Whole != this;
 
     /// <summary>The GPU that has the device copy, if there is one.</summary>
     internal Gpu? Home => gpu is { IsLost: false } home ? home : null;
@@ -100,7 +117,9 @@ public abstract unsafe class ResidentArray : IDisposable
     }
 
     /// <summary>Copies the device's data to the host, unless the host's is newer.</summary>
-    public void RefreshHost()
+    public void RefreshHost() => Whole.RefreshWholeHost();
+
+    void RefreshWholeHost()
     {
         using Turn turn = Turn.For(this, writes: false);
         lock (gate)
@@ -116,7 +135,9 @@ public abstract unsafe class ResidentArray : IDisposable
     /// <summary>
     /// Copies the host's data to the device, unless the device's is newer. With no GPU it does nothing.
     /// </summary>
-    public void RefreshDevice()
+    public void RefreshDevice() => Whole.RefreshWholeDevice();
+
+    void RefreshWholeDevice()
     {
         using Turn turn = Turn.For(this, writes: false);
         lock (gate)
@@ -130,17 +151,23 @@ public abstract unsafe class ResidentArray : IDisposable
     }
 
     /// <summary>
-    /// Frees the device copy and lets go of the host copy. It waits for the calls that are using them.
+    /// Frees the device copy and lets go of the host copy. It waits for the calls that are using them. A slice
+    /// owns neither, so for it this does nothing.
     /// </summary>
     public void Dispose()
     {
-        using (Turn.For(this, writes: true))
-            lock (gate)
-            {
-                disposed = true;
-                Free();
-                host = null;
-            }
+        if (IsSlice) return;
+        using (Turn.For(this, writes: true)) DisposeInTurn();
+    }
+
+    internal void DisposeInTurn()
+    {
+        lock (gate)
+        {
+            disposed = true;
+            Free();
+            host = null;
+        }
         GC.SuppressFinalize(this);
     }
 
@@ -150,6 +177,17 @@ public abstract unsafe class ResidentArray : IDisposable
     private protected virtual bool OwnsHostCopy => true;
 
     internal abstract Type ElementType { get; }
+
+    private protected virtual IntPtr AllocateOn(Gpu target, long bytes) => target.Allocate(bytes);
+
+    private protected virtual void FreeOn(Gpu target, IntPtr address) => target.Free(address);
+
+    private protected virtual void CopyToDevice(Stager stager, IntPtr to) => stager.Upload(to, ref Bytes.OfArray(HostCopy), Size);
+
+    private protected virtual void CopyToHost(Stager stager, IntPtr from) => stager.Download(ref Bytes.OfArray(HostCopy), from, Size);
+
+    internal bool Overlaps(ResidentArray other) =>
+        Whole == other.Whole && (this == other || Offset < other.Offset + other.Size && other.Offset < Offset + Size);
 
     internal static IntPtr AddressOf(Array pinned) => (IntPtr)Unsafe.AsPointer(ref Bytes.OfArray(pinned));
 
@@ -169,7 +207,7 @@ public abstract unsafe class ResidentArray : IDisposable
 
     // A store to the status each time would make parallel writers fight over the cache line.
     [MethodImpl(MethodImplOptions.AggressiveInlining)]
-    private protected Array HostForWriting() =>
+    internal Array HostForWriting() =>
         status == ResidentArrayStatus.DeviceNeedsRefresh && host is { } array ? array : Fetch(writes: true);
 
     Array Fetch(bool writes)
@@ -179,8 +217,25 @@ public abstract unsafe class ResidentArray : IDisposable
         return UseHost(writes);
     }
 
+    /// <summary>Copies a range from the newer copy, so that a few elements cost no download of them all.</summary>
+    internal void CopyRange(ref byte to, long offset, long bytes)
+    {
+        using Turn turn = Turn.For(this, writes: false);
+        lock (gate)
+        {
+            if (status != ResidentArrayStatus.HostNeedsRefresh || Home is not { } home)
+            {
+                Bytes.Copy(ref to, ref Unsafe.Add(ref Bytes.OfArray(UseHost(writes: false)), (nint)offset), bytes);
+                return;
+            }
+            WaitForUnseenWork();
+            using var scope = home.Enter();
+            home.Stager.Download(ref to, device + (nint)offset, bytes);
+        }
+    }
+
     /// <summary>The host copy, refreshed, for a caller that has its turn.</summary>
-    internal Array UseHost(bool writes)
+    internal virtual Array UseHost(bool writes)
     {
         lock (gate)
         {
@@ -194,8 +249,8 @@ public abstract unsafe class ResidentArray : IDisposable
     /// <summary>
     /// The device copy, for a caller that has its turn. A capture does not <paramref name="upload"/>: each replay does.
     /// </summary>
-    [MethodImpl(Call.Inline)]
-    internal IntPtr UseDevice(Gpu target, bool onStream, bool upload = true)
+    [MethodImpl(Call.Hot)]
+    internal virtual IntPtr UseDevice(Gpu target, bool onStream, bool upload = true)
     {
         // The default stream does not wait for a non-blocking one.
         if (queued && !onStream) Settle();
@@ -223,7 +278,8 @@ public abstract unsafe class ResidentArray : IDisposable
         }
     }
 
-    internal void NoteLaunch(bool writes, bool waited)
+    [MethodImpl(Call.Hot)]
+    internal virtual void NoteLaunch(bool writes, bool waited)
     {
         if (!waited) queued = true;
         if (writes) status = ResidentArrayStatus.HostNeedsRefresh;
@@ -236,9 +292,9 @@ public abstract unsafe class ResidentArray : IDisposable
         if (status != ResidentArrayStatus.HostNeedsRefresh) return;
         if (Home is { } home)
         {
-            if (queued || exposedDevice != null) Settle();
+            WaitForUnseenWork();
             using var scope = home.Enter();
-            home.Stager.Download(ref Bytes.OfArray(HostCopy), device, Size);
+            CopyToHost(home.Stager, device);
         }
         status = ResidentArrayStatus.NoAction;
     }
@@ -255,13 +311,13 @@ public abstract unsafe class ResidentArray : IDisposable
     // The status changes first, so that a host write that comes too late for this upload asks for another.
     void Upload(Gpu target)
     {
-        if (host != null && (queued || exposedDevice != null)) Settle();
+        if (host != null) WaitForUnseenWork();
         isUploading = true;
         status = ResidentArrayStatus.NoAction;
-        uploads++;
+        Uploads++;
         try
         {
-            if (host != null) target.Stager.Upload(device, ref Bytes.OfArray(host), Size);
+            if (host != null) CopyToDevice(target.Stager, device);
         }
         catch
         {
@@ -279,19 +335,25 @@ public abstract unsafe class ResidentArray : IDisposable
         Download();
         FreeDevice();
         // An empty array still needs an address, to differ from null.
-        IntPtr address = target.Allocate(Math.Max(Size, 1));
+        IntPtr address = AllocateOn(target, Math.Max(Size, 1));
         try
         {
             if (host == null) target.Stager.Clear(address, Size);
         }
         catch
         {
-            target.Free(address);
+            FreeOn(target, address);
             throw;
         }
         status = host == null ? ResidentArrayStatus.NoAction : ResidentArrayStatus.DeviceNeedsRefresh;
         device = address;
         gpu = target;
+    }
+
+    /// <summary>Waits for the kernels that nobody waited for, and throws the exception of one that faulted.</summary>
+    private protected void WaitForUnseenWork()
+    {
+        if (queued || exposedDevice != null) Settle();
     }
 
     // The streams that used the array may have been destroyed, and an event for each launch would cost more than this.
@@ -304,7 +366,7 @@ public abstract unsafe class ResidentArray : IDisposable
     void FreeDevice()
     {
         exposedDevice?.Remove();
-        gpu?.Free(device);
+        if (gpu != null) FreeOn(gpu, device);
         (gpu, device, exposedDevice) = (null, 0, null);
     }
 
@@ -313,48 +375,4 @@ public abstract unsafe class ResidentArray : IDisposable
         listedHost?.Remove();
         FreeDevice();
     }
-}
-
-/// <summary>The typed views of a resident array's host copy. Each refreshes it first.</summary>
-public abstract class ResidentArray<T> : ResidentArray where T : struct
-{
-    private protected ResidentArray(long count) : base(count, Unsafe.SizeOf<T>())
-    {
-        if (RuntimeHelpers.IsReferenceOrContainsReferences<T>())
-            throw new NotSupportedException($"A resident array cannot hold {typeof(T)}, which contains references.");
-    }
-
-    /// <summary>The host copy. The array assumes that you write to it, so the next launch uploads it.</summary>
-    public T[] hostArray => Unsafe.As<T[]>(HostForWriting());
-
-    /// <inheritdoc cref="hostArray"/>
-    public Span<T> Span => hostArray;
-
-    /// <summary>The host copy, at no cost to the next launch.</summary>
-    public ReadOnlySpan<T> ReadOnlySpan => Unsafe.As<T[]>(HostForReading());
-
-    /// <summary>Overwrites the first elements.</summary>
-    public void Import(T[] data)
-    {
-        ArgumentNullException.ThrowIfNull(data);
-        data.CopyTo(Span);
-    }
-
-    internal override Type ElementType => typeof(T);
-
-    private protected T Read(long index) => Unsafe.As<T[]>(HostForReading())[index];
-
-    [MethodImpl(MethodImplOptions.AggressiveInlining)]
-    private protected void Write(long index, T value)
-    {
-        // Another thread's launch may have uploaded the array just before the element was stored.
-        int seen;
-        do
-        {
-            seen = uploads;
-            hostArray[index] = value;
-        } while (seen != uploads);
-    }
-
-    private protected override Array NewHostArray() => GC.AllocateArray<T>(Elements, pinned: true);
 }

@@ -103,6 +103,9 @@ internal sealed unsafe class Satellite
 
     public bool WasCompiledFrom(Assembly assembly) => assemblies.ContainsValue(assembly);
 
+    /// <summary>Those that it was compiled from, and that the application has.</summary>
+    public IEnumerable<Assembly> Assemblies => assemblies.Values;
+
     public void LookForEdits()
     {
         if (!MetadataUpdater.IsSupported) return;

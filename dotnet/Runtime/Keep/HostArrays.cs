@@ -1,0 +1,94 @@
+using System.Numerics;
+using System.Runtime.CompilerServices;
+using System.Runtime.InteropServices;
+
+namespace Hybridizer.Runtime.CUDAImports.Host;
+
+/// <summary>
+/// The host's side of a <see cref="KeptBlock"/>: its arrays, seen as one run of bytes. That is cut into chunks, which
+/// several threads can work on and which each have a checksum.
+/// </summary>
+internal sealed unsafe class HostArrays(KeptArray[] arrays)
+{
+    const int ChunkBytes = 256 << 10, MinParallelChunks = 8;
+    /// <summary>NaN as a float, and twice over as a double. As an index, it is out of range.</summary>
+    const uint Poison = 0x7FFDA5A5;
+
+    /// <summary>A part of an array, and its offset in the block.</summary>
+    delegate void Visitor(Span<byte> part, long offset);
+
+    /// <summary>By their offsets.</summary>
+    public readonly KeptArray[] All = arrays;
+
+    public int Chunks => (int)((All[^1].Offset + All[^1].Bytes + ChunkBytes - 1) / ChunkBytes);
+
+    public void Gather(IntPtr to) => VisitAll((part, offset) => part.CopyTo(new Span<byte>((byte*)to + offset, part.Length)));
+
+    public void Scatter(IntPtr from) => VisitAll((part, offset) => new Span<byte>((byte*)from + offset, part.Length).CopyTo(part));
+
+    public void FillWithPoison() => VisitAll(static (part, _) =>
+    {
+        MemoryMarshal.Cast<byte, uint>(part).Fill(Poison);
+        part[(part.Length & ~3)..].Fill(unchecked((byte)Poison));
+    });
+
+    public uint[] Checksums()
+    {
+        var sums = new uint[Chunks];
+        ForEachChunk(chunk => sums[chunk] = ChecksumOf(chunk));
+        return sums;
+    }
+
+    public uint ChecksumOf(int chunk)
+    {
+        uint sum = 0;
+        Visit(chunk, (part, _) => sum = Checksum(sum, part));
+        return sum;
+    }
+
+    // A CRC, which processors compute in hardware. Three at once hide the instruction's latency.
+    [MethodImpl(Call.Hot)]
+    static uint Checksum(uint sum, ReadOnlySpan<byte> bytes)
+    {
+        ReadOnlySpan<ulong> words = MemoryMarshal.Cast<byte, ulong>(bytes);
+        uint second = 0, third = 0;
+        int at = 0;
+        for (; at < words.Length - 2; at += 3)
+        {
+            sum = BitOperations.Crc32C(sum, words[at]);
+            second = BitOperations.Crc32C(second, words[at + 1]);
+            third = BitOperations.Crc32C(third, words[at + 2]);
+        }
+        foreach (byte rest in bytes[(at * sizeof(ulong))..]) sum = BitOperations.Crc32C(sum, rest);
+        return BitOperations.Crc32C(sum, (ulong)second << 32 | third);
+    }
+
+    void VisitAll(Visitor visit) => ForEachChunk(chunk => Visit(chunk, visit));
+
+    void ForEachChunk(Action<int> work)
+    {
+        if (Chunks >= MinParallelChunks) Parallel.For(0, Chunks, work);
+        else
+            for (int chunk = 0; chunk < Chunks; chunk++) work(chunk);
+    }
+
+    [MethodImpl(Call.Hot)]
+    void Visit(int chunk, Visitor visit)
+    {
+        long start = (long)chunk * ChunkBytes, end = start + ChunkBytes;
+        int next = All.AsSpan().BinarySearch(new ByOffset(start));
+        for (next = next >= 0 ? next : ~next - 1; next < All.Length && All[next].Offset < end; next++)
+        {
+            KeptArray kept = All[next];
+            long from = Math.Max(start, kept.Offset), to = Math.Min(end, kept.Offset + kept.Bytes);
+            if (from >= to) continue;
+            ref byte first = ref Unsafe.Add(ref Bytes.OfArray(kept.Array), (nint)(from - kept.Offset));
+            visit(MemoryMarshal.CreateSpan(ref first, (int)(to - from)), from);
+        }
+    }
+
+    readonly struct ByOffset(long offset) : IComparable<KeptArray>
+    {
+        public int CompareTo(KeptArray? other) => offset.CompareTo(other!.Offset);
+    }
+}
