@@ -53,12 +53,12 @@ fn test(fixture: &Fixture, build: Build, folder: &Path) -> Result<()> {
     }
     if fixture.flavors.contains(&Flavor::Omp)
         && fixture.has_schedules()?
-        && (build == Build::Release || fixture.name.starts_with("parallel/"))
+        && (build == Build::Release || fixture.name.starts_with("parallel/") || fixture.asks_for_mock_driver())
     {
         let source = program.transcode(Flavor::Omp, &[flags(build), &["--schedule", "gpu"]].concat())?;
         let (satellite, disguised) = build_for_mock(&source, &includes)?;
         program.assembly.run(Flavor::Omp, &satellite)?.passed().context("with the GPU's schedules")?;
-        if build == Build::Release && fixture.suits_mock_driver()? {
+        if fixture.asks_for_mock_driver() || build == Build::Release && fixture.suits_mock_driver()? {
             program.assembly.on_mock_driver(&disguised).finish()?.passed().context("on the mock driver")?;
         }
     }

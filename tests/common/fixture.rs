@@ -87,7 +87,11 @@ impl Fixture {
     pub fn has_schedules(&self) -> Result<bool> {
         let text = fs::read_to_string(&self.path)?;
         let signs = ["Parallel.For", "Parallel2D.For", "after specialize"];
-        Ok(self.mock_driver == Some(true) || signs.iter().any(|sign| text.contains(sign)))
+        Ok(self.asks_for_mock_driver() || signs.iter().any(|sign| text.contains(sign)))
+    }
+
+    pub fn asks_for_mock_driver(&self) -> bool {
+        self.mock_driver == Some(true)
     }
 
     /// Whether the mock driver can be its GPU: it expects the same of both flavors, and asks little of the driver.

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <cstdlib>
 #include <cstring>
+#include <deque>
 #include <map>
 #include <mutex>
 #include <string>
@@ -11,7 +12,7 @@
 
 namespace {
 
-enum : int { invalid_value = 1, out_of_memory = 2, timeout = 702, too_large = 720, not_while_capturing = 900 };
+enum : int { invalid_value = 1, out_of_memory = 2, not_ready = 600, timeout = 702, too_large = 720, not_while_capturing = 900 };
 constexpr int multiprocessors = 2, threads_per_multiprocessor = 512, default_shared = 48 << 10, most_shared = 100 << 10;
 constexpr int has_watchdog = 1;
 
@@ -71,6 +72,8 @@ thread_local long context = 0;
 size_t stack_bytes = 1024;
 std::atomic<int> lost{0};
 long until_watchdog = -1;
+std::deque<long> events;
+std::atomic<bool> is_late{false};
 
 void count(const char* what) {
     std::lock_guard lock(gate);
@@ -122,7 +125,7 @@ int release(char* address) {
     return free(address), 0;
 }
 
-int wait(stream* on) { return count("Waits"), capture_on(on) ? not_while_capturing : lost.load(); }
+int wait(stream* on) { return count("Waits"), is_late = false, capture_on(on) ? not_while_capturing : lost.load(); }
 
 }
 
@@ -136,6 +139,9 @@ long mock_count(const char* what) {
 
 // Has a display's watchdog end the kernel that comes after this many more.
 void mock_time_out(long kernels) { until_watchdog = kernels; }
+
+// Has events seem not to have passed, until the next wait.
+void mock_be_late() { is_late = true; }
 
 int cuInit(unsigned) { return 0; }
 int cuDriverGetVersion(int* version) { return *version = 13000, 0; }
@@ -186,10 +192,15 @@ int cuStreamDestroy_v2(stream* gone) { return delete gone, 0; }
 int cuStreamSynchronize(stream* on) { return wait(on); }
 int cuStreamQuery(stream*) { return lost; }
 int cuStreamWaitEvent(stream*, long, unsigned) { return 0; }
-int cuEventCreate(long* event, unsigned) { return *event = 1, 0; }
-int cuEventRecord(long, stream*) { return lost; }
-int cuEventQuery(long) { return lost; }
-int cuEventSynchronize(long) { return wait(nullptr); }
+// An event holds the number of kernels that ran before it, and each of those takes a millisecond.
+int cuEventCreate(long** event, unsigned) {
+    std::lock_guard lock(gate);
+    return *event = &events.emplace_back(), 0;
+}
+int cuEventRecord(long* event, stream*) { return *event = mock_count("Kernels"), lost; }
+int cuEventQuery(long*) { return is_late ? not_ready : lost.load(); }
+int cuEventSynchronize(long*) { return wait(nullptr); }
+int cuEventElapsedTime(float* milliseconds, long* start, long* stop) { return *milliseconds = *stop - *start, lost; }
 
 int cuFuncGetAttribute(int* value, int name, const function*) {
     enum { most_threads = 0, ptx_version = 5 };

@@ -155,6 +155,7 @@ internal unsafe ref struct CollectiveCall
         if (stream != 0) CheckCapture(stream, capture, !returned.IsEmpty);
         bool waits = stream == 0 || !returned.IsEmpty;
 
+        using CallProfile? profile = Profile.IsOn ? CallProfile.Begin($"{name}<{items.ElementType.Name}>", gpu, stream) : null;
         using Turn turn = Turn.Rent();
         void Claim(ResidentArray? array, bool writes) =>
             turn.Wanted.Add(array?.Whole, writes || array?.Whole.MustMoveTo(gpu) == true);
@@ -191,26 +192,28 @@ internal unsafe ref struct CollectiveCall
             if (!returned.IsEmpty) sent.Results = (IntPtr)pack.RentMirrored(returned.Length).Host;
             var launch = new Launch { Stream = stream, Flags = Launch.Query };
             VectorRegisters.ClearUpperHalves();
-            Check(export(&launch, &sent), launch);
+            using (Timing.OfWaiting()) Check(export(&launch, &sent), launch);
             launch.Flags = 0;
             launch.Workspace = pack.RentBuffer(Math.Max(launch.WorkspaceBytes, 1)).Address;
             // A graph keeps the steps that are recorded, even if a later one fails.
             capture?.Adopt(pack.Blocks);
             inFlight = gpu != null && capture == null;
             VectorRegisters.ClearUpperHalves();
-            Check(export(&launch, &sent), launch);
+            using (Timing.OfKernels(stream)) Check(export(&launch, &sent), launch);
 
             Note(items, sent.Items, inPlace);
             Note(values, sent.Values, inPlace);
             Note(results, sent.Results, writes: true);
             Note(resultValues, sent.ResultValues, writes: true);
             Note(count.Source, counts, writes: false);
+            using Timing timing = Timing.OfWaiting();
             if (inFlight && !waits) gpu!.ReturnLater(pack.Blocks, stream);
             else if (inFlight && Driver.cuStreamSynchronize(stream) is not 0 and var error)
                 throw CudaException.From(error, $"finish {name}");
             inFlight = false;
             // A result is not to be trusted after a queued kernel has faulted.
             if (stream != 0 && waits) gpu!.ThrowQueuedFault();
+            if (gpu != null) Profile.Downloaded(returned.Length);
             new Span<byte>((void*)sent.Results, returned.Length).CopyTo(returned);
         }
         finally

@@ -53,6 +53,7 @@ internal sealed unsafe class Call
 
         Gpu? gpu = runner.GpuFor(settings);
         using Gpu.Scope scope = gpu?.Enter() ?? default;
+        using CallProfile? profile = Profile.IsOn ? CallProfile.Begin(kernel.Name, gpu, settings.Stream) : null;
         try
         {
             return call.Run(runner, settings, gpu, kernel, isRawPointer, values, survey);
@@ -212,6 +213,7 @@ internal sealed unsafe class Call
         marshaller.Pack.KeepOriginals();
         marshaller.Pack.QueueDownload(stream);
         inFlight = false;
+        using Timing timing = Timing.OfWaiting();
         cudaError_t error = Driver.cuStreamSynchronize(stream);
         if (error != 0) throw CudaException.From(error, $"finish {kernel.Name}");
     }

@@ -103,6 +103,7 @@ internal sealed unsafe class Capture(Gpu gpu, ulong id)
     {
         using var scope = gpu.Enter();
         gpu.ThrowQueuedFault();
+        using CallProfile? profile = CallProfile.Begin("(graph)", gpu, stream);
         using Turn turn = Turn.Rent();
         foreach (var (resident, use) in residents) turn.Wanted.Add(resident, use.Writes);
         turn.Start();
@@ -110,7 +111,8 @@ internal sealed unsafe class Capture(Gpu gpu, ulong id)
             if (resident.UseDevice(resident.Home ?? gpu, onStream: true) != use.Address)
                 throw new InvalidOperationException(
                     "A resident array has been on another GPU since the capture. Capture the graph again.");
-        cudaError_t error = Driver.cuGraphLaunch(executable, stream);
+        cudaError_t error;
+        using (Timing.OfKernels(stream)) error = Driver.cuGraphLaunch(executable, stream);
         if (error == 0)
             foreach (var (resident, use) in residents) resident.NoteLaunch(use.Writes, waited: false);
         return error;

@@ -97,6 +97,7 @@ internal sealed unsafe class Pack
         {
             if (chunk.BackFrom >= chunk.BackTo) continue;
             long bytes = chunk.BackTo - chunk.BackFrom;
+            if (Gpu == null) Profile.Downloaded(bytes);
             byte* image = chunk.Block.Host + chunk.BackFrom;
             byte* original = Keep(HostPool.Shared.Rent(bytes)).Host;
             NativeMemory.Copy(image, original, (nuint)bytes);
@@ -123,8 +124,12 @@ internal sealed unsafe class Pack
     public void QueueUpload(IntPtr stream)
     {
         foreach (ref Chunk chunk in chunks.AsSpan(0, count))
+        {
+            using Timing timing = Timing.OfCopies(stream);
+            Profile.Uploaded(chunk.Used);
             Driver.cuMemcpyHtoDAsync_v2(chunk.Block.Address, chunk.Block.Host, chunk.Used, stream)
                 .Check("copy arguments to the GPU");
+        }
     }
 
     [MethodImpl(Call.Hot)]
@@ -133,6 +138,8 @@ internal sealed unsafe class Pack
         foreach (ref Chunk chunk in chunks.AsSpan(0, count))
         {
             if (chunk.BackFrom >= chunk.BackTo) continue;
+            using Timing timing = Timing.OfCopies(stream);
+            Profile.Downloaded(chunk.BackTo - chunk.BackFrom);
             var (block, from) = (chunk.Block, (nint)chunk.BackFrom);
             Driver.cuMemcpyDtoHAsync_v2(block.Host + from, block.Address + from, chunk.BackTo - from, stream)
                 .Check("copy results from the GPU");

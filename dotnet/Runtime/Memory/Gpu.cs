@@ -235,7 +235,7 @@ internal sealed unsafe class Gpu
     public void Synchronize()
     {
         using var scope = Enter();
-        cuCtxSynchronize().Check("wait for the GPU");
+        using (Timing.OfWaiting()) cuCtxSynchronize().Check("wait for the GPU");
         ThrowQueuedFault();
     }
 
@@ -253,8 +253,10 @@ internal sealed unsafe class Gpu
         }
     }
 
+    /// <summary>Follows each wait for queued work.</summary>
     public void ThrowQueuedFault()
     {
+        Profile.CatchUp();
         foreach (var (satellite, address) in Volatile.Read(ref queuedFaults))
         {
             var record = (Fault*)address;

@@ -63,6 +63,8 @@ internal sealed unsafe class Stager(Gpu gpu)
     void Copy(IntPtr address, ref byte managed, long count, bool upload)
     {
         if (count == 0) return;
+        if (upload) Profile.Uploaded(count);
+        else Profile.Downloaded(count);
         using var mode = IgnoreCaptures();
         lock (lanes)
             fixed (byte* pinned = &managed)

@@ -25,6 +25,9 @@ internal sealed unsafe class Batch
     /// <summary>About the microseconds that it takes if its kernels return at once.</summary>
     public long Weight { get; private set; }
 
+    /// <summary>Of its widest launch.</summary>
+    public long Threads => Enumerable.Range(0, Count).Max(i => CopyAt(i) == null ? 0 : LaunchAt(i)->Threads);
+
     /// <summary>Of the kernels in their order, whatever their arguments.</summary>
     public int SequenceHash { get; private set; }
 

@@ -16,6 +16,8 @@ internal unsafe struct KernelLaunch
     public bool StartsEarly;
     public Services Services;
 
+    public readonly long Threads => Geometry.Volume(Grid) * Geometry.Volume(Block);
+
     /// <summary>Loads a copy and settles its geometry, which it also leaves in <paramref name="launch"/>.</summary>
     [MethodImpl(Call.Hot)]
     public cudaError_t Prepare(Launch* launch, Gpu gpu, KernelCopy copy, byte* frame, out DeviceFunction function)

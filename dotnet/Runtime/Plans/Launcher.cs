@@ -51,7 +51,7 @@ internal sealed unsafe class Launcher
 
         void** parameters = stackalloc void*[copy.Parameters.Length + 1];
         KernelLaunch.PointAt(parameters, &kernel, copy, frame);
-        error = kernel.Queue(parameters, launch->Stream);
+        using (Timing.OfKernels(launch->Stream, kernel.Threads)) error = kernel.Queue(parameters, launch->Stream);
         return error == 0 ? 0 : Explain(error, launch, copy, function);
     }
 

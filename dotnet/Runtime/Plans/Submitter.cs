@@ -41,6 +41,7 @@ internal sealed unsafe class Submitter(GraphCache graphs)
     public cudaError_t Submit()
     {
         if (Batch.Count == 0) return 0;
+        using Timing timing = CallProfile.Current == null ? default : Timing.OfKernels(stream, Batch.Threads);
         cudaError_t error = 0;
         if (IsCaptured || !graphs.TryQueue(Batch, gpu, stream, out error))
             for (int i = 0; i < Batch.Count && error == 0; i++) error = Batch.Queue(i, stream);

@@ -230,6 +230,7 @@ public abstract unsafe class ResidentArray : IDisposable
             }
             WaitForUnseenWork();
             using var scope = home.Enter();
+            using CallProfile? profile = CallProfile.BeginCopy(home);
             home.Stager.Download(ref to, device + (nint)offset, bytes);
         }
     }
@@ -294,6 +295,7 @@ public abstract unsafe class ResidentArray : IDisposable
         {
             WaitForUnseenWork();
             using var scope = home.Enter();
+            using CallProfile? profile = CallProfile.BeginCopy(home);
             CopyToHost(home.Stager, device);
         }
         status = ResidentArrayStatus.NoAction;
@@ -312,6 +314,7 @@ public abstract unsafe class ResidentArray : IDisposable
     void Upload(Gpu target)
     {
         if (host != null) WaitForUnseenWork();
+        using CallProfile? profile = CallProfile.BeginCopy(target);
         isUploading = true;
         status = ResidentArrayStatus.NoAction;
         Uploads++;

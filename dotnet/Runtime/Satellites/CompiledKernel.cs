@@ -74,9 +74,25 @@ internal sealed unsafe class CompiledKernel
     public int Wrapper(Launch* launch, byte* arguments, Pack memory)
     {
         Satellite.ThrowIfEdited();
+        using Timing timing = launcher != null ? Timing.OfWaiting() : Timing.OfKernels(launch->Stream);
         if (launcher != null) return (int)launcher.Run(launch, arguments, memory);
         VectorRegisters.ClearUpperHalves();
-        return wrapper(launch, arguments);
+        int code = wrapper(launch, arguments);
+        if (CallProfile.Current is { } profile) NoteExportedLaunch(profile, launch, memory);
+        return code;
+    }
+
+    // A wrapper leaves the geometry that it chose. The CPU's workers each take whole blocks, or a share of a loop.
+    void NoteExportedLaunch(CallProfile profile, Launch* launch, Pack memory)
+    {
+        long blocks = Geometry.Volume(launch->Grid);
+        if (profile.Gpu != null) profile.NoteLaunch(Entry.Plan == null ? blocks * Geometry.Volume(launch->Block) : 0);
+        else
+        {
+            profile.BytesToDevice += memory.PackedBytes;
+            long workers = profile.DeviceThreads = Satellite.CpuWorkers;
+            profile.NoteLaunch(blocks == 0 || Entry.Forks || Entry.Plan != null ? workers : Math.Min(blocks, workers));
+        }
     }
 
     Argument Describe(ArgumentEntry entry, Type type, string label) =>

@@ -148,6 +148,11 @@ internal sealed unsafe class Satellite
 
     public IntPtr Export(string symbol) => NativeLibrary.GetExport(library, symbol);
 
+    /// <summary>The threads that OpenMP would use for this thread's next launch.</summary>
+    public int CpuWorkers => NativeLibrary.TryGetExport(library, "omp_get_max_threads", out IntPtr export)
+        ? ((delegate* unmanaged<int>)export)()
+        : Environment.ProcessorCount;
+
     public Type? FindType(string name) => types.GetOrAdd(name, static (name, self) =>
         Type.GetType(
             name, assembly => self.assemblies.GetValueOrDefault(assembly.Name!) ?? TryLoad(assembly), null), this);

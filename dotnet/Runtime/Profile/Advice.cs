@@ -1,0 +1,41 @@
+using static System.FormattableString;
+
+namespace Hybridizer.Runtime.CUDAImports.Host;
+
+/// <summary>Says what would speed a kernel up most, where copies or an idle device take most of its time.</summary>
+internal static class Advice
+{
+    const double MinShareOfAllTime = 0.02;
+    /// <summary>Less than this crosses in the time of a launch, or in the time that a first call spends in the JIT.</summary>
+    const long MinBytes = 64 << 10, MinBytesOfOneCall = 8 << 20;
+    /// <summary>Against a shorter kernel, the cost of its launch shows.</summary>
+    const double ShortKernelSeconds = 20e-6, LongKernelSeconds = 200e-6;
+    const int ManyCalls = 1000;
+
+    public static string? For(ProfileRow row, double allSeconds)
+    {
+        if (row.Name == CallProfile.BetweenCalls)
+            return row.Seconds > allSeconds / 2 && row.BytesToDevice + row.BytesToHost >= MinBytesOfOneCall
+                ? "most of the time goes into copies between calls. Read resident and kept arrays less often, or copy only a slice."
+                : null;
+        if (row.Calls == 0 || row.Seconds < MinShareOfAllTime * allSeconds) return null;
+
+        var (bytes, kernel, marshalling) = row.Calls == 1
+            ? (row.BytesToDevice + row.BytesToHost, row.KernelSeconds, row.MarshallingSeconds)
+            : (row.Later.Bytes / (row.Calls - 1), row.Later.KernelSeconds / (row.Calls - 1), row.Later.MarshallingSeconds / (row.Calls - 1));
+        if (marshalling > kernel && bytes >= (row.Calls == 1 ? MinBytesOfOneCall : MinBytes))
+            return Invariant($"{row.Name} spends {100 * marshalling / (kernel + marshalling):F0}% of its time moving") +
+                $" {ProfileTable.FormatBytes(bytes)} in a call. " + (row.IsOnGpu
+                    ? "Hold its arrays on the GPU with Keep or do more in one Run, and prefer arrays of structs to objects."
+                    : "Use flat arrays of numbers or structs, which the CPU flavor does not copy.");
+
+        bool isNarrow = row.IsOnGpu ? row.Threads < row.DeviceThreads / 8 : row.Threads <= row.DeviceThreads / 2;
+        if (kernel >= LongKernelSeconds && row.Threads > 0 && isNarrow)
+            return Invariant($"{row.Name} leaves most of the {(row.IsOnGpu ? "GPU" : "CPU")} idle: it uses {row.Threads:N0} of") +
+                Invariant($" {row.DeviceThreads:N0} threads. Give it more parallel iterations; --report says how each loop runs.");
+        return row.IsOnGpu && kernel < ShortKernelSeconds && row.Calls >= ManyCalls
+            ? Invariant($"{row.Name} takes {kernel * 1e6:F1} us a call, so the GPU is mostly idle between launches.") +
+                " Move the loop around the call into one Run."
+            : null;
+    }
+}
