@@ -4,7 +4,8 @@ static class Table
 {
     public static int Failures { get; private set; }
 
-    public static void Heading(string title) => Console.WriteLine($"\n{title,-52}{"C++",10}{"C#",10}{"ratio",8}{"target",8}");
+    public static void Heading(string title, string baseline = "C++", string ours = "C#") =>
+        Console.WriteLine($"\n{title,-52}{baseline,10}{ours,10}{"ratio",8}{"target",8}");
 
     /// <summary>Measures the two sides in turn, so that both see the same clocks, and prints their medians.</summary>
     public static void Row(string name, double? target, int rounds, Func<double> baseline, Func<double> ours, Func<bool> isRight)

@@ -61,7 +61,8 @@ internal sealed unsafe class CompiledKernel
             // A lambda's own class has a name that only the compiler can read.
             Type owner = Method.DeclaringType!;
             while (owner.Name.AsSpan().ContainsAny("<$@") && owner.DeclaringType is { } outer) owner = outer;
-            return $"{owner.Name}.{Entry.Name}";
+            // A typed call's kernel is named with its class already.
+            return Entry.Name.Contains('.') ? Entry.Name : $"{owner.Name}.{Entry.Name}";
         }
     }
 
