@@ -1,6 +1,6 @@
-using System.Diagnostics;
 using System.Runtime.InteropServices;
 using Hybridizer.Runtime.CUDAImports;
+using static Bench.Table;
 
 namespace Bench;
 
@@ -22,11 +22,18 @@ static unsafe class Calls
     [EntryPoint]
     static void Add(float[] a, float[] b, float[] sum) => Parallel.For(0, sum.Length, i => sum[i] = a[i] + b[i]);
 
+    [EntryPoint]
+    static void Blend(float[] a, float[] b, float[] result, float t) =>
+        Parallel.For(0, result.Length, i => result[i] = a[i] + t * (b[i] - a[i]));
+
     [DllImport("baselines")]
     static extern cudaError_t baseline_launches(IntPtr a, IntPtr b, IntPtr c, int calls, int waits, cudaStream_t stream);
 
     [DllImport("baselines")]
     static extern cudaError_t baseline_add(IntPtr host, IntPtr device, int n);
+
+    [DllImport("baselines")]
+    static extern cudaError_t baseline_blend(float[] a, float[] b, float[] result, int n, float t);
 
     public static void Measure(cudaStream_t stream)
     {
@@ -36,13 +43,8 @@ static unsafe class Calls
         Launches("three float[1024], read and written", 3, cudaStream_t.NO_STREAM, resident: false);
         Table.Heading("milliseconds to add two float[64 Mi]");
         Transfers();
-    }
-
-    static double Milliseconds(Action work)
-    {
-        long start = Stopwatch.GetTimestamp();
-        work();
-        return Stopwatch.GetElapsedTime(start).TotalMilliseconds;
+        Table.Heading("milliseconds to blend two float[32,000,000]");
+        Blends();
     }
 
     static void Launches(string name, double target, cudaStream_t stream, bool resident)
@@ -86,5 +88,16 @@ static unsafe class Calls
         Row("with [In] and [Out], on pinned arrays", null, cuda.AllocatePinnedArray<float>, (a, b, sum) => wrapped.AddMarked(a, b, sum));
         cuda.ERROR_CHECK(cuda.FreeHost(host));
         cuda.ERROR_CHECK(cuda.Free(device));
+    }
+
+    static void Blends()
+    {
+        const int n = 32_000_000;
+        dynamic wrapped = HybRunner.Cuda().Wrap(typeof(Calls));
+        float[] a = new float[n], b = new float[n], want = new float[n], got = new float[n];
+        for (int i = 0; i < n; i++) (a[i], b[i]) = (i % 1001, i % 77);
+        Table.Row("against 1 MB chunks overlapped on 14 threads", 1.15, 15,
+            () => Milliseconds(() => cuda.ERROR_CHECK(baseline_blend(a, b, want, n, 0.25f))),
+            () => Milliseconds(() => wrapped.Blend(a, b, got, 0.25f)), () => got.AsSpan().SequenceEqual(want));
     }
 }

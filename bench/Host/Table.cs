@@ -1,3 +1,5 @@
+using System.Diagnostics;
+
 namespace Bench;
 
 static class Table
@@ -17,6 +19,13 @@ static class Table
         bool right = isRight();
         if (!right) Failures++;
         Console.WriteLine($"{name,-52}{first,10:F2}{second,10:F2}{second / first,8:F2}{target,8:F2}{(right ? "" : "  WRONG")}");
+    }
+
+    public static double Milliseconds(Action work)
+    {
+        long start = Stopwatch.GetTimestamp();
+        work();
+        return Stopwatch.GetElapsedTime(start).TotalMilliseconds;
     }
 
     static double Median(IEnumerable<double> times) => times.Order().ElementAt(times.Count() / 2);

@@ -3,6 +3,8 @@
 #include <cub/device/device_reduce.cuh>
 #include <cub/device/device_scan.cuh>
 #include <string>
+#include <thread>
+#include <vector>
 
 #define CHECK(call) \
     if (cudaError_t status = (call)) return status
@@ -18,6 +20,36 @@ __global__ void add(const float* a, const float* b, float* sum, int n) {
     int i = threadIdx.x + blockDim.x * blockIdx.x;
     if (i < n) sum[i] = a[i] + b[i];
 }
+
+__global__ void blend(const float* a, const float* b, float* result, int n, float t) {
+    int i = threadIdx.x + blockDim.x * blockIdx.x;
+    if (i < n) result[i] = a[i] + t * (b[i] - a[i]);
+}
+
+// A thread's own buffers, each for a chunk of the result, of a and of b, and its stream.
+struct BlendLane {
+    static constexpr size_t chunk = 1 << 18;
+    float *staging, *device;
+    cudaStream_t stream;
+
+    BlendLane() {
+        cudaMallocHost(&staging, 3 * chunk * sizeof(float));
+        cudaMalloc(&device, 3 * chunk * sizeof(float));
+        cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking);
+    }
+
+    void run(const float* a, const float* b, float* result, int n, float t) {
+        size_t bytes = n * sizeof(float);
+        for (size_t at : {chunk, 2 * chunk}) {
+            memcpy(staging + at, at == chunk ? a : b, bytes);
+            cudaMemcpyAsync(device + at, staging + at, bytes, cudaMemcpyHostToDevice, stream);
+        }
+        blend<<<(n + 255) / 256, 256, 0, stream>>>(device + chunk, device + 2 * chunk, device, n, t);
+        cudaMemcpyAsync(staging, device, bytes, cudaMemcpyDeviceToHost, stream);
+        cudaStreamSynchronize(stream);
+        memcpy(result, staging, bytes);
+    }
+};
 
 struct Xor {
     __device__ int operator()(int a, int b) const { return a ^ b; }
@@ -42,6 +74,20 @@ extern "C" cudaError_t baseline_add(float* host, float* device, int n) {
     add<<<(n + 255) / 256, 256>>>(device, device + length, device + 2 * length, n);
     CHECK(cudaMemcpyAsync(host + 2 * length, device + 2 * length, bytes, cudaMemcpyDeviceToHost));
     return cudaStreamSynchronize(0);
+}
+
+// The arrays are pageable. Host copies, uploads, kernels and downloads of different chunks overlap.
+extern "C" cudaError_t baseline_blend(const float* a, const float* b, float* result, int n, float t) {
+    constexpr size_t threads = 14, chunk = BlendLane::chunk;
+    static BlendLane lanes[threads];
+    std::vector<std::thread> workers;
+    for (size_t lane = 0; lane < threads; lane++)
+        workers.emplace_back([=] {
+            for (size_t at = lane * chunk; at < (size_t)n; at += threads * chunk)
+                lanes[lane].run(a + at, b + at, result + at, (int)std::min(chunk, n - at), t);
+        });
+    for (auto& worker : workers) worker.join();
+    return cudaDeviceSynchronize();
 }
 
 // `spare` has room for two arrays of n, and `scratch` for all that CUB asks for.

@@ -3,7 +3,7 @@ using System.Runtime.CompilerServices;
 namespace Hybridizer.Runtime.CUDAImports.Host;
 
 /// <summary>The host data that one call uses, and which of it the call may write.</summary>
-internal sealed unsafe class Claims
+internal sealed unsafe partial class Claims
 {
     // Most calls have a few claims, which a scan finds sooner than a hash does.
     const int MaxScanned = 16, MaxIdleCapacity = 1 << 16;
@@ -21,7 +21,7 @@ internal sealed unsafe class Claims
     Dictionary<object, Parts>? index;
     int indexed;
 
-    public bool IsEmpty => count == 0 && variables.Count == 0;
+    public bool IsEmpty => count == 0 && variables.Count == 0 && groups.Count == 0;
 
     public bool WritesVariables => variables.Exists(static variable => variable.Writes);
 
@@ -46,6 +46,7 @@ internal sealed unsafe class Claims
     {
         foreach (ref Claim claim in other.claims.AsSpan(0, other.count))
             if (claim.Parts.Written != 0) Add(claim.Value, claim.Extent, claim.Parts with { Used = 0 });
+        AddWrittenGroups(other);
     }
 
     [MethodImpl(Call.Inline)]
@@ -57,9 +58,10 @@ internal sealed unsafe class Claims
     [MethodImpl(Call.Hot)]
     void ClearAll()
     {
-        if (claims.Length > MaxIdleCapacity && count < claims.Length / 16) claims = new Claim[MaxScanned];
+        if (claims.Length > MaxIdleCapacity) claims = new Claim[MaxScanned];
         else claims.AsSpan(0, count).Clear();
         variables.Clear();
+        groups.Clear();
         (count, index, indexed) = (0, null, 0);
     }
 
@@ -73,7 +75,7 @@ internal sealed unsafe class Claims
             if (other.ConflictsWith(variable)) return true;
         foreach (Variable variable in other.variables)
             if (ConflictsWith(variable)) return true;
-        return false;
+        return GroupsConflictWith(other, groupsToo: true) || other.GroupsConflictWith(this, groupsToo: false);
     }
 
     Parts PartsOf(object value)
@@ -108,7 +110,7 @@ internal sealed unsafe class Claims
                 && claim.Parts.ConflictsWith(Parts.Of(offset, variable.Bytes, variable.Writes)))
                 return true;
         }
-        return false;
+        return GroupsConflictWith(variable);
     }
 }
 

@@ -1,7 +1,9 @@
+using System.Runtime.CompilerServices;
+
 namespace Hybridizer.Runtime.CUDAImports.Host;
 
 /// <summary>The image of a class, with only the fields that one kernel uses.</summary>
-internal sealed class ClassLayout
+internal sealed unsafe class ClassLayout
 {
     public const int StringLengthOffset = 8, StringUnitsOffset = 12;
 
@@ -11,6 +13,8 @@ internal sealed class ClassLayout
     /// <summary>The fields that the kernel uses and may assign, and where the last ends, in .NET's layout.</summary>
     public readonly Parts Parts;
     public readonly int ManagedEnd;
+
+    Shape? shape;
 
     public ClassLayout(CompiledKernel kernel, ClassEntry entry, object instance)
     {
@@ -50,6 +54,31 @@ internal sealed class ClassLayout
             Parts |= Parts.Of(member.Managed, member.Layout.ManagedSize, member.Assigns);
             ManagedEnd = Math.Max(ManagedEnd, member.Managed + member.Layout.ManagedSize);
         }
+    }
+
+    public Shape Shape => shape ??= new Shape(Members, isClass: true);
+
+    /// <summary>The size of a string's image.</summary>
+    public static long BytesOf(int length) => StringUnitsOffset + 2L * (length + 1);
+
+    public long BytesOf(object instance) => instance is string text ? BytesOf(text.Length) : Entry.Size;
+
+    /// <summary>Writes all of an image but the members.</summary>
+    [MethodImpl(Call.Inline)]
+    public void WriteHeader(object instance, byte* image)
+    {
+        if (instance is string text) WriteString(text, image);
+        else *(long*)image = Entry.Id;
+    }
+
+    [MethodImpl(Call.Inline)]
+    public void WriteString(string text, byte* image)
+    {
+        *(long*)image = Entry.Id;
+        *(int*)(image + StringLengthOffset) = text.Length;
+        var units = (char*)(image + StringUnitsOffset);
+        text.CopyTo(new Span<char>(units, text.Length));
+        units[text.Length] = '\0';
     }
 
     // Even with only readonly fields, a method can assign `this`.

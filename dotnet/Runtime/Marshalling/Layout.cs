@@ -50,6 +50,7 @@ internal sealed class Layout
     readonly Satellite satellite;
     readonly int elementIndex;
     Layout? element;
+    Shape? shape;
     ConcurrentDictionary<Type, long>? narrowerTypes;
 
     public Layout(Satellite satellite, TypeEntry entry, Type type)
@@ -88,6 +89,9 @@ internal sealed class Layout
 
     // Found late, because a struct can hold an array of itself.
     public Layout Element => element ??= satellite.LayoutOf(elementIndex, ElementTypeOf(Type)!);
+
+    /// <summary>As the element of an array.</summary>
+    public Shape Shape => shape ??= new Shape(this);
 
     /// <summary>0 for an array of exactly this type. Otherwise its element's class id, or a number that passes any check.</summary>
     public long NarrowerType(Array array) => array.GetType() == Type ? 0 : (narrowerTypes ??= new()).GetOrAdd(

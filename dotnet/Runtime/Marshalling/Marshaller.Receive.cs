@@ -30,13 +30,14 @@ internal sealed unsafe partial class Marshaller
     public void Receive()
     {
         if (!HasResults) return;
+        Pack.FinishDownload();
+        if (hasReferenceResults) SkipUnchangedArrays();
         if (hasReferenceResults) ReadImages(stores: false);
+        transfers.Clear();
         foreach (ref Node node in nodes.All)
-        {
-            if (node.Place.Image != null || !IsCopiedBack(node)) continue;
-            Array array = node.Value as Array ?? ((ResidentArray)node.Value).HostCopy;
-            gpu!.Stager.Download(ref Bytes.OfArray(array), node.Place.Address, node.Bytes);
-        }
+            if (node.Place.Image == null && IsCopiedBack(node))
+                AddTransfer(node.Value as Array ?? ((ResidentArray)node.Value).HostCopy, node);
+        if (transfers.Count > 0) gpu!.Stager.Download(transfers);
         ReadImages(stores: true);
     }
 
@@ -52,6 +53,7 @@ internal sealed unsafe partial class Marshaller
             if (node.Kind == NodeKind.Object) ReadObject(node);
             else ReadElements(node);
         }
+        if (nodes.Groups.Count > 0) ReadGroups();
         if (references.Count > 0) ReadReferences();
     }
 
@@ -66,20 +68,9 @@ internal sealed unsafe partial class Marshaller
     {
         var array = (Array)node.Value;
         Layout element = node.Element!;
-        ref byte first = ref Bytes.OfArray(array);
-        if (element.IsPlain)
-        {
-            byte* image = node.Place.Image;
-            if (isStoring) Changes.Store(element, array.LongLength, ref first, image, image + toOriginal);
-            return;
-        }
-        // The array may be of a more derived type than the kernel declares.
-        Type type = array.GetType().GetElementType()!;
-        for (long i = 0, count = array.LongLength; i < count; i++)
-        {
-            ref byte value = ref Unsafe.Add(ref first, (nint)(i * element.ManagedSize));
-            Read(element, type, ref value, node.Place.Image + i * element.Size);
-        }
+        byte* image = node.Place.Image;
+        if (!element.IsPlain) ReadElements(array, element, image);
+        else if (isStoring) Changes.Store(element, array.LongLength, ref Bytes.OfArray(array), image, image + toOriginal);
     }
 
     void Read(Member member, ref byte owner, byte* image)
@@ -118,6 +109,7 @@ internal sealed unsafe partial class Marshaller
     object? Resolve(Type type, IntPtr address)
     {
         if (address == 0) return null;
+        if (nodes.Groups.MemberAt(address) is { } member && type.IsInstanceOfType(member)) return member;
         int index = nodes.FindAddress(address);
         if (index < 0)
             throw CannotReceive(

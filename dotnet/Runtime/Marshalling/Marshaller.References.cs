@@ -114,6 +114,7 @@ internal sealed unsafe partial class Marshaller
                 if (kernel.Arguments[earlier.Argument].Layout.OffsetOf(part, value - earlier.Value) is >= 0 and var at)
                     return earlier.Place.At(at);
 
+        if (argument.Entry.Source != ArgumentSource.Result) SingleOutHolderOf(value);
         for (int i = 0; i < nodes.Count; i++)
         {
             long offset = OffsetIn(nodes[i], part, value);

@@ -11,7 +11,7 @@ internal sealed unsafe partial class Marshaller
 {
     // Above this, the pipeline of a separate copy gains more than its extra wait costs.
     const long MaxPackedArrayBytes = 256 << 10;
-    // The pack is page-locked, so past this size it takes only arrays that are too small for a buffer each.
+    // The pack takes its size twice on the host, so past this it has only arrays that are too small for a node each.
     const long LargePackBytes = 256 << 20, SmallArrayBytes = 16 << 10;
 
     public static readonly Func<Delegate, bool> HasSingleTarget =
@@ -30,6 +30,13 @@ internal sealed unsafe partial class Marshaller
     /// <param name="block">The zeroed argument block.</param>
     [MethodImpl(Call.Hot)]
     public void Send(bool[] isRawPointer, byte** values, byte* block)
+    {
+        for (WriteArguments(isRawPointer, values, block); !nodes.TryEndWalk(); WriteArguments(isRawPointer, values, block))
+            Reset();
+    }
+
+    [MethodImpl(Call.Hot)]
+    void WriteArguments(bool[] isRawPointer, byte** values, byte* block)
     {
         Argument[] arguments = kernel.Arguments;
         for (int i = 0; i < arguments.Length; i++)
@@ -144,19 +151,23 @@ internal sealed unsafe partial class Marshaller
                 return index;
             }
         }
-        else if (element.IsPlain && bytes > (Pack.PackedBytes < LargePackBytes ? MaxPackedArrayBytes : SmallArrayBytes))
+        else if (element.IsPlain && IsTooLargeToPack(bytes))
         {
-            (node.Kind, node.Place) = (NodeKind.LargeArray, new Place(Pack.RentBuffer(bytes).Address, null, 0));
+            (node.Kind, node.Place) = (NodeKind.LargeArray, Pack.AllocateOnDevice(bytes));
             return index;
         }
         node.Place = Pack.Allocate(bytes, element.Align);
         if (!element.IsPlain)
         {
-            NativeMemory.Clear(node.Place.Image, (nuint)bytes);
+            if (!IsWalkedInBulk(index, array)) NativeMemory.Clear(node.Place.Image, (nuint)bytes);
             unwritten.Push(index);
         }
         return index;
     }
+
+    [MethodImpl(Call.Inline)]
+    bool IsTooLargeToPack(long bytes) =>
+        bytes > SmallArrayBytes && (bytes > MaxPackedArrayBytes || Pack.PackedBytes >= LargePackBytes);
 
     void WriteDelegate(Delegate value, byte* to, Access access)
     {
@@ -178,9 +189,7 @@ internal sealed unsafe partial class Marshaller
                 throw CannotSend($"a {value.GetType()} crosses only where its own type is declared, not as an object");
             ClassLayout layout = kernel.ClassOf(value)
                 ?? throw CannotSend(Absence.Of(value.GetType(), kernel.Satellite));
-            long bytes = value is string text
-                ? ClassLayout.StringUnitsOffset + 2L * (text.Length + 1)
-                : layout.Entry.Size;
+            long bytes = layout.BytesOf(value);
             Place place = Pack.Allocate(bytes, layout.Entry.Align);
             NativeMemory.Clear(place.Image, (nuint)bytes);
             index = Add(value, NodeKind.Object);
@@ -199,6 +208,7 @@ internal sealed unsafe partial class Marshaller
         int index = nodes.Add(value, kind);
         ref Node node = ref nodes[index];
         (node.Parent, node.Field) = (parent, field);
+        node.Origin = index < MaxSingleNodes ? index : parent < 0 ? parent : nodes[parent].Origin;
         return index;
     }
 
@@ -213,14 +223,18 @@ internal sealed unsafe partial class Marshaller
     [MethodImpl(Call.Hot)]
     void WriteImages()
     {
-        while (unwritten.TryPop(out parent))
-        {
-            // A copy, because the table grows.
-            Node node = nodes[parent];
-            field = "";
-            if (node.Class != null) WriteObject(node);
-            else WriteElements(node);
-        }
+        while (true)
+            if (unwritten.TryPop(out parent))
+            {
+                // A copy, because the table grows.
+                Node node = nodes[parent];
+                field = "";
+                if (IsWalkedInBulk(parent, node.Value)) WriteInBulk(node);
+                else if (node.Class != null) WriteObject(node);
+                else WriteElements(node);
+            }
+            else if (unwalked.TryPop(out Group? group)) Walk(group);
+            else return;
     }
 
     void WriteElements(in Node node)
@@ -247,12 +261,7 @@ internal sealed unsafe partial class Marshaller
     void WriteObject(in Node node)
     {
         byte* image = node.Place.Image;
-        *(long*)image = node.Class!.Entry.Id;
-        if (node.Value is string text)
-        {
-            *(int*)(image + ClassLayout.StringLengthOffset) = text.Length;
-            text.CopyTo(new Span<char>(image + ClassLayout.StringUnitsOffset, text.Length));
-        }
+        node.Class!.WriteHeader(node.Value, image);
         foreach (Member member in node.Class.Members)
         {
             field = member.Name;

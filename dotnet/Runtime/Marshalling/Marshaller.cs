@@ -11,6 +11,7 @@ internal sealed unsafe partial class Marshaller
 {
     public readonly Pack Pack = new();
     readonly NodeTable nodes = new();
+    readonly List<Transfer> transfers = [];
 
     CompiledKernel kernel = null!;
     Gpu? gpu;
@@ -37,7 +38,7 @@ internal sealed unsafe partial class Marshaller
 
     [MethodImpl(Call.Inline)]
     public void Begin(CompiledKernel target, Gpu? device, bool stream, Capture? recording) =>
-        (kernel, gpu, onStream, capture, hasBegun) = (target, device, stream, recording, true);
+        (kernel, gpu, onStream, capture, hasBegun, Pack.IsCaptured) = (target, device, stream, recording, true, recording != null);
 
     /// <summary>Forgets what was sent.</summary>
     [MethodImpl(Call.Hot)]
@@ -45,6 +46,8 @@ internal sealed unsafe partial class Marshaller
     {
         nodes.Reset();
         if (unwritten.Count > 0) unwritten.Clear();
+        if (unwalked.Count > 0) unwalked.Clear();
+        transfers.Clear();
         ForgetResidents();
         references.Clear();
         Pack.Reset();
@@ -52,10 +55,15 @@ internal sealed unsafe partial class Marshaller
         hasReferenceResults = hasArraysOfAddresses = hasHiddenAddresses = false;
     }
 
+    /// <summary>Follows the end of the call's turn.</summary>
     [MethodImpl(Call.Inline)]
     public void End()
     {
-        if (hasBegun) Reset();
+        if (hasBegun)
+        {
+            nodes.Groups.AreClaimed = false;
+            Reset();
+        }
         else if (Pack.Blocks.Count > 0) Pack.Reset();
         (capture, hasBegun) = (null, false);
     }
@@ -82,6 +90,7 @@ internal sealed unsafe partial class Marshaller
                 claims.Add(node.Value, layout.ManagedEnd, parts);
             }
         }
+        if (nodes.Groups.Count > 0) nodes.Groups.Claim(claims);
         Argument[] arguments = kernel.Arguments;
         for (int i = 0; i < arguments.Length; i++)
             if (arguments[i].Entry.ByRef || arguments[i].Static != null)
@@ -92,6 +101,7 @@ internal sealed unsafe partial class Marshaller
     [MethodImpl(Call.Hot)]
     public void Load()
     {
+        if (nodes.Groups.Count > 0) LoadGroups();
         foreach (ref Node node in nodes.All)
         {
             if (node.Kind == NodeKind.Resident) LoadResident(ref node);
@@ -104,6 +114,7 @@ internal sealed unsafe partial class Marshaller
             HasResults = true;
             hasReferenceResults |= node.Class?.AssignsReferences ?? node.Element?.HoldsReferences ?? false;
         }
+        if (transfers.Count > 0) gpu!.Stager.Upload(transfers);
         FillResidentSlots();
     }
 
@@ -111,9 +122,16 @@ internal sealed unsafe partial class Marshaller
     {
         // [Out] gives up the elements that the kernel skips, but not the other fields of those that it sets.
         if ((node.Access & Access.Upload) != 0 || IsCopiedBack(node) && node.Element!.FieldSizes.Length > 1)
-            gpu!.Stager.Upload(node.Place.Address, ref Bytes.OfArray((Array)node.Value), node.Bytes);
+            AddTransfer((Array)node.Value, node);
         // What the kernel skips must not show an earlier call's data.
         else if (IsCopiedBack(node)) gpu!.Stager.Clear(node.Place.Address, node.Bytes);
+    }
+
+    void AddTransfer(Array array, in Node node)
+    {
+        bool followsLast = node.Kind == NodeKind.LargeArray && transfers is [.., var last]
+            && Pack.Follows(node.Place, last.Device + (nint)last.Bytes);
+        transfers.Add(new Transfer(array, 0, node.Place.Address, node.Bytes, followsLast));
     }
 
     ArgumentException CannotSend(string reason)

@@ -48,12 +48,17 @@ internal struct Node
     /// </summary>
     public int Parent;
     public string Field;
+    /// <summary>
+    /// Itself if it is among the call's first nodes, and else its parent's. A group's members have the same, so their
+    /// leader's path is also theirs in its first steps and its last.
+    /// </summary>
+    public int Origin;
 }
 
 /// <summary>
-/// A call's nodes, found by reference or by the kernel's address. It keeps its storage between calls.
+/// A call's nodes, found by reference or by the kernel's address. It keeps its storage between calls, unless that is large.
 /// </summary>
-internal sealed class NodeTable
+internal sealed partial class NodeTable
 {
     // Most calls have a few nodes, which a scan finds sooner than a hash does.
     const int MaxScanned = 8, MaxIdleCapacity = 1 << 16;
@@ -75,12 +80,15 @@ internal sealed class NodeTable
         if (Count == nodes.Length) Array.Resize(ref nodes, 2 * Count);
         ref Node node = ref nodes[Count];
         (node.Value, node.Kind) = (value, kind);
+        if (isMapped) map!.SlotOf(value) = Count + 1;
         return Count++;
     }
 
+    /// <summary>During the walk, a group's member gets a node by being looked for.</summary>
     [MethodImpl(Call.Inline)]
     public int Find(object value)
     {
+        if (isMapped) return FindInMap(value);
         if (Count > MaxScanned) return FindByHash(value);
         for (int i = 0; i < Count; i++)
             if (nodes[i].Value == value) return i;
@@ -105,12 +113,13 @@ internal sealed class NodeTable
     [MethodImpl(Call.Hot)]
     public void Reset()
     {
+        if (hasGroups) ResetGroups();
         foreach (ref Node node in All)
         {
             if (node.Pin.IsAllocated) node.Pin.Free();
             node = default;
         }
-        if (nodes.Length > MaxIdleCapacity && Count < nodes.Length / 16)
+        if (nodes.Length > MaxIdleCapacity)
             (nodes, byValue, byAddress) = (new Node[16], new(ReferenceEqualityComparer.Instance), []);
         if (byValue.Count > 0) byValue.Clear();
         if (byAddress.Count > 0) byAddress.Clear();

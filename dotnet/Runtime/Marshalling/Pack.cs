@@ -11,6 +11,7 @@ internal readonly unsafe struct Place(IntPtr address, byte* image, int chunk)
     public readonly IntPtr Address = address;
     /// <summary>Null for memory outside the pack.</summary>
     public readonly byte* Image = image;
+    /// <summary>The index of its chunk, or with no image, its distance in units of 256 bytes from its buffer's start.</summary>
     public readonly int Chunk = chunk;
 
     public Place At(long offset) => new(Address + (nint)offset, Image == null ? null : Image + offset, Chunk);
@@ -22,10 +23,17 @@ internal readonly unsafe struct Place(IntPtr address, byte* image, int chunk)
 /// </summary>
 internal sealed unsafe class Pack
 {
+    // Locking pages takes far longer than staging them once, and the pool can keep only so many.
+    const long MaxPageLockedBytes = 64 << 20;
+    const long MinOwnBufferBytes = 8 << 20, MaxSlabBytes = 64 << 20, SlabAlign = 256;
+
     struct Chunk
     {
-        public Block Block;
-        public long Used, BackFrom, BackTo;
+        public IntPtr Address;
+        public byte* Host;
+        /// <summary>Whether the mirror is pageable, and crosses through the <see cref="Stager"/>.</summary>
+        public bool IsStaged;
+        public long Bytes, Used, BackFrom, BackTo;
         public nint ToOriginal;
     }
 
@@ -33,9 +41,17 @@ internal sealed unsafe class Pack
     Chunk[] chunks = new Chunk[4];
     Mirror[] mirrors = GC.AllocateArray<Mirror>(4, pinned: true);
     int count;
+    long pageLockedBytes;
+    readonly List<Transfer> staged = [];
+
+    // The buffer that large arrays now share, and the total that they have taken.
+    Block? slab;
+    long slabUsed, slabbedBytes;
 
     /// <summary>Null on the CPU flavor.</summary>
     public Gpu? Gpu;
+    /// <summary>Whether a graph will replay the upload, which therefore has to be queued whole.</summary>
+    public bool IsCaptured;
     public long PackedBytes { get; private set; }
 
     /// <summary>Memory that only the kernel can reach.</summary>
@@ -53,24 +69,57 @@ internal sealed unsafe class Pack
         return block;
     }
 
+    /// <summary>A longer value starts on a cache line, as kernels expect.</summary>
+    [MethodImpl(Call.Inline)]
+    public static int AlignmentFor(long bytes, int align) => Math.Max(align, bytes >= 512 ? 128 : 16);
+
     public Place Allocate(long bytes, int align)
     {
-        // Even an empty array has an address of its own. A longer one starts on a cache line, as kernels expect.
+        // Even an empty array has an address of its own.
         bytes = Math.Max(bytes, 1);
-        align = Math.Max(align, bytes >= 512 ? 128 : 16);
-        long offset = count == 0 ? 0 : Bytes.Align(chunks[count - 1].Used, align);
-        if (count == 0 || offset + bytes > chunks[count - 1].Block.Bytes)
+        long offset = count == 0 ? 0 : Bytes.Align(chunks[count - 1].Used, AlignmentFor(bytes, align));
+        if (count == 0 || offset + bytes > chunks[count - 1].Bytes)
         {
-            if (count == chunks.Length) Array.Resize(ref chunks, 2 * count);
-            Block block = RentMirrored(Math.Max(bytes, count switch { 0 => 64 << 10, 1 => 1 << 20, _ => 8 << 20 }));
-            chunks[count++] = new Chunk { Block = block, BackFrom = long.MaxValue };
+            AddChunk(Math.Max(bytes, count switch { 0 => 64 << 10, 1 => 1 << 20, < 16 => 8 << 20, _ => 32 << 20 }));
             offset = 0;
         }
         ref Chunk chunk = ref chunks[count - 1];
         chunk.Used = offset + bytes;
         PackedBytes += bytes;
-        return new Place(chunk.Block.Address + (nint)offset, chunk.Block.Host + offset, count - 1);
+        return new Place(chunk.Address + (nint)offset, chunk.Host + offset, count - 1);
     }
+
+    void AddChunk(long bytes)
+    {
+        if (count == chunks.Length) Array.Resize(ref chunks, 2 * count);
+        bool isStaged = pageLockedBytes + bytes > MaxPageLockedBytes && Gpu != null && !IsCaptured;
+        Block block = isStaged ? RentBuffer(bytes) : RentMirrored(bytes);
+        byte* host = isStaged ? Keep(HostPool.Shared.Rent(bytes)).Host : block.Host;
+        if (!isStaged) pageLockedBytes += bytes;
+        chunks[count++] = new Chunk
+        {
+            Address = block.Address,
+            Host = host,
+            IsStaged = isStaged,
+            Bytes = block.Bytes,
+            BackFrom = long.MaxValue,
+        };
+    }
+
+    /// <summary>Room with no image. Many arrays share a buffer, so that they can share a copy too.</summary>
+    public Place AllocateOnDevice(long bytes)
+    {
+        if (bytes >= MinOwnBufferBytes) return new Place(RentBuffer(bytes).Address, null, 0);
+        bytes = Bytes.Align(bytes, SlabAlign);
+        if (slab == null || slabUsed + bytes > slab.Bytes)
+            (slab, slabUsed) = (RentBuffer(Math.Clamp(slabbedBytes, bytes, MaxSlabBytes)), 0);
+        var place = new Place(slab.Address + (nint)slabUsed, null, (int)(slabUsed / SlabAlign));
+        (slabUsed, slabbedBytes) = (slabUsed + bytes, slabbedBytes + bytes);
+        return place;
+    }
+
+    /// <summary>Whether a place from <see cref="AllocateOnDevice"/> is the next in its buffer after what ends there.</summary>
+    public static bool Follows(Place place, IntPtr end) => place.Chunk > 0 && place.Address == Bytes.Align(end, SlabAlign);
 
     /// <summary>Gives the address at which the kernel finds a copy of these bytes.</summary>
     public IntPtr Add(byte* value, int bytes)
@@ -84,7 +133,7 @@ internal sealed unsafe class Pack
     {
         if (place.Image == null) return;
         ref Chunk chunk = ref chunks[place.Chunk];
-        long offset = place.Image - chunk.Block.Host;
+        long offset = place.Image - chunk.Host;
         chunk.BackFrom = Math.Min(chunk.BackFrom, offset);
         chunk.BackTo = Math.Max(chunk.BackTo, offset + bytes);
     }
@@ -98,9 +147,9 @@ internal sealed unsafe class Pack
             if (chunk.BackFrom >= chunk.BackTo) continue;
             long bytes = chunk.BackTo - chunk.BackFrom;
             if (Gpu == null) Profile.Downloaded(bytes);
-            byte* image = chunk.Block.Host + chunk.BackFrom;
+            byte* image = chunk.Host + chunk.BackFrom;
             byte* original = Keep(HostPool.Shared.Rent(bytes)).Host;
-            NativeMemory.Copy(image, original, (nuint)bytes);
+            Crew.Copy(original, image, bytes);
             chunk.ToOriginal = (nint)(original - image);
         }
     }
@@ -115,21 +164,26 @@ internal sealed unsafe class Pack
         if (count == 0) return;
         if (mirrors.Length < count) mirrors = GC.AllocateArray<Mirror>(chunks.Length, pinned: true);
         for (int i = 0; i < count; i++)
-            mirrors[i] = new Mirror(chunks[i].Block.Address, chunks[i].Used, (IntPtr)chunks[i].Block.Host);
+            mirrors[i] = new Mirror(chunks[i].Address, chunks[i].Used, (IntPtr)chunks[i].Host);
         launch.Flags |= Launch.HasMirrors;
         launch.Mirrors = (Mirror*)Unsafe.AsPointer(ref mirrors[0]);
         launch.MirrorCount = count;
     }
 
+    /// <summary>Staged chunks have arrived when it returns.</summary>
     public void QueueUpload(IntPtr stream)
     {
         foreach (ref Chunk chunk in chunks.AsSpan(0, count))
-        {
-            using Timing timing = Timing.OfCopies(stream);
-            Profile.Uploaded(chunk.Used);
-            Driver.cuMemcpyHtoDAsync_v2(chunk.Block.Address, chunk.Block.Host, chunk.Used, stream)
-                .Check("copy arguments to the GPU");
-        }
+            if (chunk.IsStaged) staged.Add(new Transfer(null, (IntPtr)chunk.Host, chunk.Address, chunk.Used));
+            else
+            {
+                using Timing timing = Timing.OfCopies(stream);
+                Profile.Uploaded(chunk.Used);
+                Driver.cuMemcpyHtoDAsync_v2(chunk.Address, chunk.Host, chunk.Used, stream).Check("copy arguments to the GPU");
+            }
+        if (staged.Count == 0) return;
+        Gpu!.Stager.Upload(staged);
+        staged.Clear();
     }
 
     [MethodImpl(Call.Hot)]
@@ -138,12 +192,22 @@ internal sealed unsafe class Pack
         foreach (ref Chunk chunk in chunks.AsSpan(0, count))
         {
             if (chunk.BackFrom >= chunk.BackTo) continue;
-            using Timing timing = Timing.OfCopies(stream);
-            Profile.Downloaded(chunk.BackTo - chunk.BackFrom);
-            var (block, from) = (chunk.Block, (nint)chunk.BackFrom);
-            Driver.cuMemcpyDtoHAsync_v2(block.Host + from, block.Address + from, chunk.BackTo - from, stream)
-                .Check("copy results from the GPU");
+            var (from, bytes) = ((nint)chunk.BackFrom, chunk.BackTo - chunk.BackFrom);
+            if (chunk.IsStaged) staged.Add(new Transfer(null, (IntPtr)chunk.Host + from, chunk.Address + from, bytes));
+            else
+            {
+                using Timing timing = Timing.OfCopies(stream);
+                Profile.Downloaded(bytes);
+                Driver.cuMemcpyDtoHAsync_v2(chunk.Host + from, chunk.Address + from, bytes, stream).Check("copy results from the GPU");
+            }
         }
+    }
+
+    /// <summary>Fetches what <see cref="QueueDownload"/> could not queue, once the kernel has ended.</summary>
+    [MethodImpl(Call.Inline)]
+    public void FinishDownload()
+    {
+        if (staged.Count > 0) Gpu!.Stager.Download(staged);
     }
 
     [MethodImpl(Call.Hot)]
@@ -151,6 +215,7 @@ internal sealed unsafe class Pack
     {
         foreach (Block block in Blocks) block.Return();
         Blocks.Clear();
-        (count, PackedBytes) = (0, 0);
+        staged.Clear();
+        (count, PackedBytes, pageLockedBytes, slab, slabbedBytes) = (0, 0, 0, null, 0);
     }
 }

@@ -16,6 +16,14 @@ internal static unsafe class Bytes
 
     public static ref byte OfArray(Array array) => ref MemoryMarshal.GetArrayDataReference(array);
 
+    /// <summary>The same for a one-dimensional array, whose elements start at one offset whatever their type.</summary>
+    public static ref byte OfRow(object row) => ref MemoryMarshal.GetArrayDataReference(Unsafe.As<byte[]>(row));
+
+    public static int LengthOfRow(object row) => Unsafe.As<byte[]>(row).Length;
+
+    /// <summary>Where an object is now. The collector may move it at once.</summary>
+    public static nint AddressOf(object value) => (nint)Unsafe.AsPointer(ref OfObject(value));
+
     public static ref object? AsReference(ref byte slot) => ref Unsafe.As<byte, object?>(ref slot);
 
     public static long Align(long offset, long alignment) => (offset + alignment - 1) & -alignment;

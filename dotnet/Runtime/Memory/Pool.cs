@@ -23,10 +23,17 @@ internal abstract class Pool(long maxIdleBytes)
 
     readonly List<Block> idle = [];
     long idleBytes;
+    /// <summary>The least that has been idle since <see cref="TrimUnused"/>.</summary>
+    long unusedBytes;
 
     protected abstract Block Allocate(long bytes);
 
     protected abstract void Free(Block block);
+
+    /// <summary>Told the idle bytes each time that they grow, under the pool's lock.</summary>
+    protected virtual void NoteIdle(long bytes)
+    {
+    }
 
     public Block Rent(long bytes)
     {
@@ -48,6 +55,7 @@ internal abstract class Pool(long maxIdleBytes)
         {
             idle.Add(block);
             idleBytes += block.Bytes;
+            NoteIdle(idleBytes);
             if (idleBytes <= maxIdleBytes && idle.Count <= MaxIdleBlocks) return;
         }
         Trim(maxIdleBytes);
@@ -68,11 +76,20 @@ internal abstract class Pool(long maxIdleBytes)
         }
     }
 
+    /// <summary>Frees what no call has needed since the last time, but for <paramref name="keepBytes"/>.</summary>
+    protected void TrimUnused(long keepBytes)
+    {
+        lock (idle) keepBytes = Math.Max(keepBytes, idleBytes - unusedBytes);
+        Trim(keepBytes);
+        lock (idle) NoteIdle(unusedBytes = idleBytes);
+    }
+
     Block Take(int index)
     {
         Block block = idle[index];
         idle.RemoveAt(index);
         idleBytes -= block.Bytes;
+        unusedBytes = Math.Min(unusedBytes, idleBytes);
         return block;
     }
 
@@ -80,10 +97,33 @@ internal abstract class Pool(long maxIdleBytes)
     public static long SizeClass(long bytes) => Bytes.Align(bytes, Math.Max(256, 1L << BitOperations.Log2((ulong)bytes) >> 3));
 }
 
-/// <summary>Memory for the CPU flavor, where kernels and the host see the same address.</summary>
+/// <summary>
+/// Ordinary memory, which the CPU flavor's kernels see at the same address. What a large call leaves here goes back to
+/// the system a few seconds after its last use.
+/// </summary>
 internal sealed unsafe class HostPool() : Pool(1L << 30)
 {
+    const long LastingBytes = 16 << 20;
+    const int TrimMilliseconds = 2000;
+
     public static readonly HostPool Shared = new();
+
+    Timer? trimmer;
+    volatile bool willTrim;
+
+    protected override void NoteIdle(long bytes)
+    {
+        if (bytes <= LastingBytes || willTrim) return;
+        willTrim = true;
+        if (trimmer == null)
+            using (ExecutionContext.SuppressFlow())
+                trimmer = new Timer(_ =>
+                {
+                    willTrim = false;
+                    TrimUnused(LastingBytes);
+                });
+        trimmer.Change(TrimMilliseconds, Timeout.Infinite);
+    }
 
     protected override Block Allocate(long bytes)
     {

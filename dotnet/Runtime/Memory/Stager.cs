@@ -6,6 +6,16 @@ using static Hybridizer.Runtime.CUDAImports.Host.Driver;
 namespace Hybridizer.Runtime.CUDAImports.Host;
 
 /// <summary>
+/// One range for the <see cref="Stager"/> to copy. <paramref name="Host"/> is an offset into the array's elements, or with
+/// no array, an address. It <paramref name="FollowsLast"/> if on the device only padding of the same allocation lies
+/// between the range before and this one.
+/// </summary>
+internal readonly record struct Transfer(Array? Array, IntPtr Host, IntPtr Device, long Bytes, bool FollowsLast = false)
+{
+    public unsafe ref byte Start => ref Array == null ? ref *(byte*)Host : ref Unsafe.Add(ref CUDAImports.Host.Bytes.OfArray(Array), Host);
+}
+
+/// <summary>
 /// Copies between pageable memory and a GPU. One core moves memory several times slower than the bus does, so a large
 /// copy is cut into pieces for several lanes. A lane is a thread with a stream and two page-locked buffers: it works on
 /// one while the other is on the bus. The caller is the first lane. Every method returns when its work has ended.
@@ -27,13 +37,20 @@ internal sealed unsafe class Stager(Gpu gpu)
         public byte* Buffer(int turn) => (byte*)Buffers + turn * MaxPieceBytes;
     }
 
+    /// <summary>What one copy on the bus moves: a part of a transfer, or several that follow each other.</summary>
+    record struct Piece(IntPtr Device, long Bytes, int First, int Last);
+
     readonly List<Lane> lanes = [];
     readonly CountdownEvent working = new(0);
 
     // The copy in progress. Copies take turns, since they would share the bus anyway.
-    byte* host;
-    IntPtr device;
-    long bytes, pieceBytes, claimed;
+    List<Transfer> transfers = null!;
+    readonly List<Transfer> single = [];
+    readonly List<Piece> pieces = [];
+    /// <summary>The transfers that need no staging.</summary>
+    readonly List<int> pageLocked = [];
+    long bytes;
+    int claimed;
     bool uploading;
     volatile cudaError_t failure;
 
@@ -41,13 +58,16 @@ internal sealed unsafe class Stager(Gpu gpu)
 
     public void Download(ref byte to, IntPtr from, long count) => Copy(from, ref to, count, upload: false);
 
+    public void Upload(List<Transfer> ranges) => Copy(ranges, upload: true);
+
+    public void Download(List<Transfer> ranges) => Copy(ranges, upload: false);
+
     public void Clear(IntPtr address, long count)
     {
         using var mode = IgnoreCaptures();
         lock (lanes)
         {
-            // The download that follows must not fail for want of lanes, with other results already stored.
-            AddLanes(LanesFor(count));
+            AddLanes(1);
             cuMemsetD8Async(address, 0, count, lanes[0].Stream).Check("clear device memory");
             cuStreamSynchronize(lanes[0].Stream).Check("clear device memory");
         }
@@ -62,74 +82,112 @@ internal sealed unsafe class Stager(Gpu gpu)
 
     void Copy(IntPtr address, ref byte managed, long count, bool upload)
     {
-        if (count == 0) return;
-        if (upload) Profile.Uploaded(count);
-        else Profile.Downloaded(count);
-        using var mode = IgnoreCaptures();
         lock (lanes)
             fixed (byte* pinned = &managed)
             {
-                host = pinned;
-                (device, bytes, uploading, claimed, failure) = (address, count, upload, 0, 0);
-                if (PageLocked.BytesFrom((IntPtr)pinned) >= count) CopyDirectly();
-                else CopyInPieces();
-                failure.Check(upload ? "copy to the GPU" : "copy from the GPU");
+                single.Clear();
+                single.Add(new Transfer(null, (IntPtr)pinned, address, count));
+                Copy(single, upload);
             }
     }
 
-    void CopyDirectly()
+    void Copy(List<Transfer> ranges, bool upload)
     {
-        AddLanes(1);
-        IntPtr stream = lanes[0].Stream;
-        if (uploading) Note(cuMemcpyHtoDAsync_v2(device, host, bytes, stream));
-        else Note(cuMemcpyDtoHAsync_v2(host, device, bytes, stream));
-        Note(cuStreamSynchronize(stream));
+        long total = 0;
+        foreach (Transfer range in ranges) total += range.Bytes;
+        if (total == 0) return;
+        if (upload) Profile.Uploaded(total);
+        else Profile.Downloaded(total);
+        using var mode = IgnoreCaptures();
+        lock (lanes)
+        {
+            int count = (int)Math.Clamp(total / BytesPerLane, 1, MaxLanes);
+            AddLanes(1);
+            (transfers, bytes, uploading, claimed, failure) = (ranges, total, upload, 0, 0);
+            CutIntoPieces(Math.Clamp(Bytes.Align(total / (4 * count), 4096), MinPieceBytes, MaxPieceBytes));
+            count = Math.Clamp(pieces.Count, 1, count);
+            // From here on nothing throws, so a download that fails for want of lanes has stored nothing.
+            AddLanes(count);
+            working.Reset(count - 1);
+            for (int i = 1; i < count; i++) lanes[i].Start.Release();
+            foreach (int index in pageLocked) CopyDirectly(ranges[index]);
+            Work(lanes[0]);
+            working.Wait();
+            transfers = single;
+            failure.Check(upload ? "copy to the GPU" : "copy from the GPU");
+        }
     }
 
-    static int LanesFor(long bytes) => (int)Math.Clamp(bytes / BytesPerLane, 1, MaxLanes);
-
-    void CopyInPieces()
+    [MethodImpl(Call.Hot)]
+    void CutIntoPieces(long pieceBytes)
     {
-        int count = LanesFor(bytes);
-        AddLanes(count);
-        pieceBytes = Math.Clamp(Bytes.Align(bytes / (4 * count), 4096), MinPieceBytes, MaxPieceBytes);
-        working.Reset(count - 1);
-        for (int i = 1; i < count; i++) lanes[i].Start.Release();
-        Work(lanes[0]);
-        working.Wait();
+        pieces.Clear();
+        pageLocked.Clear();
+        for (int i = 0; i < transfers.Count; i++)
+        {
+            Transfer range = transfers[i];
+            if (range.Bytes > 0 && PageLocked.BytesFrom((IntPtr)Unsafe.AsPointer(ref range.Start)) >= range.Bytes) pageLocked.Add(i);
+            else if (range.FollowsLast && pieces is [.., var last] && last.Last == i - 1
+                && range.Device + range.Bytes - last.Device is var joined && joined <= pieceBytes)
+                pieces[^1] = last with { Bytes = joined, Last = i };
+            else
+                for (long at = 0; at < range.Bytes; at += pieceBytes)
+                    pieces.Add(new Piece(range.Device + (nint)at, Math.Min(pieceBytes, range.Bytes - at), i, i));
+        }
+    }
+
+    void CopyDirectly(in Transfer range)
+    {
+        var host = (byte*)Unsafe.AsPointer(ref range.Start);
+        if (uploading) Note(cuMemcpyHtoDAsync_v2(range.Device, host, range.Bytes, lanes[0].Stream));
+        else Note(cuMemcpyDtoHAsync_v2(host, range.Device, range.Bytes, lanes[0].Stream));
     }
 
     void Work(Lane lane)
     {
-        long previous = -1;
+        int previous = -1;
         for (int turn = 0; ; turn ^= 1)
         {
-            long offset = Interlocked.Add(ref claimed, pieceBytes) - pieceBytes;
-            bool more = offset < bytes && failure == 0;
+            int next = Interlocked.Increment(ref claimed) - 1;
+            bool more = next < pieces.Count && failure == 0;
             if (more)
             {
+                Piece piece = pieces[next];
                 byte* buffer = lane.Buffer(turn);
                 if (uploading)
                 {
                     Note(cuEventSynchronize(lane.Events[turn]));
-                    NativeMemory.Copy(host + offset, buffer, (nuint)PieceAt(offset));
-                    Note(cuMemcpyHtoDAsync_v2(device + (nint)offset, buffer, PieceAt(offset), lane.Stream));
+                    Move(piece, buffer);
+                    Note(cuMemcpyHtoDAsync_v2(piece.Device, buffer, piece.Bytes, lane.Stream));
                 }
-                else Note(cuMemcpyDtoHAsync_v2(buffer, device + (nint)offset, PieceAt(offset), lane.Stream));
+                else Note(cuMemcpyDtoHAsync_v2(buffer, piece.Device, piece.Bytes, lane.Stream));
                 Note(cuEventRecord(lane.Events[turn], lane.Stream));
             }
             if (!uploading && previous >= 0)
             {
                 Note(cuEventSynchronize(lane.Events[turn ^ 1]));
-                if (failure == 0) Store(host + previous, lane.Buffer(turn ^ 1), PieceAt(previous));
+                if (failure == 0) Move(pieces[previous], lane.Buffer(turn ^ 1));
             }
             if (!more) break;
-            previous = offset;
+            previous = next;
         }
         Note(cuStreamSynchronize(lane.Stream));
     }
 
-    long PieceAt(long offset) => Math.Min(pieceBytes, bytes - offset);
+    /// <summary>Copies between a lane's buffer and the host's memory.</summary>
+    [MethodImpl(Call.Hot)]
+    void Move(Piece piece, byte* buffer)
+    {
+        for (int i = piece.First; i <= piece.Last; i++)
+        {
+            Transfer range = transfers[i];
+            long skipped = Math.Max(piece.Device - range.Device, 0), at = range.Device + skipped - piece.Device;
+            long count = Math.Min(range.Bytes - skipped, piece.Bytes - at);
+            fixed (byte* host = &range.Start)
+                if (uploading) NativeMemory.Copy(host + skipped, buffer + at, (nuint)count);
+                else Store(host + skipped, buffer + at, count);
+        }
+    }
 
     // Stores that bypass the cache do not first read the line that they replace.
     [MethodImpl(Call.Hot)]

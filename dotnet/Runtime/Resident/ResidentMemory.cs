@@ -1,3 +1,5 @@
+using System.Runtime.CompilerServices;
+
 namespace Hybridizer.Runtime.CUDAImports.Host;
 
 /// <summary>
@@ -10,6 +12,8 @@ internal sealed class ResidentMemory
         new(Comparer<ResidentMemory>.Create((a, b) => a.end <= b.start ? -1 : b.end <= a.start ? 1 : 0));
     static readonly ResidentMemory probe = new();
     static volatile bool hasEntries;
+    /// <summary>How many host copies start at the addresses with each hash.</summary>
+    static readonly int[] hostStarts = new int[1 << 12];
 
     IntPtr start, end;
     WeakReference<ResidentArray> owner = null!;
@@ -28,7 +32,8 @@ internal sealed class ResidentMemory
             owner = new WeakReference<ResidentArray>(array),
             gpu = gpu,
         };
-        lock (all) all.Add(memory);
+        lock (all)
+            if (all.Add(memory) && gpu == null) HostStartsLike(start)++;
         hasEntries = true;
         return memory;
     }
@@ -36,13 +41,21 @@ internal sealed class ResidentMemory
     public void Remove()
     {
         lock (all)
-            if (all.TryGetValue(this, out ResidentMemory? listed) && listed == this) all.Remove(this);
+            if (all.TryGetValue(this, out ResidentMemory? listed) && listed == this && all.Remove(this) && gpu == null)
+                HostStartsLike(start)--;
     }
 
     public static void RemoveAll(Gpu gpu)
     {
         lock (all) all.RemoveWhere(memory => memory.gpu == gpu);
     }
+
+    /// <summary>False for nearly all addresses at which no host copy starts. It takes no lock.</summary>
+    [MethodImpl(Call.Inline)]
+    public static bool MayStartAt(IntPtr address) => hasEntries && HostStartsLike(address) != 0;
+
+    [MethodImpl(Call.Inline)]
+    static ref int HostStartsLike(IntPtr address) => ref hostStarts[(ulong)address * 0x9E3779B97F4A7C15 >> 64 - 12];
 
     public static Position? Find(IntPtr address)
     {
