@@ -59,6 +59,7 @@ pub const PASSES: &[Pass] = &[
     Pass { name: "launch-checks", run: checks::check_at_launch },
     Pass { name: "chunks", run: nests::merge_chunks },
     Pass { name: "cells", run: |state| nests::keep_cells(state, false) },
+    Pass { name: "split-loops", run: nests::split_loops },
     Pass { name: "row-teams", run: schedules::form_teams_for_rows },
     Pass { name: "share-loops", run: nests::share_loops },
     Pass { name: "ranks", run: checks::record_ranks },
@@ -69,6 +70,7 @@ pub const PASSES: &[Pass] = &[
     Pass { name: "shared-cells", run: |state| nests::keep_cells(state, true) },
     Pass { name: "vectorize", run: nests::vectorize },
     // Which thread does what.
+    Pass { name: "small-steps", run: schedules::copy_for_small_steps },
     Pass { name: "tiles", run: schedules::tile },
     Pass { name: "patches", run: images::in_patches },
     Pass { name: "teams", run: schedules::form_teams },

@@ -93,6 +93,14 @@ impl Poly {
         (times, self.minus(&divisor.times(&Poly::constant(times))))
     }
 
+    /// The product that all the terms have in common, if there is one.
+    pub fn common_factor(&self) -> Option<Poly> {
+        let (first, _) = self.terms().next()?;
+        let is_common = |atom: &&Atom| self.terms().all(|(product, _)| product.contains(atom));
+        let common: indexmap::IndexSet<_> = first.iter().filter(is_common).copied().collect();
+        common.into_iter().map(Poly::atom).reduce(|product, atom| product.times(&atom))
+    }
+
     /// The quotient, if the divisor is one product or a constant multiple of this, and leaves no remainder.
     pub fn divided_by(&self, divisor: &Poly) -> Option<Poly> {
         let (product, factor) = divisor.terms().next_back()?;
@@ -110,6 +118,8 @@ impl Poly {
 
 pub struct Affine<'a> {
     pub loops: &'a Loops<'a>,
+    /// If a test must hold at all points of a nest: each index, with the values that hold its range.
+    pub ranges: Vec<(Value, [Value; 2])>,
     /// The loop outside which each value is an atom.
     scope: Option<LoopId>,
     numbers: Numbers,
@@ -118,12 +128,18 @@ pub struct Affine<'a> {
 
 impl<'a> Affine<'a> {
     pub fn in_function(loops: &'a Loops<'a>) -> Affine<'a> {
-        Affine { loops, scope: None, numbers: Numbers::new(loops.func), known: RefCell::default() }
+        Affine { loops, ranges: Vec::new(), scope: None, numbers: Numbers::new(loops.func), known: RefCell::default() }
     }
 
     pub fn in_loop(loops: &'a Loops<'a>, id: LoopId) -> Affine<'a> {
         let pure = loops.insts(id).into_iter().filter(|&inst| is_speculatable(loops.func, inst));
-        Affine { loops, scope: Some(id), numbers: Numbers::among(loops.func, pure), known: RefCell::default() }
+        Affine {
+            loops,
+            ranges: Vec::new(),
+            scope: Some(id),
+            numbers: Numbers::among(loops.func, pure),
+            known: RefCell::default(),
+        }
     }
 
     /// The value that stands for this one and those equal to it.

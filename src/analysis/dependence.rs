@@ -317,6 +317,21 @@ impl Dependence<'_> {
         hull
     }
 
+    /// The same, with each of the nest's indices anywhere in its range, where that is known.
+    fn hull_at_all_points(&self, offset: &Poly, added: &[(Poly, LoopId)], subtracted: &[(Poly, LoopId)]) -> Hull {
+        let (mut offset, mut spans) = (offset.clone(), Vec::new());
+        for &(index, range) in &self.affine.ranges {
+            let [from, to] = range.map(|bound| self.affine.of(bound));
+            if let Some((factor, rest)) = offset.split(Atom::Value(index)).filter(|(factor, _)| !factor.is_zero()) {
+                offset = rest.plus(&factor.times(&from));
+                spans.push((factor, Term::unsigned(&to.minus(&from))));
+            }
+        }
+        spans
+            .into_iter()
+            .fold(self.hull(&offset, added, subtracted), |hull, (factor, span)| hull.widened(&factor, span, true))
+    }
+
     /// All that one touches lies before or after all that the other does.
     fn ranges_apart(&self, [a, b]: &[Line; 2]) -> Condition {
         let offset = a.base.minus(&b.base);
@@ -336,7 +351,10 @@ impl Dependence<'_> {
         let [a, b] = lines;
         let offset = a.base.minus(&b.base);
         let factors = a.window.iter().chain(&b.window).map(|(factor, _)| factor);
-        let strides: indexmap::IndexSet<_> = factors.chain([&offset]).filter(|stride| !stride.is_zero()).collect();
+        // Rows `i` and `k` lie `i * n - k * n` apart, which is a multiple of `n` at every point.
+        let row = offset.common_factor().filter(|_| !self.affine.ranges.is_empty());
+        let strides: indexmap::IndexSet<_> =
+            factors.chain([&offset]).chain(&row).filter(|stride| !stride.is_zero()).collect();
         let tests = [None]
             .into_iter()
             .chain(strides.into_iter().map(Some))
@@ -353,7 +371,8 @@ impl Dependence<'_> {
         });
         let (far_offset, near_offset) =
             quotient(offset).map_or((Poly::default(), offset.clone()), |far| (far, Poly::default()));
-        let (far, near) = (self.hull(&far_offset, &a_far, &b_far), self.hull(&near_offset, &a_near, &b_near));
+        let (far, near) =
+            (self.hull_at_all_points(&far_offset, &a_far, &b_far), self.hull(&near_offset, &a_near, &b_near));
         let step = Term::signed(&a.slope).abs();
         // A window with a stride that is not known is hardly ever narrower than a step that is.
         let is_hopeless = a.slope.as_constant().is_some()

@@ -31,6 +31,7 @@ mod rows;
 mod safety;
 mod search;
 mod share;
+mod split;
 mod spread;
 mod tallies;
 mod teams;
@@ -56,6 +57,7 @@ pub use ranks::{is_lookout, is_ranked, record_ranks, stop_after_ranked_loops, wi
 pub use reductions::find_reductions;
 pub use search::Search;
 pub use share::share_inner_loops;
+pub use split::split_at_conflict;
 pub use spread::{move_set_up_to_parent, spread_loop};
 pub use tallies::{update_by, with_atomic_additions};
 pub use teams::{LoopsInTeam, can_check_again};

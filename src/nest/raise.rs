@@ -2,6 +2,7 @@
 
 use super::Draft;
 use super::legality::{Facts, Group, Verdict};
+use crate::analysis::is_computable;
 use crate::analysis::{Atom, LoopId, Loops};
 use crate::ir::{Binary, Block, Builder, Compare, Dim, Effects, Exit, ExitKind, Function, LoopKind, Op, Value};
 use crate::opt::{self, Recomputer};
@@ -168,7 +169,33 @@ fn count_threads(b: &mut Builder, facts: &Facts, group: &Group, width: Width) ->
     let few = b.binary_with(Binary::Max, few, least);
     let lanes = b.binary(Binary::Max, warps, few);
     let lanes = b.convert(lanes, Ty::U32);
-    trips.or_else(|| longest_chunk(b, facts, group)).map_or(lanes, |trips| b.binary(Binary::Min, lanes, trips))
+    let longest = trips.or_else(|| longest_chunk(b, facts, group)).or_else(|| guess_longest(b, facts, group));
+    longest.map_or(lanes, |trips| b.binary(Binary::Min, lanes, trips))
+}
+
+/// Where the loops' lengths follow from the indices: the most of those at the first, the middle and the last point, in whole
+/// warps. Only speed depends on it.
+fn guess_longest(b: &mut Builder, facts: &Facts, group: &Group) -> Option<Value> {
+    let (draft, mut longest) = (facts.draft, b.constant(Ty::U32, 1));
+    let counters = group.loops.iter().map(|&id| facts.loops.counter(id)).collect::<Option<Vec<_>>>()?;
+    let is_known = |value| is_computable(&draft.body, value, |value| draft.body.params().contains(&value));
+    counters.iter().flat_map(|counter| counter.values()).all(is_known).then_some(())?;
+    for halves in 0..=2 {
+        let mut recomputer = draft.to_parent();
+        for (&index, &[from, to]) in draft.indices().iter().zip(&draft.ranges) {
+            let (size, last) = (b.binary(Binary::Sub, to, from), b.binary_with(Binary::Sub, to, 1));
+            let half = b.binary_with(Binary::Shr, size, 1);
+            recomputer.bind(index, [from, b.binary(Binary::Add, from, half), last][halves]);
+        }
+        for counter in &counters {
+            let trips = recomputer.trips(b, counter);
+            let trips = b.convert(trips, Ty::U32);
+            longest = b.binary(Binary::Max, longest, trips);
+        }
+    }
+    let padded = b.binary_with(Binary::Min, longest, 1 << 30);
+    let padded = b.binary_with(Binary::Add, padded, 31);
+    Some(b.binary_with(Binary::And, padded, !31))
 }
 
 /// For `for (y = t * size; y < Math.Min(t * size + size, n); y++)`, that size as a `uint`. Only speed depends on it.

@@ -92,6 +92,15 @@ pub fn merge_chunks(state: &mut State) {
     }
 }
 
+/// Only a team can run the parts in turn.
+pub fn split_loops(state: &mut State) {
+    if state.module.options.target == Target::Gpu {
+        change_nests(state, |Nested { b, draft, guard, .. }| {
+            Change::Prepared.when(guard.is_some() && nest::split_at_conflict(b, draft))
+        });
+    }
+}
+
 pub fn find_reductions(state: &mut State) {
     change_nests(state, |nested| {
         Change::Prepared.when(nest::find_reductions(nested.b.module, nested.draft, nested.float_mode.is_fast))

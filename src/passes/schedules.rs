@@ -2,12 +2,13 @@
 
 use super::{State, float_mode_of};
 use crate::analysis::Loops;
-use crate::ir::{Builder, Module, Op, Target, has_cycle};
+use crate::ir::{Builder, Graph, Module, Op, Target, has_cycle};
 use crate::lower;
 use crate::nest::{self, Draft};
 use crate::plan::{Geometry, Kernel, Purpose, Variant};
 use crate::report::Report;
 use crate::schedule::{self, Gathering, Team, Teamwork};
+use rustc_hash::FxHashSet;
 
 pub fn distribute(state: &mut State) {
     let (module, roots) = (state.module, state.roots());
@@ -29,6 +30,11 @@ pub fn distribute(state: &mut State) {
 /// Gathering additions gains too much to be lost to a misaligned array, and sharing loops too much to be lost to a long
 /// array of bins. So such a kernel gets a second copy.
 fn distribute_copy(module: &Module, mut kernel: Kernel) -> Vec<Kernel> {
+    if variant_of(&mut kernel).purpose == Purpose::Small {
+        let (id, report) = (kernel.id(), &mut kernel.report);
+        kernel.iterations = module.edit(id, |func| schedule::distribute(module, func, Team::Few, report));
+        return vec![kernel];
+    }
     let func = module.function(kernel.id());
     let pack = (kernel.geometry == Geometry::Loop).then(|| schedule::choose_pack(module, &func)).flatten();
     let (plain, has_sums) = (kernel.clone(), func.nests().any(|(_, nest)| !nest.reductions.is_empty()));
@@ -88,6 +94,30 @@ pub fn gather_additions(state: &mut State) {
         }
     }
     state.drop_idle_copies(|_| false);
+}
+
+/// A loop that a plan repeats takes a microsecond or two if it is small, and most of that is the time of one thread. So the
+/// schedules that give a thread several points would double it.
+pub fn copy_for_small_steps(state: &mut State) {
+    let (module, out) = (state.module, &mut state.out);
+    let mut repeated = FxHashSet::default();
+    for plan in out.plans.values().map(|plan| &plan.func).filter(|_| module.options.target == Target::Gpu) {
+        let insts =
+            Graph::new(plan).loops().into_iter().flat_map(|found| found.blocks).flat_map(|block| &plan[block].insts);
+        repeated.extend(insts.flat_map(|&inst| plan[inst].op.callees()).copied());
+    }
+    for mut kernel in std::mem::take(&mut out.variants) {
+        let variant = variant_of(&mut kernel);
+        // Behind a lost bet, a light loop has nothing better either.
+        if matches!(variant.purpose, Purpose::Fast | Purpose::Checked) && repeated.contains(&variant.of) {
+            let mut copy = kernel.copy(module, Purpose::Small);
+            let (func, variant) = (module.function(copy.id()), variant_of(&mut copy));
+            variant.is_faster = true;
+            let is_useful = schedule::require_few_points(module, &func, &mut variant.guard);
+            out.variants.extend(is_useful.then_some(copy));
+        }
+        out.variants.push(kernel);
+    }
 }
 
 /// For each purpose, puts before each fast loop kernel a copy on which `change` succeeds.

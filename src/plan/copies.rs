@@ -32,6 +32,7 @@ impl Kernel {
         let suffix = match purpose {
             Purpose::Fast => "fast".into(),
             Purpose::Program => "program".into(),
+            Purpose::Small => "small".into(),
             Purpose::Checked => "checked".into(),
             Purpose::Unaligned => "unaligned".into(),
             Purpose::Ungathered => "ungathered".into(),

@@ -70,6 +70,8 @@ pub enum Purpose {
     Fast,
     /// The whole of a kernel with several loops, until it is cut into steps.
     Program,
+    /// A thread for each point, for a step whose points are too few to fill the GPU.
+    Small,
     /// Keeps the checks that the first copy bets will pass.
     Checked,
     /// Gathers additions where the arrays are not aligned for the first copy.

@@ -18,6 +18,8 @@ pub enum Team<'a> {
     Grid,
     /// A grid of one dimension that the launch chooses for this loop.
     Launch(Option<&'a Pack>),
+    /// The same on a GPU, for a loop that is known to be small.
+    Few,
 }
 
 /// Replaces the function's parallel loops. Gives how many threads the last one can keep busy, if the host can tell.
@@ -36,6 +38,7 @@ pub fn distribute(module: &Module, func: &mut Function, team: Team, report: &mut
         }
         items = Some(match (team, module.options.target) {
             _ if nest.has_teams() => space.one_by_one(b, team),
+            (Team::Few, _) => space.few(b),
             (Team::Launch(Some(pack)), _) => {
                 report.spreads(loc, Spread::Packs { size: pack.size });
                 space.in_packs(b, pack)

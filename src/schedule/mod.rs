@@ -3,6 +3,7 @@
 mod atomics;
 mod block_shapes;
 mod distribute;
+mod few;
 mod patches;
 mod space;
 mod stencil;
@@ -25,3 +26,4 @@ pub use unswitch::unswitch;
 
 /// Larger kernels would take nvcc too long to compile three times.
 const MAX_COPIED_SIZE: usize = 600;
+pub use few::require_few_points;

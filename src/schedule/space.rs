@@ -55,7 +55,7 @@ pub fn share(b: &mut Builder, team: Team, count: Value) -> [Value; 3] {
             ["hyb::grid_rank", "hyb::grid_size"].map(|name| b.native(name, Effects::LANE, &[], Ty::U32))
         }
         // The launch keeps its grid below 2^31 threads.
-        (Team::Launch(_), Target::Gpu) => {
+        (Team::Few, _) | (Team::Launch(_), Target::Gpu) => {
             let [thread, block, size, size_again, blocks] =
                 [Register::ThreadIdx, Register::BlockIdx, Register::BlockDim, Register::BlockDim, Register::GridDim]
                     .map(|which| register(b, which));

@@ -61,9 +61,10 @@ impl<'a> FixedLoads<'a> {
         field.zip(self.assigned.as_ref()).is_some_and(|(field, assigned)| !assigned.contains(&field.outermost))
     }
 
-    /// Adds the loads of a slot that dominate none of its writers. Whatever then runs a writer runs the load again before
+    /// Starts again with the loads of a slot that dominate none of its writers. Whatever then runs a writer runs the load again before
     /// its value is next used.
-    pub fn add_results(&mut self, func: &Function) {
+    pub fn find_results(&mut self, func: &Function) {
+        self.known.clear();
         let (graph, users) = (Graph::new(func), Users::new(self.module, func));
         let positions: FxHashMap<Value, (Block, usize)> = (func.block_ids())
             .flat_map(|block| func[block].insts.iter().zip(0..).map(move |(&inst, at)| (inst, (block, at))))

@@ -51,6 +51,9 @@ pub fn form_teams(
     launch: &mut Guard,
     report: &mut Report,
 ) -> Option<()> {
+    let is_narrow = |&(index, _): &(Value, _)| draft.body[index].ty == Ty::I32;
+    let ranges: Vec<_> = draft.indices().iter().copied().zip(draft.ranges.clone()).filter(is_narrow).collect();
+    let ranges = ranges.into_iter().map(|(index, range)| (index, range.map(|bound| draft.capture(b, bound)))).collect();
     let (module, mut original) = (b.module, draft.clone());
     opt::reuse_values(module, &mut original.body);
     opt::branches_to_selects_of_floats_too(module, &mut original.body);
@@ -58,7 +61,8 @@ pub fn form_teams(
     opt::add_preheaders(&mut original.body);
     let hoisted = opt::hoist_from_headers(&mut original.body, |_, _| Some(true));
     let loops = Loops::new(&original.body);
-    let affine = Affine::in_function(&loops);
+    let mut affine = Affine::in_function(&loops);
+    affine.ranges = ranges;
     let mut found = LoopsInTeam::find(module, &original, &affine, &hoisted)?;
     if how.is_split {
         let repeated = parts::repeated_code(module, &loops, &found.shared)?;

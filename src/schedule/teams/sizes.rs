@@ -3,7 +3,7 @@
 
 use super::TEAM_THREADS;
 use crate::analysis::{Affine, LoopId, Loops, SCATTERED, Strides, accesses, dependents, is_known_at_launch};
-use crate::ir::{Binary, Builder, Builtin, Compare, Module, Op, Value};
+use crate::ir::{Binary, Builder, Builtin, Compare, LoopKind, Module, Op, Value};
 use crate::nest::{Draft, size_of};
 use crate::types::Ty;
 
@@ -54,13 +54,23 @@ pub struct Sizes {
 }
 
 impl Sizes {
-    /// It goes by a loop that carries something: without one, sharing the loops out as dimensions is better.
+    /// It goes by a loop that carries something, or else by one along a row that could not become a dimension.
     pub fn choose(b: &mut Builder, draft: &Draft, affine: &Affine, layouts: &[(LoopId, Layout)]) -> Option<Sizes> {
         let loops = affine.loops;
         let reductions = layouts.iter().filter(|&&(id, _)| !carried(loops, id).is_empty());
-        let &(id, layout) = reductions.min_by_key(|&&(_, layout)| layout == Layout::Across)?;
+        let is_row = |&&(id, layout): &&(LoopId, Layout)| layout == Layout::Along && loops.kind(id) != LoopKind::Share;
+        let only_row = || layouts.iter().find(is_row).filter(|_| draft.dims.len() == 1);
+        let &(id, layout) = reductions.min_by_key(|&&(_, layout)| layout == Layout::Across).or_else(only_row)?;
         let counter = loops.counter(id).expect("the loop is counted");
-        let trips = counter.values().all(|value| draft.is_uniform(value)).then(|| draft.to_parent().trips(b, &counter));
+        let mut trips =
+            counter.values().all(|value| draft.is_uniform(value)).then(|| draft.to_parent().trips(b, &counter));
+        if carried(loops, id).is_empty() {
+            // The row may have been split.
+            for &(other, _) in layouts.iter().filter(is_row).filter(|&&(other, _)| other != id) {
+                let more = draft.to_parent().trips(b, &loops.counter(other)?);
+                trips = trips.map(|trips| b.binary(Binary::Max, trips, more));
+            }
+        }
         let points = count_points(b, draft);
 
         // 16 owners side by side leave most instructions to the terms. A second loop finds its rows in the cache only if
