@@ -32,6 +32,12 @@ pub fn spread_loop(b: &mut Builder, draft: &Draft, original: &Draft, report: &mu
     let facts = Facts { params: &known, ..Facts::before_loop(b.module, &source, &affine) };
     let id = loops.children(None).next().ok_or(Obstacle::Uncounted)?;
     facts.check_form(id)?;
+    // Only the loop's iterations are kept. A result that turned out not to depend on them is still stored after it.
+    let is_after = |inst: Value| loops.block_of(inst) != Some(Block::ENTRY) && !loops.is_inside(inst, id);
+    let is_result = |&inst: &Value| is_after(inst) && matches!(source.body[inst].op, Op::Store(_));
+    if let Some(store) = source.body.insts().find(is_result) {
+        return Err(Obstacle::Outlives(source.body[source.body[store].args[0]].name.clone()));
+    }
     let (group, mut all) = (Group::new(&loops, vec![id]), accesses(b.module, &affine, source.body.insts()));
     let inside: Vec<_> = all.iter().filter(|access| loops.is_inside(access.inst, id)).cloned().collect();
     locals::check_written(&facts, id, &inside)?;
