@@ -18,10 +18,11 @@ struct launch {
     long long mirror_count;
     void* reserve;
     long long reserve_bytes;
+    int is_cancelled;
 };
 enum : unsigned {
     cooperative_flag = 1, query_flag = 2, spread_flag = 4, unshared_rows_flag = 8, mirrors_flag = 16,
-    even_rows_flag = 32, reserve_flag = 64, general_only_flag = 128,
+    even_rows_flag = 32, reserve_flag = 64, general_only_flag = 128, cancel_flag = 256,
     step_flag = 1u << 31  // only the satellite sets it: the launch is a `step_launch`
 };
 

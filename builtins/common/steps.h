@@ -23,7 +23,7 @@ static inline __device__ void decide(context& ctx, bool leaves) {
 //: needs: hyb::launch hyb::refuse hyb::limited hyb::workspace_header hyb::clear hyb::context
 #define HYB_STEPS
 namespace hyb {
-// What the steps of one call share. The arena and the log live from each to the next, so each part is cleared on first use.
+// What the steps of one call share. The arena and the log live from each to the next, so each part is cleared only once.
 struct step_launch : launch {
     bool has_header = false, has_arena = false, has_log = false, may_have_stopped = false;
     unsigned free_lists = 0, turn = 0;
@@ -40,11 +40,7 @@ static inline int prepare_step(step_launch* l, kernel_info info, long long concu
         clear(l, header + 1, l->free_lists * sizeof(chunk*));
         l->has_arena = true;
     }
-    if (info.traits & prints && !l->has_log) {
-        if (!l->log || l->log_bytes < 16) return refuse(l, "this kernel needs a log of %d bytes or more", 16);
-        clear(l, l->log, 16);
-        l->has_log = true;
-    }
+    if (info.traits & prints && !l->has_log) return refuse(l, "this kernel needs a log of %d bytes or more", 16);
     s->log = (char*)l->log, s->log_bytes = l->log_bytes;
     if (!l->has_header) return 0;
     s->workspace = header, s->workspace_bytes = l->workspace_bytes, s->free_lists = l->free_lists;
@@ -65,7 +61,7 @@ static inline bool is_one_thread(const launch* l) {
 }
 
 //: hyb::plan hyb::can_follow_plan hyb::take_step hyb::has_ended [host]
-//: needs: hyb::step_launch hyb::fault_record hyb::take_memory hyb::prepare_services
+//: needs: hyb::step_launch hyb::fault_record hyb::take_memory hyb::prepare_services hyb::clear
 #include <vector>
 namespace hyb {
 static inline bool can_follow_plan(const launch* l, bool waits) {
@@ -91,8 +87,10 @@ struct plan {
     explicit plan(launch* l) : caller(l), has_failed(l->fault ? &((fault_record*)on_host(l->fault))->claimed : nullptr) {
         // An older runtime's `launch` ends earlier.
         const size_t without_reserve = l->flags & mirrors_flag ? offsetof(launch, reserve) : offsetof(launch, mirrors);
-        memcpy((void*)(launch*)&step, l, l->flags & reserve_flag ? sizeof *l : without_reserve);
+        memcpy((void*)(launch*)&step, l, l->flags & reserve_flag ? offsetof(launch, is_cancelled) : without_reserve);
         step.flags = (l->flags & ~(cooperative_flag | spread_flag)) | step_flag;
+        // The caller reads the log, also if no step that prints is taken.
+        if ((step.has_log = l->log && l->log_bytes >= 16)) clear(l, l->log, 16);
     }
     ~plan() {
         for (const buffer& it : buffers)
@@ -106,6 +104,7 @@ static void take_step(plan& p, int (*wrapper)(launch*, const Arguments*), const 
     for (int axis = 0; axis < 3; axis++) p.step.grid[axis] = p.step.block[axis] = 0;
     p.step.shared_bytes = 0;
     p.step.stack_bytes = p.caller->stack_bytes;
+    if (!p.status && p.caller->flags & cancel_flag && *(const volatile int*)&p.caller->is_cancelled) p.status = -1;
     if (!p.status) p.status = wrapper(&p.step, &arguments);
 }
 

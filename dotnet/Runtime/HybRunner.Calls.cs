@@ -4,7 +4,7 @@ using Hybridizer.Runtime.CUDAImports.Host;
 namespace Hybridizer.Runtime.CUDAImports;
 
 // The typed calls. The compiler finds the lambdas and method groups that reach these methods, by their names.
-public sealed unsafe partial class HybRunner
+public sealed partial class HybRunner
 {
     readonly TypedKernels typedKernels;
 
@@ -14,21 +14,39 @@ public sealed unsafe partial class HybRunner
 
     /// <inheritdoc cref="Run(Action)"/>
     /// <returns>What it returns.</returns>
-    public T Run<T>(Func<T> body)
+    public unsafe T Run<T>(Func<T> body)
     {
         T result = default!;
         Invoke(body, CallKind.Run, 1, 1, 0, new() { Result = Unsafe.AsPointer(ref result) });
         return result;
     }
 
+    /// <summary>As <see cref="Run(Action)"/>, but no thread waits for the GPU. Leave its data alone until the task ends.</summary>
+    /// <param name="body">A lambda or a method.</param>
+    /// <param name="cancellationToken">Ends the call between two launches. Nothing is then copied back.</param>
+    public Task RunAsync(Action body, CancellationToken cancellationToken = default) => InvokeAsync(body, null, cancellationToken);
+
+    /// <inheritdoc cref="RunAsync(Action, CancellationToken)"/>
+    public Task<T> RunAsync<T>(Func<T> body, CancellationToken cancellationToken = default)
+    {
+        static async Task<T> ResultOf(Task call, T[] results)
+        {
+            await call.ConfigureAwait(false);
+            return results[0];
+        }
+
+        var results = new T[1];
+        return ResultOf(InvokeAsync(body, results, cancellationToken), results);
+    }
+
     /// <summary>Runs the body for each index of a range, in no order, as <c>Parallel.For</c> does.</summary>
     [MethodImpl(Call.Hot)]
-    public void For(int fromInclusive, int toExclusive, Action<int> body) =>
+    public unsafe void For(int fromInclusive, int toExclusive, Action<int> body) =>
         Invoke(body, CallKind.For, default, default, 0, new() { From = &fromInclusive, To = &toExclusive });
 
     /// <inheritdoc cref="For(int, int, Action{int})"/>
     [MethodImpl(Call.Hot)]
-    public void For(long fromInclusive, long toExclusive, Action<long> body) =>
+    public unsafe void For(long fromInclusive, long toExclusive, Action<long> body) =>
         Invoke(body, CallKind.For, default, default, 0, new() { From = &fromInclusive, To = &toExclusive });
 
     /// <summary>Runs a lambda or a method once on each thread of a grid. All threads share what it captures.</summary>
@@ -51,12 +69,15 @@ public sealed unsafe partial class HybRunner
         ? extent
         : throw new ArgumentOutOfRangeException(name, extent, $"Each dimension of the {name} must be at least 1.");
 
+    [MethodImpl(Call.Inline)]
+    void Invoke(Delegate body, CallKind kind, dim3 grid, dim3 block, int sharedBytes, in TypedKernel.Operands operands) =>
+        typedKernels.Of(body, kind).Invoke(this, TakeSettings(grid, block, sharedBytes), body.Target, operands);
+
+    Task InvokeAsync(Delegate body, Array? results, CancellationToken token) =>
+        typedKernels.Of(body, CallKind.Run).InvokeAsync(this, TakeSettings(1, 1, 0), body.Target, results, token);
+
     // Of the runner's settings, only the stream and the device apply.
     [MethodImpl(Call.Inline)]
-    void Invoke(Delegate body, CallKind kind, dim3 grid, dim3 block, int sharedBytes, in TypedKernel.Operands operands)
-    {
-        TypedKernel kernel = typedKernels.Of(body, kind);
-        Settings settings = TakeSettings() with { Grid = grid, Block = block, SharedBytes = sharedBytes, GridSync = false };
-        kernel.Invoke(this, settings, body.Target, operands);
-    }
+    Settings TakeSettings(dim3 grid, dim3 block, int sharedBytes) =>
+        TakeSettings() with { Grid = grid, Block = block, SharedBytes = sharedBytes, GridSync = false };
 }

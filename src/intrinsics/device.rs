@@ -32,6 +32,14 @@ pub fn expand(call: &mut Call, class: &str) -> Expansion {
                 "of 'Parallel', only For(from, to, index => ...) runs on the device; drop the options and the loop state"
             )
         }
+        // Code that has typed calls of its own can itself be given to one.
+        (".HybRunner", "For", &[_, from, to, body]) => parallel_for(b, &[from, to], body),
+        (".HybRunner", "Run", &[_, body]) => b.ins(Op::CallDelegate, &[body], result),
+        (".HybRunner", ..) => refuse!(
+            HostOnly,
+            "'{}' is for the host", call.display();
+            "of a runner's members, a kernel can use only Run and For"
+        ),
         (".Parallel2D", "For", &[top, bottom, left, right, body]) => parallel_for(b, &[top, bottom, left, right], body),
         (".SharedMemoryAllocator`1", "allocate" | "Allocate", &[_, count]) => {
             let (element, _) = types.as_array(result).expect("it returns an array");

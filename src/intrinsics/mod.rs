@@ -12,6 +12,7 @@ mod objects;
 mod refusals;
 mod support;
 mod text;
+mod tokens;
 mod unmatched;
 mod upstream;
 mod versions;
@@ -110,7 +111,15 @@ impl<'a> Intrinsics<'a> {
         let Some(class) = info.full_name.strip_prefix("System.") else {
             return refusals::expand(call, &info.full_name);
         };
-        let subjects = [memory::expand, arrays::expand, numeric::expand, text::expand, objects::expand, device::expand];
+        let subjects = [
+            memory::expand,
+            arrays::expand,
+            numeric::expand,
+            text::expand,
+            objects::expand,
+            device::expand,
+            tokens::expand,
+        ];
         let expansion = subjects.iter().map(|subject| subject(call, class)).find(|found| !matches!(found, Ok(None)));
         expansion
             .unwrap_or_else(|| refusals::expand(call, &info.full_name))

@@ -26,7 +26,10 @@ const RULES: &[(&str, Option<&str>)] = &[
     ("System.Threading.Interlocked::", None),
     ("System.Threading.Monitor::", Some("replace the lock by Interlocked or an atomic")),
     ("System.Threading.Lock", Some("replace the lock by Interlocked or an atomic")),
-    ("System.Threading.CancellationToken", Some("test the token on the host, between launches")),
+    (
+        "System.Threading.CancellationToken",
+        Some("do this on the host; a kernel can only test a token, with our runtime"),
+    ),
     ("System.Threading.Tasks.ParallelLoopState::", Some("set a flag with Volatile.Write, and return from the body")),
     ("System.Threading.", Some("use Parallel.For or the thread indices for parallel work")),
     ("System.Diagnostics.", Some(ON_THE_HOST)),
@@ -50,6 +53,7 @@ const RULES: &[(&str, Option<&str>)] = &[
 pub fn expand(call: &mut Call, full_name: &str) -> Expansion {
     let member = format!("{full_name}::{}", call.name);
     match RULES.iter().find(|(prefix, _)| member.starts_with(prefix)) {
+        _ if super::tokens::is_compiled(call, &member) => Ok(None),
         Some((_, Some(advice))) => refuse!(HostOnly, "'{}' cannot run on the device", call.display(); "{advice}"),
         _ => Ok(None),
     }

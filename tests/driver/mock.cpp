@@ -8,6 +8,7 @@
 #include <map>
 #include <mutex>
 #include <string>
+#include <utility>
 #include <vector>
 
 namespace {
@@ -74,6 +75,8 @@ std::atomic<int> lost{0};
 long until_watchdog = -1;
 std::deque<long> events;
 std::atomic<bool> is_late{false};
+bool holds_callbacks = false;
+std::vector<std::pair<void (*)(stream*, int, void*), void*>> held_callbacks;
 
 void count(const char* what) {
     std::lock_guard lock(gate);
@@ -131,7 +134,7 @@ int wait(stream* on) { return count("Waits"), is_late = false, capture_on(on) ? 
 
 extern "C" {
 
-// What the mock has seen: Kernels, Launches, Graphs, Replays, Updates, Waits, or the Bytes that are allocated.
+// What the mock has seen: Kernels, Launches, Graphs, Replays, Updates, Waits, Callbacks, or the Bytes that are allocated.
 long mock_count(const char* what) {
     std::lock_guard lock(gate);
     return counts[what];
@@ -142,6 +145,13 @@ void mock_time_out(long kernels) { until_watchdog = kernels; }
 
 // Has events seem not to have passed, until the next wait.
 void mock_be_late() { is_late = true; }
+
+// While they are held, the GPU seems busy to a call that waits by a callback.
+void mock_hold_callbacks(bool holds) {
+    std::lock_guard lock(gate);
+    holds_callbacks = holds;
+    for (auto [callback, state] : std::exchange(held_callbacks, {})) callback(nullptr, lost, state);
+}
 
 int cuInit(unsigned) { return 0; }
 int cuDriverGetVersion(int* version) { return *version = 13000, 0; }
@@ -201,6 +211,13 @@ int cuEventRecord(long* event, stream*) { return *event = mock_count("Kernels"),
 int cuEventQuery(long*) { return is_late ? not_ready : lost.load(); }
 int cuEventSynchronize(long*) { return wait(nullptr); }
 int cuEventElapsedTime(float* milliseconds, long* start, long* stop) { return *milliseconds = *stop - *start, lost; }
+int cuStreamAddCallback(stream* on, void (*callback)(stream*, int, void*), void* state, unsigned) {
+    std::lock_guard lock(gate);
+    counts["Callbacks"]++;
+    if (holds_callbacks) held_callbacks.emplace_back(callback, state);
+    else callback(on, lost, state);
+    return 0;
+}
 
 int cuFuncGetAttribute(int* value, int name, const function*) {
     enum { most_threads = 0, ptx_version = 5 };

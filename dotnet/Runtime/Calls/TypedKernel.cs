@@ -4,10 +4,10 @@ using System.Runtime.CompilerServices;
 namespace Hybridizer.Runtime.CUDAImports.Host;
 
 /// <summary>The kernel behind a typed call. It finds the arguments in the delegate's target, and keeps them pinned.</summary>
-internal sealed unsafe class TypedKernel
+internal sealed class TypedKernel
 {
     /// <summary>What a call has besides its delegate. Each points to the stack.</summary>
-    public ref struct Operands
+    public unsafe ref struct Operands
     {
         public void* From, To, Result;
     }
@@ -61,7 +61,7 @@ internal sealed unsafe class TypedKernel
     }
 
     [MethodImpl(Call.Hot)]
-    public void Invoke(HybRunner runner, in Settings settings, object? target, in Operands operands)
+    public unsafe void Invoke(HybRunner runner, in Settings settings, object? target, in Operands operands)
     {
         byte** values = stackalloc byte*[isRawPointer.Length];
         if (self >= 0) values[self] = (byte*)Unsafe.AsPointer(ref target);
@@ -76,7 +76,7 @@ internal sealed unsafe class TypedKernel
 
     // Each level of the recursion keeps one closure or one static field pinned.
     [MethodImpl(Call.Hot)]
-    void PinAndStart(HybRunner runner, in Settings settings, byte** values, Scope? scope, object? instance, int nextStatic)
+    unsafe void PinAndStart(HybRunner runner, in Settings settings, byte** values, Scope? scope, object? instance, int nextStatic)
     {
         if (scope != null)
             fixed (byte* fields = &Bytes.OfObject(instance!))
@@ -92,5 +92,41 @@ internal sealed unsafe class TypedKernel
                 PinAndStart(runner, settings, values, null, null, nextStatic + 1);
             }
         else Call.Start(runner, settings, kernel, isRawPointer, values);
+    }
+
+    /// <summary>The method's result, if it has one, goes to the only element of <paramref name="results"/>.</summary>
+    public async Task InvokeAsync(HybRunner runner, Settings settings, object? target, Array? results, CancellationToken token)
+    {
+        var pins = new List<IDisposable>();
+        try
+        {
+            IntPtr[] values = PinArguments(target, results, pins);
+            await AsyncCall.Run(runner, settings, kernel, isRawPointer, values, token).ConfigureAwait(false);
+        }
+        finally
+        {
+            pins.ForEach(static pin => pin.Dispose());
+        }
+    }
+
+    unsafe IntPtr[] PinArguments(object? target, Array? results, List<IDisposable> pins)
+    {
+        byte* Pinned(object value)
+        {
+            pins.Add(Pin.Of(value));
+            return (byte*)Unsafe.AsPointer(ref value is Array array ? ref Bytes.OfArray(array) : ref Bytes.OfObject(value));
+        }
+
+        var values = new IntPtr[isRawPointer.Length];
+        Pinned(values);
+        if (self >= 0) values[self] = (IntPtr)Pinned(new[] { target });
+        if (result >= 0) values[result] = (IntPtr)Pinned(results!);
+        for (Scope? scope = closure; scope != null; scope = scope.Outer)
+        {
+            byte* fields = Pinned(target!);
+            foreach (var (argument, offset) in scope.Variables) values[argument] = (IntPtr)(fields + offset);
+            if (scope.Outer != null) target = Bytes.AsReference(ref fields[scope.OuterOffset]);
+        }
+        return values;
     }
 }

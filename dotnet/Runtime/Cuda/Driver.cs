@@ -113,6 +113,9 @@ internal static unsafe partial class Driver
     [DllImport(Library)] public static extern cudaError_t cuStreamGetFlags(IntPtr stream, out uint flags);
     [DllImport(Library)] public static extern cudaError_t cuStreamGetPriority(IntPtr stream, out int priority);
     [DllImport(Library)] public static extern cudaError_t cuStreamWaitEvent(IntPtr stream, IntPtr signal, uint flags);
+    [DllImport(Library)]
+    public static extern cudaError_t cuStreamAddCallback(
+        IntPtr stream, delegate* unmanaged<IntPtr, cudaError_t, IntPtr, void> callback, IntPtr state, uint flags);
     [DllImport(Library)] public static extern cudaError_t cuEventCreate(out IntPtr signal, cudaEventFlags flags);
     [DllImport(Library)] public static extern cudaError_t cuEventDestroy_v2(IntPtr signal);
     [DllImport(Library)] public static extern cudaError_t cuEventRecord(IntPtr signal, IntPtr stream);

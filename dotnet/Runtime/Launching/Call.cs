@@ -3,7 +3,10 @@ using System.Runtime.Intrinsics;
 
 namespace Hybridizer.Runtime.CUDAImports.Host;
 
-/// <summary>Runs a kernel from start to end. Each thread keeps one, so a call allocates nothing.</summary>
+/// <summary>
+/// Runs a kernel from start to end. Each thread keeps one, so a call allocates nothing. <see cref="AsyncCall"/> goes
+/// through the same stages as <see cref="Run"/>.
+/// </summary>
 internal sealed unsafe class Call
 {
     /// <summary>
@@ -13,6 +16,8 @@ internal sealed unsafe class Call
 
     /// <summary>For the small steps on that path, whose calls would cost more than they do.</summary>
     public const MethodImplOptions Inline = MethodImplOptions.AggressiveInlining;
+
+    const int BlockAlign = 16;
 
     static readonly object Success = 0;
 
@@ -24,6 +29,13 @@ internal sealed unsafe class Call
     byte[] blockStorage = [];
     // Whether the stream has work that uses this call's memory.
     bool inFlight;
+
+    public Turn Turn => turn;
+
+    public Pack Pack => marshaller.Pack;
+
+    /// <summary>The kernel's arguments.</summary>
+    public byte* Block => (byte*)Bytes.Align((long)Unsafe.AsPointer(ref blockStorage[0]), BlockAlign);
 
     /// <summary>Called by a <see cref="Signature"/>'s stub, with the address of each argument.</summary>
     [MethodImpl(Hot)]
@@ -46,28 +58,40 @@ internal sealed unsafe class Call
         HybRunner runner, in Settings settings, CompiledKernel kernel, bool[] isRawPointer, byte** values,
         DispatchSurvey? survey)
     {
-        // A call runs the application's code, such as a console writer, and that may call a kernel too.
-        ref Call? slot = ref idle;
-        Call call = slot ?? new Call();
-        slot = null;
-
         Gpu? gpu = runner.GpuFor(settings);
         using Gpu.Scope scope = gpu?.Enter() ?? default;
         using CallProfile? profile = Profile.IsOn ? CallProfile.Begin(kernel.Name, gpu, settings.Stream) : null;
+        Call call = Rent();
         try
         {
             return call.Run(runner, settings, gpu, kernel, isRawPointer, values, survey);
         }
         finally
         {
-            if (call.inFlight) Driver.cuStreamSynchronize(settings.Stream);
-            call.inFlight = false;
-            call.turn.End();
-            call.marshaller.End();
-            call.statics?.Dispose();
-            call.statics = null;
-            slot = call;
+            call.End(settings.Stream);
         }
+    }
+
+    [MethodImpl(Inline)]
+    public static Call Rent()
+    {
+        // A call runs the application's code, such as a console writer, and that may call a kernel too.
+        Call call = idle ?? new Call();
+        idle = null;
+        return call;
+    }
+
+    /// <summary>Gives up all that the call holds, at whatever stage, and keeps it for the next.</summary>
+    [MethodImpl(Inline)]
+    public void End(IntPtr stream)
+    {
+        if (inFlight) Driver.cuStreamSynchronize(stream);
+        inFlight = false;
+        turn.End();
+        marshaller.End();
+        statics?.Dispose();
+        statics = null;
+        idle = this;
     }
 
     [MethodImpl(Hot)]
@@ -75,29 +99,89 @@ internal sealed unsafe class Call
         HybRunner runner, in Settings settings, Gpu? gpu, CompiledKernel kernel, bool[] isRawPointer, byte** values,
         DispatchSurvey? survey)
     {
-        KernelEntry entry = kernel.Entry;
         Pack pack = marshaller.Pack;
         if (pack.Gpu != gpu) pack.Gpu = gpu;
         IntPtr stream = gpu == null ? 0 : settings.Stream;
         Capture? capture = stream == 0 ? null : Capture.On(stream);
 
-        byte* block = ZeroedBlock(kernel);
         FlatArguments? flat = gpu != null && capture == null ? kernel.Flat : null;
         FlatArguments.Found found = default;
-        if (flat?.TrySend(turn, gpu!, stream != 0, isRawPointer, values, block, ref found) != true)
+        if (flat?.TrySend(turn, gpu!, stream != 0, isRawPointer, values, ZeroedBlock(kernel), ref found) != true)
         {
             flat = null;
-            marshaller.Begin(kernel, gpu, stream != 0, capture);
-            if (!StaticFields.HaveAddresses && kernel.Statics.Length > 0) statics = new StaticCopies(kernel, values);
-            TakeTurn(kernel, isRawPointer, values);
+            Begin(kernel, gpu, stream != 0, capture, values, copiesStatics: !StaticFields.HaveAddresses);
+            for (Read(kernel, isRawPointer, values); !turn.TryStart(); Read(kernel, isRawPointer, values)) Forget();
             if (survey != null && survey.IsStale(isRawPointer, values)) return false;
-            marshaller.Load();
-            if (entry.BlockAddress is { } offset) *(IntPtr*)(block + offset) = pack.Add(block, entry.Size);
+            Load(kernel);
         }
 
-        bool waits = stream == 0 || marshaller.HasResults || entry.Prints;
-        Launch launch = Describe(runner, settings, kernel, stream);
-        if (entry.Faults) launch.Fault = waits ? OwnFault() : QueuedFault(gpu!, kernel, capture);
+        bool waits = stream == 0 || marshaller.HasResults || kernel.Entry.Prints;
+        Prepare(out Launch launch, runner, settings, kernel, stream, capture, waits);
+        int code = kernel.Wrapper(&launch, Block, pack);
+        // A launch through the driver rents memory as it goes.
+        capture?.Adopt(pack.Blocks);
+        if (code == 0 && flat != null) flat.NoteLaunch(found, waits);
+        else if (code == 0) marshaller.NoteLaunch(waits);
+        if (code == 0 && gpu != null && waits)
+        {
+            QueueResults(stream);
+            using (Timing.OfWaiting()) NoteEnd(kernel, Driver.cuStreamSynchronize(stream));
+        }
+        runner.LastKernelDuration.Stop();
+
+        if (code != 0) throw Failure(kernel, launch, code);
+        if (!waits)
+        {
+            if (inFlight && pack.Blocks.Count > 0) gpu!.ReturnLater(pack.Blocks, stream);
+            inFlight = false;
+            ContextLoss.LastQueued = kernel;
+            return true;
+        }
+        Finish(kernel, gpu, launch, isCancelled: false);
+        return true;
+    }
+
+    /// <summary>Joins the queue for the host's data.</summary>
+    [MethodImpl(Inline)]
+    public void Begin(CompiledKernel kernel, Gpu? gpu, bool onStream, Capture? capture, byte** values, bool copiesStatics)
+    {
+        Pack.Gpu = gpu;
+        marshaller.Begin(kernel, gpu, onStream, capture);
+        if (copiesStatics && kernel.Statics.Length > 0) statics = new StaticCopies(kernel, values);
+        turn.BeginReading();
+    }
+
+    /// <summary>Sends the arguments, and lists what the turn must claim. It counts only once no other call is writing them.</summary>
+    [MethodImpl(Hot)]
+    public void Read(CompiledKernel kernel, bool[] isRawPointer, byte** values)
+    {
+        statics?.Load();
+        marshaller.Send(isRawPointer, values, ZeroedBlock(kernel));
+        marshaller.Claim(turn.Wanted, values);
+        foreach (var (identity, isWritten) in kernel.Statics) turn.Wanted.Add(identity, 0, Parts.Whole(isWritten));
+    }
+
+    /// <summary>Undoes <see cref="Read"/>.</summary>
+    public void Forget() => marshaller.Reset();
+
+    /// <summary>Moves the bulk of the data, once the call has its turn.</summary>
+    [MethodImpl(Inline)]
+    public void Load(CompiledKernel kernel)
+    {
+        marshaller.Load();
+        if (kernel.Entry.BlockAddress is { } offset) *(IntPtr*)(Block + offset) = Pack.Add(Block, kernel.Entry.Size);
+    }
+
+    /// <summary>Does all that must come just before the launch.</summary>
+    [MethodImpl(Hot)]
+    public void Prepare(
+        out Launch launch, HybRunner runner, in Settings settings, CompiledKernel kernel, IntPtr stream, Capture? capture,
+        bool waits)
+    {
+        Pack pack = marshaller.Pack;
+        Gpu? gpu = pack.Gpu;
+        launch = Describe(runner, settings, kernel, stream);
+        if (kernel.Entry.Faults) launch.Fault = waits ? OwnFault() : QueuedFault(gpu!, kernel, capture);
         bool needsMemory = pack.Blocks.Count > 0 || launch.WorkspaceBytes > 0;
         if (stream != 0 && (waits || needsMemory)) CheckCapture(kernel, stream, capture, waits);
 
@@ -111,56 +195,46 @@ internal sealed unsafe class Call
         if (gpu == null) pack.KeepOriginals();
         if (waits) runner.LastKernelDuration.Restart();
         else runner.LastKernelDuration.Reset();
-        int code = kernel.Wrapper(&launch, block, pack);
-        // A launch through the driver rents memory as it goes.
-        capture?.Adopt(pack.Blocks);
-        if (code == 0 && flat != null) flat.NoteLaunch(found, waits);
-        else if (code == 0) marshaller.NoteLaunch(waits);
-        if (code == 0 && gpu != null && waits) Wait(kernel, stream);
-        runner.LastKernelDuration.Stop();
-
-        if (code != 0)
-        {
-            turn.End();
-            // On the CPU, a fault can be what made the rest of the kernel fail.
-            bool faulted = gpu == null && launch.Fault != null && launch.Fault->Claimed != 0;
-            throw faulted ? launch.Fault->ToException(kernel.Satellite) : launch.Failure(kernel, code);
-        }
-        if (!waits)
-        {
-            if (inFlight && pack.Blocks.Count > 0) gpu!.ReturnLater(pack.Blocks, stream);
-            inFlight = false;
-            ContextLoss.LastQueued = kernel;
-            return true;
-        }
-        Finish(kernel, gpu, launch);
-        return true;
     }
 
-    /// <summary>Sends the arguments as they are once no other call is writing them.</summary>
-    [MethodImpl(Hot)]
-    void TakeTurn(CompiledKernel kernel, bool[] isRawPointer, byte** values)
+    /// <summary>For a launch that the call will wait for.</summary>
+    public void NoteLaunch() => marshaller.NoteLaunch(true);
+
+    public Exception Failure(CompiledKernel kernel, in Launch launch, int code)
     {
-        turn.BeginReading();
-        while (true)
-        {
-            statics?.Load();
-            marshaller.Send(isRawPointer, values, ZeroedBlock(kernel));
-            marshaller.Claim(turn.Wanted, values);
-            foreach (var (identity, isWritten) in kernel.Statics) turn.Wanted.Add(identity, 0, Parts.Whole(isWritten));
-            if (turn.TryStart()) return;
-            marshaller.Reset();
-        }
+        turn.End();
+        // On the CPU, a fault can be what made the rest of the kernel fail.
+        bool faulted = Pack.Gpu == null && launch.Fault != null && launch.Fault->Claimed != 0;
+        return faulted ? launch.Fault->ToException(kernel.Satellite, marshaller.Tokens.Cancelled) : launch.Failure(kernel, code);
+    }
+
+    [MethodImpl(Inline)]
+    public void QueueResults(IntPtr stream)
+    {
+        // The GPU is busy meanwhile, so this copy costs no time.
+        marshaller.Pack.KeepOriginals();
+        marshaller.Pack.QueueDownload(stream);
+    }
+
+    /// <summary>Takes the outcome of the wait for the stream.</summary>
+    [MethodImpl(Inline)]
+    public void NoteEnd(CompiledKernel kernel, cudaError_t error)
+    {
+        inFlight = false;
+        if (error != 0) throw CudaException.From(error, $"finish {kernel.Name}");
     }
 
     [MethodImpl(Hot)]
-    void Finish(CompiledKernel kernel, Gpu? gpu, in Launch launch)
+    public void Finish(CompiledKernel kernel, Gpu? gpu, in Launch launch, bool isCancelled)
     {
         bool faulted = kernel.Entry.Faults && launch.Fault->Claimed != 0;
         try
         {
-            if (!faulted) marshaller.Receive();
-            if (!faulted) statics?.Store();
+            if (!faulted && !isCancelled)
+            {
+                marshaller.Receive();
+                statics?.Store();
+            }
         }
         finally
         {
@@ -169,7 +243,7 @@ internal sealed unsafe class Call
             turn.End();
             if (kernel.Entry.Prints) Log.Print(kernel, gpu, launch.Log, launch.LogBytes);
         }
-        if (faulted) throw launch.Fault->ToException(kernel.Satellite);
+        if (faulted) throw launch.Fault->ToException(kernel.Satellite, marshaller.Tokens.Cancelled);
     }
 
     [MethodImpl(Hot)]
@@ -206,18 +280,6 @@ internal sealed unsafe class Call
         return launch;
     }
 
-    [MethodImpl(Hot)]
-    void Wait(CompiledKernel kernel, IntPtr stream)
-    {
-        // The GPU is busy meanwhile, so this copy costs no time.
-        marshaller.Pack.KeepOriginals();
-        marshaller.Pack.QueueDownload(stream);
-        inFlight = false;
-        using Timing timing = Timing.OfWaiting();
-        cudaError_t error = Driver.cuStreamSynchronize(stream);
-        if (error != 0) throw CudaException.From(error, $"finish {kernel.Name}");
-    }
-
     Fault* OwnFault()
     {
         var fault = (Fault*)marshaller.Pack.RentMirrored(sizeof(Fault)).Host;
@@ -247,12 +309,11 @@ internal sealed unsafe class Call
     [MethodImpl(Hot)]
     byte* ZeroedBlock(CompiledKernel kernel)
     {
-        const int align = 16;
-        if (blockStorage.Length < kernel.BlockBytes + 2 * align)
-            blockStorage = GC.AllocateArray<byte>(Math.Max(512, kernel.BlockBytes + 2 * align), pinned: true);
-        var block = (byte*)Bytes.Align((long)Unsafe.AsPointer(ref blockStorage[0]), align);
+        if (blockStorage.Length < kernel.BlockBytes + 2 * BlockAlign)
+            blockStorage = GC.AllocateArray<byte>(Math.Max(512, kernel.BlockBytes + 2 * BlockAlign), pinned: true);
+        byte* block = Block;
         // A call to memset would cost more than most blocks take.
-        for (int at = 0; at < kernel.Entry.Size; at += align) *(Vector128<byte>*)(block + at) = default;
+        for (int at = 0; at < kernel.Entry.Size; at += BlockAlign) *(Vector128<byte>*)(block + at) = default;
         return block;
     }
 

@@ -98,7 +98,7 @@ internal sealed unsafe class LaunchNeeds
 #pragma warning restore CA2014
             Unsafe.InitBlock(values[index] = zeros, 0, (uint)bytes);
         }
-        return Call.TryInvoke(runner, settings, VariantFor(survey, ThreadsFor(survey)), isRawPointer, values, survey);
+        return Call.TryInvoke(runner, settings, VariantFor(survey), isRawPointer, values, survey);
     }
 
     public bool IsSent(int argument, DispatchSurvey survey) =>
@@ -139,6 +139,8 @@ internal sealed unsafe class LaunchNeeds
         if (threads == ThreadRule.One || IsOpen(launch.Grid)) launch.Grid = 1;
         if (threads == ThreadRule.One || IsOpen(launch.Block)) launch.Block = 1;
     }
+
+    public CompiledKernel VariantFor(DispatchSurvey survey) => VariantFor(survey, ThreadsFor(survey));
 
     /// <summary>The kernel without the fields that this launch does not use.</summary>
     public CompiledKernel VariantFor(DispatchSurvey survey, ThreadRule threads)

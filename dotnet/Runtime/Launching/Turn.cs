@@ -32,6 +32,8 @@ internal sealed class Turn : IDisposable
     /// <summary>The turn that will wake this one when its claims change.</summary>
     Turn? awaited;
     readonly ManualResetEventSlim woken = new();
+    /// <summary>Takes the place of <see cref="woken"/> while an asynchronous call waits.</summary>
+    TaskCompletionSource? resumed;
 
     /// <summary>How many turns have ended. While it stays the same, no call has changed the host's data.</summary>
     public static long Endings => Volatile.Read(ref endings);
@@ -92,6 +94,33 @@ internal sealed class Turn : IDisposable
         return isCurrent;
     }
 
+    /// <summary>Does not wait. If it gives false, the call keeps its place, and must <see cref="WaitToReadAgain"/>.</summary>
+    public bool TryStartAtOnce()
+    {
+        using var locked = new Locked();
+        TakeClaims();
+        WakeWaiters();
+        bool canStart = Blocker() == null && !missed.ConflictsWith(held);
+        missed.Clear();
+        if (canStart) stage = Stage.Running;
+        return canStart;
+    }
+
+    /// <summary>The call must then read at once, since other calls wait for readers.</summary>
+    public async Task WaitToReadAgain(CancellationToken token)
+    {
+        while (ReadOrAwait() is { } change) await change.WaitAsync(token).ConfigureAwait(false);
+    }
+
+    Task? ReadOrAwait()
+    {
+        using var locked = new Locked();
+        if ((awaited = Blocker()) != null)
+            return (resumed = new TaskCompletionSource(TaskCreationOptions.RunContinuationsAsynchronously)).Task;
+        (stage, reading) = (Stage.Reading, ++readings);
+        return null;
+    }
+
     /// <summary>Leaves the queue, if it is in it.</summary>
     [MethodImpl(Call.Hot)]
     public void End()
@@ -133,16 +162,23 @@ internal sealed class Turn : IDisposable
         WakeWaiters();
         (older == null ? ref oldest : ref older.newer) = newer;
         (newer == null ? ref newest : ref newer.older) = older;
-        older = newer = null;
+        older = newer = awaited = null;
+        resumed = null;
     }
 
     /// <returns>Whether it had to wait.</returns>
     [MethodImpl(Call.Inline)]
     bool Claim()
     {
+        TakeClaims();
+        return !IsAlone && WaitForBlockers();
+    }
+
+    [MethodImpl(Call.Inline)]
+    void TakeClaims()
+    {
         (held, Wanted, stage) = (Wanted, held, Stage.Waiting);
         Wanted.Clear();
-        return !IsAlone && WaitForBlockers();
     }
 
     bool WaitForBlockers()
@@ -204,7 +240,9 @@ internal sealed class Turn : IDisposable
         {
             if (other.awaited != this) continue;
             other.awaited = null;
-            other.woken.Set();
+            if (other.resumed == null) other.woken.Set();
+            else other.resumed.SetResult();
+            other.resumed = null;
         }
     }
 

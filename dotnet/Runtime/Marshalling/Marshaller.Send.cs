@@ -182,6 +182,7 @@ internal sealed unsafe partial class Marshaller
 
     IntPtr SendObject(object value, Access access)
     {
+        if (value is CancellationTokenSource source) return SendTokenSource(source);
         int index = nodes.Find(value);
         if (index < 0 || nodes[index].Kind != NodeKind.Object)
         {

@@ -50,6 +50,7 @@ internal sealed unsafe partial class Marshaller
         transfers.Clear();
         ForgetResidents();
         references.Clear();
+        Tokens.Clear();
         Pack.Reset();
         HasResults = RefersToField = MayShareRows = MayHaveUnevenRows = false;
         hasReferenceResults = hasArraysOfAddresses = hasHiddenAddresses = false;

@@ -36,8 +36,12 @@ internal sealed unsafe class Launcher
     {
         bool mayChoose = (launch->Flags & Launch.GeneralOnly) == 0;
         KernelCopy copy = mayChoose ? own.Choose(launch, frame) : own.General;
-        if (mayChoose && copy == own.General && plan != null && plan.TryRun(launch, frame, memory, out cudaError_t error))
+        cudaError_t error;
+        if (mayChoose && copy == own.General && plan?.TryStart(launch, frame, memory, null) is { } run)
+        {
+            run.Continue(out error);
             return error;
+        }
 
         KernelLaunch kernel = default;
         if ((error = kernel.Prepare(launch, memory.Gpu!, copy, frame, out DeviceFunction function)) != 0) return error;
@@ -54,6 +58,11 @@ internal sealed unsafe class Launcher
         using (Timing.OfKernels(launch->Stream, kernel.Threads)) error = kernel.Queue(parameters, launch->Stream);
         return error == 0 ? 0 : Explain(error, launch, copy, function);
     }
+
+    public PlanRun? TryStartPlan(Launch* launch, byte* frame, Pack memory, AsyncLane lane) =>
+        plan != null && (launch->Flags & Launch.GeneralOnly) == 0 && own.Choose(launch, frame) == own.General
+            ? plan.TryStart(launch, frame, memory, lane)
+            : null;
 
     static cudaError_t Explain(cudaError_t error, Launch* launch, KernelCopy copy, DeviceFunction function)
     {

@@ -21,23 +21,27 @@ internal sealed unsafe class Plan
         Steps = Array.ConvertAll(entry.Steps, step => new Step(satellite, step));
     }
 
-    /// <summary>Gives false, and does nothing, if this launch needs the general kernel.</summary>
+    /// <summary>Gives null, and does nothing, if this launch needs the general kernel.</summary>
     [MethodImpl(Call.Hot)]
-    public bool TryRun(Launch* launch, byte* arguments, Pack memory, out cudaError_t error)
+    public PlanRun? TryStart(Launch* launch, byte* arguments, Pack memory, AsyncLane? lane)
     {
         static bool IsOneOrOpen(dim3 extent) => Geometry.IsOpen(extent) || extent is { x: 1, y: 1, z: 1 };
 
-        error = 0;
-        if ((launch->Flags & Launch.Query) != 0) return false;
-        if (Entry.NeedsOneThread && !(IsOneOrOpen(launch->Grid) && IsOneOrOpen(launch->Block))) return false;
+        if ((launch->Flags & Launch.Query) != 0) return null;
+        if (Entry.NeedsOneThread && !(IsOneOrOpen(launch->Grid) && IsOneOrOpen(launch->Block))) return null;
         bool isCaptured = launch->Stream != 0 && Capture.IsCapturing(launch->Stream);
-        if (isCaptured && Entry.Waits) return false;
+        if (isCaptured && Entry.Waits) return null;
 
-        // A run that throws is not used again.
         PlanRun run = Interlocked.Exchange(ref idle, null) ?? new PlanRun(this);
-        bool hasFields = run.TryStart(launch, new ReadOnlySpan<byte>(arguments, argumentBytes));
-        if (hasFields) error = run.Finish(launch, memory, isCaptured);
-        idle = run;
-        return hasFields;
+        if (!run.TryReadArguments(launch, new ReadOnlySpan<byte>(arguments, argumentBytes)))
+        {
+            idle = run;
+            return null;
+        }
+        run.Start(launch, memory, isCaptured, lane);
+        return run;
     }
+
+    /// <summary>Keeps a run that has ended for the next call. One that throws is not used again.</summary>
+    public void Return(PlanRun run) => idle = run;
 }

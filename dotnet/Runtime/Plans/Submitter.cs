@@ -12,14 +12,15 @@ internal sealed unsafe class Submitter(GraphCache graphs)
 
     Gpu gpu = null!;
     IntPtr stream;
+    AsyncLane? lane;
 
     public bool IsCaptured { get; private set; }
 
     public bool HasSubmitted { get; private set; }
 
-    public void Start(Gpu gpu, IntPtr stream, bool isCaptured)
+    public void Start(Gpu gpu, IntPtr stream, bool isCaptured, AsyncLane? lane)
     {
-        (this.gpu, this.stream, IsCaptured, HasSubmitted) = (gpu, stream, isCaptured, false);
+        (this.gpu, this.stream, this.lane, IsCaptured, HasSubmitted) = (gpu, stream, lane, isCaptured, false);
         Batch.Clear();
     }
 
@@ -32,7 +33,7 @@ internal sealed unsafe class Submitter(GraphCache graphs)
     {
         // Where a watchdog may time a whole submission, large kernels go in small ones.
         long size = gpu.Limits.HasWatchdog ? Batch.Weight : Batch.Count;
-        if (size >= 4 * Usual) return true;
+        if (size >= 4 * Usual || Batch.Count >= lane?.BatchLimit) return true;
         if (size < Usual || hasGuesses || copy != Batch.CopyAt(0) && Batch.CopyAt(0) != null) return false;
         return record.SequenceEqual(Batch.RecordAt(0)) || size >= 2 * Usual && Batch.Count % 2 == 0;
     }

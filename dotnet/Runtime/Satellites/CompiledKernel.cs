@@ -96,6 +96,13 @@ internal sealed unsafe class CompiledKernel
         }
     }
 
+    /// <summary>Null, with nothing done, unless this launch is a plan that goes through the driver.</summary>
+    public PlanRun? TryStartPlan(Launch* launch, byte* arguments, Pack memory, AsyncLane lane)
+    {
+        Satellite.ThrowIfEdited();
+        return launcher?.TryStartPlan(launch, arguments, memory, lane);
+    }
+
     Argument Describe(ArgumentEntry entry, Type type, string label) =>
         new(entry, Satellite.LayoutOf(entry.Type, type), label);
 

@@ -15,7 +15,7 @@ internal unsafe struct Fault
     public int Unused;
     public fixed long Values[MaxValues];
 
-    public Exception ToException(Satellite satellite)
+    public Exception ToException(Satellite satellite, CancellationToken cancelled = default)
     {
         SiteEntry[] sites = satellite.Manifest.Sites;
         if ((uint)Site >= (uint)sites.Length)
@@ -40,7 +40,10 @@ internal unsafe struct Fault
         string text = site.Format == null ? DefaultMessage(kind) : string.Format(site.Format, values);
         string line = place.File == null ? "" : $"at {place.File}:{place.Line}, ";
         string method = place.Method == null ? "" : $"in {place.Method}, ";
-        Exception exception = Create(kind, $"{text} [{line}{method}block {Block}, thread {Thread}]", site.Parameter);
+        string message = $"{text} [{line}{method}block {Block}, thread {Thread}]";
+        Exception exception = kind == typeof(OperationCanceledException)
+            ? new OperationCanceledException(message, cancelled)
+            : Create(kind, message, site.Parameter);
         if (place.File != null) (exception.Data["File"], exception.Data["Line"]) = (place.File, place.Line);
         (exception.Data["Block"], exception.Data["Thread"]) = (Block, Thread);
         return exception;

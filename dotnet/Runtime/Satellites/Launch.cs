@@ -12,7 +12,9 @@ internal readonly record struct Mirror(IntPtr Address, long Bytes, IntPtr Host);
 internal unsafe struct Launch
 {
     public const uint Cooperative = 1, Query = 2, UnsharedRows = 8, HasMirrors = 16, EvenRows = 32, HasReserve = 64;
-    public const uint GeneralOnly = 128;
+    public const uint GeneralOnly = 128, CanBeCancelled = 256;
+    /// <summary>The status of a plan that has left steps out, because it was cancelled.</summary>
+    public const int Cancelled = -1;
     public const int WorkspaceHeaderBytes = 65536;
 
     [ThreadStatic] static byte[]? lastReason;
@@ -31,6 +33,7 @@ internal unsafe struct Launch
     public long MirrorCount;
     public IntPtr Reserve;
     public long ReserveBytes;
+    public int IsCancelled;
 
     /// <summary>Takes <see cref="WorkspaceBytes"/>, and for a kernel that allocates with no limit, a reserve.</summary>
     public void RentWorkspace(Pack memory, bool allocates)
