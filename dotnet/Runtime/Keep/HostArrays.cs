@@ -8,29 +8,27 @@ namespace Hybridizer.Runtime.CUDAImports.Host;
 /// The host's side of a <see cref="KeptBlock"/>: its arrays, seen as one run of bytes. That is cut into chunks, which
 /// several threads can work on and which each have a checksum.
 /// </summary>
-internal sealed unsafe class HostArrays(KeptArray[] arrays)
+internal sealed class HostArrays(KeptArray[] arrays)
 {
-    const int ChunkBytes = 256 << 10, MinParallelChunks = 8;
+    const int ChunkBytes = 256 << 10;
     /// <summary>NaN as a float, and twice over as a double. As an index, it is out of range.</summary>
     const uint Poison = 0x7FFDA5A5;
 
-    /// <summary>A part of an array, and its offset in the block.</summary>
-    delegate void Visitor(Span<byte> part, long offset);
+    delegate void Visitor(Span<byte> partOfArray);
 
     /// <summary>By their offsets.</summary>
     public readonly KeptArray[] All = arrays;
 
     public int Chunks => (int)((All[^1].Offset + All[^1].Bytes + ChunkBytes - 1) / ChunkBytes);
 
-    public void Gather(IntPtr to) => VisitAll((part, offset) => part.CopyTo(new Span<byte>((byte*)to + offset, part.Length)));
+    public List<Transfer> TransfersAt(IntPtr device) =>
+        [.. All.Select(kept => new Transfer(kept.Array, 0, device + (nint)kept.Offset, kept.Bytes, FollowsLast: kept.Offset > 0))];
 
-    public void Scatter(IntPtr from) => VisitAll((part, offset) => new Span<byte>((byte*)from + offset, part.Length).CopyTo(part));
-
-    public void FillWithPoison() => VisitAll(static (part, _) =>
+    public void FillWithPoison() => ForEachChunk(chunk => Visit(chunk, static part =>
     {
         MemoryMarshal.Cast<byte, uint>(part).Fill(Poison);
         part[(part.Length & ~3)..].Fill(unchecked((byte)Poison));
-    });
+    }));
 
     public uint[] Checksums()
     {
@@ -42,7 +40,7 @@ internal sealed unsafe class HostArrays(KeptArray[] arrays)
     public uint ChecksumOf(int chunk)
     {
         uint sum = 0;
-        Visit(chunk, (part, _) => sum = Checksum(sum, part));
+        Visit(chunk, part => sum = Checksum(sum, part));
         return sum;
     }
 
@@ -63,14 +61,7 @@ internal sealed unsafe class HostArrays(KeptArray[] arrays)
         return BitOperations.Crc32C(sum, (ulong)second << 32 | third);
     }
 
-    void VisitAll(Visitor visit) => ForEachChunk(chunk => Visit(chunk, visit));
-
-    void ForEachChunk(Action<int> work)
-    {
-        if (Chunks >= MinParallelChunks) Parallel.For(0, Chunks, work);
-        else
-            for (int chunk = 0; chunk < Chunks; chunk++) work(chunk);
-    }
+    void ForEachChunk(Action<int> work) => Crew.Run(Chunks, (long)Chunks * ChunkBytes, work, static (work, chunk) => work(chunk));
 
     [MethodImpl(Call.Hot)]
     void Visit(int chunk, Visitor visit)
@@ -83,7 +74,7 @@ internal sealed unsafe class HostArrays(KeptArray[] arrays)
             long from = Math.Max(start, kept.Offset), to = Math.Min(end, kept.Offset + kept.Bytes);
             if (from >= to) continue;
             ref byte first = ref Unsafe.Add(ref Bytes.OfArray(kept.Array), (nint)(from - kept.Offset));
-            visit(MemoryMarshal.CreateSpan(ref first, (int)(to - from)), from);
+            visit(MemoryMarshal.CreateSpan(ref first, (int)(to - from)));
         }
     }
 

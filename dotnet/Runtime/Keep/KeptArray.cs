@@ -15,12 +15,16 @@ internal sealed class KeptArray(KeptBlock block, Array array, long offset, long 
     static readonly object gate = new();
     static volatile ConcurrentDictionary<object, KeptArray>? all;
     static volatile KeptBlock[]? blocks;
+    static volatile int version;
 
     public readonly KeptBlock Block = block;
     public readonly Array Array = array;
     public readonly long Offset = offset, Bytes = bytes;
 
     public static bool Any => all != null;
+
+    /// <summary>Changes whenever the list does.</summary>
+    public static int Version => version;
 
     [MethodImpl(Call.Inline)]
     public static KeptArray? Of(object array) => all is { } table && table.TryGetValue(array, out KeptArray? kept) ? kept : null;
@@ -52,6 +56,7 @@ internal sealed class KeptArray(KeptBlock block, Array array, long offset, long 
                 var table = all ?? new(concurrencyLevel: 1, arrays.Count, ReferenceEqualityComparer.Instance);
                 foreach (KeptArray kept in added.SelectMany(block => block.Arrays.All)) table[kept.Array] = kept;
                 (all, blocks) = (table, [.. blocks ?? [], .. added]);
+                version++;
             }
             KeptBlock[] held = [.. known, .. added];
             foreach (KeptBlock block in held) block.Holders++;
@@ -72,7 +77,10 @@ internal sealed class KeptArray(KeptBlock block, Array array, long offset, long 
             if (blocks.Length == 0) all = null;
             else
                 foreach (KeptArray kept in unheld.SelectMany(block => block.Arrays.All)) all!.TryRemove(kept.Array, out _);
+            if (unheld.Length == 0) return;
+            version++;
         }
+        KeptRows.ForgetAll();
         foreach (KeptBlock block in unheld) block.DisposeInTurn();
     }
 

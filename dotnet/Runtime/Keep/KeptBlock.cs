@@ -11,7 +11,7 @@ namespace Hybridizer.Runtime.CUDAImports.Host;
 /// In a Debug build it is <i>watched</i>: each call compares checksums too, also on the CPU flavor. Once the host's
 /// elements are stale they are replaced by poison, so that a read shows, and so does a write of the values that they had.
 /// </remarks>
-internal sealed unsafe class KeptBlock : ResidentArray
+internal sealed class KeptBlock : ResidentArray
 {
     /// <summary>A Debug build has to stay usable, so a call on a GPU looks at no more, and the next goes on from there.</summary>
     const int ChunksPerCall = 4;
@@ -159,37 +159,9 @@ internal sealed unsafe class KeptBlock : ResidentArray
 
     private protected override void CopyToDevice(Stager stager, IntPtr to)
     {
-        if (Arrays.All is [var only]) stager.Upload(to, ref Bytes.OfArray(only.Array), only.Bytes);
-        else
-            WithBuffer(buffer =>
-            {
-                Arrays.Gather(buffer.Address);
-                stager.Upload(to, ref *buffer.Host, Size);
-            });
+        stager.Upload(Arrays.TransfersAt(to));
         checksums = Arrays.Checksums();
     }
 
-    private protected override void CopyToHost(Stager stager, IntPtr from)
-    {
-        if (Arrays.All is [var only]) stager.Download(ref Bytes.OfArray(only.Array), from, only.Bytes);
-        else
-            WithBuffer(buffer =>
-            {
-                stager.Download(ref *buffer.Host, from, Size);
-                Arrays.Scatter(buffer.Address);
-            });
-    }
-
-    void WithBuffer(Action<Block> use)
-    {
-        Block buffer = HostPool.Shared.Rent(Size);
-        try
-        {
-            use(buffer);
-        }
-        finally
-        {
-            buffer.Return();
-        }
-    }
+    private protected override void CopyToHost(Stager stager, IntPtr from) => stager.Download(Arrays.TransfersAt(from));
 }

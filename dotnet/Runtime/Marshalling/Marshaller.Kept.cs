@@ -6,6 +6,13 @@ namespace Hybridizer.Runtime.CUDAImports.Host;
 // array, whose block has to be on the host.
 internal sealed unsafe partial class Marshaller
 {
+    /// <summary>The image of a jagged array, and the node for each extent of its rows.</summary>
+    readonly record struct KeptTable(KeptRows Rows, IntPtr Image, int[] Nodes);
+
+    /// <summary>A one-dimensional array as a kernel has it.</summary>
+    readonly record struct RowImage(IntPtr Address, long Length);
+
+    readonly List<KeptTable> keptTables = [];
     bool hasKeptRows;
 
     /// <summary>Gives false if the array is to be sent as any other is. Its lengths have been written.</summary>
@@ -28,6 +35,26 @@ internal sealed unsafe partial class Marshaller
         return true;
     }
 
+    /// <summary>The same, for the image of the node <see cref="parent"/>, if it is a jagged array with kept rows.</summary>
+    bool TryWriteKeptRows(in Node node)
+    {
+        if (gpu == null || node.Element is not { Kind: TypeKind.Array, Rank: 1, IsCovariant: false, Element.IsPlain: true } row
+            || node.Value is not Array?[] array || KeptRows.Of(array) is not { } rows)
+            return false;
+        var table = new KeptTable(rows, (IntPtr)node.Place.Image, new int[rows.Extents.Count]);
+        for (int i = 0; i < table.Nodes.Length; i++) table.Nodes[i] = UseResident(rows.Extents[i].Block, node.Access | Access.Returns);
+        keptTables.Add(table);
+        foreach (int i in rows.Others)
+        {
+            object? other = rows.Rows[i].Array;
+            ((RowImage*)table.Image)[i] = default;
+            Write(row, ref Unsafe.As<object?, byte>(ref other), (byte*)((RowImage*)table.Image + i), node.Access);
+        }
+        (hasKeptRows, MayShareRows, MayHaveUnevenRows) = (true, MayShareRows || rows.HasRepeats, MayHaveUnevenRows || rows.IsUneven);
+        hasHiddenAddresses |= HasFollowedAddresses(row.Element, node.Access);
+        return true;
+    }
+
     /// <summary>The same, for a <c>ref</c> to an element.</summary>
     bool TryReferToKept(Argument argument, byte* value, byte* to)
     {
@@ -38,10 +65,50 @@ internal sealed unsafe partial class Marshaller
         return gpu != null;
     }
 
-    /// <summary>See <see cref="MayShareRows"/>. An image that was written twice has two slots for the same place.</summary>
+    /// <summary>Writes the rows' addresses, which are known now, and settles <see cref="MayShareRows"/>.</summary>
+    [MethodImpl(Call.Hot)]
+    void FillKeptRows()
+    {
+        foreach (var (table, image, blocks) in keptTables)
+        {
+            var to = (RowImage*)image;
+            foreach (ref KeptRows.Row row in table.Rows.AsSpan())
+            {
+                if (row.Extent >= 0) *to = new RowImage(nodes[blocks[row.Extent]].Place.Address + (nint)row.Offset, row.Length);
+                to++;
+            }
+        }
+        MayShareRows = MayShareRows || KeptExtentsOverlap() && SharesKeptRows();
+    }
+
+    // It is seldom that they do, and then each row has to be looked at.
+    bool KeptExtentsOverlap()
+    {
+        var extents = new List<(long Start, long End)>();
+        foreach (ResidentSlot slot in residentSlots) extents.Add((AddressOf(slot), AddressOf(slot) + 1));
+        foreach (var (table, _, blocks) in keptTables)
+            for (int i = 0; i < blocks.Length; i++)
+                extents.Add((nodes[blocks[i]].Place.Address + table.Extents[i].Start, nodes[blocks[i]].Place.Address + table.Extents[i].End));
+        extents.Sort();
+        for (int i = 1; i < extents.Count; i++)
+            if (extents[i].Start < extents[i - 1].End) return true;
+        return false;
+    }
+
+    void GiveKeptRowsSlots()
+    {
+        foreach (var (table, image, blocks) in keptTables)
+            for (int i = 0; i < table.Rows.Length; i++)
+                if (table.Rows[i] is { Extent: >= 0 } row)
+                    residentSlots.Add(new ResidentSlot((IntPtr)((RowImage*)image + i), blocks[row.Extent], row.Length, row.Offset, row.Array, IsRow: true));
+        keptTables.Clear();
+    }
+
+    // An image that was written twice has two slots for the same place.
     [MethodImpl(Call.Hot)]
     bool SharesKeptRows()
     {
+        GiveKeptRowsSlots();
         var first = new Dictionary<IntPtr, int>(residentSlots.Count);
         for (int i = 0; i < residentSlots.Count; i++)
         {

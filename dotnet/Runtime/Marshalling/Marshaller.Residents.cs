@@ -23,6 +23,7 @@ internal sealed unsafe partial class Marshaller
     {
         if (residentSlots.Capacity > MaxIdleSlots && residentSlots.Count < residentSlots.Capacity / 16) residentSlots = [];
         residentSlots.Clear();
+        if (keptTables.Count > 0) keptTables.Clear();
         (residentsByPlace, hasKeptRows) = (null, false);
     }
 
@@ -54,8 +55,9 @@ internal sealed unsafe partial class Marshaller
     /// <summary>The resident array, slice or kept array that the kernel has stored a reference to, or null.</summary>
     object? ResidentAt(Type type, IntPtr address, int length)
     {
-        if (residentsByPlace == null && residentSlots.Count > 0)
+        if (residentsByPlace == null && residentSlots.Count + keptTables.Count > 0)
         {
+            GiveKeptRowsSlots();
             residentsByPlace = new(residentSlots.Count);
             foreach (ResidentSlot slot in residentSlots)
                 if (slot.Value != null) residentsByPlace.TryAdd((AddressOf(slot), slot.Length), slot.Value);
@@ -116,7 +118,7 @@ internal sealed unsafe partial class Marshaller
             *(IntPtr*)slot.To = AddressOf(slot);
             if (slot.Length >= 0) *(int*)(slot.To + 8) = slot.Length;
         }
-        if (hasKeptRows && !MayShareRows) MayShareRows = SharesKeptRows();
+        if (hasKeptRows) FillKeptRows();
     }
 
     IntPtr AddressOf(in ResidentSlot slot) => nodes[slot.Node].Place.Address + (nint)slot.Offset;

@@ -22,6 +22,7 @@ internal sealed unsafe partial class Marshaller
     [MethodImpl(Call.Hot)]
     void WriteInBulk(in Node node)
     {
+        if (KeptArray.Any && TryWriteKeptRows(node)) return;
         object value = node.Value;
         Shape shape = node.Class?.Shape ?? node.Element!.Shape;
         nodeSites.Clear();
