@@ -14,6 +14,7 @@ internal sealed unsafe class Routine
 
     readonly long[] constants;
     readonly int constantsAt;
+    readonly RecentResults? recent;
 
     Routine(RoutineEntry entry)
     {
@@ -44,6 +45,7 @@ internal sealed unsafe class Routine
             if (instruction.Operation == Operation.Jump) instruction.A = labels[instruction.A];
             if (instruction.Operation == Operation.Unless) instruction.B = labels[instruction.B];
         }
+        recent = RecentResults.For(Code, constantsAt);
     }
 
     public static Routine? Of(Manifest manifest, int? index) =>
@@ -57,8 +59,11 @@ internal sealed unsafe class Routine
     }
 
     /// <summary>Runs a routine that only computes. The geometry is the grid, and then the block.</summary>
+    [MethodImpl(Call.Inline)]
+    public long Evaluate(byte* frame, dim3* geometry) => recent?.Evaluate(this, frame) ?? Run(frame, geometry);
+
     [MethodImpl(Call.Hot)]
-    public long Evaluate(byte* frame, dim3* geometry)
+    public long Run(byte* frame, dim3* geometry)
     {
         Start(frame);
         return Unsafe.ReadUnaligned<long>(frame + Code[Machine.Run(Code, 0, frame, geometry)].A);
