@@ -21,6 +21,7 @@ public sealed partial class HybRunner
     HybRunner(string path, HybridizerFlavor? wanted, bool searches)
     {
         this.searches = searches;
+        Warmup.StartProfile();
         satellite = Satellite.Load(path);
         typedKernels = new TypedKernels(satellite, searches);
         if (wanted != null && wanted != Flavor)

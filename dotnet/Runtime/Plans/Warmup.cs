@@ -9,12 +9,19 @@ namespace Hybridizer.Runtime.CUDAImports.Host;
 /// </summary>
 internal static class Warmup
 {
-    static int hasStarted;
+    static int hasStarted, hasStartedProfile;
 
     public static void Start()
     {
         if (Environment.ProcessorCount > 1 && Interlocked.Exchange(ref hasStarted, 1) == 0)
             new Thread(Compile) { IsBackground = true, Name = "Hybridizer warm-up" }.Start();
+    }
+
+    /// <summary>To make the profile's instruments takes as long, though nothing may ever listen to them.</summary>
+    public static void StartProfile()
+    {
+        if (Environment.ProcessorCount > 1 && Interlocked.Exchange(ref hasStartedProfile, 1) == 0)
+            new Thread(static () => _ = Profile.IsOn) { IsBackground = true, Name = "Hybridizer warm-up" }.Start();
     }
 
     static void Compile()
