@@ -151,7 +151,7 @@ internal sealed unsafe partial class Marshaller
                 return index;
             }
         }
-        else if (element.IsPlain && IsTooLargeToPack(bytes))
+        else if (element.IsPlain && bytes > MaxBytesToPack)
         {
             (node.Kind, node.Place) = (NodeKind.LargeArray, Pack.AllocateOnDevice(bytes));
             return index;
@@ -165,9 +165,7 @@ internal sealed unsafe partial class Marshaller
         return index;
     }
 
-    [MethodImpl(Call.Inline)]
-    bool IsTooLargeToPack(long bytes) =>
-        bytes > SmallArrayBytes && (bytes > MaxPackedArrayBytes || Pack.PackedBytes >= LargePackBytes);
+    long MaxBytesToPack => Pack.PackedBytes < LargePackBytes ? MaxPackedArrayBytes : SmallArrayBytes;
 
     void WriteDelegate(Delegate value, byte* to, Access access)
     {

@@ -44,9 +44,9 @@ internal sealed unsafe partial class Marshaller
     [MethodImpl(Call.Hot)]
     public void Reset()
     {
+        if (nodes.IsInBulk) ForgetWalk();
         nodes.Reset();
         if (unwritten.Count > 0) unwritten.Clear();
-        if (unwalked.Count > 0) unwalked.Clear();
         transfers.Clear();
         ForgetResidents();
         references.Clear();

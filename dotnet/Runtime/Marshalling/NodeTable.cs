@@ -113,7 +113,7 @@ internal sealed partial class NodeTable
     [MethodImpl(Call.Hot)]
     public void Reset()
     {
-        if (hasGroups) ResetGroups();
+        if (IsInBulk) ResetGroups();
         foreach (ref Node node in All)
         {
             if (node.Pin.IsAllocated) node.Pin.Free();

@@ -50,6 +50,8 @@ internal sealed class ResidentMemory
         lock (all) all.RemoveWhere(memory => memory.gpu == gpu);
     }
 
+    public static bool Any => hasEntries;
+
     /// <summary>False for nearly all addresses at which no host copy starts. It takes no lock.</summary>
     [MethodImpl(Call.Inline)]
     public static bool MayStartAt(IntPtr address) => hasEntries && HostStartsLike(address) != 0;

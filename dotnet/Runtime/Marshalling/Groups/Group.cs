@@ -34,7 +34,7 @@ internal struct Family
 /// Up to 1,024 objects or rows of one type that were reached in the same way. Their images lie end to end, and each costs
 /// a reference here where a node would cost a hundred bytes. Different groups can be copied by different threads.
 /// </summary>
-internal sealed unsafe class Group
+internal sealed unsafe partial class Group
 {
     public const int PositionBits = 10, MaxCount = 1 << PositionBits;
 
@@ -43,9 +43,11 @@ internal sealed unsafe class Group
     /// <summary>Its index in the <see cref="GroupTable"/>.</summary>
     public int Number;
     public int Count;
-    /// <summary>Where the images are, with their room and their extent in bytes.</summary>
+    /// <summary>Where the images are, and their extent in bytes.</summary>
     public Place Place;
-    public int Capacity, Used;
+    public int Used;
+    /// <summary>The room there: for how many objects, or for how many bytes of strings or rows.</summary>
+    public int Capacity;
 
     /// <summary>How many members have had their links followed.</summary>
     public int Walked;
@@ -57,7 +59,8 @@ internal sealed unsafe class Group
     public Group? Next;
 
     int[] offsets = [];
-    GCHandle[] pins = [];
+    Pins? pins;
+    bool hasValues;
 
     public bool IsCopiedBack => Family.Kind switch
     {
@@ -68,9 +71,7 @@ internal sealed unsafe class Group
 
     bool MayChange => (Family.Access & Access.CopyBack) == Access.CopyBack;
 
-    /// <summary>What the next member has in the <see cref="ObjectMap"/>.</summary>
-    public int NextSlot => SlotOf(Count);
-
+    /// <summary>What a member has in the <see cref="ObjectMap"/>. The next has one less.</summary>
     public int SlotOf(int position) => ~(Number << PositionBits | position);
 
     public void Open(in Family family, int number, Place place, int capacity)
@@ -78,14 +79,13 @@ internal sealed unsafe class Group
         (Family, Number, Place, Capacity) = (family, number, place, capacity);
         IsListed = family.Shape == null || family.Kind == GroupKind.Objects && family.Shape.Links.Length == 0;
         if (family.Kind is GroupKind.Strings or GroupKind.Rows && offsets.Length == 0) offsets = new int[MaxCount];
-        if (family.Kind == GroupKind.PinnedRows && pins.Length == 0) pins = new GCHandle[MaxCount];
-        if (!IsListed) NativeMemory.Clear(place.Image, (nuint)capacity);
+        if (family.Kind == GroupKind.PinnedRows) pins ??= new Pins();
+        if (!IsListed && family.Kind == GroupKind.Objects) NativeMemory.Clear(place.Image, (nuint)(capacity * family.Stride));
     }
 
     public void Unpin()
     {
-        if (Family.Kind != GroupKind.PinnedRows) return;
-        foreach (ref GCHandle pin in pins.AsSpan(0, Count)) pin.Free();
+        if (Family.Kind == GroupKind.PinnedRows) pins!.Release(Count);
     }
 
     public void Clear()
@@ -93,44 +93,8 @@ internal sealed unsafe class Group
         Unpin();
         Array.Clear(Members, 0, Count);
         Sites.Clear();
-        (Family, Next, Count, Used, Walked) = (default, null, 0, 0, 0);
+        (Family, Next, Count, Used, Walked, hasValues) = (default, null, 0, 0, 0, false);
     }
-
-    /// <summary>Gives the address of the new member, or 0 if there is no room.</summary>
-    [MethodImpl(Call.Inline)]
-    public IntPtr TryAddObject(object value)
-    {
-        // The capacity is for no more than MaxCount.
-        int offset = Used;
-        if (offset == Capacity) return 0;
-        Used = offset + Family.Stride;
-        Append(value);
-        return Place.Address + offset;
-    }
-
-    /// <summary>The same for a string or a row.</summary>
-    [MethodImpl(Call.Inline)]
-    public IntPtr TryAdd(object value, int bytes)
-    {
-        int offset = (int)Bytes.Align(Used, Pack.AlignmentFor(bytes, Family.Align)), end = offset + Math.Max(bytes, 1);
-        if (end > Capacity || Count == MaxCount) return 0;
-        (offsets[Count], Used) = (offset, end);
-        Append(value);
-        return Place.Address + offset;
-    }
-
-    [MethodImpl(Call.Inline)]
-    public IntPtr TryPin(object row)
-    {
-        if (Count == MaxCount) return 0;
-        pins[Count] = GCHandle.Alloc(row, GCHandleType.Pinned);
-        Append(row);
-        return (IntPtr)Unsafe.AsPointer(ref Bytes.OfRow(row));
-    }
-
-    // An ordinary store would check the array's type.
-    [MethodImpl(Call.Inline)]
-    void Append(object value) => Unsafe.Add(ref MemoryMarshal.GetArrayDataReference(Members), Count++) = value;
 
     [MethodImpl(Call.Inline)]
     int OffsetOf(int position) => Family.Kind == GroupKind.Objects ? position * Family.Stride : offsets[position];
@@ -146,8 +110,7 @@ internal sealed unsafe class Group
     public Place PlaceOf(int position) =>
         Family.Kind == GroupKind.PinnedRows ? new Place(AddressOf(position), null, 0) : Place.At(OffsetOf(position));
 
-    public long BytesOf(int position) =>
-        Family.Class?.BytesOf(Members[position]) ?? (long)Bytes.LengthOfRow(Members[position]) * Family.Element!.Size;
+    public long BytesOf(object value) => Family.Class?.BytesOf(value) ?? (long)Bytes.LengthOfRow(value) * Family.Element!.Size;
 
     /// <summary>The member whose image starts at an offset in this group's.</summary>
     public object? MemberAt(int offset)
@@ -168,10 +131,12 @@ internal sealed unsafe class Group
             claims.AddAll(Members, Count, layout.ManagedEnd, IsCopiedBack ? layout.Parts : layout.Parts with { Written = 0 });
     }
 
-    /// <summary>Writes all of the images that the walk has not.</summary>
+    /// <summary>Writes all of the images but the links, once the last member has joined.</summary>
     [MethodImpl(Call.Hot)]
     public void WriteValues()
     {
+        if (hasValues) return;
+        hasValues = true;
         if (Family.Kind == GroupKind.Objects) WriteObjects();
         else if (Family.Kind == GroupKind.Strings)
             for (int i = 0; i < Count; i++) Family.Class!.WriteString(Unsafe.As<string>(Members[i]), ImageOf(i));

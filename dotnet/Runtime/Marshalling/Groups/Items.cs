@@ -1,4 +1,5 @@
 using System.Runtime.CompilerServices;
+using System.Runtime.InteropServices;
 using System.Runtime.Intrinsics;
 
 namespace Hybridizer.Runtime.CUDAImports.Host;
@@ -44,6 +45,15 @@ internal readonly unsafe ref struct Items
     [MethodImpl(Call.Inline)]
     public ref byte At(nint item, nint managed) =>
         ref Unsafe.Add(ref Bytes.OfObject(Unsafe.Add(ref holders, item * holderStep)), start + managed + item * managedStride);
+
+    /// <summary>Copies one reference of each item.</summary>
+    [MethodImpl(Call.Hot)]
+    public void Gather(nint managed, Span<object?> to)
+    {
+        if (managedStride == sizeof(nint)) MemoryMarshal.CreateSpan(ref Bytes.AsReference(ref At(0, managed)), Count).CopyTo(to);
+        else
+            for (int i = 0; i < to.Length; i++) to[i] = Bytes.AsReference(ref At(i, managed));
+    }
 
     [MethodImpl(Call.Hot)]
     public void WriteValues(Shape shape)

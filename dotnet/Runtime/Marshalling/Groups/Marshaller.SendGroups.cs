@@ -10,10 +10,12 @@ internal sealed unsafe partial class Marshaller
 {
     /// <summary>Calls with fewer nodes than this, and only short arrays of references, have no groups.</summary>
     const int MaxSingleNodes = 64, MinGroupedElements = 16;
-    const int MaxGroupBytes = 1 << 20;
+    const int MaxGroupBytes = 1 << 20, MinPrefetched = 8;
 
     readonly Stack<Group> unwalked = new();
     readonly List<Site> nodeSites = [];
+    /// <summary>The references that are being followed. The host may change those that they were copied from.</summary>
+    object?[]? gathered;
 
     static bool IsWalkedInBulk(int node, object value) =>
         node >= MaxSingleNodes || value is Array { LongLength: >= MinGroupedElements };
@@ -97,8 +99,8 @@ internal sealed unsafe partial class Marshaller
         for (int i = 0; i < shape.Links.Length; i++)
         {
             var (member, access) = (shape.Links[i].Member, shape.Links[i].AccessWithin(holder));
-            if (member.Layout.Kind == TypeKind.Object) SendObjects(items, member, access, sites[i]);
-            else if (member.Layout is { Kind: TypeKind.Array, Rank: 1 }) SendRows(items, member, access, sites[i]);
+            if (member.Layout.Kind == TypeKind.Object) Follow(items, member, access & Access.Returns, sites[i]);
+            else if (member.Layout is { Kind: TypeKind.Array, Rank: 1 }) Follow(items, member, access, sites[i]);
             else
                 for (nint item = 0; item < items.Count; item++)
                 {
@@ -108,43 +110,73 @@ internal sealed unsafe partial class Marshaller
         }
     }
 
+    /// <summary>Sends the objects or the rows that one member of the items refers to.</summary>
     [MethodImpl(Call.Hot)]
-    void SendObjects(Items items, Member member, Access access, Site site)
+    void Follow(in Items items, Member member, Access access, Site site)
     {
         ObjectMap map = nodes.UseMap();
-        nint managed = member.Managed;
+        Layout layout = member.Layout;
+        Span<object?> found = (gathered ??= new object?[Items.MaxCount]).AsSpan(0, items.Count);
+        items.Gather(member.Managed, found);
+        if (found.Length >= MinPrefetched) map.Prefetch(found);
         byte* to = items.Image + member.Offset;
-        access &= Access.Returns;
-        for (nint i = 0; i < items.Count; i++, to += items.Stride)
+        for (int taken; !found.IsEmpty; found = found[taken..], to += taken * items.Stride)
         {
-            IntPtr address = 0;
-            if (Bytes.AsReference(ref items.At(i, managed)) is { } value)
+            if (found[0] is not { } value || map.SlotOf(value) != 0)
+                taken = layout.Kind == TypeKind.Object
+                    ? PointAtKnownObjects(found, map, to, items.Stride, access)
+                    : PointAtKnownRows(found, map, to, items.Stride, layout.Element, access);
+            else taken = site.GroupFor(value) is { } group ? Join(group, site, found, to, items.Stride) : 0;
+
+            if (taken == 0)
             {
-                ref int slot = ref map.SlotOf(value);
-                if (slot != 0) address = AddressOfKnownObject(value, slot, access);
-                else if (site.GroupFor(value) is { } group)
-                {
-                    int next = group.NextSlot;
-                    address = group.Family.Kind == GroupKind.Objects
-                        ? group.TryAddObject(value)
-                        : TryAddString(group, Unsafe.As<string>(value));
-                    if (address != 0) slot = next;
-                    if (address != 0 && !group.IsListed) List(group);
-                }
-                if (address == 0) address = SendOtherObject(value, member, access, site);
+                SendAlone(found[0]!, member, to, access, site);
+                taken = 1;
             }
-            *(IntPtr*)to = address;
+            else if (layout.IsCovariant)
+                for (int i = 0; i < taken; i++)
+                    if (found[i] is { } row)
+                        *(long*)(to + i * items.Stride + layout.Size - sizeof(long)) = layout.NarrowerType(Unsafe.As<Array>(row));
         }
     }
 
-    [MethodImpl(Call.Inline)]
-    static IntPtr TryAddString(Group group, string text) =>
-        text.Length > MaxPackedArrayBytes ? 0 : group.TryAdd(text, (int)ClassLayout.BytesOf(text.Length));
+    [MethodImpl(Call.Hot)]
+    int Join(Group group, Site site, ReadOnlySpan<object?> found, byte* to, nint stride)
+    {
+        long maxBytes = group.Family.Element is { IsPlain: true } ? MaxBytesToPack : MaxPackedArrayBytes;
+        int taken;
+        while ((taken = group.Add(found, nodes.UseMap(), to, stride, maxBytes)) == 0)
+        {
+            // If the collector has just moved it, its slot may be another's.
+            if (!group.Admits(found[0]!, maxBytes) || nodes.UseMap().SlotOf(found[0]!) != 0) return 0;
+            group = OpenNext(group, site, group.BytesOf(found[0]!));
+        }
+        if (!group.IsListed)
+        {
+            group.IsListed = true;
+            unwalked.Push(group);
+        }
+        return taken;
+    }
 
-    /// <summary>Gives 0 if there is more to do than to point at it.</summary>
+    /// <summary>Takes the nulls and the objects that need no more than their address, up to the first that does.</summary>
+    [MethodImpl(Call.Hot)]
+    int PointAtKnownObjects(ReadOnlySpan<object?> found, ObjectMap map, byte* to, nint stride, Access access)
+    {
+        int i = 0;
+        for (; i < found.Length; i++, to += stride)
+        {
+            IntPtr address = 0;
+            if (found[i] is { } value && (address = AddressOfKnownObject(value, map.SlotOf(value), access)) == 0) break;
+            *(IntPtr*)to = address;
+        }
+        return i;
+    }
+
     [MethodImpl(Call.Inline)]
     IntPtr AddressOfKnownObject(object value, int slot, Access access)
     {
+        if (slot == 0) return 0;
         if (slot > 0)
         {
             ref Node node = ref nodes[slot - 1];
@@ -156,149 +188,92 @@ internal sealed unsafe partial class Marshaller
             : 0;
     }
 
-    [MethodImpl(Call.Hot | MethodImplOptions.NoInlining)]
-    IntPtr SendOtherObject(object value, Member member, Access access, Site site)
+    /// <summary>The same for rows that are in groups. The image of a null one is zeroed already.</summary>
+    [MethodImpl(Call.Hot)]
+    int PointAtKnownRows(ReadOnlySpan<object?> found, ObjectMap map, byte* to, nint stride, Layout element, Access access)
     {
-        Group? full = site.GroupFor(value);
-        if (full != null && nodes.UseMap().SlotOf(value) == 0 && value is not string { Length: > (int)MaxPackedArrayBytes })
-            return AddToNewGroup(value, full.Family.Class!.BytesOf(value), full, site);
+        int i = 0;
+        for (; i < found.Length; i++, to += stride)
+        {
+            if (found[i] is not { } row) continue;
+            if (map.SlotOf(row) is not (< 0 and var slot)) break;
+            Group group = nodes.Groups.Decode(slot, out int position);
+            if (group.Members[position] != row || group.Family.Element != element || (access & ~group.Family.Access) != 0) break;
+            if (Bytes.LengthOfRow(row) > 0) MayShareRows |= IsArray(parent) || IsArray(nodes[group.Family.Leader].Parent);
+            *(IntPtr*)to = group.AddressOf(position);
+            *(int*)(to + 8) = Bytes.LengthOfRow(row);
+        }
+        return i;
+    }
 
+    /// <summary>Takes the general way. If that makes a node for the first of its type at the site, it leads a family.</summary>
+    [MethodImpl(Call.Hot)]
+    void SendAlone(object value, Member member, byte* to, Access access, Site site)
+    {
         field = member.Name;
         int index = nodes.Count;
-        IntPtr address = SendObject(value, access);
-        if (full == null && IsNewLeader(index, value, access) && nodes[index].Class is { Entry.Size: <= MaxGroupBytes } layout)
-            StartFamily(site, new Family
+        Write(member.Layout, ref Unsafe.As<object, byte>(ref value), to, access);
+        if (index == nodes.Count || nodes[index].Value != value || nodes[index].Access != access || site.GroupFor(value) != null) return;
+        if (FamilyLike(nodes[index]) is not { } family) return;
+        // The first group has no room, so that a family of one takes none.
+        site.Open(nodes.Groups.Open(family with { Sample = value, Leader = index, Access = access }, default, 0), null);
+    }
+
+    /// <summary>Null if each such value needs a node.</summary>
+    Family? FamilyLike(in Node node)
+    {
+        if (node.Class is { } layout)
+            return layout.Entry.Size > MaxGroupBytes ? null : new Family
             {
-                Kind = value is string ? GroupKind.Strings : GroupKind.Objects,
+                Kind = node.Value is string ? GroupKind.Strings : GroupKind.Objects,
                 Class = layout,
-                Shape = value is string ? null : layout.Shape,
+                Shape = node.Value is string ? null : layout.Shape,
                 Stride = (int)Bytes.Align(layout.Entry.Size, Pack.AlignmentFor(0, layout.Entry.Align)),
                 Align = layout.Entry.Align,
-            }, index);
-        return address;
-    }
-
-    [MethodImpl(Call.Hot)]
-    void SendRows(Items items, Member member, Access access, Site site)
-    {
-        ObjectMap map = nodes.UseMap();
-        var (layout, element, managed) = (member.Layout, member.Layout.Element, member.Managed);
-        byte* to = items.Image + member.Offset;
-        for (nint i = 0; i < items.Count; i++, to += items.Stride)
+            };
+        if (node is not { Kind: NodeKind.PackedArray or NodeKind.PinnedArray, Resident: null, Element: { } element }) return null;
+        // The managed heap aligns to 8 only, so the CPU flavor can use some such rows in place and not others.
+        bool mayBeMisaligned = gpu == null && element.Align > 8;
+        if (element.IsPlain && (capture != null || mayBeMisaligned || HasFollowedAddresses(element, node.Access))) return null;
+        return new Family
         {
-            object? row = Bytes.AsReference(ref items.At(i, managed));
-            IntPtr address = 0;
-            if (row != null)
-            {
-                ref int slot = ref map.SlotOf(row);
-                if (slot < 0) address = AddressOfKnownRow(row, slot, element, access);
-                else if (slot == 0 && site.GroupFor(row) is { } group && CanJoin(group, row, out int bytes))
-                {
-                    int next = group.NextSlot;
-                    address = group.Family.Kind == GroupKind.Rows ? group.TryAdd(row, bytes) : group.TryPin(row);
-                    if (address == 0) address = AddToNewGroup(row, bytes, group, site);
-                    else
-                    {
-                        slot = next;
-                        if (!group.IsListed) List(group);
-                    }
-                }
-            }
-            if (address == 0) SendOtherRow(row, member, to, access, site);
-            else
-            {
-                *(IntPtr*)to = address;
-                *(int*)(to + 8) = Bytes.LengthOfRow(row!);
-                if (layout.IsCovariant) *(long*)(to + layout.Size - sizeof(long)) = layout.NarrowerType(Unsafe.As<Array>(row!));
-            }
-        }
-    }
-
-    [MethodImpl(Call.Inline)]
-    bool CanJoin(Group group, object row, out int bytes)
-    {
-        long size = (long)Bytes.LengthOfRow(row) * group.Family.Element!.Size;
-        bytes = (int)size;
-        if (group.Family.Shape != null) return size <= MaxPackedArrayBytes;
-        return (group.Family.Kind == GroupKind.PinnedRows || !IsTooLargeToPack(size)) && !MayBeOnDevice(row);
-    }
-
-    [MethodImpl(Call.Inline)]
-    static bool MayBeOnDevice(object row) =>
-        ResidentMemory.MayStartAt((IntPtr)Unsafe.AsPointer(ref Bytes.OfRow(row))) || KeptArray.Any && KeptArray.Of(row) != null;
-
-    [MethodImpl(Call.Hot)]
-    IntPtr AddressOfKnownRow(object row, int slot, Layout element, Access access)
-    {
-        Group group = nodes.Groups.Decode(slot, out int position);
-        if (group.Members[position] != row || group.Family.Element != element || (access & ~group.Family.Access) != 0) return 0;
-        if (Bytes.LengthOfRow(row) > 0) MayShareRows |= IsArray(parent) || IsArray(nodes[group.Family.Leader].Parent);
-        return group.AddressOf(position);
-    }
-
-    [MethodImpl(Call.Hot | MethodImplOptions.NoInlining)]
-    void SendOtherRow(object? row, Member member, byte* to, Access access, Site site)
-    {
-        field = member.Name;
-        int index = nodes.Count;
-        Write(member.Layout, ref Unsafe.As<object?, byte>(ref row), to, access);
-        if (row == null || !IsNewLeader(index, row, access) || site.GroupFor(row) != null) return;
-
-        Layout element = member.Layout.Element;
-        // The managed heap aligns to 8 only, so on the CPU such rows go both ways.
-        if (element.IsPlain && (capture != null || HasFollowedAddresses(element, access) || gpu == null && element.Align > 8)) return;
-        if (nodes[index] is { Kind: NodeKind.PackedArray or NodeKind.PinnedArray, Resident: null } leader)
-            StartFamily(site, new Family
-            {
-                Kind = leader.Kind == NodeKind.PackedArray ? GroupKind.Rows : GroupKind.PinnedRows,
-                Element = element,
-                Shape = element.IsPlain ? null : element.Shape,
-                Align = element.Align,
-            }, index);
-    }
-
-    bool IsNewLeader(int index, object value, Access access) =>
-        index < nodes.Count && nodes[index].Value == value && nodes[index].Access == access;
-
-    // The first group has no room, so that a family of one takes none.
-    void StartFamily(Site site, Family family, int leader)
-    {
-        (family.Sample, family.Leader, family.Access) = (nodes[leader].Value, leader, nodes[leader].Access);
-        site.Open(nodes.Groups.Open(family, default, 0), null);
-    }
-
-    /// <summary>Opens a group for twice as many members as the <paramref name="full"/> one has, of the same sizes.</summary>
-    [MethodImpl(Call.Hot | MethodImplOptions.NoInlining)]
-    IntPtr AddToNewGroup(object value, long bytes, Group full, Site site)
-    {
-        ref Family family = ref full.Family;
-        long count = Math.Clamp(2 * full.Count, 8, Group.MaxCount), capacity = 0;
-        if (family.Kind == GroupKind.Objects) capacity = Math.Clamp(MaxGroupBytes / family.Stride, 1, count) * family.Stride;
-        else if (family.Kind != GroupKind.PinnedRows)
-        {
-            long each = Bytes.Align(Math.Max(bytes, 1), Pack.AlignmentFor(bytes, family.Align));
-            capacity = Math.Max(Math.Min((full.Used + each) * count / (full.Count + 1), MaxGroupBytes), each);
-        }
-        Place place = capacity == 0 ? default : Pack.Allocate(capacity, Pack.AlignmentFor(capacity, family.Align));
-        // The family's first group is still empty, and takes the room itself.
-        Group group = full;
-        if (full.Count == 0) full.Open(family, full.Number, place, (int)capacity);
-        else site.Open(group = nodes.Groups.Open(family, place, (int)capacity), full);
-
-        nodes.UseMap().SlotOf(value) = group.NextSlot;
-        if (!group.IsListed) List(group);
-        return family.Kind switch
-        {
-            GroupKind.Objects => group.TryAddObject(value),
-            GroupKind.PinnedRows => group.TryPin(value),
-            _ => group.TryAdd(value, (int)bytes),
+            Kind = node.Kind == NodeKind.PackedArray ? GroupKind.Rows : GroupKind.PinnedRows,
+            Element = element,
+            Shape = element.IsPlain ? null : element.Shape,
+            Align = element.Align,
         };
     }
 
-    void List(Group group)
+    /// <summary>Makes room for twice as many members as the full group has, the first of which takes these bytes.</summary>
+    [MethodImpl(Call.Hot)]
+    Group OpenNext(Group full, Site site, long bytes)
     {
-        group.IsListed = true;
-        unwalked.Push(group);
+        Family family = full.Family;
+        long count = Math.Clamp(2 * full.Count, 8, Group.MaxCount), each = Bytes.Align(Math.Max(bytes, 1), 16);
+        long room = family.Kind switch
+        {
+            GroupKind.Objects => Math.Clamp(MaxGroupBytes / family.Stride, 1, count) * family.Stride,
+            GroupKind.PinnedRows => 0,
+            _ => Math.Max(Math.Min((full.Used + each) * count / (full.Count + 1), MaxGroupBytes), each),
+        };
+        Place place = room == 0 ? default : Pack.Allocate(room, family.Align);
+        int capacity = (int)(family.Kind == GroupKind.Objects ? room / family.Stride : room);
+        if (full.Count == 0)
+        {
+            full.Open(family, full.Number, place, capacity);
+            return full;
+        }
+        // With few cores to share the copying, it is cheaper now that the members are in the cache.
+        if (Environment.ProcessorCount <= 4) full.WriteValues();
+        Group group = nodes.Groups.Open(family, place, capacity);
+        site.Open(group, full);
+        return group;
+    }
+
+    void ForgetWalk()
+    {
+        unwalked.Clear();
+        if (gathered != null) Array.Clear(gathered);
     }
 
     void LoadGroups()

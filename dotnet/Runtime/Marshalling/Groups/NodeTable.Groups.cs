@@ -10,8 +10,10 @@ internal sealed partial class NodeTable
     ObjectMap? map;
     /// <summary>From the first <see cref="UseMap"/> to the end of the walk.</summary>
     bool isMapped;
-    bool hasGroups;
     int staleWalks;
+
+    /// <summary>Whether the call has used the map.</summary>
+    public bool IsInBulk { get; private set; }
 
     [MethodImpl(Call.Inline)]
     public ObjectMap UseMap() => isMapped ? map! : OpenMap();
@@ -19,7 +21,7 @@ internal sealed partial class NodeTable
     ObjectMap OpenMap()
     {
         (map ??= new ObjectMap()).Open(staleWalks);
-        isMapped = hasGroups = true;
+        isMapped = IsInBulk = true;
         for (int i = 0; i < Count; i++) map.SlotOf(nodes[i].Value) = i + 1;
         return map;
     }
@@ -49,7 +51,7 @@ internal sealed partial class NodeTable
             Kind = leader.Kind,
             Access = group.Family.Access,
             Place = group.PlaceOf(position),
-            Bytes = group.BytesOf(position),
+            Bytes = group.BytesOf(group.Members[position]),
             Class = leader.Class,
             Element = leader.Element,
             Parent = leader.Parent,
@@ -89,6 +91,6 @@ internal sealed partial class NodeTable
     {
         map!.Close();
         Groups.Reset();
-        isMapped = hasGroups = false;
+        isMapped = IsInBulk = false;
     }
 }

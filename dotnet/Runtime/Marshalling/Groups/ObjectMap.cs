@@ -1,5 +1,6 @@
 using System.Runtime.CompilerServices;
 using System.Runtime.InteropServices;
+using System.Runtime.Intrinsics.X86;
 
 namespace Hybridizer.Runtime.CUDAImports.Host;
 
@@ -27,12 +28,15 @@ internal sealed unsafe class ObjectMap
         public int** Pages;
     }
 
-    readonly Region[] cache = new Region[CachedRegions];
+    readonly Region[] cacheStorage = GC.AllocateArray<Region>(CachedRegions, pinned: true);
+    readonly Region* cache;
     readonly Dictionary<nint, IntPtr> regions = [];
     readonly List<Block> blocks = [];
     byte* free, end;
     Dictionary<object, int>? byHash;
     int collections;
+
+    public ObjectMap() => cache = (Region*)Unsafe.AsPointer(ref cacheStorage[0]);
 
     public bool MayBeStale => byHash == null && GC.CollectionCount(0) != collections;
 
@@ -67,6 +71,25 @@ internal sealed unsafe class ObjectMap
         return ref AddSlot(value, address);
     }
 
+    /// <summary>
+    /// Fetches objects and their slots into the cache, if they lie far apart. The loops that use them are too long for the
+    /// processor to overlap many misses by itself.
+    /// </summary>
+    [MethodImpl(Call.Hot)]
+    public void Prefetch(ReadOnlySpan<object?> values)
+    {
+        // An object that moves meanwhile only makes its prefetch useless.
+        var addresses = MemoryMarshal.CreateReadOnlySpan(ref Unsafe.As<object?, nint>(ref MemoryMarshal.GetReference(values)), values.Length);
+        nint spread = Math.Abs(addresses[^1] - addresses[values.Length / 2]) + Math.Abs(addresses[values.Length / 2] - addresses[0]);
+        if (!Sse.IsSupported || spread < 256 * values.Length) return;
+        foreach (nint address in addresses)
+        {
+            Sse.Prefetch0((void*)address);
+            ref Region region = ref Cached(address);
+            if (region.Pages != null) Sse.Prefetch0(PageOf(region, address) + (address >> SlotBits & SlotsInPage - 1));
+        }
+    }
+
     [MethodImpl(Call.Hot | MethodImplOptions.NoInlining)]
     ref int AddSlot(object value, nint address)
     {
@@ -85,8 +108,7 @@ internal sealed unsafe class ObjectMap
     }
 
     [MethodImpl(Call.Inline)]
-    ref Region Cached(nint address) =>
-        ref Unsafe.Add(ref MemoryMarshal.GetArrayDataReference(cache), address >> RegionBits & CachedRegions - 1);
+    ref Region Cached(nint address) => ref cache[address >> RegionBits & CachedRegions - 1];
 
     [MethodImpl(Call.Inline)]
     static ref int* PageOf(in Region region, nint address) => ref region.Pages[address >> PageBits & PagesInRegion - 1];
