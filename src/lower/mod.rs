@@ -2,6 +2,7 @@
 
 mod alignment;
 mod arena;
+mod containment;
 mod expand;
 mod fork;
 mod frames;
