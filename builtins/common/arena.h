@@ -109,11 +109,11 @@ static inline __device__ void* allocate(context& ctx, long long bytes, int site)
 }
 
 // In no chunk, so that no `release` frees it.
-static inline __device__ void* allocate_lasting(context& ctx, long long bytes, int site) {
+static inline __device__ void* allocate_lasting(context& ctx, long long bytes, bool is_zeroed, int site) {
     const long long size = size_for(ctx, bytes, site);
     char* memory = take_new(ctx.workspace, space_of(ctx), false, nullptr, size).memory;
     if (!memory) raise(ctx, site, bytes);
-    return zeroed(memory, size);
+    return is_zeroed ? zeroed(memory, size) : memory;
 }
 
 static inline __device__ void* mark(context& ctx) { return ctx.cursor; }

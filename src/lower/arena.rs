@@ -48,7 +48,8 @@ fn set_results_aside(module: &Module, func: &mut Function) -> bool {
         results.contains(&inst).then(|| {
             let bytes = b.binary_with(Binary::Mul, b.func[inst].args[0], b.types().size(b.pointee(inst)).into());
             let effects = Effects::ALLOCATES | Effects::CONTEXT | Effects::FAULTS;
-            let memory = b.native("hyb::allocate_lasting", effects, &[bytes], b.types().pointer(Ty::VOID));
+            let args = [bytes, b.bool(true)];
+            let memory = b.native("hyb::allocate_lasting", effects, &args, b.types().pointer(Ty::VOID));
             b.convert(memory, b.ty(inst))
         })
     });

@@ -130,9 +130,10 @@ impl Services<'_> {
                 );
                 return Some(b.convert(memory, data.ty));
             }
-            Op::Native(allocate) if allocate.builtin == Some(Builtin::AllocateLasting) => {
-                (Native::clone(allocate), vec![data.args[0], self.shortage(b, NO_ROOM, ARENA_IS_FULL, Ty::I64)])
-            }
+            Op::Native(allocate) if allocate.builtin == Some(Builtin::AllocateLasting) => (
+                Native::clone(allocate),
+                [&data.args[..], &[self.shortage(b, NO_ROOM, ARENA_IS_FULL, Ty::I64)]].concat(),
+            ),
             Op::Native(allocate) if allocate.builtin == Some(Builtin::SharedAllocate) => {
                 let site = self.shortage(
                     b,

@@ -13,6 +13,15 @@ use indexmap::IndexSet;
 
 /// Says whether it could do so for every loop that needs it. Regions have become calls.
 pub fn collect_in_loops(module: &Module, uses: &FieldUses, program: &Kernel, func: &mut Function) -> bool {
+    let mut with_rings = func.clone();
+    if super::rings::move_to_arena(module, &mut with_rings) && add_collections(module, uses, program, &mut with_rings) {
+        *func = with_rings;
+        return true;
+    }
+    add_collections(module, uses, program, func)
+}
+
+fn add_collections(module: &Module, uses: &FieldUses, program: &Kernel, func: &mut Function) -> bool {
     let (graph, tracer) = (Graph::new(func), std::cell::LazyCell::new(|| Tracer::new(module, uses, program)));
     let loops = graph.loops();
     let leaking = func.block_ids().filter(|&block| func[block].insts.iter().any(|&inst| hands_on(module, func, inst)));

@@ -14,6 +14,7 @@ mod places;
 mod regions;
 mod results;
 mod reuse;
+mod rings;
 mod scratch;
 mod tracer;
 mod zeroing;

@@ -23,14 +23,17 @@ pub fn zero_by_steps(module: &Module, func: &mut Function) {
         let leads_to_nest = around.last().is_some_and(|innermost| {
             source.nests().any(|(nest, _)| innermost.contains(home(nest)) && graph.dominates(block, home(nest)))
         });
-        let is_small =
-            module.types.pointee(source[allocate].ty).is_some_and(|it| module.types.size(it) <= MAX_ELEMENT_BYTES);
+        let is_small = has_small_elements(module, &source, allocate);
         if leads_to_nest && is_small && around.iter().any(|found| ends_on_data(&source, found)) {
             // The array that is made of it must stay just after it.
             let rest = func[block].insts.iter().skip_while(|&&inst| inst != allocate).skip(1);
             let later = rest.skip_while(|&&inst| func[inst].op == Op::Aggregate).count();
             let position = func[block].insts.len() - later;
-            Builder::insert(module, func, block, position, source[allocate].loc, |b| zero(b, allocate));
+            Builder::insert(module, func, block, position, source[allocate].loc, |b| {
+                zero_in_parallel(b, allocate, source[allocate].args[0]);
+                let is_overwritten = b.bool(true);
+                b.func[allocate].args.push(is_overwritten);
+            });
         }
     }
 }
@@ -62,9 +65,13 @@ fn ends_on_data(func: &Function, found: &Loop) -> bool {
     false
 }
 
-fn zero(parent: &mut Builder, allocate: Value) {
-    let (mut draft, range) = (Draft::empty(parent.func.method), [parent.zero(Ty::I64), parent.func[allocate].args[0]]);
-    let (index, start) = (draft.add_dim(parent, 0, Dim::free(parent.loc), range), draft.capture(parent, allocate));
+pub fn has_small_elements(module: &Module, func: &Function, pointer: Value) -> bool {
+    module.types.pointee(func[pointer].ty).is_some_and(|it| module.types.size(it) <= MAX_ELEMENT_BYTES)
+}
+
+pub fn zero_in_parallel(parent: &mut Builder, start: Value, count: Value) {
+    let (mut draft, range) = (Draft::empty(parent.func.method), [parent.zero(Ty::I64), count]);
+    let (index, start) = (draft.add_dim(parent, 0, Dim::free(parent.loc), range), draft.capture(parent, start));
     let b = &mut Builder::new(parent.module, &mut draft.body, Block::ENTRY, parent.loc);
     b.named("index", index);
     let (element, zero) = (b.index(start, index), b.zero(b.pointee(start)));
@@ -72,6 +79,4 @@ fn zero(parent: &mut Builder, allocate: Value) {
     b.exit(ExitKind::Return, None, &[]);
     // As a fallback it gets no faster copies, which it has no use for.
     draft.emit(parent, true);
-    let is_overwritten = parent.bool(true);
-    parent.func[allocate].args.push(is_overwritten);
 }
