@@ -111,7 +111,7 @@ static void take_step(plan& p, int (*wrapper)(launch*, const Arguments*), const 
 static inline bool has_ended(plan& p) { return p.status || (p.has_failed && *p.has_failed); }
 }
 
-//: hyb::scratch [host]
+//: hyb::take_scratch [host]
 //: needs: hyb::plan
 namespace hyb {
 static inline char* new_scratch(plan& p, int site, long long bytes) {
@@ -131,7 +131,7 @@ static inline char* new_scratch(plan& p, int site, long long bytes) {
     return made.start;
 }
 
-template <class... Live> static void* scratch(plan& p, int site, long long bytes, bool zeroed, Live... live) {
+template <class... Live> static void* take_scratch(plan& p, int site, long long bytes, bool zeroed, Live... live) {
     if (bytes < 0) return nullptr;
     char* memory = nullptr;
     for (size_t at = p.buffers.size(); site >= 0 && !memory && at-- > 0;) {
@@ -151,10 +151,10 @@ template <class... Live> static void* scratch(plan& p, int site, long long bytes
 }
 }
 
-//: hyb::fetch [host]
+//: hyb::fetch_value [host]
 //: needs: hyb::plan
 namespace hyb {
-template <class T> static T fetch(plan& p, const T* address) {
+template <class T> static T fetch_value(plan& p, const T* address) {
     T value;
     memset((void*)&value, 0, sizeof value);
     if (!p.status) p.status = wait_and_read(&p.step, &value, address, sizeof value);
@@ -163,11 +163,11 @@ template <class T> static T fetch(plan& p, const T* address) {
 }
 
 //: hyb::decision [host]
-//: needs: hyb::fetch
+//: needs: hyb::fetch_value
 namespace hyb {
 static inline bool decision(plan& p) {
     int* stops = ((workspace_header*)p.step.workspace)->stops;
-    if (fetch(p, &stops[p.step.turn]) != 2) return false;
+    if (fetch_value(p, &stops[p.step.turn]) != 2) return false;
     clear(&p.step, stops, 2 * sizeof *stops);
     return true;
 }

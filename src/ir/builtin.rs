@@ -54,7 +54,7 @@ impl PlanOp {
     const ALL: [PlanOp; 5] = [PlanOp::Scratch, PlanOp::Fetch, PlanOp::Decide, PlanOp::Decision, PlanOp::HasEnded];
 
     pub fn name(self) -> &'static str {
-        ["hyb::scratch", "hyb::fetch", "hyb::decide", "hyb::decision", "hyb::has_ended"][self as usize]
+        ["hyb::take_scratch", "hyb::fetch_value", "hyb::decide", "hyb::decision", "hyb::has_ended"][self as usize]
     }
 }
 

@@ -26,7 +26,9 @@ pub use builtin::{AtomicOp, BarrierResult, Builtin, MathFn, PlanOp};
 pub use graph::{Graph, Loop, has_cycle, reverse_postorder};
 pub use module::{FuncId, Global, GlobalId, HostTraits, Loc, Module, Options, Place, Summary, Target, Usage};
 pub use nest::{Dim, Level, Nest, Reduction};
-pub use op::{Access, Binary, Cause, Compare, Effects, Fault, Native, NativeForm, Op, Order, Register, SCRATCH_REGION};
+pub use op::{
+    Access, Binary, Cause, Compare, Effects, Fault, NO_ROOM, Native, NativeForm, Op, Order, Register, SCRATCH_REGION,
+};
 pub use provenance::Provenance;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;

@@ -188,6 +188,9 @@ impl Native {
     }
 }
 
+/// An `OutOfMemoryException`. Of that class itself, .NET prints only "Out of memory." if nothing catches it.
+pub const NO_ROOM: &str = "InsufficientMemoryException";
+
 /// Why a fault is raised.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Cause {

@@ -21,7 +21,7 @@ pub use fork::fork;
 pub use frames::limit_frames;
 use indexmap::IndexMap;
 use rustc_hash::FxHashMap;
-pub use services::{NO_ROOM, Site, call_support_code};
+pub use services::{Site, call_support_code};
 pub use shared::lay_out_shared_memory;
 
 /// The program, as the passes work on it and as the printer gets it.

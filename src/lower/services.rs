@@ -3,14 +3,12 @@
 
 use crate::analysis::{reachable, recursive_functions};
 use crate::ir::{
-    Binary, Block, Builder, Builtin, Cause, Compare, Effects, Fault, FuncId, Function, Loc, Message, Module, Native,
-    NativeForm, Op, Order, Place, Role, Value,
+    Binary, Block, Builder, Builtin, Cause, Compare, Effects, Fault, FuncId, Function, Loc, Message, Module, NO_ROOM,
+    Native, NativeForm, Op, Order, Place, Role, Value,
 };
 use crate::types::{Interner, Ty};
 use std::rc::Rc;
 
-/// An `OutOfMemoryException`. Of that class itself, .NET prints only "Out of memory." if nothing catches it.
-pub const NO_ROOM: &str = "InsufficientMemoryException";
 const ARENA_IS_FULL: &str =
     "The kernel's arena has no room for {} more bytes; raise HybRunner.ArenaBytes, or keep fewer objects alive.";
 

@@ -34,7 +34,7 @@ const PLAN_STATEMENTS: [(&str, &str); 4] = [
     ("plan", r"(?m)^ +run_\w*Program"),
     ("time loop", r"(?m)^ +(?:while|if) \(!?hyb::has_ended"),
     ("decision on the device", r"(?m)^ +(?:if \(|bool \w+ =)[^;{}]*hyb::decision"),
-    ("test before zeroing", r"(?m)^ +void\* \w+ =\s+hyb::scratch\([^;]*(?:!=|\|\||, !)[^;]*;"),
+    ("test before zeroing", r"(?m)^ +void\* \w+ =\s+hyb::take_scratch\([^;]*(?:!=|\|\||, !)[^;]*;"),
 ];
 
 /// Second forms of a kernel with atomic additions, which few nests have.

@@ -7,7 +7,7 @@ use crate::types::{Field, Ty};
 use indexmap::IndexSet;
 use rustc_hash::FxHashSet;
 
-/// Gives each `hyb::scratch` in a loop the live pointers that may lead into what it took before. One that is in no loop, or
+/// Gives each `hyb::take_scratch` in a loop the live pointers that may lead into what it took before. One that is in no loop, or
 /// whose memory a step may keep a pointer to, gets the site -1.
 pub fn note_live_pointers(module: &Module, plan: &mut Function) {
     let source = plan.clone();

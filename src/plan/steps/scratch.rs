@@ -4,8 +4,9 @@
 use super::call;
 use super::fixed::holds_pointers;
 use crate::analysis::Users;
-use crate::ir::{Binary, Block, Builder, Compare, ExitKind, Function, Graph, Loc, Loop, Module, Op, PlanOp, Value};
-use crate::lower::NO_ROOM;
+use crate::ir::{
+    Binary, Block, Builder, Compare, ExitKind, Function, Graph, Loc, Loop, Module, NO_ROOM, Op, PlanOp, Value,
+};
 use crate::types::Ty;
 use indexmap::IndexSet;
 use rustc_hash::{FxHashMap, FxHashSet};
