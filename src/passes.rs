@@ -40,6 +40,7 @@ pub const PASSES: &[Pass] = &[
     Pass { name: "kernels", run: kernels::make_kernels },
     Pass { name: "large-values", run: kernels::keep_large_values_in_memory },
     Pass { name: "cover", run: kernels::find_covers },
+    Pass { name: "overwrites", run: kernels::find_overwritten_arrays },
     Pass { name: "copies", run: kernels::make_fast_copies },
     Pass { name: "programs", run: programs::make_programs },
     Pass { name: "expose-loops", run: sequential::expose_loops },

@@ -76,7 +76,10 @@ fn unless_zero(number: u64) -> Option<u64> {
 impl Writer<'_> {
     fn entry_point(&mut self, kernel: &Kernel) -> Option<Json> {
         let launch = self.step(kernel)?;
-        let Some(plan) = self.lowered.plans.get(&kernel.id()) else { return Some(json!({ "launch": launch })) };
+        let overwrites = self.overwrites(kernel);
+        let Some(plan) = self.lowered.plans.get(&kernel.id()) else {
+            return Some(json!({ "launch": launch, "overwrites": overwrites }));
+        };
         let steps: Vec<_> = self.lowered.steps_of(kernel.id()).collect();
         let ids: Vec<_> = steps.iter().map(|step| step.id()).collect();
         let plan = json!({
@@ -86,7 +89,16 @@ impl Writer<'_> {
             "waits": plan.waits,
             "steps": steps.iter().map(|step| self.step(step)).collect::<Option<Vec<_>>>()?,
         });
-        Some(json!({ "launch": launch, "plan": plan }))
+        Some(json!({ "launch": launch, "overwrites": overwrites, "plan": plan }))
+    }
+
+    fn overwrites(&mut self, kernel: &Kernel) -> Vec<Json> {
+        let found = self.lowered.overwrites.get(&kernel.id()).into_iter().flatten();
+        found
+            .filter_map(|(position, test)| {
+                Some(json!({ "argument": position, "routine": self.routine(Some(test), &[])? }))
+            })
+            .collect()
     }
 
     fn routine(&mut self, func: Option<&Function>, steps: &[FuncId]) -> Option<Json> {

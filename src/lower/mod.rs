@@ -11,7 +11,7 @@ mod shared;
 mod survivors;
 
 use crate::analysis::Addresses;
-use crate::ir::{Effects, FuncId, Module};
+use crate::ir::{Effects, FuncId, Function, Module};
 use crate::plan::{Kernel, Plan};
 use crate::program::FloatMode;
 pub use alignment::guard_misaligned;
@@ -31,6 +31,8 @@ pub struct Lowered {
     pub kernels: Vec<Kernel>,
     /// By the entry point's general kernel.
     pub plans: IndexMap<FuncId, Plan>,
+    /// Likewise: the positions of array parameters, each with a host function that says if all its elements are stored.
+    pub overwrites: FxHashMap<FuncId, Vec<(usize, Function)>>,
     /// Best first.
     pub variants: Vec<Kernel>,
     pub report_text: String,

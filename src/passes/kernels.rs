@@ -2,6 +2,7 @@
 
 use super::State;
 use crate::analysis::Addresses;
+use crate::ir::Target;
 use crate::plan::{FieldUses, Gap, Geometry, Kernel, RegisterUses};
 use crate::program::{EntryPoint, may_set_grid};
 use crate::{check, lower, opt, plan};
@@ -54,6 +55,28 @@ pub fn find_covers(state: &mut State) {
             state.diagnostics.push(gap.describe(module));
         }
         kernel.cover = Some(cover.into());
+    }
+}
+
+/// An array that the kernel only writes still has to be uploaded, unless every element is written.
+pub fn find_overwritten_arrays(state: &mut State) {
+    let module = state.module;
+    if module.options.target != Target::Gpu || !module.options.host.inspects_arguments || state.settings.general_only {
+        return;
+    }
+    for kernel in &state.out.kernels {
+        if !matches!(kernel.geometry, Geometry::Loop | Geometry::Fork) || kernel.block.address_offset.is_some() {
+            continue;
+        }
+        let func = module.function(kernel.id());
+        let is_only_written = |&position: &usize| {
+            let usage = kernel.usages[position];
+            usage.may_write() && !usage.may_read() && module.types.as_array(func[func.params()[position]].ty).is_some()
+        };
+        let positions: Vec<_> = (0..kernel.usages.len()).filter(is_only_written).collect();
+        if !positions.is_empty() {
+            state.out.overwrites.insert(kernel.id(), crate::nest::overwritten_parameters(module, &func, &positions));
+        }
     }
 }
 

@@ -168,7 +168,7 @@ internal sealed unsafe class Call
     [MethodImpl(Inline)]
     public void Load(CompiledKernel kernel)
     {
-        marshaller.Load();
+        marshaller.Load(Block);
         if (kernel.Entry.BlockAddress is { } offset) *(IntPtr*)(Block + offset) = Pack.Add(Block, kernel.Entry.Size);
     }
 

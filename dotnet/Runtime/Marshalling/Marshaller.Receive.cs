@@ -33,11 +33,7 @@ internal sealed unsafe partial class Marshaller
         Pack.FinishDownload();
         if (hasReferenceResults) SkipUnchangedArrays();
         if (hasReferenceResults) ReadImages(stores: false);
-        transfers.Clear();
-        foreach (ref Node node in nodes.All)
-            if (node.Place.Image == null && IsCopiedBack(node))
-                AddTransfer(node.Value as Array ?? ((ResidentArray)node.Value).HostCopy, node);
-        if (transfers.Count > 0) gpu!.Stager.Download(transfers);
+        DownloadLargeArrays();
         ReadImages(stores: true);
     }
 

@@ -11,7 +11,6 @@ internal sealed unsafe partial class Marshaller
 {
     public readonly Pack Pack = new();
     readonly NodeTable nodes = new();
-    readonly List<Transfer> transfers = [];
 
     CompiledKernel kernel = null!;
     Gpu? gpu;
@@ -47,7 +46,6 @@ internal sealed unsafe partial class Marshaller
         if (nodes.IsInBulk) ForgetWalk();
         nodes.Reset();
         if (unwritten.Count > 0) unwritten.Clear();
-        transfers.Clear();
         ForgetResidents();
         references.Clear();
         Tokens.Clear();
@@ -100,13 +98,14 @@ internal sealed unsafe partial class Marshaller
 
     /// <summary>Copies the plain arrays and refreshes the resident ones, now that each one's access is known.</summary>
     [MethodImpl(Call.Hot)]
-    public void Load()
+    public void Load(byte* block)
     {
+        bool hasLargeArrays = false;
         if (nodes.Groups.Count > 0) LoadGroups();
         foreach (ref Node node in nodes.All)
         {
             if (node.Kind == NodeKind.Resident) LoadResident(ref node);
-            else if (node.Kind == NodeKind.LargeArray) LoadLargeArray(node);
+            else if (node.Kind == NodeKind.LargeArray) hasLargeArrays = true;
             else if (node.Kind == NodeKind.PackedArray && node.Element!.IsPlain)
                 Bytes.Copy(ref *node.Place.Image, ref Bytes.OfArray(Unsafe.As<Array>(node.Value)), node.Bytes);
 
@@ -115,24 +114,8 @@ internal sealed unsafe partial class Marshaller
             HasResults = true;
             hasReferenceResults |= node.Class?.AssignsReferences ?? node.Element?.HoldsReferences ?? false;
         }
-        if (transfers.Count > 0) gpu!.Stager.Upload(transfers);
         FillResidentSlots();
-    }
-
-    void LoadLargeArray(in Node node)
-    {
-        // [Out] gives up the elements that the kernel skips, but not the other fields of those that it sets.
-        if ((node.Access & Access.Upload) != 0 || IsCopiedBack(node) && node.Element!.FieldSizes.Length > 1)
-            AddTransfer((Array)node.Value, node);
-        // What the kernel skips must not show an earlier call's data.
-        else if (IsCopiedBack(node)) gpu!.Stager.Clear(node.Place.Address, node.Bytes);
-    }
-
-    void AddTransfer(Array array, in Node node)
-    {
-        bool followsLast = node.Kind == NodeKind.LargeArray && transfers is [.., var last]
-            && Pack.Follows(node.Place, last.Device + (nint)last.Bytes);
-        transfers.Add(new Transfer(array, 0, node.Place.Address, node.Bytes, followsLast));
+        if (hasLargeArrays) UploadLargeArrays(block);
     }
 
     ArgumentException CannotSend(string reason)

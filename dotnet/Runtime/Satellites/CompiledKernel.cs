@@ -47,6 +47,8 @@ internal sealed unsafe class CompiledKernel
             _ => DescribeStatic(argument),
         });
         Statics = [.. Arguments.Where(it => it.Static != null).Select(it => (StaticFields.IdentityOf(it.Static!), it.WritesBack))];
+        foreach (var (argument, routine) in entry.Overwrites)
+            Arguments[argument].MayBeOverwritten(Routine.Of(satellite.Manifest, routine)!);
         Flat = entry.BlockAddress == null ? FlatArguments.Of(Arguments) : null;
         References = [.. Enumerable.Range(0, Arguments.Length)
             .Where(i => Arguments[i].Entry.ByRef)

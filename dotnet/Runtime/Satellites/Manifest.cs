@@ -123,6 +123,8 @@ internal sealed class KernelEntry(Json json) : MemberEntry(json)
     public NeedsEntry? Needs { get; private set; } = json.Member("needs") is { } needs ? new NeedsEntry(needs) : null;
     public readonly StepEntry? Launch = json.Member("launch") is { } step ? new StepEntry(step) : null;
     public readonly PlanEntry? Plan = json.Member("plan") is { } plan ? new PlanEntry(plan) : null;
+    public readonly (int Argument, int Routine)[] Overwrites =
+        json.List("overwrites", item => (item.Int("argument"), item.Int("routine")));
     public ThreadRule Threads { get; private set; }
 
     /// <summary>The entry for launches whose needs are known.</summary>

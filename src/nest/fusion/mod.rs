@@ -31,6 +31,7 @@ use crate::opt;
 use crate::report::Report;
 use runs::Member;
 use temporaries::Temporaries;
+pub(super) use temporaries::addresses_in;
 use unit::Unit;
 pub use zeroing::skip_zeroing;
 
