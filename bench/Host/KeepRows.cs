@@ -1,6 +1,6 @@
-using System.Diagnostics;
 using System.Runtime.InteropServices;
 using Hybridizer.Runtime.CUDAImports;
+using static Bench.Table;
 
 namespace Bench;
 
@@ -65,13 +65,6 @@ static class KeepRows
         }
         Table.Heading($"milliseconds for {Steps} Jacobi steps, {Size} x {Size}", "resident", "Keep");
         Solver();
-    }
-
-    static double Milliseconds(Action work)
-    {
-        long start = Stopwatch.GetTimestamp();
-        work();
-        return Stopwatch.GetElapsedTime(start).TotalMilliseconds;
     }
 
     static void Touch(HybRunner gpu, FloatResidentArray a, FloatResidentArray b, FloatResidentArray c) =>

@@ -1,4 +1,5 @@
 using System.Runtime.CompilerServices;
+using System.Runtime.InteropServices;
 
 namespace Hybridizer.Runtime.CUDAImports.Host;
 
@@ -8,13 +9,18 @@ namespace Hybridizer.Runtime.CUDAImports.Host;
 /// </summary>
 internal sealed unsafe class DispatchSurvey : IDisposable
 {
+    const int MaxListedClasses = 16, ElementsAtOnce = 256;
+
     [ThreadStatic] static DispatchSurvey? idle;
 
     readonly HashSet<int> tags = [], targets = [], data = [], dispatchers = [];
     readonly List<int> reached = [];
     readonly HashSet<long> passed = [];
-    readonly HashSet<object> seen = new(ReferenceEqualityComparer.Instance);
-    readonly Stack<(object Value, Layout? Element)> unvisited = new();
+    readonly VisitedSet seen = new();
+    /// <summary>Objects, and arrays with the index at which to go on.</summary>
+    readonly Stack<(object Value, Layout? Element, long First)> unvisited = new();
+    /// <summary>The first classes that this walk has met. Most objects are of one of them.</summary>
+    readonly List<(object Sample, ClassLayout Layout)> classes = [];
     LaunchNeeds needs = null!;
     CompiledKernel kernel = null!;
     long endings;
@@ -93,6 +99,23 @@ internal sealed unsafe class DispatchSurvey : IDisposable
     void VisitArguments(bool[] isRawPointer, byte** values)
     {
         kernel = needs.VariantFor(this, ThreadRule.AsCompiled);
+        bool isDone = false;
+        while (!isDone)
+            try
+            {
+                Walk(isRawPointer, values);
+            }
+            finally
+            {
+                unvisited.Clear();
+                classes.Clear();
+                isDone = seen.TryEndWalk();
+            }
+    }
+
+    [MethodImpl(Call.Hot)]
+    void Walk(bool[] isRawPointer, byte** values)
+    {
         for (int i = 0; i < kernel.Arguments.Length; i++)
         {
             Layout layout = kernel.Arguments[i].Layout;
@@ -102,14 +125,13 @@ internal sealed unsafe class DispatchSurvey : IDisposable
         }
         while (!HasMetAll && unvisited.TryPop(out var next))
         {
-            if (next.Element is { } element) VisitElements((Array)next.Value, element);
-            else VisitMembers(kernel.ClassOf(next.Value)!.Members, ref Bytes.OfObject(next.Value));
+            if (next.Element is { } element) VisitElements((Array)next.Value, element, next.First);
+            else VisitMembers(MeetClassOf(next.Value)!.Members, ref Bytes.OfObject(next.Value));
         }
-        unvisited.Clear();
-        seen.Clear();
     }
 
     // What cannot be sent is passed over here. The marshaller reports it, with its path.
+    [MethodImpl(Call.Hot)]
     void Visit(Layout layout, ref byte value)
     {
         if (layout.IsPlain) return;
@@ -126,30 +148,44 @@ internal sealed unsafe class DispatchSurvey : IDisposable
             VisitObject(function.Target);
         }
         else if (reference is Array array && !layout.Element.IsPlain && seen.Add(array))
-            unvisited.Push((array, layout.Element));
+            unvisited.Push((array, layout.Element, 0));
         // Reading a resident array could wait for this very call, so it may hold anything.
         else if (reference is ResidentArray && layout.Element.HoldsReferences)
             foreach (long id in needs.Tags.Keys) Meet(id);
     }
 
+    [MethodImpl(Call.Inline)]
     void VisitObject(object? value)
     {
-        if (value == null || kernel.ClassOf(value) is not { } layout) return;
-        Meet(layout.Entry.Id);
-        if (Array.Exists(layout.Members, static member => !member.Layout.IsPlain) && seen.Add(value))
-            unvisited.Push((value, null));
+        if (value != null && MeetClassOf(value) is { HoldsReferences: true } && seen.Add(value)) unvisited.Push((value, null, 0));
     }
 
+    [MethodImpl(Call.Hot)]
+    ClassLayout? MeetClassOf(object value)
+    {
+        foreach (ref var known in CollectionsMarshal.AsSpan(classes))
+            if (known.Sample.GetType() == value.GetType()) return known.Layout;
+        if (kernel.ClassOf(value) is not { } layout) return null;
+        Meet(layout.Entry.Id);
+        if (classes.Count < MaxListedClasses) classes.Add((value, layout));
+        return layout;
+    }
+
+    [MethodImpl(Call.Hot)]
     void VisitMembers(Member[] members, ref byte start)
     {
-        foreach (Member member in members) Visit(member.Layout, ref Unsafe.Add(ref start, member.Managed));
+        foreach (Member member in members)
+            if (!member.Layout.IsPlain) Visit(member.Layout, ref Unsafe.Add(ref start, member.Managed));
     }
 
-    void VisitElements(Array array, Layout element)
+    // A few at a time, so that the work list stays short and what is on it is still in the cache.
+    [MethodImpl(Call.Hot)]
+    void VisitElements(Array array, Layout element, long first)
     {
-        ref byte first = ref Bytes.OfArray(array);
-        for (long i = 0, count = array.LongLength; i < count && !HasMetAll; i++)
-            Visit(element, ref Unsafe.Add(ref first, (nint)(i * element.ManagedSize)));
+        long end = Math.Min(first + ElementsAtOnce, array.LongLength);
+        if (end < array.LongLength) unvisited.Push((array, element, end));
+        ref byte start = ref Bytes.OfArray(array);
+        for (long i = first; i < end; i++) Visit(element, ref Unsafe.Add(ref start, (nint)(i * element.ManagedSize)));
     }
 
     void Meet(long id)

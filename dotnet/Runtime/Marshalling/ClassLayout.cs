@@ -9,7 +9,7 @@ internal sealed unsafe class ClassLayout
 
     public readonly ClassEntry Entry;
     public readonly Member[] Members;
-    public readonly bool IsAssigned, AssignsReferences;
+    public readonly bool IsAssigned, HoldsReferences, AssignsReferences;
     /// <summary>The fields that the kernel uses and may assign, and where the last ends, in .NET's layout.</summary>
     public readonly Parts Parts;
     public readonly int ManagedEnd;
@@ -50,6 +50,7 @@ internal sealed unsafe class ClassLayout
         foreach (Member member in members)
         {
             IsAssigned |= member.Assigns;
+            HoldsReferences |= member.Layout.HoldsReferences;
             AssignsReferences |= member.Assigns && member.Layout.HoldsReferences;
             Parts |= Parts.Of(member.Managed, member.Layout.ManagedSize, member.Assigns);
             ManagedEnd = Math.Max(ManagedEnd, member.Managed + member.Layout.ManagedSize);
