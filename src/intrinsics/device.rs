@@ -9,7 +9,7 @@ use std::rc::Rc;
 /// `class` is a name below `System`, or starts with a dot and is in the runtime's namespace.
 pub fn expand(call: &mut Call, class: &str) -> Expansion {
     let (types, result) = (call.types(), call.result());
-    if types.resident_element(call.method.owner).is_some() {
+    if types.resident_element(call.method.owner).is_some() || matches!(class, ".ResidentArray" | ".ResidentArray`1") {
         return expand_resident(call);
     }
     let takes_plain_body =

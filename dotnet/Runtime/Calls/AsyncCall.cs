@@ -145,6 +145,7 @@ internal sealed class AsyncCall(
     {
         if (plan == null) return null;
         using Stage stage = Enter();
+        using Timing timing = Timing.OfWaiting();
         if (plan.Continue(out cudaError_t error) is { } pause) return pause;
         plan = null;
         NoteLaunch((int)error);
