@@ -95,7 +95,7 @@ internal sealed class AsyncCall(
 
     unsafe void Begin()
     {
-        if (Profile.IsOn) profile = CallProfile.Begin(kernel.Name, gpu, 0);
+        if (Profile.IsOn) profile = CallProfile.Begin(KernelNames.Of(kernel), gpu, 0);
         using var stage = new Stage(gpu?.Enter() ?? default, profile);
         bool onStream = gpu != null && settings.Stream != 0;
         if (onStream && Capture.IsCapturing(settings.Stream))

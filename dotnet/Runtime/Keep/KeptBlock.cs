@@ -15,6 +15,8 @@ internal sealed class KeptBlock : ResidentArray
 {
     /// <summary>A Debug build has to stay usable, so a call on a GPU looks at no more, and the next goes on from there.</summary>
     const int ChunksPerCall = 4;
+    /// <summary>Otherwise one chunk is compared by this call and each power of two after it, so a long run fails early.</summary>
+    const int FirstCheckedCall = 16;
     /// <summary>The unit of its length, since it may have more bytes than an array has elements.</summary>
     const int UnitBytes = 256;
 
@@ -28,6 +30,7 @@ internal sealed class KeptBlock : ResidentArray
     /// <summary>Null while the host may write the arrays.</summary>
     uint[]? checksums;
     int nextChunk;
+    long calls;
 
     public KeptBlock(List<ReachedArray> arrays, bool isWatched) : base(Bytes.Align(Place(arrays), UnitBytes) / UnitBytes, UnitBytes)
     {
@@ -61,6 +64,7 @@ internal sealed class KeptBlock : ResidentArray
         lock (gate)
         {
             if (host == null) return;
+            using CallProfile? profile = Home is { } gpu ? CallProfile.BeginCopy(gpu) : null;
             bool wasWritten = WasWritten(), hasResults = Status == ResidentArrayStatus.HostNeedsRefresh;
             try
             {
@@ -101,7 +105,7 @@ internal sealed class KeptBlock : ResidentArray
     [MethodImpl(Call.Hot)]
     internal override IntPtr UseDevice(Gpu target, bool onStream, bool upload = true)
     {
-        if (checksums != null && (MustMoveTo(target) || isWatched && WasSomeWritten())) CopyBack();
+        if (checksums != null && (MustMoveTo(target) || IsCheckDue() && WasSomeWritten())) CopyBack();
         return base.UseDevice(target, onStream, upload);
     }
 
@@ -125,10 +129,13 @@ internal sealed class KeptBlock : ResidentArray
 
     bool WasWritten() => checksums != null && !checksums.AsSpan().SequenceEqual(Arrays.Checksums());
 
+    [MethodImpl(Call.Inline)]
+    bool IsCheckDue() => isWatched || ++calls >= FirstCheckedCall && long.IsPow2(calls);
+
     bool WasSomeWritten()
     {
         lock (gate)
-            for (int i = 0; checksums != null && i < Math.Min(ChunksPerCall, checksums.Length); i++)
+            for (int i = 0; checksums != null && i < Math.Min(isWatched ? ChunksPerCall : 1, checksums.Length); i++)
             {
                 if (Arrays.ChecksumOf(nextChunk) != checksums[nextChunk]) return true;
                 nextChunk = (nextChunk + 1) % checksums.Length;
