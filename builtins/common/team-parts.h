@@ -3,7 +3,7 @@ last to finish merges the parts. It merges them by their numbers, so a float sum
 
 //: hyb::reduce_in_parts [device sync context]
 //: needs: HYB_UNROLL hyb::team_memory hyb::imin hyb::shuffle_xor hyb::context hyb::workspace_header
-//: needs: __syncthreads __syncthreads_or __threadfence atomicAdd
+//: needs: __syncthreads __syncthreads_or __threadfence atomicInc
 namespace hyb {
 // Gives thread 0 the merged states of a team. `warps` has room for 8.
 template <class State, class Merge>
@@ -15,6 +15,19 @@ static __forceinline__ __device__ State merge_team(State state, State* warps, Me
     if (threadIdx.x) return state;
     const State low = merge(merge(warps[0], warps[1]), merge(warps[2], warps[3]));
     return merge(low, merge(merge(warps[4], warps[5]), merge(warps[6], warps[7])));
+}
+
+// Counts a part as done. The last then sees what the others have stored, and leaves the count at 0 for the next launch.
+static __forceinline__ __device__ bool is_last_part(unsigned* done, unsigned parts) {
+    unsigned before;
+#if __CUDA_ARCH__ >= 700
+    asm volatile("atom.acq_rel.gpu.inc.u32 %0, [%1], %2;" : "=r"(before) : "l"(done), "r"(parts - 1) : "memory");
+#else
+    __threadfence();
+    before = atomicInc(done, parts - 1);
+    __threadfence();
+#endif
+    return before == parts - 1;
 }
 
 // As `reduce_in_any_order`, for one of the `parts` teams of one of `points`. Thread 0 is the owner. Only one team's owner
@@ -56,11 +69,8 @@ static __forceinline__ __device__ State reduce_in_parts(context& ctx, void* shar
         State* states = (State*)ctx.workspace->part_states + point * parts;
         bool is_last = false;
         if (threadIdx.x == 0) {
-            unsigned* done = &ctx.workspace->parts_done[point];
             states[part] = own;
-            __threadfence();
-            is_last = atomicAdd(done, 1u) == parts - 1;
-            if (is_last) *done = 0, __threadfence();  // for the next launch of a plan
+            is_last = is_last_part(&ctx.workspace->parts_done[point], parts);
         }
         if (!__syncthreads_or(is_last)) return state;
         own = start(0u);
