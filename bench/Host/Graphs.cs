@@ -32,7 +32,8 @@ static class Graphs
         Parallel.For(0, sales.Length, i => sales[i].Score += sales[i].Region[0] + sales[i].Units);
 
     [EntryPoint]
-    static void ScoreValues(SaleValue[] sales) => Parallel.For(0, sales.Length, i => sales[i].Score += sales[i].Region + sales[i].Units);
+    static void ScoreValues(SaleValue[] sales) =>
+        Parallel.For(0, sales.Length, i => sales[i].Score += sales[i].Region + sales[i].Units);
 
     [EntryPoint]
     static void RaiseRows(float[][] rows) => Parallel.For(0, rows.Length, i =>
@@ -57,7 +58,8 @@ static class Graphs
         long before = GC.GetTotalMemory(forceFullCollection: true);
         Growth(wrapped, Million / 10);
         Growth(wrapped, Million);
-        Console.WriteLine($"managed memory that those calls keep: {(GC.GetTotalMemory(forceFullCollection: true) - before) / 1e6:F1} MB");
+        long kept = GC.GetTotalMemory(forceFullCollection: true) - before;
+        Console.WriteLine($"managed memory that those calls keep: {kept / 1e6:F1} MB");
     }
 
     static T[] Make<T>(int count, Func<int, T> make) => [.. Enumerable.Range(0, count).Select(make)];
@@ -96,7 +98,8 @@ static class Graphs
         var values = new SaleValue[sales.Length];
         void ByHand()
         {
-            for (int i = 0; i < sales.Length; i++) values[i] = new SaleValue(sales[i].Region[0], sales[i].Units, sales[i].Score);
+            for (int i = 0; i < sales.Length; i++)
+                values[i] = new SaleValue(sales[i].Region[0], sales[i].Units, sales[i].Score);
             wrapped.ScoreValues(values);
             for (int i = 0; i < sales.Length; i++) sales[i].Score = values[i].Score;
         }
@@ -114,7 +117,8 @@ static class Graphs
             wrapped.RaiseFlat(cells);
             for (int i = 0; i < rows.Length; i++) cells.AsSpan(i * ShortRow, ShortRow).CopyTo(rows[i]);
         }
-        Compare($"a million rows of {ShortRow} floats", 2, ByHand, () => wrapped.RaiseRows(rows), calls => AllHold(rows, calls));
+        Compare($"a million rows of {ShortRow} floats", 2, ByHand, () => wrapped.RaiseRows(rows),
+            calls => AllHold(rows, calls));
     }
 
     static bool AllHold(float[][] rows, float value) => rows.All(row => !row.AsSpan().ContainsAnyExcept(value));
@@ -123,7 +127,8 @@ static class Graphs
     {
         float[][] rows = Make(count, _ => new float[length]);
         var cells = new float[count * length];
-        Row($"{count:N0} rows of {length * sizeof(float) / 1024} KB", 1.5, 3, () => Milliseconds(() => wrapped.RaiseFlat(cells)),
+        Row($"{count:N0} rows of {length * sizeof(float) / 1024} KB", 1.5, 3,
+            () => Milliseconds(() => wrapped.RaiseFlat(cells)),
             () => Milliseconds(() => wrapped.RaiseRows(rows)), () => cells[0] > 0 && AllHold(rows, cells[0]));
     }
 
@@ -131,6 +136,7 @@ static class Graphs
     {
         Dot[] few = Make(count, _ => new Dot()), many = Make(10 * count, _ => new Dot());
         Row($"{count:N0} to {10 * count:N0}", 12, 5, () => Milliseconds(() => wrapped.MoveObjects(few)),
-            () => Milliseconds(() => wrapped.MoveObjects(many)), () => few[0].X > 0 && many.All(dot => dot.X == few[0].X));
+            () => Milliseconds(() => wrapped.MoveObjects(many)),
+            () => few[0].X > 0 && many.All(dot => dot.X == few[0].X));
     }
 }

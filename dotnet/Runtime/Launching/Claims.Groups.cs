@@ -34,7 +34,9 @@ internal sealed unsafe partial class Claims
         return false;
     }
 
-    /// <summary>Compares these groups with the other's single claims, and with its <paramref name="groupsToo"/>.</summary>
+    /// <summary>
+    /// Compares these groups with the other's single claims, and with its <paramref name="groupsToo"/>.
+    /// </summary>
     bool GroupsConflictWith(Claims other, bool groupsToo)
     {
         if (groups.Count == 0) return false;
@@ -52,7 +54,8 @@ internal sealed unsafe partial class Claims
         HashSet<Parts> compared = distinct ??= [];
         compared.Clear();
         foreach (GroupClaim group in groups)
-            if (group.Parts.ConflictsWith(all) && compared.Add(group.Parts) && ShareMember(group.Parts, other, theirs)) return true;
+            if (group.Parts.ConflictsWith(all) && compared.Add(group.Parts) && ShareMember(group.Parts, other, theirs))
+                return true;
         return false;
     }
 

@@ -157,7 +157,8 @@ internal sealed unsafe class DispatchSurvey : IDisposable
     [MethodImpl(Call.Inline)]
     void VisitObject(object? value)
     {
-        if (value != null && MeetClassOf(value) is { HoldsReferences: true } && seen.Add(value)) unvisited.Push((value, null, 0));
+        if (value != null && MeetClassOf(value) is { HoldsReferences: true } && seen.Add(value))
+            unvisited.Push((value, null, 0));
     }
 
     [MethodImpl(Call.Hot)]

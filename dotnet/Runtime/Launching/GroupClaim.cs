@@ -29,7 +29,8 @@ internal readonly unsafe record struct GroupClaim(object[] Members, int Count, i
         bool areRows = members is [Array, ..];
         foreach (object member in members)
         {
-            offset = Unsafe.ByteOffset(ref areRows ? ref Bytes.OfRow(member) : ref Bytes.OfObject(member), ref *address);
+            offset =
+                Unsafe.ByteOffset(ref areRows ? ref Bytes.OfRow(member) : ref Bytes.OfObject(member), ref *address);
             if (offset >= 0 && offset < (areRows ? (long)size * Bytes.LengthOfRow(member) : size)) return member;
         }
         offset = 0;

@@ -2,7 +2,9 @@ using System.Runtime.CompilerServices;
 
 namespace Hybridizer.Runtime.CUDAImports.Host;
 
-/// <summary>The objects that a walk has been to: a hash set while they are few, and then an <see cref="ObjectMap"/>.</summary>
+/// <summary>
+/// The objects that a walk has been to: a hash set while they are few, and then an <see cref="ObjectMap"/>.
+/// </summary>
 internal sealed class VisitedSet
 {
     const int MaxHashed = 256;
@@ -32,7 +34,9 @@ internal sealed class VisitedSet
         return isNew;
     }
 
-    /// <summary>Empties the set. False means that one object may have been taken for another, so the walk must be repeated.</summary>
+    /// <summary>
+    /// Empties the set. False means that one object may have been taken for another, so the walk must be repeated.
+    /// </summary>
     public bool TryEndWalk()
     {
         first.Clear();

@@ -38,7 +38,9 @@ internal sealed unsafe class Argument(ArgumentEntry entry, Layout layout, string
         | (entry.ByRef || entry.Out || !entry.In ? Access.Returns : 0)
         | (entry.Follows ? Access.Follows : 0);
 
-    /// <summary>Takes a routine that says whether a launch stores to every element of this array, which it never reads.</summary>
+    /// <summary>
+    /// Takes a routine that says whether a launch stores to every element of this array, which it never reads.
+    /// </summary>
     public void MayBeOverwritten(Routine test)
     {
         if (Layout.Kind != TypeKind.Array || !Layout.Element.IsPlain || (Access & Access.Upload) == 0) return;

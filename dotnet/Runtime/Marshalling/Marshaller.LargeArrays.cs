@@ -33,7 +33,8 @@ internal sealed unsafe partial class Marshaller
         // [Out] gives up the elements that the kernel skips, but not the other fields of those that it sets.
         if ((node.Access & Access.MayOverwrite) == 0) return IsCopiedBack(node) && node.Element!.FieldSizes.Length > 1;
         foreach (Argument argument in kernel.Arguments)
-            if ((argument.Access & Access.MayOverwrite) != 0 && *(IntPtr*)(block + argument.Entry.Offset) == node.Place.Address
+            if ((argument.Access & Access.MayOverwrite) != 0
+                && *(IntPtr*)(block + argument.Entry.Offset) == node.Place.Address
                 && argument.IsOverwritten(block, kernel.Entry.Size))
                 return false;
         return true;

@@ -31,8 +31,12 @@ internal sealed unsafe partial class Marshaller
     [MethodImpl(Call.Hot)]
     public void Send(bool[] isRawPointer, byte** values, byte* block)
     {
-        for (WriteArguments(isRawPointer, values, block); !nodes.TryEndWalk(); WriteArguments(isRawPointer, values, block))
+        WriteArguments(isRawPointer, values, block);
+        while (!nodes.TryEndWalk())
+        {
             Reset();
+            WriteArguments(isRawPointer, values, block);
+        }
     }
 
     [MethodImpl(Call.Hot)]

@@ -36,8 +36,11 @@ internal sealed unsafe partial class Marshaller
     public bool MayHaveUnevenRows { get; private set; }
 
     [MethodImpl(Call.Inline)]
-    public void Begin(CompiledKernel target, Gpu? device, bool stream, Capture? recording) =>
-        (kernel, gpu, onStream, capture, hasBegun, Pack.IsCaptured) = (target, device, stream, recording, true, recording != null);
+    public void Begin(CompiledKernel target, Gpu? device, bool stream, Capture? recording)
+    {
+        (kernel, gpu, onStream, capture, hasBegun) = (target, device, stream, recording, true);
+        Pack.IsCaptured = recording != null;
+    }
 
     /// <summary>Forgets what was sent.</summary>
     [MethodImpl(Call.Hot)]

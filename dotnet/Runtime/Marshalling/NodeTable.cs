@@ -56,7 +56,8 @@ internal struct Node
 }
 
 /// <summary>
-/// A call's nodes, found by reference or by the kernel's address. It keeps its storage between calls, unless that is large.
+/// A call's nodes, found by reference or by the kernel's address. It keeps its storage between calls, unless that is
+/// large.
 /// </summary>
 internal sealed partial class NodeTable
 {

@@ -11,7 +11,9 @@ internal readonly unsafe struct Place(IntPtr address, byte* image, int chunk)
     public readonly IntPtr Address = address;
     /// <summary>Null for memory outside the pack.</summary>
     public readonly byte* Image = image;
-    /// <summary>The index of its chunk, or with no image, its distance in units of 256 bytes from its buffer's start.</summary>
+    /// <summary>
+    /// The index of its chunk, or with no image, its distance in units of 256 bytes from its buffer's start.
+    /// </summary>
     public readonly int Chunk = chunk;
 
     public Place At(long offset) => new(Address + (nint)offset, Image == null ? null : Image + offset, Chunk);
@@ -57,7 +59,9 @@ internal sealed unsafe class Pack
     /// <summary>Memory that only the kernel can reach.</summary>
     public Block RentBuffer(long bytes) => Keep((Gpu?.Buffers ?? HostPool.Shared).Rent(bytes));
 
-    /// <summary>The same, for use on one stream only, which is not being captured. 0 stands for any other use.</summary>
+    /// <summary>
+    /// The same, for use on one stream only, which is not being captured. 0 stands for any other use.
+    /// </summary>
     public Block RentForStream(long bytes, IntPtr stream) =>
         stream == 0 ? RentBuffer(bytes) : Keep(Gpu!.RentForStream(Gpu.Buffers, bytes, stream));
 
@@ -118,8 +122,11 @@ internal sealed unsafe class Pack
         return place;
     }
 
-    /// <summary>Whether a place from <see cref="AllocateOnDevice"/> is the next in its buffer after what ends there.</summary>
-    public static bool Follows(Place place, IntPtr end) => place.Chunk > 0 && place.Address == Bytes.Align(end, SlabAlign);
+    /// <summary>
+    /// Whether a place from <see cref="AllocateOnDevice"/> is the next in its buffer after what ends there.
+    /// </summary>
+    public static bool Follows(Place place, IntPtr end) =>
+        place.Chunk > 0 && place.Address == Bytes.Align(end, SlabAlign);
 
     /// <summary>Gives the address at which the kernel finds a copy of these bytes.</summary>
     public IntPtr Add(byte* value, int bytes)
@@ -179,7 +186,8 @@ internal sealed unsafe class Pack
             {
                 using Timing timing = Timing.OfCopies(stream);
                 Profile.Uploaded(chunk.Used);
-                Driver.cuMemcpyHtoDAsync_v2(chunk.Address, chunk.Host, chunk.Used, stream).Check("copy arguments to the GPU");
+                Driver.cuMemcpyHtoDAsync_v2(chunk.Address, chunk.Host, chunk.Used, stream)
+                    .Check("copy arguments to the GPU");
             }
         if (staged.Count == 0) return;
         Gpu!.Stager.Upload(staged);
@@ -198,7 +206,8 @@ internal sealed unsafe class Pack
             {
                 using Timing timing = Timing.OfCopies(stream);
                 Profile.Downloaded(bytes);
-                Driver.cuMemcpyDtoHAsync_v2(chunk.Host + from, chunk.Address + from, bytes, stream).Check("copy results from the GPU");
+                Driver.cuMemcpyDtoHAsync_v2(chunk.Host + from, chunk.Address + from, bytes, stream)
+                    .Check("copy results from the GPU");
             }
         }
     }

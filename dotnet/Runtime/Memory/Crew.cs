@@ -3,8 +3,8 @@ using System.Runtime.InteropServices;
 namespace Hybridizer.Runtime.CUDAImports.Host;
 
 /// <summary>
-/// Shares a pass over much memory with the thread pool. Unlike <c>Parallel.For</c>, it never waits for a helper to start:
-/// the pool's threads may all be waiting for this very call.
+/// Shares a pass over much memory with the thread pool. Unlike <c>Parallel.For</c>, it never waits for a helper to
+/// start: the pool's threads may all be waiting for this very call.
 /// </summary>
 internal static unsafe class Crew
 {
@@ -18,7 +18,8 @@ internal static unsafe class Crew
     /// </summary>
     public static void Run<T>(int count, long bytes, T state, Action<T, int> work)
     {
-        int threads = (int)Math.Min(Math.Min(bytes / BytesPerThread, count), Math.Min(Environment.ProcessorCount, MaxThreads));
+        int threads = (int)Math.Min(bytes / BytesPerThread, count);
+        threads = Math.Min(threads, Math.Min(Environment.ProcessorCount, MaxThreads));
         if (threads > 1) new Job<T>(count, Math.Max(1, count / (16 * threads)), state, work).Run(threads);
         else
             for (int i = 0; i < count; i++) work(state, i);
@@ -27,15 +28,18 @@ internal static unsafe class Crew
     public static void Copy(byte* to, byte* from, long bytes)
     {
         if (bytes < 2 * BytesPerThread) NativeMemory.Copy(from, to, (nuint)bytes);
-        else Run(PiecesIn(bytes), bytes, new Pair(to, from, bytes), static (pair, i) => pair.Second(i).CopyTo(pair.First(i)));
+        else Run(PiecesIn(bytes), bytes, new Pair(to, from, bytes),
+            static (pair, i) => pair.Second(i).CopyTo(pair.First(i)));
     }
 
     public static bool AreEqual(byte* first, byte* second, long bytes)
     {
         bool differ = false;
-        Run(PiecesIn(bytes), bytes, (Pair: new Pair(first, second, bytes), Differ: (IntPtr)(&differ)), static (state, i) =>
+        var shared = (Pair: new Pair(first, second, bytes), Differ: (IntPtr)(&differ));
+        Run(PiecesIn(bytes), bytes, shared, static (state, i) =>
         {
-            if (!*(bool*)state.Differ && !state.Pair.First(i).SequenceEqual(state.Pair.Second(i))) *(bool*)state.Differ = true;
+            if (!*(bool*)state.Differ && !state.Pair.First(i).SequenceEqual(state.Pair.Second(i)))
+                *(bool*)state.Differ = true;
         });
         return !differ;
     }
@@ -53,6 +57,7 @@ internal static unsafe class Crew
 
     sealed class Job<T>(int count, int step, T state, Action<T, int> work) : IThreadPoolWorkItem
     {
+        T state = state;
         int claimed, finished;
 
         public void Run(int threads)
@@ -62,6 +67,8 @@ internal static unsafe class Crew
             // What is left is short. A real wait could be interrupted, and leave the helpers on memory that is freed.
             while (Volatile.Read(ref finished) < count)
                 if (!Thread.Yield()) Thread.SpinWait(20);
+            // A helper that is still queued must not keep the data alive.
+            state = default!;
         }
 
         public void Execute()

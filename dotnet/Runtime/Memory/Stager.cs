@@ -6,13 +6,14 @@ using static Hybridizer.Runtime.CUDAImports.Host.Driver;
 namespace Hybridizer.Runtime.CUDAImports.Host;
 
 /// <summary>
-/// One range for the <see cref="Stager"/> to copy. <paramref name="Host"/> is an offset into the array's elements, or with
-/// no array, an address. It <paramref name="FollowsLast"/> if on the device only padding of the same allocation lies
-/// between the range before and this one.
+/// One range for the <see cref="Stager"/> to copy. <paramref name="Host"/> is an offset into the array's elements, or
+/// with no array, an address. It <paramref name="FollowsLast"/> if on the device only padding of the same allocation
+/// lies between the range before and this one.
 /// </summary>
 internal readonly record struct Transfer(Array? Array, IntPtr Host, IntPtr Device, long Bytes, bool FollowsLast = false)
 {
-    public unsafe ref byte Start => ref Array == null ? ref *(byte*)Host : ref Unsafe.Add(ref CUDAImports.Host.Bytes.OfArray(Array), Host);
+    public unsafe ref byte Start =>
+        ref Array == null ? ref *(byte*)Host : ref Unsafe.Add(ref CUDAImports.Host.Bytes.OfArray(Array), Host);
 }
 
 /// <summary>
@@ -126,7 +127,8 @@ internal sealed unsafe class Stager(Gpu gpu)
         for (int i = 0; i < transfers.Count; i++)
         {
             Transfer range = transfers[i];
-            if (range.Bytes > 0 && PageLocked.BytesFrom((IntPtr)Unsafe.AsPointer(ref range.Start)) >= range.Bytes) pageLocked.Add(i);
+            if (range.Bytes > 0 && PageLocked.BytesFrom((IntPtr)Unsafe.AsPointer(ref range.Start)) >= range.Bytes)
+                pageLocked.Add(i);
             else if (range.FollowsLast && pieces is [.., var last] && last.Last == i - 1
                 && range.Device + range.Bytes - last.Device is var joined && joined <= pieceBytes)
                 pieces[^1] = last with { Bytes = joined, Last = i };

@@ -7,9 +7,9 @@ namespace Hybridizer.Runtime.CUDAImports.Host;
 internal sealed unsafe partial class Group
 {
     /// <summary>
-    /// Takes the values from the start of <paramref name="found"/> for as long as they are new, of the family's type and
-    /// fit. Their addresses go <paramref name="to"/> places that are <paramref name="stride"/> apart, and a row's length
-    /// after its address. No string or row of over <paramref name="maxBytes"/> joins. Gives their number.
+    /// Takes the values from the start of <paramref name="found"/> for as long as they are new, of the family's type
+    /// and fit. Their addresses go <paramref name="to"/> places that are <paramref name="stride"/> apart, and a row's
+    /// length after its address. No string or row of over <paramref name="maxBytes"/> joins. Gives their number.
     /// </summary>
     [MethodImpl(Call.Inline)]
     public int Add(ReadOnlySpan<object?> found, ObjectMap map, byte* to, nint stride, long maxBytes)
@@ -38,7 +38,8 @@ internal sealed unsafe partial class Group
 
     [MethodImpl(Call.Inline)]
     static bool MayBeOnDevice(object row) =>
-        ResidentMemory.MayStartAt((IntPtr)Unsafe.AsPointer(ref Bytes.OfRow(row))) || KeptArray.Any && KeptArray.Of(row) != null;
+        ResidentMemory.MayStartAt((IntPtr)Unsafe.AsPointer(ref Bytes.OfRow(row)))
+            || KeptArray.Any && KeptArray.Of(row) != null;
 
     [MethodImpl(Call.Hot)]
     int PlaceObjects(ReadOnlySpan<object?> found, ObjectMap map, byte* to, nint stride)
@@ -62,13 +63,16 @@ internal sealed unsafe partial class Group
     int PlaceRows(ReadOnlySpan<object?> found, ObjectMap map, byte* to, nint stride, long maxBytes)
     {
         object sample = Family.Sample;
-        bool areStrings = Family.Kind == GroupKind.Strings, asksDevice = HasPlainRows && (ResidentMemory.Any || KeptArray.Any);
+        bool areStrings = Family.Kind == GroupKind.Strings;
+        bool asksDevice = HasPlainRows && (ResidentMemory.Any || KeptArray.Any);
         var (used, size, first, i) = ((long)Used, (long)(Family.Element?.Size ?? 0), SlotOf(Count), 0);
         ref int starts = ref Unsafe.Add(ref MemoryMarshal.GetArrayDataReference(offsets), Count);
         for (; i < found.Length; i++, to += stride)
         {
-            if (found[i] is not { } value || value.GetType() != sample.GetType() || asksDevice && MayBeOnDevice(value)) break;
-            long bytes = areStrings ? ClassLayout.BytesOf(Unsafe.As<string>(value).Length) : size * Bytes.LengthOfRow(value);
+            if (found[i] is not { } value || value.GetType() != sample.GetType()) break;
+            if (asksDevice && MayBeOnDevice(value)) break;
+            long bytes =
+                areStrings ? ClassLayout.BytesOf(Unsafe.As<string>(value).Length) : size * Bytes.LengthOfRow(value);
             long start = Bytes.Align(used, Pack.AlignmentFor(bytes, Family.Align)), end = start + Math.Max(bytes, 1);
             ref int slot = ref map.SlotOf(value);
             if (slot != 0 || end > Capacity || bytes > maxBytes) break;

@@ -3,36 +3,9 @@ using System.Runtime.InteropServices;
 
 namespace Hybridizer.Runtime.CUDAImports.Host;
 
-internal enum GroupKind
-{
-    Objects,
-    Strings,
-    /// <summary>One-dimensional arrays with images in the pack.</summary>
-    Rows,
-    /// <summary>Plain arrays that the CPU flavor uses in place.</summary>
-    PinnedRows,
-}
-
-/// <summary>What the members of some groups have in common with their leader, which is an ordinary <see cref="Node"/>.</summary>
-internal struct Family
-{
-    public GroupKind Kind;
-    /// <summary>The leader's value. Every member has exactly its type.</summary>
-    public object Sample;
-    public int Leader;
-    public Access Access;
-    public ClassLayout? Class;
-    public Layout? Element;
-    /// <summary>That of the class or the element. Null for strings and plain rows, which are only bytes.</summary>
-    public Shape? Shape;
-    /// <summary>For objects, the distance between their images.</summary>
-    public int Stride;
-    public int Align;
-}
-
 /// <summary>
-/// Up to 1,024 objects or rows of one type that were reached in the same way. Their images lie end to end, and each costs
-/// a reference here where a node would cost a hundred bytes. Different groups can be copied by different threads.
+/// Up to 1,024 objects or rows of one type that were reached in the same way. Their images lie end to end, and each
+/// costs a reference here where a node would cost a hundred bytes. Different groups can be copied by different threads.
 /// </summary>
 internal sealed unsafe partial class Group
 {
@@ -51,7 +24,9 @@ internal sealed unsafe partial class Group
 
     /// <summary>How many members have had their links followed.</summary>
     public int Walked;
-    /// <summary>Whether a new member needs no further work list entry: it has no links, or the group is listed.</summary>
+    /// <summary>
+    /// Whether a new member needs no further work list entry: it has no links, or the group is listed.
+    /// </summary>
     public bool IsListed;
     /// <summary>For each of the shape's links, once it is walked.</summary>
     public readonly List<Site> Sites = [];
@@ -80,7 +55,8 @@ internal sealed unsafe partial class Group
         IsListed = family.Shape == null || family.Kind == GroupKind.Objects && family.Shape.Links.Length == 0;
         if (family.Kind is GroupKind.Strings or GroupKind.Rows && offsets.Length == 0) offsets = new int[MaxCount];
         if (family.Kind == GroupKind.PinnedRows) pins ??= new Pins();
-        if (!IsListed && family.Kind == GroupKind.Objects) NativeMemory.Clear(place.Image, (nuint)(capacity * family.Stride));
+        if (!IsListed && family.Kind == GroupKind.Objects)
+            NativeMemory.Clear(place.Image, (nuint)(capacity * family.Stride));
     }
 
     public void Unpin()
@@ -110,25 +86,30 @@ internal sealed unsafe partial class Group
     public Place PlaceOf(int position) =>
         Family.Kind == GroupKind.PinnedRows ? new Place(AddressOf(position), null, 0) : Place.At(OffsetOf(position));
 
-    public long BytesOf(object value) => Family.Class?.BytesOf(value) ?? (long)Bytes.LengthOfRow(value) * Family.Element!.Size;
+    public long BytesOf(object value) =>
+        Family.Class?.BytesOf(value) ?? (long)Bytes.LengthOfRow(value) * Family.Element!.Size;
 
     /// <summary>The member whose image starts at an offset in this group's.</summary>
     public object? MemberAt(int offset)
     {
-        int position = Family.Kind == GroupKind.Objects ? offset / Family.Stride : offsets.AsSpan(0, Count).BinarySearch(offset);
+        int position =
+            Family.Kind == GroupKind.Objects ? offset / Family.Stride : offsets.AsSpan(0, Count).BinarySearch(offset);
         return position >= 0 && OffsetOf(position) == offset ? Members[position] : null;
     }
 
     /// <summary>For a group of objects: those from <paramref name="first"/> on.</summary>
     [MethodImpl(Call.Inline)]
     public Items ObjectsFrom(int first) =>
-        new(ref Unsafe.Add(ref MemoryMarshal.GetArrayDataReference(Members), first), Count - first, ImageOf(first), Family.Stride);
+        new(ref Unsafe.Add(ref MemoryMarshal.GetArrayDataReference(Members), first), Count - first, ImageOf(first),
+            Family.Stride);
 
     public void Claim(Claims claims)
     {
-        if (Family.Class is not { } layout) claims.AddAll(Members, Count, Family.Element!.ManagedSize, Parts.Whole(MayChange));
+        if (Family.Class is not { } layout)
+            claims.AddAll(Members, Count, Family.Element!.ManagedSize, Parts.Whole(MayChange));
         else if (layout.Members.Length > 0)
-            claims.AddAll(Members, Count, layout.ManagedEnd, IsCopiedBack ? layout.Parts : layout.Parts with { Written = 0 });
+            claims.AddAll(Members, Count, layout.ManagedEnd,
+                IsCopiedBack ? layout.Parts : layout.Parts with { Written = 0 });
     }
 
     /// <summary>Writes all of the images but the links, once the last member has joined.</summary>
@@ -144,7 +125,8 @@ internal sealed unsafe partial class Group
             for (int i = 0, size = Family.Element!.Size; i < Count; i++)
             {
                 int bytes = Bytes.LengthOfRow(Members[i]) * size;
-                MemoryMarshal.CreateSpan(ref Bytes.OfRow(Members[i]), bytes).CopyTo(new Span<byte>(Place.Image + offsets[i], bytes));
+                MemoryMarshal.CreateSpan(ref Bytes.OfRow(Members[i]), bytes)
+                    .CopyTo(new Span<byte>(Place.Image + offsets[i], bytes));
             }
     }
 
@@ -166,29 +148,8 @@ internal sealed unsafe partial class Group
             for (int i = 0; i < Count; i++)
             {
                 byte* now = Place.Image + offsets[i];
-                Changes.Store(Family.Element!, Bytes.LengthOfRow(Members[i]), ref Bytes.OfRow(Members[i]), now, now + toOriginal);
+                Changes.Store(Family.Element!, Bytes.LengthOfRow(Members[i]), ref Bytes.OfRow(Members[i]), now,
+                    now + toOriginal);
             }
-    }
-}
-
-/// <summary>A field or an element type through which a call reaches many things, with an open group for each type.</summary>
-internal sealed class Site
-{
-    public Group? First;
-
-    [MethodImpl(Call.Inline)]
-    public Group? GroupFor(object value)
-    {
-        Group? group = First;
-        while (group != null && group.Family.Sample.GetType() != value.GetType()) group = group.Next;
-        return group;
-    }
-
-    /// <summary>Adds a group, in place of a <paramref name="full"/> one if there is one.</summary>
-    public void Open(Group group, Group? full)
-    {
-        ref Group? place = ref First;
-        while (place != full) place = ref place!.Next;
-        (group.Next, place) = (full?.Next, group);
     }
 }

@@ -3,7 +3,9 @@ using System.Runtime.InteropServices;
 
 namespace Hybridizer.Runtime.CUDAImports.Host;
 
-/// <summary>A call's groups and their sites. It keeps a few between calls, and the rest until the collector wants them.</summary>
+/// <summary>
+/// A call's groups and their sites. It keeps a few between calls, and the rest until the collector wants them.
+/// </summary>
 internal sealed class GroupTable
 {
     const int MaxIdle = 64;

@@ -5,8 +5,9 @@ using System.Runtime.Intrinsics;
 namespace Hybridizer.Runtime.CUDAImports.Host;
 
 /// <summary>
-/// Objects of one class, or elements of one array, beside their evenly spaced images. They are few enough to stay in the
-/// cache while one field after another is copied, so a loop for each size of field does as well as generated code would.
+/// Objects of one class, or elements of one array, beside their evenly spaced images. They are few enough to stay in
+/// the cache while one field after another is copied, so a loop for each size of field does as well as generated code
+/// would.
 /// </summary>
 internal readonly unsafe ref struct Items
 {
@@ -30,13 +31,16 @@ internal readonly unsafe ref struct Items
         Image = image;
     }
 
-    /// <summary>The elements from <paramref name="first"/> on, of an array whose image is <paramref name="image"/>.</summary>
+    /// <summary>
+    /// The elements from <paramref name="first"/> on, of an array whose image is <paramref name="image"/>.
+    /// </summary>
     [MethodImpl(Call.Inline)]
     public Items(ref object array, Layout element, long first, byte* image)
     {
         holders = ref array;
         (managedStride, Stride) = (element.ManagedSize, element.Size);
-        start = Unsafe.ByteOffset(ref Bytes.OfObject(array), ref Bytes.OfArray(Unsafe.As<Array>(array))) + (nint)first * managedStride;
+        start = Unsafe.ByteOffset(ref Bytes.OfObject(array), ref Bytes.OfArray(Unsafe.As<Array>(array)))
+            + (nint)first * managedStride;
         Count = (int)Math.Min(Unsafe.As<Array>(array).LongLength - first, MaxCount);
         Image = image + first * Stride;
     }
@@ -44,13 +48,15 @@ internal readonly unsafe ref struct Items
     /// <summary>A field of one item, by its offset in .NET.</summary>
     [MethodImpl(Call.Inline)]
     public ref byte At(nint item, nint managed) =>
-        ref Unsafe.Add(ref Bytes.OfObject(Unsafe.Add(ref holders, item * holderStep)), start + managed + item * managedStride);
+        ref Unsafe.Add(ref Bytes.OfObject(Unsafe.Add(ref holders, item * holderStep)),
+            start + managed + item * managedStride);
 
     /// <summary>Copies one reference of each item.</summary>
     [MethodImpl(Call.Hot)]
     public void Gather(nint managed, Span<object?> to)
     {
-        if (managedStride == sizeof(nint)) MemoryMarshal.CreateSpan(ref Bytes.AsReference(ref At(0, managed)), Count).CopyTo(to);
+        if (managedStride == sizeof(nint))
+            MemoryMarshal.CreateSpan(ref Bytes.AsReference(ref At(0, managed)), Count).CopyTo(to);
         else
             for (int i = 0; i < to.Length; i++) to[i] = Bytes.AsReference(ref At(i, managed));
     }
@@ -87,7 +93,8 @@ internal readonly unsafe ref struct Items
             if (member.Layout.Size > MaxColumnBytes)
             {
                 byte* now = Image + offset;
-                for (nint i = 0; i < Count; i++, now += Stride) Changes.Store(member.Layout, 1, ref At(i, managed), now, now + toOriginal);
+                for (nint i = 0; i < Count; i++, now += Stride)
+                    Changes.Store(member.Layout, 1, ref At(i, managed), now, now + toOriginal);
                 continue;
             }
             foreach (byte size in member.Layout.FieldSizes)
@@ -120,7 +127,8 @@ internal readonly unsafe ref struct Items
         for (nint i = 0; i < items.Count; i++, now += items.Stride)
         {
             T value = Unsafe.ReadUnaligned<T>(now);
-            if (!value.Equals(Unsafe.ReadUnaligned<T>(now + toOriginal))) Unsafe.WriteUnaligned(ref items.At(i, managed), value);
+            if (!value.Equals(Unsafe.ReadUnaligned<T>(now + toOriginal)))
+                Unsafe.WriteUnaligned(ref items.At(i, managed), value);
         }
     }
 }

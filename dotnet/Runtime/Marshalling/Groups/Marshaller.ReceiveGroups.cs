@@ -9,8 +9,8 @@ internal sealed unsafe partial class Marshaller
     const long MinBytesToCompareFirst = 64 << 10;
 
     /// <summary>
-    /// A jagged array counts as written if its rows are, but few kernels change the references. One comparison on several
-    /// threads then saves both passes over it.
+    /// A jagged array counts as written if its rows are, but few kernels change the references. One comparison on
+    /// several threads then saves both passes over it.
     /// </summary>
     void SkipUnchangedArrays()
     {
@@ -36,7 +36,8 @@ internal sealed unsafe partial class Marshaller
             (parent, toOriginal) = (group.Family.Leader, Pack.ToOriginal(group.Place));
             if (group.Family.Kind == GroupKind.Objects) ReadLinks(group.ObjectsFrom(0), shape, null);
             else if (HasChanged(group.Place.Image, group.Used))
-                for (int i = 0; i < group.Count; i++) ReadElements(group.Members[i], group.Family.Element!, group.ImageOf(i));
+                for (int i = 0; i < group.Count; i++)
+                    ReadElements(group.Members[i], group.Family.Element!, group.ImageOf(i));
         }
     }
 
@@ -50,7 +51,8 @@ internal sealed unsafe partial class Marshaller
             if (!HasChanged(elements.Image, elements.Count * element.Size)) continue;
             if (isStoring) elements.StoreValues(element.Shape, toOriginal);
             // The array may be of a more derived type than the kernel declares.
-            ReadLinks(elements, element.Shape, element.Kind == TypeKind.Struct ? null : array.GetType().GetElementType());
+            Type? type = element.Kind == TypeKind.Struct ? null : array.GetType().GetElementType();
+            ReadLinks(elements, element.Shape, type);
         }
     }
 
@@ -63,7 +65,8 @@ internal sealed unsafe partial class Marshaller
             byte* from = items.Image + member.Offset;
             for (nint i = 0; i < items.Count; i++, from += items.Stride)
             {
-                if (layout.Size == sizeof(long) ? *(long*)from == *(long*)(from + toOriginal) : !HasChanged(from, layout.Size)) continue;
+                if (layout.Size == sizeof(long) && *(long*)from == *(long*)(from + toOriginal)) continue;
+                if (!HasChanged(from, layout.Size)) continue;
                 field = member.Name;
                 Read(layout, type ?? layout.Type, ref items.At(i, member.Managed), from);
             }

@@ -2,7 +2,8 @@ using System.Runtime.CompilerServices;
 
 namespace Hybridizer.Runtime.CUDAImports.Host;
 
-// Identity in a call that has groups. The map has, for each object, a node's index plus one or a member's negative slot.
+// Identity in a call that has groups. The map has, for each object, a node's index plus one or a member's negative
+// slot.
 internal sealed partial class NodeTable
 {
     public readonly GroupTable Groups = new();
@@ -60,7 +61,9 @@ internal sealed partial class NodeTable
         };
     }
 
-    /// <summary>Gives false if the collector has moved something, so that it may have been taken for two objects.</summary>
+    /// <summary>
+    /// Gives false if the collector has moved something, so that it may have been taken for two objects.
+    /// </summary>
     [MethodImpl(Call.Inline)]
     public bool TryEndWalk() => !isMapped || TryCloseMap();
 
@@ -82,7 +85,8 @@ internal sealed partial class NodeTable
             for (int i = 0; i < group.Count; i++)
             {
                 int slot = map!.SlotOf(group.Members[i]);
-                if (slot != group.SlotOf(i) && (slot <= 0 || nodes[slot - 1].Place.Address != group.AddressOf(i))) return false;
+                if (slot != group.SlotOf(i) && (slot <= 0 || nodes[slot - 1].Place.Address != group.AddressOf(i)))
+                    return false;
             }
         return true;
     }

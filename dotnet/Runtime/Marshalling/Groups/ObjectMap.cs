@@ -14,7 +14,9 @@ namespace Hybridizer.Runtime.CUDAImports.Host;
 /// </remarks>
 internal sealed unsafe class ObjectMap
 {
-    /// <summary>How often to try addresses. Objects rarely move again once two collections have promoted them.</summary>
+    /// <summary>
+    /// How often to try addresses. Objects rarely move again once two collections have promoted them.
+    /// </summary>
     public const int AttemptsByAddress = 2;
 
     // No two objects start in the same 16 bytes.
@@ -72,15 +74,17 @@ internal sealed unsafe class ObjectMap
     }
 
     /// <summary>
-    /// Fetches objects and their slots into the cache, if they lie far apart. The loops that use them are too long for the
-    /// processor to overlap many misses by itself.
+    /// Fetches objects and their slots into the cache, if they lie far apart. The loops that use them are too long for
+    /// the processor to overlap many misses by itself.
     /// </summary>
     [MethodImpl(Call.Hot)]
     public void Prefetch(ReadOnlySpan<object?> values)
     {
         // An object that moves meanwhile only makes its prefetch useless.
-        var addresses = MemoryMarshal.CreateReadOnlySpan(ref Unsafe.As<object?, nint>(ref MemoryMarshal.GetReference(values)), values.Length);
-        nint spread = Math.Abs(addresses[^1] - addresses[values.Length / 2]) + Math.Abs(addresses[values.Length / 2] - addresses[0]);
+        ref nint first = ref Unsafe.As<object?, nint>(ref MemoryMarshal.GetReference(values));
+        var addresses = MemoryMarshal.CreateReadOnlySpan(ref first, values.Length);
+        nint middle = addresses[values.Length / 2];
+        nint spread = Math.Abs(addresses[^1] - middle) + Math.Abs(middle - first);
         if (!Sse.IsSupported || spread < 256 * values.Length) return;
         foreach (nint address in addresses)
         {

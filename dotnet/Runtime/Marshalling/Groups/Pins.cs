@@ -3,7 +3,9 @@ using System.Runtime.InteropServices;
 
 namespace Hybridizer.Runtime.CUDAImports.Host;
 
-/// <summary>Pins for a group's rows. They stay allocated, since giving one a new target is several times cheaper.</summary>
+/// <summary>
+/// Pins for a group's rows. They stay allocated, since giving one a new target is several times cheaper.
+/// </summary>
 internal sealed class Pins
 {
     readonly GCHandle[] handles = new GCHandle[Group.MaxCount];

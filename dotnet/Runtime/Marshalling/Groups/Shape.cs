@@ -9,7 +9,9 @@ internal sealed class Link(Member member, Access added, Access removed)
     public Access AccessWithin(Access holder) => holder & ~removed | added;
 }
 
-/// <summary>A class or an element type as flat lists of fields, so that many values can be copied a field at a time.</summary>
+/// <summary>
+/// A class or an element type as flat lists of fields, so that many values can be copied a field at a time.
+/// </summary>
 internal sealed class Shape
 {
     /// <summary>Bytes that are the same on both sides.</summary>
@@ -39,7 +41,8 @@ internal sealed class Shape
                     runs.Add(new Run(leaf.Managed, leaf.Offset, leaf.Layout.Size));
                     continue;
                 }
-                Access added = (leaf.IsFollowed ? Access.Follows : 0) | (isClass ? Access.Upload : 0) | (top.Writes ? Access.Writes : 0);
+                Access added = (leaf.IsFollowed ? Access.Follows : 0) | (isClass ? Access.Upload : 0)
+                    | (top.Writes ? Access.Writes : 0);
                 bool isField = isClass || top.Layout.Kind == TypeKind.Struct;
                 links.Add(new Link(leaf, added, isField ? Access.Follows : 0));
             }
@@ -59,7 +62,8 @@ internal sealed class Shape
         runs.Sort(static (a, b) => a.Offset - b.Offset);
         List<Run> merged = [];
         foreach (Run run in runs)
-            if (merged is [.., var last] && last.Managed + last.Bytes == run.Managed && last.Offset + last.Bytes == run.Offset)
+            if (merged is [.., var last] && last.Managed + last.Bytes == run.Managed
+                && last.Offset + last.Bytes == run.Offset)
                 merged[^1] = last with { Bytes = last.Bytes + run.Bytes };
             else merged.Add(run);
         return [.. merged];
