@@ -35,7 +35,7 @@ impl Requirement {
             Requirement::NoFault => "nothing would throw".into(),
             Requirement::Aligned => "the arrays are aligned".into(),
             Requirement::FewBins => "the array that it adds to is short".into(),
-            Requirement::Size => "there is enough work for that".into(),
+            Requirement::Size => "the amount of work suits that".into(),
             _ => self.to_string(),
         }
     }
