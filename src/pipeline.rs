@@ -44,6 +44,7 @@ pub fn compile(
     let options =
         Options { checked: check_inputs(loader, settings, host, diagnostics), host: host.traits(library), target };
     types.tracks_covariance = options.checked && options.host.inspects_arguments;
+    types.memory_holds_array = options.host.inspects_arguments;
     let module = Module::new(&types, options);
     let intrinsics = Intrinsics::new(&types, &support, builtins);
     let program = Program::new(&module, &intrinsics);

@@ -4,6 +4,13 @@ struct mirror {
     unsigned long long address, bytes;
     const char* host;
 };
+// A plan's memory that may hold results. The caller frees it once it has read them.
+struct kept_memory {
+    kept_memory* next;
+    void* start;
+    long long bytes;
+    void (*free)(kept_memory*);
+};
 struct launch {
     int grid[3], block[3], shared_bytes, stack_bytes;
     unsigned flags;
@@ -19,10 +26,11 @@ struct launch {
     void* reserve;
     long long reserve_bytes;
     int is_cancelled;
+    kept_memory* kept;
 };
 enum : unsigned {
     cooperative_flag = 1, query_flag = 2, spread_flag = 4, unshared_rows_flag = 8, mirrors_flag = 16,
-    even_rows_flag = 32, reserve_flag = 64, general_only_flag = 128, cancel_flag = 256,
+    even_rows_flag = 32, reserve_flag = 64, general_only_flag = 128, cancel_flag = 256, keep_flag = 512,
     step_flag = 1u << 31  // only the satellite sets it: the launch is a `step_launch`
 };
 

@@ -94,8 +94,21 @@ struct plan {
     }
     ~plan() {
         for (const buffer& it : buffers)
-            if (it.taken) give_memory(&step, it.taken);
+            if (it.taken && step.flags & keep_flag)
+                caller->kept = new kept_buffer{{caller->kept, it.start, it.bytes, free_kept}, it.taken, step.stream};
+            else if (it.taken) give_memory(&step, it.taken);
         if (status) caller->error = step.error;
+    }
+
+    struct kept_buffer : kept_memory {
+        void *taken, *stream;
+    };
+    static void free_kept(kept_memory* memory) {
+        kept_buffer* it = static_cast<kept_buffer*>(memory);
+        launch l = {};
+        l.stream = it->stream;
+        give_memory(&l, it->taken);
+        delete it;
     }
 };
 

@@ -1,16 +1,17 @@
 //! The manifest: every layout that the runtime must follow, and what each kernel needs.
 
+use super::made::Made;
 use super::needs::NeedsWriter;
 use super::plans::Plans;
 use crate::analysis::Addresses;
 use crate::cxx::Unit;
 use crate::diag::{Diagnostic, render_msbuild};
-use crate::ir::{Effects, Module, Op, Part, Usage};
+use crate::ir::{Effects, GlobalId, Module, NamedFields, Op, Part, Usage};
 use crate::lower::{Lowered, Site};
 use crate::plan::{Geometry, Kernel};
 use crate::program::calls::CallKind;
 use crate::program::collectives::Collective;
-use crate::program::{ClosedWorld, Source};
+use crate::program::{ClosedWorld, Source, crossing};
 use crate::types::{Category, Field, FieldLayout, Memo, Method, RUNTIME, Ty, TyKind, Types};
 use indexmap::{IndexMap, IndexSet};
 use rustc_hash::FxHashSet;
@@ -24,6 +25,7 @@ const MAX_REPEATED_BASES: usize = 16;
 struct Writer<'a> {
     module: &'a Module<'a>,
     types: &'a Types<'a>,
+    named: &'a NamedFields,
     addresses: &'a Addresses,
     /// The names that several methods of a type have.
     overloaded: Memo<Ty, Rc<FxHashSet<String>>>,
@@ -34,19 +36,21 @@ struct Writer<'a> {
     needs: NeedsWriter<'a>,
 }
 
-pub fn write(
-    module: &Module,
-    unit: &Unit,
-    world: &ClosedWorld,
-    lowered: &Lowered,
-    symbols: &[&str],
-    collectives: &[(&Collective, &str)],
-    plans: &Plans,
-) -> Vec<String> {
-    let types = module.types;
+/// What the rest of `abi` has decided.
+pub struct Exported<'a> {
+    /// Of each entry point.
+    pub symbols: &'a [&'a str],
+    pub collectives: &'a [(&'a Collective, &'a str)],
+    pub plans: &'a Plans,
+    pub made: &'a Made,
+}
+
+pub fn write(module: &Module, unit: &Unit, world: &ClosedWorld, lowered: &Lowered, exported: Exported) -> Vec<String> {
+    let (types, Exported { symbols, collectives, plans, made }) = (module.types, exported);
     let mut writer = Writer {
         module,
         types,
+        named: &world.named_fields,
         addresses: &lowered.addresses,
         listed: IndexSet::new(),
         fields: IndexSet::new(),
@@ -78,6 +82,14 @@ pub fn write(
             with(entry, plans.members.get(&kernel.id()).cloned().unwrap_or_default())
         })
         .collect();
+    // After the kernels, which list only the fields that the host sends.
+    let made_class = |&class: &Ty| writer.class(class, unit.id_number(&Op::TypeId(class)), &made.fields);
+    let made_classes = made.classes.iter().map(made_class).collect();
+    let made_method = |&(method, is_virtual): &(Method, bool)| {
+        let id = unit.id_number(&Op::MethodId(method, is_virtual));
+        with(json!({ "id": id, "virtual": is_virtual }), writer.method(method))
+    };
+    let made_methods = made.methods.iter().map(made_method).collect();
     let collectives = collectives.iter().map(|(collective, symbol)| writer.collective(collective, symbol)).collect();
     let sites = lowered.sites.iter().map(|site| writer.site(site)).collect();
     let mut described = Vec::new();
@@ -92,7 +104,7 @@ pub fn write(
         types.flavor.name(),
         env!("CARGO_PKG_VERSION")
     )];
-    let tables: [(_, Vec<Json>); 14] = [
+    let tables: [(_, Vec<Json>); 17] = [
         ("assemblies", assemblies(module)),
         ("dotnet", dependences.collect()),
         ("types", described),
@@ -100,6 +112,9 @@ pub fn write(
         ("bases", writer.bases.into_values().collect()),
         ("methods", methods),
         ("refused", refused),
+        ("madeClasses", made_classes),
+        ("madeMethods", made_methods),
+        ("constants", made.constants.iter().map(|&id| constant(module, id)).collect()),
         ("kernels", kernels),
         ("routines", plans.routines.iter().map(|routine| json!(routine)).collect()),
         ("collectives", collectives),
@@ -136,6 +151,20 @@ fn assemblies(module: &Module) -> Vec<Json> {
     }
     listed.sort_by_key(Json::to_string);
     listed
+}
+
+/// Its size, and the static member in which the host has the same thing, if any.
+fn constant(module: &Module, id: GlobalId) -> Json {
+    let (types, global) = (module.types, module.global(id));
+    let comparer = || {
+        let is_base = |ty, name| types.is(ty, &format!("System.Collections.Generic.{name}`1"));
+        let lineage = types.lineage(types.class_of_image(global.ty)?).ok()?;
+        let base = lineage.iter().find(|&&ty| is_base(ty, "Comparer") || is_base(ty, "EqualityComparer"))?;
+        Some((*base, "Default".into()))
+    };
+    let origin = module.provenance.origin(id).map(|field| (field.owner, types.field_name(field))).or_else(comparer);
+    let (owner, member) = origin.map(|(owner, member)| (types.reflection_name(owner), member)).unzip();
+    json!({ "size": global.bytes.len(), "owner": owner, "member": member })
 }
 
 fn source_of(types: &Types, method: Method, source: &Source) -> Json {
@@ -207,7 +236,11 @@ impl Writer<'_> {
 
     fn field(&mut self, field: Field) -> Json {
         let (layout, follows) = (self.types.field(field), self.addresses.has_field(self.types, field));
-        json!({ "type": self.index(layout.declared), "offset": layout.offset, "follows": follows })
+        let is_unread = crossing::is_only_carried(self.types, self.named, field.owner, &layout);
+        let is_opaque = (is_unread || self.types.class_of_image(field.owner).is_some())
+            && !crossing::can_cross(self.types, self.named, layout.declared);
+        let place = json!({ "type": self.index(layout.declared), "offset": layout.offset });
+        with(place, json!({ "follows": follows, "unread": is_unread, "opaque": is_opaque }))
     }
 
     fn class(&mut self, class: Ty, id: usize, used: &IndexSet<Field>) -> Json {
@@ -218,7 +251,7 @@ impl Writer<'_> {
         if class == types.string {
             return with(head, json!({ "string": true }));
         }
-        if !types.is_reference(class) {
+        if !types.is_reference(class) || types.as_array(class).is_some() {
             let value = Field { owner: image, index: 0 };
             let boxed = with(json!({ "id": self.fields.insert_full(value).0 }), self.field(value));
             return with(head, json!({ "boxed": with(boxed, json!({ "type": self.index(class) })) }));

@@ -3,6 +3,7 @@
 mod collectives;
 mod cover;
 mod host;
+mod made;
 mod manifest;
 mod needs;
 mod plans;
@@ -77,6 +78,8 @@ pub struct Exports {
     pub wrappers: Vec<Wrapper>,
     pub collectives: Vec<collectives::Export>,
     pub functions: Vec<plans::Listed>,
+    /// The names of the data whose addresses the runtime can ask for.
+    pub constants: Vec<String>,
     /// JSON, in pieces that each make a line.
     pub manifest: Vec<String>,
     pub upstream: Option<upstream::Exports>,
@@ -98,8 +101,11 @@ pub fn exports(
     let collectives: Vec<_> = used.iter().map(|used| collectives::export(module.types, unit, used)).collect();
     let listed: Vec<_> = used.iter().zip(&collectives).map(|(used, export)| (used, export.symbol.as_str())).collect();
     let plans = plans::describe(module, unit, lowered);
+    let made = made::Made::find(module, world, lowered);
+    let exported = manifest::Exported { symbols: &symbols, collectives: &listed, plans: &plans, made: &made };
     Exports {
-        manifest: manifest::write(module, unit, world, lowered, &symbols, &listed, &plans),
+        manifest: manifest::write(module, unit, world, lowered, exported),
+        constants: made.constants.iter().map(|&id| unit.global_name(id).to_owned()).collect(),
         functions: plans.functions,
         wrappers,
         collectives,

@@ -8,6 +8,7 @@ mod overlays;
 mod polling;
 mod sequential_loops;
 mod serial_loops;
+mod shared_results;
 
 pub use barriers::warn_of_divergence;
 pub use captures::refuse_written_captures;
@@ -16,3 +17,4 @@ pub use overlays::refuse_overlaid_fields;
 pub use polling::warn_of_polling;
 pub use sequential_loops::{warn_of_sequential_loops, warn_of_unshared_step};
 pub use serial_loops::warn_of_serial_rows;
+pub use shared_results::warn_of_shared_results;

@@ -40,7 +40,9 @@ impl Walk<'_> {
     /// Says whether it has warned, as the next two do.
     fn function(&mut self, id: FuncId) -> bool {
         let has_loops = self.module.summary(id).is_some_and(|summary| summary.loops);
-        has_loops && self.seen.insert(id) && self.inside(&Loops::new(&self.module.function(id)), None)
+        // A hash table that grows looks for its next size, which takes next to no time.
+        let is_brief = self.module.types.is(self.module.function(id).method.owner, "System.Collections.HashHelpers");
+        has_loops && !is_brief && self.seen.insert(id) && self.inside(&Loops::new(&self.module.function(id)), None)
     }
 
     fn inside(&mut self, loops: &Loops, parent: Option<LoopId>) -> bool {

@@ -230,7 +230,7 @@ impl<'a> Unit<'a> {
         names.into_iter().collect()
     }
 
-    fn global_name(&self, id: GlobalId) -> &str {
+    pub fn global_name(&self, id: GlobalId) -> &str {
         &self.globals[&id]
     }
 

@@ -59,6 +59,7 @@ codes! {
     DefaultGrid = 943,
     HiddenTarget = 950,
     RunsOnOneThread = 951,
+    CannotComeBack = 952,
 }
 
 impl Code {

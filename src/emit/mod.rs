@@ -51,6 +51,7 @@ pub fn render(
     context.insert("end_of_code", END_OF_CODE);
     context.insert("collectives", &exports.collectives);
     context.insert("functions", &exports.functions);
+    context.insert("constants", &exports.constants);
     context.insert("upstream", &exports.upstream);
     context.insert("flavor", flavor.name());
     let [wrappers, collectives, functions, upstream_exports] = ["wrappers", "collectives", "functions", "upstream"]

@@ -79,6 +79,10 @@ fn expand_unsafe(call: &mut Call) -> Expansion {
     let element = arguments.first().map_or(Ty::U8, |&ty| types.repr(ty));
     let size = types.layout(element)?.size;
     let b = &mut *call.b;
+    // Fields of one type then go by the names of the other's.
+    if arguments.len() == 2 && arguments.iter().all(|&ty| types.holds_references(ty) == Ok(true)) {
+        arguments.iter().for_each(|&ty| b.func.named_fields.add_whole(types, ty));
+    }
     let access = if call.name.ends_with("Unaligned") { Access::Unaligned } else { Access::Plain };
     Ok(Some(match (call.name, call.args) {
         ("As" | "AsRef" | "AsPointer", &[value]) => match (b.ty(value), types.as_array(result)) {

@@ -10,6 +10,7 @@ mod native;
 mod numeric;
 mod objects;
 mod refusals;
+mod slices;
 mod support;
 mod text;
 mod tokens;
@@ -113,6 +114,7 @@ impl<'a> Intrinsics<'a> {
         };
         let subjects = [
             memory::expand,
+            slices::expand,
             arrays::expand,
             numeric::expand,
             text::expand,

@@ -67,6 +67,12 @@ pub fn expand(call: &mut Call, class: &str) -> Expansion {
             let name = if is_comparable { class.replace(".ArraySort", ".GenericArraySort") } else { class.into() };
             singleton(b, types.system(&name, &types.arguments(call.method.owner))?, result)
         }
+        // Every channel of a `Color` leads here, but only for `SystemColors`.
+        ("Drawing.KnownColorTable", "GetSystemColorArgb", ..) => {
+            let (always, text) =
+                (b.bool(true), "Only the host knows a system color. Pass Color.FromArgb(color.ToArgb()).");
+            b.fault_if(always, "NotSupportedException", text, &[]).map(|()| b.zero(result))?
+        }
         // An iterator serves as its own first enumerator on the thread that made it. With two ids it never does.
         ("Environment", "get_CurrentManagedThreadId", ..) if types.is_generated(b.func.method.owner) => {
             b.int((types.method_name(b.func.method) == ".ctor").into())

@@ -12,6 +12,7 @@ mod graph;
 mod locate;
 mod managed;
 mod module;
+mod named_fields;
 mod native_format;
 mod nest;
 mod op;
@@ -25,6 +26,7 @@ pub use builder::Builder;
 pub use builtin::{AtomicOp, BarrierResult, Builtin, MathFn, PlanOp};
 pub use graph::{Graph, Loop, has_cycle, reverse_postorder};
 pub use module::{FuncId, Global, GlobalId, HostTraits, Loc, Module, Options, Place, Summary, Target, Usage};
+pub use named_fields::NamedFields;
 pub use nest::{Dim, Level, Nest, Reduction};
 pub use op::{
     Access, Binary, Cause, Compare, Effects, Fault, NO_ROOM, Native, NativeForm, Op, Order, Register, SCRATCH_REGION,
@@ -160,6 +162,8 @@ pub struct Function {
     /// The first is the entry, which no edge leads to. Its parameters are the function's.
     pub blocks: Vec<BlockData>,
     pub values: Vec<Inst>,
+    /// With those of what was inlined. It is kept up only until the world is closed.
+    pub named_fields: NamedFields,
     constants: FxHashMap<(Op, Ty), Value>,
     replacements: FxHashMap<Value, Value>,
 }
@@ -211,6 +215,7 @@ impl Function {
             result,
             blocks: vec![BlockData::default()],
             values: Vec::new(),
+            named_fields: NamedFields::default(),
             constants,
             replacements,
         }

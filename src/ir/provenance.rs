@@ -1,8 +1,9 @@
 //! What the compiled code was made from, so that the host runtime can tell when the program no longer matches it.
 
-use crate::types::Def;
+use super::GlobalId;
+use crate::types::{Def, FieldRef};
 use std::cell::RefCell;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 /// Something in the kernels that gives the results of some major versions of .NET only.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -18,6 +19,7 @@ pub struct VersionDependence {
 pub struct Provenance {
     methods: RefCell<BTreeSet<Def>>,
     dependences: RefCell<BTreeSet<VersionDependence>>,
+    origins: RefCell<BTreeMap<GlobalId, FieldRef>>,
 }
 
 impl Provenance {
@@ -27,6 +29,15 @@ impl Provenance {
 
     pub fn add_dependence(&self, what: &str, from: Option<u16>, to: Option<u16>) {
         self.dependences.borrow_mut().insert(VersionDependence { what: what.to_owned(), from, to });
+    }
+
+    pub fn add_origin(&self, constant: GlobalId, field: FieldRef) {
+        self.origins.borrow_mut().insert(constant, field);
+    }
+
+    /// The static field in which the host has the object or the array that a constant stands for.
+    pub fn origin(&self, constant: GlobalId) -> Option<FieldRef> {
+        self.origins.borrow().get(&constant).copied()
     }
 
     /// Every method whose IL was compiled, also if it was then inlined or folded away.

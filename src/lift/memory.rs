@@ -4,7 +4,7 @@ use super::Lifter;
 use super::coerce::{coerce, view};
 use crate::diag::Result;
 use crate::intrinsics::{self, constant_data, is_ignored};
-use crate::ir::{Access, Op, Value};
+use crate::ir::{Access, NamedFields, Op, Value};
 use crate::metadata::{Il, Instruction, Primitive, Token};
 use crate::refuse;
 use crate::types::{FieldRef, Storage, Ty};
@@ -46,6 +46,7 @@ impl Lifter<'_, '_> {
             Il::LoadField(token) | Il::StoreField(token) | Il::LoadStatic(token) | Il::StoreStatic(token) => {
                 let field = self.resolve_field(token)?;
                 let declared = self.types.field_type(field)?;
+                self.note_use(field, is_store);
                 let base = if matches!(instruction.il, Il::LoadField(_) | Il::StoreField(_)) {
                     Some(self.pop()?)
                 } else {
@@ -82,7 +83,9 @@ impl Lifter<'_, '_> {
     fn other_access(&mut self, instruction: &Instruction) -> Result<Value> {
         Ok(match instruction.il {
             Il::FieldAddress(token) => {
-                self.pop().and_then(|base| self.field_address(Some(base), self.resolve_field(token)?))?
+                let (base, field) = (self.pop()?, self.resolve_field(token)?);
+                self.note_use(field, false);
+                self.field_address(Some(base), field)?
             }
             Il::StaticAddress(token) => self.field_address(None, self.resolve_field(token)?)?,
             Il::ElementAddress(token) => {
@@ -192,6 +195,13 @@ impl Lifter<'_, '_> {
             );
         }
         Ok(field)
+    }
+
+    fn note_use(&mut self, field: FieldRef, is_store: bool) {
+        let (types, named) = (self.types, &mut self.b.func.named_fields);
+        if types.field_type(field).is_ok_and(|declared| NamedFields::tracks(types, field.owner, declared)) {
+            if is_store { named.add_write(field) } else { named.add_read(field) }
+        }
     }
 
     /// The C# and VB compilers keep delegates and constant arrays in fields, and make them again if those are null.

@@ -18,6 +18,7 @@ struct Inliner<'a, 'b> {
 /// Leaves the builder after the call, and gives the result.
 pub fn inline(b: &mut Builder, callee: &Function, args: &[Value]) -> Value {
     let (call, keeps_names) = (b.loc, !b.types().is_library(callee.method.owner));
+    b.func.named_fields.extend(&callee.named_fields);
     // A lambda's parameters are often the only names that its arguments have.
     for (&param, &arg) in callee
         .params()

@@ -3,6 +3,7 @@
 use super::{State, float_mode_of};
 use crate::analysis::reachable;
 use crate::ir::{Access, Effects, FuncId, Function, Loc, Op, Target, has_cycle};
+use crate::plan::{Geometry, Kernel};
 use crate::report::{Remark, Run};
 use crate::{lower, opt};
 use std::collections::BTreeSet;
@@ -100,4 +101,10 @@ pub fn release_arena(state: &mut State) {
             opt::clean_up(module, func);
         });
     }
+}
+
+pub fn publish_lazy_values(state: &mut State) {
+    let kernels = state.out.kernels.iter().chain(&state.out.variants);
+    let roots: Vec<_> = kernels.filter(|kernel| kernel.geometry != Geometry::Any).map(Kernel::id).collect();
+    lower::publish_lazy_values(state.module, &roots);
 }

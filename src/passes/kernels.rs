@@ -8,6 +8,13 @@ use crate::program::{EntryPoint, may_set_grid};
 use crate::{check, lower, opt, plan};
 use std::cell::LazyCell;
 
+/// Hybridizer's runtime copies no reference back.
+pub fn warn_of_shared_results(state: &mut State) {
+    for entry in state.entries.iter().filter(|_| state.module.options.host.inspects_arguments) {
+        check::warn_of_shared_results(state.module, entry, state.diagnostics);
+    }
+}
+
 pub fn separate_float_modes(state: &mut State) {
     let mode_of = |entry: &EntryPoint| (entry.float_mode.unwrap_or(state.settings.float_mode), entry.kernel);
     plan::separate_float_modes(state.module, &state.entries.iter().map(mode_of).collect::<Vec<_>>());

@@ -2,6 +2,7 @@
 
 use super::host::HostUses;
 use super::{Program, crossing};
+use crate::ir::NamedFields;
 use crate::metadata::AssemblyId;
 use crate::types::{Category, Method, Ty};
 use indexmap::IndexSet;
@@ -40,10 +41,15 @@ impl Program<'_> {
         };
         let can_cross = |class: Ty| {
             self.can_cross.get(class, || {
-                types.layout(types.image(class)).is_ok() && crossing::check(types, class, "", &mut Vec::new()).is_ok()
+                types.layout(types.image(class)).is_ok() && crossing::can_cross(types, &NamedFields::all(), class)
             })
         };
         classes.retain(|&class| types.is_concrete(class) && is_object(class) && is_likely(class) && can_cross(class));
+        // The host's code need not name an array's type to make one.
+        if let (Some(Category::Interface), &[element]) = (types.category(declared), &*types.arguments(declared)) {
+            let array = types.array(element, 1);
+            classes.extend((types.is_assignable(array, declared) == Ok(true) && can_cross(array)).then_some(array));
+        }
         classes
     }
 

@@ -8,6 +8,7 @@ use super::static_constructors::StaticConstructors;
 use super::{EntryPoint, Program, boxed_arrays, calls, entry};
 use crate::analysis::reachable;
 use crate::diag::Diagnostics;
+use crate::ir::NamedFields;
 use crate::types::{Method, Ty};
 use indexmap::{IndexMap, IndexSet};
 
@@ -19,6 +20,7 @@ pub struct ClosedWorld {
     pub host_methods: IndexSet<Method>,
     /// Those that it could pass but that do not compile, with the reason.
     pub refused_methods: IndexMap<Method, String>,
+    pub named_fields: NamedFields,
     pub launch_needs: LaunchNeeds,
 }
 
@@ -29,7 +31,7 @@ impl ClosedWorld {
         let growth = Growth::run(program, entries, diagnostics);
         let kernels: Vec<_> = entries.iter().map(|entry| entry.kernel).collect();
         program.report_problems(&kernels, diagnostics);
-        let (graph, arrays) = (growth.call_graph(), growth.boxed_arrays());
+        let (graph, arrays, named_fields) = (growth.call_graph(), growth.boxed_arrays(), growth.named_fields());
         let (host_classes, host_methods, refused_methods) = growth.into_host_sets();
         let functions = reachable(module, &kernels);
         if !arrays.is_empty() {
@@ -61,6 +63,6 @@ impl ClosedWorld {
             }
             false => LaunchNeeds::default(),
         };
-        ClosedWorld { host_classes, host_methods, refused_methods, launch_needs }
+        ClosedWorld { host_classes, host_methods, refused_methods, named_fields, launch_needs }
     }
 }

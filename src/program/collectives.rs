@@ -2,7 +2,7 @@
 
 use super::{Argument, EntryPoint, Program, crossing};
 use crate::diag::{Diagnostics, Result};
-use crate::ir::{FuncId, Function, Loc, Place, Role};
+use crate::ir::{FuncId, Function, Loc, NamedFields, Place, Role};
 use crate::metadata::Token;
 use crate::opt::World;
 use crate::refuse;
@@ -76,7 +76,7 @@ fn describe(program: &Program, method: Method, name: &str, entries: &mut Vec<Ent
     let is_custom = matches!(name, "Reduce" | "InclusiveScan" | "ExclusiveScan");
     for (position, &ty) in arguments.iter().enumerate() {
         let (shown, repr) = (types.display(ty), types.repr(ty));
-        crossing::check(types, ty, &format!("a type argument of '{name}'"), &mut Vec::new())?;
+        crossing::check(types, &NamedFields::all(), ty, &format!("a type argument of '{name}'"), &mut Vec::new())?;
         if position == 0 && !is_custom && !repr.is_integer() && !repr.is_float() {
             refuse!(
                 UnsupportedType,

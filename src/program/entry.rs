@@ -56,6 +56,11 @@ impl Argument {
         let describe = |(position, declared)| Argument { declared, source: source(position) };
         Ok(types.parameters(method)?.into_iter().enumerate().map(describe).collect())
     }
+
+    /// Of a reference, the type that it refers to.
+    pub fn value_type(&self, types: &Types) -> Ty {
+        if let TyKind::ByRef(inner) = types.kind(self.declared) { inner } else { self.declared }
+    }
 }
 
 impl EntryPoint {

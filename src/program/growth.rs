@@ -10,12 +10,13 @@ use super::dispatch::{self, Arm, DispatchSite, Selector};
 use super::problems::{Found, in_one_line, own_problems};
 use super::reach::{CallGraph, GuardedCall};
 use super::subtypes::Subtypes;
+use super::traffic::Traffic;
 use super::vetting::Vetting;
-use super::{Argument, EntryPoint, Program, Source, crossing};
+use super::{EntryPoint, Program, Source, crossing};
 use crate::diag::{Diagnostics, Problem, Result};
-use crate::ir::{Builder, FuncId, GlobalId, Loc, Op, Value};
+use crate::ir::{Builder, Effects, FuncId, GlobalId, Loc, NamedFields, Op, Value};
 use crate::problem;
-use crate::types::{Def, Field, Method, Ty, TyKind, authors_name};
+use crate::types::{Def, Field, FieldRef, Method, Ty};
 use indexmap::{IndexMap, IndexSet};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -45,6 +46,9 @@ struct State {
     globals: FxHashSet<GlobalId>,
     /// The fields of classes that are used, each with its first use.
     fields: IndexMap<Field, Loc>,
+    /// Likewise the static fields.
+    statics: IndexMap<FieldRef, Loc>,
+    named_fields: NamedFields,
     host_types: IndexSet<HostType>,
     /// How many of `host_types` have been given their classes, and their delegates.
     class_cursor: usize,
@@ -82,10 +86,14 @@ impl<'a> Growth<'a> {
         let (dispatchers, by_selector, state, unsendable_classes) = Default::default();
         let vetting = Vetting::new(program);
         let mut growth = Growth { program, dispatchers, by_selector, state, vetting, unsendable_classes };
-        entries.iter().for_each(|entry| growth.add_parameters(entry, diagnostics));
-        for (field, problem) in growth.grow(entries.iter().rev().map(|entry| entry.kernel).collect(), Stage::Certain) {
-            diagnostics.push(program.module.locate(problem, &[growth.state.fields[&field]]));
+        if !program.module.options.host.inspects_arguments {
+            growth.state.named_fields = NamedFields::all();
         }
+        for argument in entries.iter().flat_map(|entry| &*entry.arguments).filter(|it| it.source != Source::Result) {
+            _ = growth.add_host_type(argument.value_type(program.module.types), None, "");
+        }
+        growth.grow(entries.iter().rev().map(|entry| entry.kernel).collect(), Stage::Certain);
+        let made = growth.state.classes.clone();
         growth.vetting.trust(&growth.state.visited);
         program.budget.tighten();
         growth.add_candidates(Stage::HostClasses);
@@ -93,6 +101,9 @@ impl<'a> Growth<'a> {
         let reached = growth.state.targets.len();
         growth.add_candidates(Stage::HostDelegates);
         growth.report_refused_delegates(reached, diagnostics);
+        let State { named_fields: named, fields, sent_fields, statics, .. } = &growth.state;
+        Traffic { module: program.module, named, made: &made, fields, sent_fields, statics }
+            .report(entries, diagnostics);
         growth
     }
 
@@ -101,6 +112,10 @@ impl<'a> Growth<'a> {
         let call = |arm: &Arm| arm.target().map(|(tag, method)| GuardedCall { tag, callee: module.declare(method) });
         let calls = |targets: &Targets| targets.arms.iter().filter_map(call).collect();
         CallGraph::new(module, self.state.targets.iter().map(|(&id, targets)| (id, calls(targets))).collect())
+    }
+
+    pub fn named_fields(&self) -> NamedFields {
+        self.state.named_fields.clone()
     }
 
     pub fn boxed_arrays(&self) -> Vec<Ty> {
@@ -177,16 +192,28 @@ impl<'a> Growth<'a> {
             module.edit(id, |func| Builder::rewrite(module, func, |b, inst| self.call_dispatcher(b, inst)));
         }
         let func = module.function(id);
+        self.state.named_fields.extend(&func.named_fields);
         // The ids in a dispatcher are only compared with.
         if !self.dispatchers.contains_key(&id) {
             func.operands().for_each(|value| self.add_constant(&func[value].op));
         }
         for inst in func.insts() {
+            for &arg in &func[inst].args {
+                if let Op::Static(field) = func[arg].op {
+                    self.state.statics.entry(field).or_insert(func[inst].loc);
+                }
+            }
             match func[inst].op {
                 Op::FieldAddress(field) if module.types.class_of_image(field.owner).is_some() => {
                     _ = self.state.fields.entry(field).or_insert(func[inst].loc)
                 }
                 Op::Unsupported(_) => self.state.has_problem = true,
+                Op::Native(ref native)
+                    if native.effects.any(Effects::FOREIGN)
+                        && func[inst].args.iter().any(|&arg| module.types.holds_pointers(func[arg].ty)) =>
+                {
+                    self.state.named_fields = NamedFields::all()
+                }
                 _ => {}
             }
         }
@@ -219,27 +246,11 @@ impl<'a> Growth<'a> {
         Some(b.ins(Op::Call(id), &args, b.ty(inst)))
     }
 
-    fn add_parameters(&mut self, entry: &EntryPoint, diagnostics: &mut Diagnostics) {
-        let (module, types, method) = (self.program.module, self.program.module.types, entry.method);
-        let kernel = module.function(entry.kernel);
-        for (Argument { declared, source }, &param) in entry.arguments.iter().zip(kernel.params()) {
-            let declared = if let TyKind::ByRef(inner) = types.kind(*declared) { inner } else { *declared };
-            let name = kernel[param].name.as_deref().unwrap_or_default();
-            let path = match source {
-                Source::Result => "the result".into(),
-                Source::Captured(_) => format!("the captured variable '{name}'"),
-                _ => format!("the parameter '{name}'"),
-            };
-            if let Err(problem) = self.add_host_type(declared, None, &path) {
-                diagnostics.push(module.locate(problem, &[module.start_of(method)]));
-            }
-        }
-    }
-
     /// `field` is where the host keeps the value, unless it is an argument.
     fn add_host_type(&mut self, declared: Ty, field: Option<Def>, path: &str) -> Result<()> {
         let mut references = Vec::new();
-        let result = crossing::check(self.program.module.types, declared, path, &mut references);
+        let result =
+            crossing::check(self.program.module.types, &self.state.named_fields, declared, path, &mut references);
         for (declared, inner_field) in references {
             let holder = inner_field.or(field).map(|field| field.assembly);
             let held_by = holder.filter(|&holder| self.program.application().is_package(holder));
@@ -271,8 +282,8 @@ impl<'a> Growth<'a> {
             let is_new = |field: &Field| host_images.contains(&field.owner) && sent_fields.insert(*field);
             for field in fields.keys().copied().filter(is_new).collect::<Vec<_>>() {
                 let layout = types.field(field);
-                let path = format!("the field '{}.{}'", types.display(field.owner), authors_name(&layout.name));
-                if let Err(problem) = self.add_host_type(layout.declared, layout.def, &path) {
+                if let Err(problem) = self.add_host_type(layout.declared, layout.def, &crossing::path_of(types, field))
+                {
                     unsendable.push((field, problem));
                 }
             }
@@ -289,6 +300,9 @@ impl<'a> Growth<'a> {
         if (self.unsendable_classes.is_empty() || !is_unsendable()) && self.state.host_classes.insert(class) {
             // Once a base is known, so are its own bases.
             images().take_while(|&image| self.state.host_images.insert(image)).for_each(drop);
+            if types.as_array(class).is_some() {
+                _ = self.add_host_type(class, None, "");
+            }
         }
     }
 

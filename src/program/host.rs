@@ -6,7 +6,7 @@ use super::collectives::is_collective;
 use super::subtypes::Subtypes;
 use crate::diag::Result;
 use crate::metadata::{AssemblyId, Il, Instruction, Token, TypeScope};
-use crate::types::{Def, Generics, Method, RUNTIME, Ty, TyList, Types};
+use crate::types::{Category, Def, Generics, Method, RUNTIME, Ty, TyKind, TyList, Types};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::cell::OnceCell;
 
@@ -107,9 +107,9 @@ impl HostUses {
         let mut next = 0;
         while let Some(&method) = uses.methods.get(next).filter(|_| next < MAX_METHODS) {
             next += 1;
-            // An entry point's lambdas are made on the device.
-            if types.attribute(method.def, "EntryPoint").is_none() {
-                let code = instructions(types, method.def);
+            let code = instructions(types, method.def);
+            // An entry point's lambdas are made on the device, but what it hands to the host may be passed again.
+            if types.attribute(method.def, "EntryPoint").is_none() || may_hand_out_code(types, method, &code) {
                 // Host code may refer to anything; what we cannot load cannot reach a kernel.
                 (0..code.len()).for_each(|at| _ = uses.scan(types, method, &code[at..]));
             }
@@ -184,6 +184,11 @@ impl HostUses {
                     .iter()
                     .filter(|&&ty| types.is_generated(ty) && !types.is_library(ty))
                     .for_each(|&ty| self.add_type(types, ty));
+                // As in `items.ToList()`, which makes a class that the caller does not name.
+                let result = types.signature(method)?.result;
+                if types.def(result).is_some_and(|def| types.info(def).full_name.starts_with("System.Collections.")) {
+                    self.add_type(types, result);
+                }
                 self.collectives.extend(is_collective(types, method).then_some((method, within, code[0].offset)));
                 self.add_method(types, method)
             }
@@ -244,6 +249,20 @@ impl HostUses {
         }
         Ok(())
     }
+}
+
+/// Whether a method returns an interface or a delegate, or stores one where its caller can find it.
+fn may_hand_out_code(types: &Types, method: Method, code: &[Instruction]) -> bool {
+    let has_code = |ty: Ty| matches!(types.category(ty), Some(Category::Interface | Category::Delegate));
+    let refers_to_code = |&ty: &Ty| matches!(types.kind(ty), TyKind::ByRef(inner) if has_code(inner));
+    let stores_code = |instruction: &Instruction| match instruction.il {
+        Il::StoreField(token) | Il::StoreStatic(token) => types
+            .resolve_field(method.def.assembly, token, types.generics(method))
+            .is_ok_and(|field| !types.is_generated(field.owner) && types.field_type(field).is_ok_and(has_code)),
+        _ => false,
+    };
+    types.signature(method).is_ok_and(|it| has_code(it.result) || it.parameters.iter().any(refers_to_code))
+        || code.iter().any(stores_code)
 }
 
 /// Other calls go to methods that are scanned anyway, or to the library; resolving them would only load assemblies.

@@ -3,7 +3,7 @@
 use super::{EntryPoint, Program, crossing};
 use crate::analysis::reachable;
 use crate::diag::{Code, Diagnostic, Diagnostics, Problem, Result};
-use crate::ir::{Builder, Fault, FuncId, Function, Loc, Message, Module, Op, Part, Role, Value};
+use crate::ir::{Builder, Fault, FuncId, Function, Loc, Message, Module, NamedFields, Op, Part, Role, Value};
 use crate::opt::{self, World};
 use crate::types::{Category, Ty, Types};
 use crate::{problem, refuse};
@@ -128,12 +128,8 @@ fn check_value(module: &Module, func: &Function, value: Value) -> Result<()> {
                 "pass it as a parameter, mark it [HybridConstant]"
             )))
         }
-        Op::Static(field) => crossing::check(
-            types,
-            types.field_type(field)?,
-            &format!("the static field '{}'", types.display_field(field)),
-            &mut Vec::new(),
-        ),
+        // Which of its structs' fields are named is known only at the end.
+        Op::Static(field) => crossing::check_static(types, &NamedFields::default(), field),
         _ => Ok(()),
     }
 }

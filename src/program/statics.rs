@@ -31,7 +31,15 @@ impl Program<'_> {
         if !may_be_constant || self.is_symbol(field) || needs_proof && !self.is_never_changed(field, is_promised()) {
             return None;
         }
-        self.initial_value(field)
+        let value = self.initial_value(field)?;
+        if let Some(&Op::Global(target)) = self.module.global(value).links.get(&0)
+            && types.is_reference(declared)
+            && types.repr(declared) != Ty::DELEGATE
+            && self.module.string_units(target).is_none()
+        {
+            self.module.provenance.add_origin(target, field);
+        }
+        Some(value)
     }
 
     /// Whether the host may set the field's copy in the satellite, with upstream's `CopyToSymbol`.

@@ -249,6 +249,8 @@ pub struct Types<'a> {
     pub flavor: Flavor,
     /// Whether arrays of references have a [`Types::narrower_type_field`]. To be set before any layout is asked for.
     pub tracks_covariance: bool,
+    /// Whether a `Memory<T>` holds a `T[]` in place of an `object`, which an array cannot be. Likewise set at the start.
+    pub memory_holds_array: bool,
     /// Whether the flavor's support code defines a native name.
     knows_native: &'a dyn Fn(&str) -> bool,
     core: AssemblyId,
@@ -273,6 +275,7 @@ impl<'a> Types<'a> {
             loader,
             flavor,
             tracks_covariance: false,
+            memory_holds_array: false,
             knows_native,
             core: loader.core()?,
             kinds: Interner::default(),

@@ -267,7 +267,15 @@ impl Types<'_> {
 
     pub fn field_type(&self, field: FieldRef) -> Result<Ty> {
         let sig = Sig::parse_field(self.assembly(field.def).field(field.def.row()).signature)?;
-        self.instantiate(field.def.assembly, &sig, self.generics_of_type(field.owner))
+        let declared = self.instantiate(field.def.assembly, &sig, self.generics_of_type(field.owner))?;
+        let element = (declared == self.object).then(|| self.memory_element(field.owner)).flatten();
+        Ok(element.map_or(declared, |element| self.array(element, 1)))
+    }
+
+    /// The `T` of a `Memory<T>` or a `ReadOnlyMemory<T>`.
+    pub fn memory_element(&self, ty: Ty) -> Option<Ty> {
+        let is_memory = self.is(ty, "System.Memory`1") || self.is(ty, "System.ReadOnlyMemory`1");
+        self.arguments(ty).first().copied().filter(|_| is_memory && self.memory_holds_array)
     }
 
     /// The type that declares a method or a field, without type arguments.

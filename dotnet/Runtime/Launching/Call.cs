@@ -203,6 +203,7 @@ internal sealed unsafe class Call
     public Exception Failure(CompiledKernel kernel, in Launch launch, int code)
     {
         turn.End();
+        marshaller.AdoptMemory(launch);
         // On the CPU, a fault can be what made the rest of the kernel fail.
         bool faulted = Pack.Gpu == null && launch.Fault != null && launch.Fault->Claimed != 0;
         return faulted ? launch.Fault->ToException(kernel.Satellite, marshaller.Tokens.Cancelled) : launch.Failure(kernel, code);
@@ -228,6 +229,7 @@ internal sealed unsafe class Call
     public void Finish(CompiledKernel kernel, Gpu? gpu, in Launch launch, bool isCancelled)
     {
         bool faulted = kernel.Entry.Faults && launch.Fault->Claimed != 0;
+        marshaller.AdoptMemory(launch);
         try
         {
             if (!faulted && !isCancelled)
@@ -258,7 +260,8 @@ internal sealed unsafe class Call
             StackBytes = runner.StackBytes,
             Flags = (settings.GridSync ? Launch.Cooperative : 0) | (marshaller.MayShareRows ? 0 : Launch.UnsharedRows)
                 | (marshaller.MayHaveUnevenRows ? 0 : Launch.EvenRows)
-                | (marshaller.RefersToField ? Launch.GeneralOnly : 0),
+                | (marshaller.RefersToField ? Launch.GeneralOnly : 0)
+                | (marshaller.MayReceiveReferences ? Launch.KeepsMemory : 0),
             Stream = stream,
         };
         marshaller.Pack.ShowChunks(ref launch);

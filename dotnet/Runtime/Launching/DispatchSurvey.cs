@@ -134,14 +134,19 @@ internal sealed unsafe class DispatchSurvey : IDisposable
     [MethodImpl(Call.Hot)]
     void Visit(Layout layout, ref byte value)
     {
-        if (layout.IsPlain) return;
+        if (layout.IsPlain || layout.Kind == TypeKind.Opaque) return;
         if (layout.Kind == TypeKind.Struct)
         {
             VisitMembers(layout.Members, ref value);
             return;
         }
         object? reference = Bytes.AsReference(ref value);
-        if (layout.Kind == TypeKind.Object) VisitObject(reference);
+        if (layout.Kind == TypeKind.Object && reference is Array && kernel.BoxFor(reference.GetType(), layout.Type) is { } box)
+        {
+            Meet(box.Entry.Id);
+            Visit(box.Array, ref value);
+        }
+        else if (layout.Kind == TypeKind.Object) VisitObject(reference);
         else if (reference is Delegate function)
         {
             if (kernel.Satellite.TryGetMethodId(function.Method, out long id)) Meet(id);
@@ -157,7 +162,7 @@ internal sealed unsafe class DispatchSurvey : IDisposable
     [MethodImpl(Call.Inline)]
     void VisitObject(object? value)
     {
-        if (value != null && MeetClassOf(value) is { HoldsReferences: true } && seen.Add(value))
+        if (value is not (null or Array) && MeetClassOf(value) is { HoldsReferences: true } && seen.Add(value))
             unvisited.Push((value, null, 0));
     }
 

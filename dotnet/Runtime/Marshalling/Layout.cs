@@ -46,9 +46,12 @@ internal sealed class Layout
     public readonly int PointeeAlign = 1;
     /// <summary>For an array: whether it ends in its <see cref="NarrowerType"/>.</summary>
     public readonly bool IsCovariant;
+    /// <summary>For a struct: whether it is an array, a start and a length, and whether it hides the rest of that array.</summary>
+    public readonly bool IsSlice, IsMemory;
 
     readonly Satellite satellite;
     readonly int elementIndex;
+    readonly FieldEntry? unread;
     Layout? element;
     Shape? shape;
     ConcurrentDictionary<Type, long>? narrowerTypes;
@@ -64,6 +67,9 @@ internal sealed class Layout
             Members = [.. entry.Fields.SelectMany(MembersOf)];
             IsPlain = !HoldsReferences && Size == ManagedSize
                 && Members.All(m => m.Layout.IsPlain && m.Managed == m.Offset);
+            Type? generic = type.IsGenericType && Members is [{ Layout.Kind: TypeKind.Array }, _, _] ? type.GetGenericTypeDefinition() : null;
+            IsMemory = generic == typeof(Memory<>) || generic == typeof(ReadOnlyMemory<>);
+            IsSlice = IsMemory || generic == typeof(ArraySegment<>);
         }
         else
         {
@@ -83,6 +89,25 @@ internal sealed class Layout
         if (type.IsPointer && type.GetElementType() is { } pointee)
             (PointsToAddresses, PointeeAlign) = (MayHoldAddresses(pointee), pointee.IsPrimitive ? SizeOf(pointee) : 1);
     }
+
+    Layout(Satellite satellite, FieldEntry field, Type type)
+    {
+        TypeEntry entry = satellite.Manifest.Types[field.Type];
+        (this.satellite, unread) = (satellite, field.IsOpaque ? null : field);
+        (Kind, Type, Size, Align) = (TypeKind.Opaque, type, entry.Size, entry.Align);
+        (ManagedSize, HoldsReferences) = (SizeOf(type), true);
+    }
+
+    public static Layout OfField(Satellite satellite, FieldEntry field, Type type)
+    {
+        // A Memory<T> declares an object where a kernel has an array.
+        if (type == typeof(object) && satellite.Manifest.Types[field.Type] is { Kind: TypeKind.Array } array)
+            type = satellite.TypeNamed(array.Name);
+        return field.IsUnread || field.IsOpaque ? new Layout(satellite, field, type) : satellite.LayoutOf(field.Type, type);
+    }
+
+    /// <summary>For an opaque field, the layout of what a kernel may store there. Null if nothing can come back.</summary>
+    public Layout? Stored => unread == null ? null : satellite.LayoutOf(unread.Type, Type);
 
     /// <summary>How deep its structs go, which tells a struct from its only field.</summary>
     public int Nesting => Members.Length == 0 ? 0 : 1 + Members.Max(member => member.Layout.Nesting);
@@ -124,7 +149,7 @@ internal sealed class Layout
     IEnumerable<Member> MembersOf(FieldEntry entry)
     {
         FieldInfo field = FieldOf(Type, entry.Name);
-        Layout layout = satellite.LayoutOf(entry.Type, field.FieldType);
+        Layout layout = OfField(satellite, entry, field.FieldType);
         int managed = ManagedOffset(field, null);
         for (int i = 0; i < entry.Count; i++)
             yield return new Member(

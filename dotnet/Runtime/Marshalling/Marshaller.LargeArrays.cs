@@ -59,6 +59,12 @@ internal sealed unsafe partial class Marshaller
 
     void AddTransfer(Array array, in Node node)
     {
+        if (node.Part is var (from, to))
+        {
+            var (skipped, bytes) = ((nint)from * node.Element!.Size, (long)(to - from) * node.Element.Size);
+            if (bytes > 0) transfers.Add(new Transfer(array, skipped, node.Place.Address + skipped, bytes));
+            return;
+        }
         bool followsLast = node.Kind == NodeKind.LargeArray && transfers is [.., var last]
             && Pack.Follows(node.Place, last.Device + (nint)last.Bytes);
         transfers.Add(new Transfer(array, 0, node.Place.Address, node.Bytes, followsLast));

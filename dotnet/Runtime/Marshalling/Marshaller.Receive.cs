@@ -32,7 +32,9 @@ internal sealed unsafe partial class Marshaller
         if (!HasResults) return;
         Pack.FinishDownload();
         if (hasReferenceResults) SkipUnchangedArrays();
-        if (hasReferenceResults) ReadImages(stores: false);
+        if (hasReferenceResults)
+            do ReadImages(stores: false);
+            while (!TryFinishNewObjects());
         DownloadLargeArrays();
         ReadImages(stores: true);
     }
@@ -83,53 +85,33 @@ internal sealed unsafe partial class Marshaller
         }
         else if (layout.Kind == TypeKind.Struct)
             foreach (Member member in layout.Members) Read(member, ref value, from);
-        else if (layout.Kind is TypeKind.Array or TypeKind.Resident)
+        else if (HasChanged(from) || layout.Size > 8 && HasChanged(layout, from + 8))
         {
-            // Two slices can start at the same address.
-            var (address, length) = (*(IntPtr*)from, *(int*)(from + 8));
-            if (!HasChanged(from) && length == *(int*)(from + 8 + toOriginal)) return;
-            object? stored = ResidentAt(type, address, length) ?? Resolve(type, address);
-            if (isStoring) Bytes.AsReference(ref value) = stored;
-        }
-        else if (HasChanged(from) || layout.Kind == TypeKind.Delegate && HasChanged(from + 8))
-        {
-            object? stored =
-                layout.Kind == TypeKind.Delegate ? ReadDelegate(type, from) : Resolve(type, *(IntPtr*)from);
+            object? stored = ReadReference(layout, type, from);
             if (isStoring) Bytes.AsReference(ref value) = stored;
         }
     }
+
+    /// <summary>For a reference's second word. Two slices can start at one address, and padding may follow a length.</summary>
+    bool HasChanged(Layout layout, byte* word) =>
+        layout.Kind == TypeKind.Delegate ? HasChanged(word) : *(int*)word != *(int*)(word + toOriginal);
 
     bool HasChanged(byte* word) => *(long*)word != *(long*)(word + toOriginal);
 
-    /// <summary>The host's object at one of the kernel's addresses.</summary>
-    object? Resolve(Type type, IntPtr address)
+    /// <summary>What the host sent to one of the kernel's addresses, in the form that suits a type, or null.</summary>
+    object? SentAt(IntPtr address, Type type)
     {
-        if (address == 0) return null;
-        if (nodes.Groups.MemberAt(address) is { } member && type.IsInstanceOfType(member)) return member;
+        if (nodes.Groups.MemberAt(address) is { } member) return member;
         int index = nodes.FindAddress(address);
-        if (index < 0)
-            throw CannotReceive(
-                "it stored a reference to something that the host did not pass. What a kernel allocates lives only" +
-                " as long as the kernel, so allocate it on the host and let the kernel fill it in");
+        if (index < 0) return null;
         ref Node node = ref nodes[index];
-        if (type.IsInstanceOfType(node.Value)) return node.Value;
-        if (type.IsInstanceOfType(node.Resident)) return node.Resident;
+        if (type.IsInstanceOfType(node.Resident) && !type.IsInstanceOfType(node.Value)) return node.Resident;
         if ((node.Routes & Routes.HostCopy) != 0 && ((ResidentArray)node.Value).HostCopy is var host
             && type.IsInstanceOfType(host))
             return host;
-        throw CannotReceive($"it stored a {node.Value.GetType()}, which is not a {type}");
+        return node.Value;
     }
 
-    Delegate? ReadDelegate(Type type, byte* from)
-    {
-        var (address, id) = (*(IntPtr*)from, *(long*)(from + 8));
-        if (address == 0 && id == 0) return null;
-        object? target = Resolve(typeof(object), address);
-        var method = kernel.Satellite.MethodWithId(id)
-            ?? throw CannotReceive("it stored a delegate that exists only in the kernel");
-        return target == null ? method.CreateDelegate(type) : method.CreateDelegate(type, target);
-    }
-
-    NotSupportedException CannotReceive(string reason) =>
+    public NotSupportedException CannotReceive(string reason) =>
         new($"Cannot copy '{CurrentPath().Item2}' back from {kernel.Name}: {reason}.");
 }

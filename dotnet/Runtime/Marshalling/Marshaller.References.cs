@@ -123,6 +123,7 @@ internal sealed unsafe partial class Marshaller
             RefersToField |= nodes[i].Kind == NodeKind.Object && argument.Entry.Writes;
             if (!spans && nodes[i].Place.Image != null) return nodes[i].Place.At(offset);
             // With no image to write back from, or more than the one value in use, the whole array travels.
+            nodes[i].Part = null;
             if (nodes[i].Element!.IsPlain) nodes[i].Access |= ContainerAccess(argument);
             else Grant(i, ContainerAccess(argument));
             return nodes[i].Place.At(offset);

@@ -69,6 +69,11 @@ internal sealed unsafe partial class Marshaller
             if (layout.HoldsAddresses || (access & Access.Follows) != 0) SendAddresses(layout, to, access);
             return;
         }
+        if (layout.IsSlice)
+        {
+            WriteSlice(layout, ref value, to, access);
+            return;
+        }
         if (layout.Kind == TypeKind.Struct)
         {
             foreach (Member member in layout.Members)
@@ -81,7 +86,9 @@ internal sealed unsafe partial class Marshaller
         }
         object? reference = Bytes.AsReference(ref value);
         if (reference == null) NativeMemory.Clear(to, (nuint)layout.Size);
-        else if (layout.Kind == TypeKind.Object) *(IntPtr*)to = SendObject(reference, access);
+        else if (layout.Kind == TypeKind.Object)
+            *(IntPtr*)to = reference is Array array ? SendBoxedArray(array, layout.Type, access) : SendObject(reference, access);
+        else if (layout.Kind == TypeKind.Opaque) WriteOpaque(layout, reference, to);
         else if (layout.Kind == TypeKind.Delegate) WriteDelegate((Delegate)reference, to, access);
         else if (reference is ResidentArray resident)
         {
@@ -127,6 +134,7 @@ internal sealed unsafe partial class Marshaller
         if (element.IsPlain)
         {
             nodes[index].Access |= access;
+            nodes[index].Part = null;
             hasArraysOfAddresses |= HasFollowedAddresses(element, access);
         }
         else Grant(index, access);

@@ -52,6 +52,7 @@ internal sealed unsafe partial class Marshaller
         ForgetResidents();
         references.Clear();
         Tokens.Clear();
+        ForgetResults();
         Pack.Reset();
         HasResults = RefersToField = MayShareRows = MayHaveUnevenRows = false;
         hasReferenceResults = hasArraysOfAddresses = hasHiddenAddresses = false;

@@ -36,6 +36,8 @@ internal struct Node
     public Access Access;
     public Place Place;
     public long Bytes;
+    /// <summary>For a large array that only <c>Memory&lt;T&gt;</c>s reach, the elements that they cover. Null for all.</summary>
+    public (int From, int To)? Part;
     public ClassLayout? Class;
     public Layout? Element;
     /// <summary>On the CPU flavor, the resident array whose host copy this is.</summary>

@@ -26,6 +26,7 @@ internal sealed unsafe class CompiledKernel
     readonly Launcher? launcher;
     readonly delegate* unmanaged<Launch*, byte*, int> wrapper;
     readonly ConcurrentDictionary<Type, ClassLayout> classes = [];
+    readonly ConcurrentDictionary<(Type Array, Type Declared), ArrayBox?> boxes = [];
     readonly ConcurrentDictionary<string, Signature> signatures = [];
 
     public CompiledKernel(Satellite satellite, KernelEntry entry, MethodInfo method)
@@ -136,6 +137,9 @@ internal sealed unsafe class CompiledKernel
             ? classes.GetOrAdd(type, new ClassLayout(this, entry, instance))
             : null;
     }
+
+    public ArrayBox? BoxFor(Type array, Type declared) =>
+        boxes.GetOrAdd((array, declared), static (key, self) => ArrayBox.Find(self, key.Array, key.Declared), this);
 
     /// <param name="rawPointers">For each parameter, whether an address is passed in place of an array.</param>
     public Signature SignatureFor(bool[] rawPointers) =>

@@ -7,12 +7,22 @@ namespace Hybridizer.Runtime.CUDAImports.Host;
 [StructLayout(LayoutKind.Sequential)]
 internal readonly record struct Mirror(IntPtr Address, long Bytes, IntPtr Host);
 
+/// <summary><c>hyb::kept_memory</c>: memory of the satellite's that may hold results, and that we have to free.</summary>
+[StructLayout(LayoutKind.Sequential)]
+internal unsafe struct KeptMemory
+{
+    public KeptMemory* Next;
+    public IntPtr Start;
+    public long Bytes;
+    public delegate* unmanaged<KeptMemory*, void> Free;
+}
+
 /// <summary><c>hyb::launch</c>, which docs/satellite.md describes.</summary>
 [StructLayout(LayoutKind.Sequential)]
 internal unsafe struct Launch
 {
     public const uint Cooperative = 1, Query = 2, UnsharedRows = 8, HasMirrors = 16, EvenRows = 32, HasReserve = 64;
-    public const uint GeneralOnly = 128, CanBeCancelled = 256;
+    public const uint GeneralOnly = 128, CanBeCancelled = 256, KeepsMemory = 512;
     /// <summary>The status of a plan that has left steps out, because it was cancelled.</summary>
     public const int Cancelled = -1;
     public const int WorkspaceHeaderBytes = 65536;
@@ -34,6 +44,7 @@ internal unsafe struct Launch
     public IntPtr Reserve;
     public long ReserveBytes;
     public int IsCancelled;
+    public KeptMemory* Kept;
 
     /// <summary>Takes <see cref="WorkspaceBytes"/>, and for a kernel that allocates with no limit, a reserve.</summary>
     public void RentWorkspace(Pack memory, bool allocates)

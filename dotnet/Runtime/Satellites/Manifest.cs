@@ -15,6 +15,9 @@ internal sealed class Manifest(Json json)
     public readonly BaseEntry[] Bases = json.List("bases", item => new BaseEntry(item));
     public readonly MemberEntry[] Methods = json.List("methods", item => new MemberEntry(item));
     public readonly MemberEntry[] Refused = json.List("refused", item => new MemberEntry(item));
+    public readonly ClassEntry[] MadeClasses = json.List("madeClasses", item => new ClassEntry(item));
+    public readonly MemberEntry[] MadeMethods = json.List("madeMethods", item => new MemberEntry(item));
+    public readonly ConstantEntry[] Constants = json.List("constants", item => new ConstantEntry(item));
     public readonly SiteEntry[] Sites = json.List("sites", item => new SiteEntry(item));
     public readonly KernelEntry[] Kernels = json.List("kernels", item => new KernelEntry(item));
     public readonly RoutineEntry[] Routines = json.List("routines", item => new RoutineEntry(item));
@@ -38,7 +41,8 @@ internal sealed class VersionEntry(Json json)
     public readonly int From = json.Int("from"), To = json.Member("to") == null ? int.MaxValue : json.Int("to");
 }
 
-internal enum TypeKind { Primitive, Pointer, Struct, Array, Resident, Object, Delegate }
+/// <summary>No type in a manifest is <c>Opaque</c>: that is the layout of a field which is unread or cannot cross.</summary>
+internal enum TypeKind { Primitive, Pointer, Struct, Array, Resident, Object, Delegate, Opaque }
 
 internal sealed class TypeEntry(Json json)
 {
@@ -56,6 +60,7 @@ internal sealed class FieldEntry(Json json)
     public readonly int Id = json.Int("id"), Type = json.Int("type"), Offset = json.Int("offset");
     public readonly int Count = Math.Max(1, json.Int("count"));
     public readonly bool HasId = json.Member("id") != null, Follows = json.Flag("follows");
+    public readonly bool IsUnread = json.Flag("unread"), IsOpaque = json.Flag("opaque");
 }
 
 /// <summary>The fields of a class. The compiler knows this class by name, as the sign that we read <c>bases</c>.</summary>
@@ -92,8 +97,16 @@ internal class MemberEntry(Json json)
     public readonly string? Member = json.Text("member");
     public readonly int Overload = json.Int("overload");
     public readonly string? Reason = json.Text("reason");
+    public readonly bool IsVirtual = json.Flag("virtual");
 
     public bool IsClass => Token == 0;
+}
+
+internal sealed class ConstantEntry(Json json)
+{
+    public readonly long Size = json.Long("size");
+    public readonly string? Owner = json.Text("owner");
+    public readonly string Member = json.Text("member") ?? "";
 }
 
 internal sealed class SiteEntry(Json json)

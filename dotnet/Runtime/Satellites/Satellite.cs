@@ -31,6 +31,7 @@ internal sealed unsafe class Satellite
     readonly ConcurrentDictionary<(string, Type, Type?), IntPtr> collectives = [];
     /// <summary>A method that the kernels were compiled from, and that Hot Reload has changed since.</summary>
     volatile MethodBase? edited;
+    MadeTable? made;
 
     Satellite(string path, IntPtr library)
     {
@@ -170,8 +171,7 @@ internal sealed unsafe class Satellite
         return true;
     }
 
-    public MethodInfo? MethodWithId(long id) =>
-        Array.Find(Manifest.Methods, m => m.Id == id) is { } entry ? Methods.Find(entry) : null;
+    public MadeTable Made => made ??= new MadeTable(this);
 
     public ClassEntry? FindClass(Type type) => Array.Find(Manifest.Classes, entry => FindType(entry.Name) == type);
 

@@ -8,7 +8,7 @@ use indexmap::IndexSet;
 use rustc_hash::FxHashSet;
 
 /// Gives each `hyb::take_scratch` in a loop the live pointers that may lead into what it took before. One that is in no loop, or
-/// whose memory a step may keep a pointer to, gets the site -1.
+/// whose memory a step of its loop may keep a pointer to, gets the site -1.
 pub fn note_live_pointers(module: &Module, plan: &mut Function) {
     let source = plan.clone();
     let (graph, users, homes) = (Graph::new(&source), Users::new(module, &source), source.defining_blocks());
@@ -16,16 +16,32 @@ pub fn note_live_pointers(module: &Module, plan: &mut Function) {
         let block = homes[scratch.index()].expect("an instruction is in a block");
         let position = plan[block].insts.iter().position(|&inst| inst == scratch).expect("it is in its block");
         Builder::insert(module, plan, block, position, source[scratch].loc, |b| {
-            if !graph.is_on_cycle(block) || users.trace(scratch).usage.captures {
+            let (holders, earlier) = (holders(module, &source, &users, scratch), blocks_before(&graph, block));
+            // After the loop, a step may well hand the last turn's array to the host.
+            let keeps = |(inst, position): (Value, usize)| {
+                homes[inst.index()].is_some_and(|home| earlier.contains(&home))
+                    && users.usage_by(inst, position).captures
+            };
+            let is_kept = || holders.iter().chain([&scratch]).flat_map(|&it| users.of(it)).flatten().any(keeps);
+            if !graph.is_on_cycle(block) || users.trace(scratch).usage.captures && is_kept() {
                 return b.func[scratch].args[0] = b.int(-1);
             }
             let is_live = |&value: &Value| is_live_at(&source, &graph, &homes, value, scratch);
-            for holder in holders(module, &source, &users, scratch).into_iter().filter(is_live) {
+            for holder in holders.iter().copied().filter(is_live) {
                 let pointers = pointers_in(b, holder);
                 b.func[scratch].args.extend(pointers);
             }
         });
     }
+}
+
+/// Those from which some path leads to a block.
+fn blocks_before(graph: &Graph, block: Block) -> FxHashSet<Block> {
+    let (mut found, mut work) = (FxHashSet::default(), vec![block]);
+    while let Some(block) = work.pop() {
+        work.extend(graph.preds(block).iter().filter(|&&pred| found.insert(pred)));
+    }
+    found
 }
 
 /// The values that may hold a pointer which comes from `root`.

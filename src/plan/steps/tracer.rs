@@ -1,7 +1,7 @@
 //! Writes the loop body that marks all that some values lead to. Their types must spell that out, so no object needs a map.
 
 use crate::analysis::reachable;
-use crate::ir::{Binary, Block, Builder, Effects, FuncId, Function, LoopKind, Module, Op, Role, Value};
+use crate::ir::{Binary, Block, Builder, Compare, Effects, FuncId, Function, LoopKind, Module, Op, Role, Value};
 use crate::nest::add_function;
 use crate::plan::{FieldUses, Kernel};
 use crate::types::{Field, Storage, Ty};
@@ -113,8 +113,12 @@ impl<'a> Tracer<'a> {
             let count = b.convert(count, Ty::I64);
             self.array(b, data, count, path.deeper())
         } else if types.class_of(ty).is_some() {
-            let is_set = b.is_set(value);
-            when(b, is_set, |b| self.object(b, value, path.deeper()))
+            // An odd number is the host's handle for what no kernel reads.
+            let (is_set, number) = (b.is_set(value), b.convert(value, Ty::U64));
+            let low_bit = b.binary_with(Binary::And, number, 1);
+            let is_address = b.compare_with(Compare::Eq, low_bit, 0);
+            let is_object = b.binary(Binary::And, is_set, is_address);
+            when(b, is_object, |b| self.object(b, value, path.deeper()))
         } else if types.pointee(ty).is_some() {
             // A `ref` or a pointer may be to the middle of anything.
             None

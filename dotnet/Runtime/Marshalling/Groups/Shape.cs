@@ -52,7 +52,7 @@ internal sealed class Shape
     }
 
     static IEnumerable<Member> Leaves(Member member) =>
-        member.Layout is { Kind: TypeKind.Struct, IsPlain: false }
+        member.Layout is { Kind: TypeKind.Struct, IsPlain: false, IsSlice: false }
             ? member.Layout.Members.SelectMany(inner =>
                 Leaves(inner with { Managed = member.Managed + inner.Managed, Offset = member.Offset + inner.Offset }))
             : [member];
