@@ -147,7 +147,16 @@ fn test(batch: &[Kernel], build: Build, tally: &Tally) -> Result<()> {
             Subject::Programs => tally.instrument_plans(&scheduled)?,
             _ => {}
         }
-        tally.read(&run_on_cpu(&scheduled).context("with the GPU's schedules")?);
+        let (satellite, disguised) = match subject {
+            Subject::Programs => build_for_mock(&scheduled, &[]).map(|(own, disguised)| (own, Some(disguised)))?,
+            _ => (build_omp(&scheduled, Cxx::Sanitized, &[])?, None),
+        };
+        tally.read(&run(&assembly, Flavor::Omp, &satellite).context("with the GPU's schedules")?);
+        // There the runtime carries out the plans, with graphs and running ahead.
+        if let Some(disguised) = disguised {
+            let mut command = assembly.on_mock_driver(&disguised);
+            command.env("DOTNET_JITMinOpts", "1").finish()?.passed().context("on the mock driver")?;
+        }
         if has_gpu() {
             run(&assembly, Flavor::Cuda, &build_cuda(&assembly.transcode(Flavor::Cuda, &flags)?, &[])?)?;
         }
