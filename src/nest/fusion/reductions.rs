@@ -47,7 +47,9 @@ pub fn absorb(planner: &mut Planner, map: &Unit, reduction: &Unit) -> Option<Uni
     let shows = |inst: Value| module.effects(&draft.body[inst].op).any(Effects::OBSERVABLE);
     let (can_fail, has_effects) =
         (draft.body.has(|op| matches!(op, Op::Fault(_))), loops.insts(id).into_iter().any(shows));
-    (!can_fail && !(map.kind == Kind::CheckedMap && has_effects)).then_some(())?;
+    if can_fail || map.kind == Kind::CheckedMap && has_effects {
+        return None;
+    }
     let mut to_parent = draft.to_parent();
     let range = [counter.induction.start?, counter.bound].map(|bound| to_parent.value(&mut planner.b, bound));
     drop(to_parent);
