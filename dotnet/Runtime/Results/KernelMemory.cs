@@ -51,6 +51,7 @@ internal sealed unsafe class KernelMemory
         last.Range.Holds(address, bytes) || Open(address, bytes) ? (byte*)(address + last.ToHost) : null;
 
     /// <summary>Fills an array without references, by the next <see cref="FinishCopies"/>.</summary>
+    [MethodImpl(Call.Hot)]
     public bool TryCopy(IntPtr address, long bytes, Array array)
     {
         if (gpu != null && bytes >= MinBatchedBytes && !last.Range.Holds(address, bytes))

@@ -16,11 +16,14 @@ internal sealed unsafe class NewObjects
     readonly MadeTable table;
     readonly KernelMemory memory;
     readonly Dictionary<IntPtr, Constant> constants;
-    readonly Dictionary<IntPtr, object> byAddress = [];
     readonly Stack<Unfilled> unfilled = new();
     /// <summary>The element types of arrays that were first met as arrays of a base type.</summary>
     readonly Dictionary<IntPtr, Type> narrowerTypes = [];
+    AddressMap byAddress = new();
+    /// <summary>For the constants that the host does not have itself.</summary>
+    readonly Dictionary<IntPtr, object?> copiesOfConstants = [];
     ArrayMaker? lastMaker;
+    (Type Array, Type Element)? lastArrayType;
     bool isFilling, hasWrongTypes;
 
     /// <summary>The <paramref name="regions"/> are where the call's kernels can have allocated.</summary>
@@ -33,11 +36,9 @@ internal sealed unsafe class NewObjects
     [MethodImpl(Call.Hot)]
     public object ObjectAt(IntPtr address)
     {
-        // Nothing else is added to the table while this place is in use.
-        ref object? place = ref CollectionsMarshal.GetValueRefOrAddDefault(byAddress, address, out _);
+        if (constants.TryGetValue(address, out Constant? constant) && constant.Value is { } own) return own;
+        ref object? place = ref PlaceOf(address, constant);
         if (place != null) return place;
-        Constant? constant = constants.GetValueOrDefault(address);
-        if (constant?.Value is { } own) return place = own;
 
         MadeClass made = table.ClassWithId(*(long*)Read(address, sizeof(long)))
             ?? throw call.CannotReceive("the satellite does not describe the class of a new object. Rebuild it");
@@ -45,7 +46,8 @@ internal sealed unsafe class NewObjects
         byte* image = Read(address, made.Entry.Size);
         if (made.BoxedArray is { } array) return call.ReadReference(array, made.Type, image + made.Entry.Boxed!.Offset)!;
         object value = place = made.New();
-        Fill(new Unfilled(value, (IntPtr)image, made.Members, null));
+        if (made.HoldsReferences) Fill(new Unfilled(value, (IntPtr)image, made.Members, null));
+        else ReadMembers(made.Members, ref Bytes.OfObject(value), image);
         return value;
     }
 
@@ -61,8 +63,8 @@ internal sealed unsafe class NewObjects
             if (lengths is [0]) return maker.Empty;
             if (constant.Value is Array own) return own;
         }
-        ref object? place = ref CollectionsMarshal.GetValueRefOrAddDefault(byAddress, address, out _);
-        if (place is Array known) return type.IsInstanceOfType(known) ? known : Narrow(address, known, maker, lengths);
+        ref object? place = ref PlaceOf(address, constant);
+        if (place is Array known) return type.IsInstanceOfType(known) ? known : (Array)(place = Narrow(address, known, maker, lengths));
 
         Array array = maker.New(lengths);
         place = array;
@@ -78,15 +80,23 @@ internal sealed unsafe class NewObjects
     {
         memory.FinishCopies();
         if (!hasWrongTypes) return true;
-        byAddress.Clear();
+        byAddress = new AddressMap();
+        copiesOfConstants.Clear();
         return hasWrongTypes = false;
     }
 
     public void Release() => memory.Release();
 
+    /// <summary>Valid until the next call.</summary>
+    [MethodImpl(Call.Inline)]
+    ref object? PlaceOf(IntPtr address, Constant? constant) =>
+        ref constant == null ? ref byAddress[address] : ref CollectionsMarshal.GetValueRefOrAddDefault(copiesOfConstants, address, out _);
+
+    [MethodImpl(Call.Inline)]
     Type ElementType(Layout layout, Type type, byte* from)
     {
-        Type element = Layout.ElementTypeOf(type)!;
+        if (lastArrayType?.Array != type) lastArrayType = (type, Layout.ElementTypeOf(type)!);
+        Type element = lastArrayType.Value.Element;
         long id = layout.IsCovariant ? *(long*)(from + layout.Size - sizeof(long)) : 0;
         if (id != 0 && table.ClassWithId(id)?.Type is { } own && own.IsAssignableTo(element)) element = own;
         return narrowerTypes.Count > 0 && narrowerTypes.TryGetValue(*(IntPtr*)from, out Type? met) ? met : element;
@@ -100,7 +110,7 @@ internal sealed unsafe class NewObjects
         Type element = known.GetType().GetElementType()!;
         if (maker.Element == element || !maker.Element.IsAssignableTo(element)) return known;
         (narrowerTypes[address], hasWrongTypes) = (maker.Element, true);
-        return (Array)(byAddress[address] = maker.New(lengths));
+        return maker.New(lengths);
     }
 
     string ReadString(IntPtr address, Constant? constant)
