@@ -83,7 +83,8 @@ impl<'a> Translator<'a> {
             Op::Const(bits) if ty.primitive().is_some() => {
                 return (integer_literal(ty, *bits), if ty.is_integer() && ty.bits() < 32 { Ty::I32 } else { ty });
             }
-            Op::Const(_) if types.is_scalar(ty) => self.cast(ty, true, Expr::atom("nullptr")),
+            Op::Const(0) if types.is_scalar(ty) => self.cast(ty, true, Expr::atom("nullptr")),
+            Op::Const(bits) if types.is_scalar(ty) => self.cast(ty, false, integer_literal(Ty::U64, *bits)),
             Op::Const(_) => Expr::atom(format!("{}{{}}", self.unit.type_name(ty))),
             Op::TypeId(_) | Op::MethodId(..) => Expr::atom(self.unit.id_name(&data.op)),
             Op::Global(_) => self.cast(
