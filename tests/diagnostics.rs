@@ -60,6 +60,11 @@ fn host_data_that_a_kernel_cannot_see() -> Result<()> {
 }
 
 #[test]
+fn results_that_cannot_come_back() -> Result<()> {
+    check("results", 1)
+}
+
+#[test]
 fn rows_that_one_thread_fills() -> Result<()> {
     check("serial_loops", 0)
 }

@@ -253,7 +253,10 @@ impl HostUses {
 
 /// Whether a method returns an interface or a delegate, or stores one where its caller can find it.
 fn may_hand_out_code(types: &Types, method: Method, code: &[Instruction]) -> bool {
-    let has_code = |ty: Ty| matches!(types.category(ty), Some(Category::Interface | Category::Delegate));
+    let has_code = |ty: Ty| {
+        let item = types.as_array(ty).map_or(ty, |(element, _)| element);
+        matches!(types.category(item), Some(Category::Interface | Category::Delegate))
+    };
     let refers_to_code = |&ty: &Ty| matches!(types.kind(ty), TyKind::ByRef(inner) if has_code(inner));
     let stores_code = |instruction: &Instruction| match instruction.il {
         Il::StoreField(token) | Il::StoreStatic(token) => types

@@ -84,16 +84,16 @@ impl Traffic<'_> {
                 match self.references_in(types.field(field).declared, "") {
                     Ok(references) => add(&mut classes, references, is_certain),
                     Err(_) if self.sent_fields.contains(&field) => {}
-                    Err(problem) => report(self.cannot_come_back(entry, field, is_certain, &problem), loc),
+                    Err(_) => report(self.cannot_come_back(entry, field, is_certain), loc),
                 }
             }
         }
     }
 
-    fn cannot_come_back(&self, entry: &EntryPoint, field: Field, is_certain: bool, cause: &Problem) -> Problem {
+    fn cannot_come_back(&self, entry: &EntryPoint, field: Field, is_certain: bool) -> Problem {
         let (types, name) = (self.module.types, entry.name(self.module));
         let (path, held) = (crossing::path_of(types, field), types.display(types.field(field).declared));
-        let advice = cause.message.advice.as_deref().unwrap_or("leave it out");
+        let advice = "use a number or an enum in its place";
         match is_certain {
             true => {
                 problem!(CannotCross, "{path} is a '{held}', which cannot come back in the result of '{name}'"; "{advice}")
