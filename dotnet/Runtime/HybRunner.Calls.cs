@@ -71,10 +71,10 @@ public sealed partial class HybRunner
 
     [MethodImpl(Call.Inline)]
     void Invoke(Delegate body, CallKind kind, dim3 grid, dim3 block, int sharedBytes, in TypedKernel.Operands operands) =>
-        typedKernels.Of(body, kind).Invoke(this, TakeSettings(grid, block, sharedBytes), body.Target, operands);
+        typedKernels.Of(ref body, kind).Invoke(this, TakeSettings(grid, block, sharedBytes), body.Target, operands);
 
     Task InvokeAsync(Delegate body, Array? results, CancellationToken token) =>
-        typedKernels.Of(body, CallKind.Run).InvokeAsync(this, TakeSettings(1, 1, 0), body.Target, results, token);
+        typedKernels.Of(ref body, CallKind.Run).InvokeAsync(this, TakeSettings(1, 1, 0), body.Target, results, token);
 
     // Of the runner's settings, only the stream and the device apply.
     [MethodImpl(Call.Inline)]

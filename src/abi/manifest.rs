@@ -180,7 +180,7 @@ fn source_of(types: &Types, method: Method, source: &Source) -> Json {
             let path: Vec<_> = path.iter().map(|&field| types.field(field).name.to_string()).collect();
             json!({ "source": "captured", "path": path })
         }
-        Source::From => json!({ "source": "from" }),
+        Source::From(start) => json!({ "source": "from", "constant": start }),
         Source::To => json!({ "source": "to" }),
         Source::Result => json!({ "source": "result", "out": true }),
     }
@@ -369,7 +369,9 @@ impl Writer<'_> {
         });
         let (name, call) = (kernel.entry.name(self.module), kernel.entry.call.map(CallKind::name));
         let member = if call.is_some() { self.method(method) } else { self.entry_point(method) };
-        with(with(json!({ "name": name, "symbol": symbol, "call": call }), member), needs)
+        let start = call.and_then(|_| self.module.span(self.module.user_place(self.module.start_of(method))?));
+        let line = start.map(|span| span.line);
+        with(with(json!({ "name": name, "symbol": symbol, "call": call, "line": line }), member), needs)
     }
 
     fn collective(&mut self, collective: &Collective, symbol: &str) -> Json {

@@ -60,6 +60,7 @@ codes! {
     HiddenTarget = 950,
     RunsOnOneThread = 951,
     CannotComeBack = 952,
+    RunsOnce = 957,
 }
 
 impl Code {

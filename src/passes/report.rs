@@ -6,6 +6,7 @@ use crate::check;
 use crate::ir::{Module, Target};
 use crate::nest::{Guard, Requirement};
 use crate::plan::{Geometry, Kernel};
+use crate::program::calls::CallKind;
 use crate::report::{self, Alternative, Launch, Need, Step, Subject, Test};
 
 /// Helpers have been inlined, and no loop has been rearranged. Those of a plan were listed before it was cut into steps.
@@ -63,7 +64,9 @@ fn subject<'s>(state: &'s State, general: &'s Kernel) -> Option<Subject<'s>> {
     };
     let (plan, program) = (out.plans.get(&general.id()), state.program_reports.get(&general.id()));
     let launch = match (plan, first_form(general).geometry) {
-        (Some(plan), _) if plan.needs_one_thread => Launch::PlanForOneThread,
+        (Some(plan), _) if plan.needs_one_thread && general.entry.call != Some(CallKind::Run) => {
+            Launch::PlanForOneThread
+        }
         (Some(_), _) => Launch::Plan,
         (None, Geometry::Threads | Geometry::Any) => Launch::EachThread,
         (None, Geometry::Loop) => Launch::Loop,

@@ -44,7 +44,7 @@ impl ClosedWorld {
             let reach = graph.reach(entry.kernel, &IndexSet::new());
             entry.execution = Some(classifier.classify(entry, &reach, diagnostics));
             entry::check_result(module, entry, diagnostics);
-            calls::warn_of_one_thread(module, entry, diagnostics);
+            calls::warn_of_wrong_call(module, entry, diagnostics);
             reaches.push((entry.kernel, reach));
         }
         // Upstream's runtime runs no static constructor, and sends the same data whatever is passed.

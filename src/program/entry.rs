@@ -42,8 +42,8 @@ pub enum Source {
     Parameter(usize),
     /// A variable of a lambda's, at the end of these fields from its target.
     Captured(Vec<Field>),
-    /// The bounds of a `For`.
-    From,
+    /// The bounds of a `For`. If all its calls start at one constant, the kernel is compiled for that.
+    From(Option<i32>),
     To,
     /// A reference to where the method's result goes.
     Result,

@@ -148,7 +148,8 @@ fn source_methods(module: &Module, id: FuncId) -> IndexSet<Def> {
 fn is_parallel_loop(types: &Types, def: Def) -> bool {
     let Ok(owner) = types.declaring_type(def) else { return false };
     types.assembly(def).method(def.row()).name == "For"
-        && (types.is(owner, "System.Threading.Tasks.Parallel") || types.is(owner, &format!("{RUNTIME}.Parallel2D")))
+        && (types.is(owner, "System.Threading.Tasks.Parallel")
+            || ["Parallel2D", "HybRunner"].iter().any(|class| types.is(owner, &format!("{RUNTIME}.{class}"))))
 }
 
 /// None for a method of the library, or for one whose C# body is not what the device runs.

@@ -172,9 +172,12 @@ impl HostUses {
     fn scan(&mut self, types: &Types, within: Method, code: &[Instruction]) -> Result<()> {
         let (id, generics) = (within.def.assembly, types.generics(within));
         match code[0].il {
-            Il::Call(token) | Il::CallVirtual(token) if let Some(kind) = calls::kind_of(types, id, token) => {
-                let callee = types.resolve_method(id, token, generics)?;
-                self.typed_calls.push(HostCall { kind, callee, within, offset: code[0].offset });
+            Il::Call(token) | Il::CallVirtual(token) | Il::MethodAddress(token)
+                if let Some(kind) = calls::kind_of(types, id, token) =>
+            {
+                let (callee, is_indirect) =
+                    (types.resolve_method(id, token, generics)?, code[0].il == Il::MethodAddress(token));
+                self.typed_calls.push(HostCall { kind, callee, within, offset: code[0].offset, is_indirect });
             }
             Il::Call(token) | Il::CallVirtual(token) if is_generic(types, id, token) => {
                 let method = types.resolve_method(id, token, generics)?;

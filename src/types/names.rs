@@ -118,6 +118,7 @@ impl Types<'_> {
             return SourceName::Iterator { within: format!("{outer}.{iterator}"), member };
         }
         if let Some((within, rest)) = name.strip_prefix('<').and_then(|rest| rest.rsplit_once('>')) {
+            let within = if within == "<Main>$" { "Main" } else { within };
             return match rest.strip_prefix("g__") {
                 Some(local) => SourceName::Member(format!("{outer}.{}", local.split('|').next().unwrap_or(local))),
                 None if rest.starts_with("b__") => SourceName::Lambda { within: format!("{outer}.{within}") },

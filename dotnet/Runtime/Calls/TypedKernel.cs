@@ -68,11 +68,24 @@ internal sealed class TypedKernel
         if (result >= 0) values[result] = (byte*)operands.Result;
         if (from >= 0)
         {
+            CheckStart(operands.From);
             values[from] = (byte*)operands.From;
             values[to] = (byte*)operands.To;
         }
         PinAndStart(runner, settings, values, closure, target, 0);
     }
+
+    [MethodImpl(Call.Inline)]
+    unsafe void CheckStart(void* given)
+    {
+        Argument argument = kernel.Arguments[from];
+        long start = argument.Layout.Size == sizeof(long) ? *(long*)given : *(int*)given;
+        if (argument.Entry.Constant is { } only && start != only) throw OtherStart(only, start);
+    }
+
+    MissingMethodException OtherStart(int only, long start) => new(
+        $"{kernel.Name} is compiled for a loop from {only}, since the build did not see the call that runs it from {start}." +
+        " Write the lambda or the method in that call of For.");
 
     // Each level of the recursion keeps one closure or one static field pinned.
     [MethodImpl(Call.Hot)]

@@ -19,10 +19,13 @@ internal sealed class TypedKernels(Satellite satellite, bool searches)
     readonly Known?[] recent = new Known[256];
     readonly ConcurrentDictionary<(MethodInfo, CallKind), TypedKernel> all = [];
 
+    /// <summary>If the delegate only calls another, as after a conversion between delegate types, it becomes that one.</summary>
     [MethodImpl(Call.Hot)]
-    public TypedKernel Of(Delegate body, CallKind kind)
+    public TypedKernel Of(ref Delegate body, CallKind kind)
     {
         ArgumentNullException.ThrowIfNull(body);
+        while (body.Target is Delegate inner && body.Method.DeclaringType == inner.GetType() && Marshaller.HasSingleTarget(body))
+            body = inner;
         if (!Marshaller.HasSingleTarget(body))
             throw new ArgumentException($"{kind} cannot take a multicast delegate: a kernel is one method.", nameof(body));
         if (!CanReadCode) return Find(body, kind);

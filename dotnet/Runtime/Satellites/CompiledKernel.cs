@@ -28,6 +28,7 @@ internal sealed unsafe class CompiledKernel
     readonly ConcurrentDictionary<Type, ClassLayout> classes = [];
     readonly ConcurrentDictionary<(Type Array, Type Declared), ArrayBox?> boxes = [];
     readonly ConcurrentDictionary<string, Signature> signatures = [];
+    string? name;
 
     public CompiledKernel(Satellite satellite, KernelEntry entry, MethodInfo method)
     {
@@ -57,16 +58,14 @@ internal sealed unsafe class CompiledKernel
         Needs = LaunchNeeds.Prepare(this);
     }
 
-    public string Name
+    public string Name => name ??= FindName();
+
+    string FindName()
     {
-        get
-        {
-            // A lambda's own class has a name that only the compiler can read.
-            Type owner = Method.DeclaringType!;
-            while (owner.Name.AsSpan().ContainsAny("<$@") && owner.DeclaringType is { } outer) owner = outer;
-            // A typed call's kernel is named with its class already.
-            return Entry.Name.Contains('.') ? Entry.Name : $"{owner.Name}.{Entry.Name}";
-        }
+        if (Entry.Call == CallKind.Wrap) return $"{Method.DeclaringType!.Name}.{Entry.Name}";
+        // The lambdas of one method are all named after it.
+        bool isShared = Array.Exists(Satellite.Manifest.Kernels, other => other.Name == Entry.Name && other.Line != Entry.Line);
+        return isShared && Entry.Line > 0 ? $"{Entry.Name}:{Entry.Line}" : Entry.Name;
     }
 
     public bool UsesDriver => launcher != null;
@@ -116,7 +115,11 @@ internal sealed unsafe class CompiledKernel
     {
         FieldInfo variable = Layout.FieldOf(Method.DeclaringType!, entry.Path[0]);
         foreach (string name in entry.Path.Skip(1)) variable = Layout.FieldOf(variable.FieldType, name);
-        return Describe(entry, variable.FieldType, variable.Name.EndsWith("__this") ? "this" : variable.Name);
+        return Describe(entry, variable.FieldType, variable.Name switch
+        {
+            "<>4__this" or "$VB$Me" => "this",
+            _ => Layout.SourceName(variable).Replace("$VB$Local_", ""),
+        });
     }
 
     Argument DescribeStatic(ArgumentEntry entry)

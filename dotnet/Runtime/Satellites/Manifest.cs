@@ -122,7 +122,7 @@ internal sealed class KernelEntry(Json json) : MemberEntry(json)
 {
     public readonly string Name = json.Text("name")!, Symbol = json.Text("symbol")!;
     public readonly CallKind Call = Enum.Parse<CallKind>(json.Text("call") ?? "wrap", ignoreCase: true);
-    public readonly int Size = json.Int("size");
+    public readonly int Size = json.Int("size"), Line = json.Int("line");
     public readonly int? BlockAddress = json.Member("blockAddress")?.Value.GetInt32();
     public readonly string? OpenGridNotice = json.Text("openGridNotice")?.TrimEnd();
     public ArgumentEntry[] Arguments { get; private set; } = json.List("arguments", item => new ArgumentEntry(item));
@@ -169,6 +169,8 @@ internal sealed class ArgumentEntry(Json json)
     /// <summary>For a captured variable, the fields that lead to it from the delegate's target.</summary>
     public readonly string[] Path = json.List("path", item => item.Value.GetString()!);
     public readonly int Type = json.Int("type"), Offset = json.Int("offset");
+    /// <summary>For the start of a <c>For</c>: the only value that the kernel is compiled for, if any.</summary>
+    public readonly int? Constant = json.Index("constant");
     public readonly bool ByRef = json.Flag("byRef"), Reads = json.Flag("reads");
     public bool Writes { get; private set; } = json.Flag("writes");
     public readonly bool In = json.Flag("in"), Out = json.Flag("out");

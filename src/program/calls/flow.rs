@@ -2,7 +2,7 @@
 //! results, with no regard to the order in which those are assigned.
 
 use super::stack::Code;
-use crate::metadata::{Il, Token};
+use crate::metadata::{Il, Primitive, Token};
 use crate::program::host::{HostUses, instructions};
 use crate::types::{Category, Def, FieldRef, Memo, Method, Types};
 use indexmap::IndexSet;
@@ -56,6 +56,21 @@ impl<'a> Flow<'a> {
         targets
     }
 
+    /// The `int` or `long` at a place on the stack, if it is written there as a number that fits an `int`.
+    pub fn constant(&self, Site { within, offset }: Site, above: usize) -> Option<i32> {
+        let code = self.code_of(within);
+        let position = code.instructions.partition_point(|it| it.offset < offset);
+        let producers = code.producers(&self.types.assembly(within.def), position, above)?;
+        let only = &code.instructions[*producers.first().filter(|_| producers.len() == 1)?];
+        match only.il {
+            Il::Constant(Primitive::I32 | Primitive::I64, bits) => i32::try_from(bits as i64).ok(),
+            Il::Convert(Primitive::I64, _) if only.offset < offset => {
+                self.constant(Site { within, offset: only.offset }, 0).filter(|&it| it >= 0)
+            }
+            _ => None,
+        }
+    }
+
     fn code_of(&self, method: Method) -> Rc<Code> {
         self.code.get(method.def, || Rc::new(Code::new(instructions(self.types, method.def))))
     }
@@ -67,6 +82,10 @@ impl<'a> Flow<'a> {
         match code.instructions[at].il {
             Il::Null => Some(Vec::new()),
             Il::CastClass(_) => Some(vec![(Site { within, offset: code.instructions[at].offset }, 0)]),
+            // A delegate that only calls another, as a conversion between delegate types makes. The runtime looks through it.
+            Il::NewObject(_) if self.takes_invoke(within, &code.instructions[at.checked_sub(1)?].il) => {
+                Some(vec![(Site { within, offset: code.instructions[at].offset }, 1)])
+            }
             Il::NewObject(_) => {
                 made.extend(self.methods_behind(within, code, at.checked_sub(1)?)?);
                 Some(Vec::new())
@@ -107,6 +126,14 @@ impl<'a> Flow<'a> {
             .collect()
     }
 
+    fn takes_invoke(&self, within: Method, il: &Il) -> bool {
+        let (types, &(Il::MethodAddress(token) | Il::VirtualMethodAddress(token))) = (self.types, il) else {
+            return false;
+        };
+        let method = types.resolve_method(within.def.assembly, token, types.generics(within));
+        method.is_ok_and(|method| types.category(method.owner) == Some(Category::Delegate))
+    }
+
     /// What the `ldftn` or `ldvirtftn` at a position can give.
     fn methods_behind(&self, within: Method, code: &Code, at: usize) -> Option<Vec<Method>> {
         let (types, instruction) = (self.types, &code.instructions[at]);
@@ -114,7 +141,6 @@ impl<'a> Flow<'a> {
         let (id, generics) = (within.def.assembly, types.generics(within));
         let method = types.resolve_method(id, token, generics).ok()?;
         let classes = match instruction.constrained {
-            _ if types.category(method.owner) == Some(Category::Delegate) => return None,
             Some(exact) => vec![types.resolve_type(id, exact, generics).ok()?],
             None if instruction.il == Il::MethodAddress(token) => return Some(vec![method]),
             None => self.host.subtypes(types).of(types, method.owner),

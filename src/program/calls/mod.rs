@@ -12,7 +12,7 @@ use crate::ir::{Loc, Module, Place};
 use crate::metadata::{AssemblyId, Token};
 use crate::problem;
 use crate::types::{Category, Method, RUNTIME, Ty, Types};
-use flow::{Flow, Site};
+use flow::{Flow, Site, Targets};
 use indexmap::IndexMap;
 
 const CLASS: &str = "HybRunner";
@@ -82,7 +82,8 @@ pub fn find(program: &Program, diagnostics: &mut Diagnostics) -> Vec<EntryPoint>
         let Ok(parameters) = types.parameters(call.callee) else { continue };
         let is_delegate = |&ty: &Ty| types.category(ty) == Some(Category::Delegate);
         let Some(above) = parameters.iter().rev().position(is_delegate) else { continue };
-        let found = flow.targets(Site { within: call.within, offset: call.offset }, above);
+        let site = Site { within: call.within, offset: call.offset };
+        let found = if call.is_indirect { Targets::default() } else { flow.targets(site, above) };
         if !found.is_complete {
             let problem = problem!(
                 HiddenTarget,
@@ -92,10 +93,16 @@ pub fn find(program: &Program, diagnostics: &mut Diagnostics) -> Vec<EntryPoint>
             );
             diagnostics.push(module.locate(problem, &[loc]));
         }
-        found.methods.into_iter().for_each(|method| _ = targets.entry((call.kind, method)).or_insert(loc));
+        let start = (call.kind == CallKind::For).then(|| flow.constant(site, above + 2)).flatten();
+        for method in found.methods {
+            let (_, common) = targets.entry((call.kind, method)).or_insert((loc, start));
+            *common = common.filter(|_| *common == start);
+        }
     }
-    let describe = |((kind, method), loc)| {
-        kernel::describe(program, kind, method).map_err(|problem| diagnostics.push(module.locate(problem, &[loc]))).ok()
+    let describe = |((kind, method), (loc, start))| {
+        kernel::describe(program, kind, method, start)
+            .map_err(|problem| diagnostics.push(module.locate(problem, &[loc])))
+            .ok()
     };
     targets.into_iter().filter_map(describe).collect()
 }
@@ -106,14 +113,23 @@ pub struct HostCall {
     pub callee: Method,
     pub within: Method,
     pub offset: u32,
+    /// The host only makes a delegate of the runner's method here, and calls it we know not where.
+    pub is_indirect: bool,
 }
 
-pub fn warn_of_one_thread(module: &Module, entry: &EntryPoint, diagnostics: &mut Diagnostics) {
-    if entry.call == Some(CallKind::Run) && entry.execution() == Execution::PerThread {
-        let problem = problem!(
+/// Warns if the code does not run as often as its call suggests.
+pub fn warn_of_wrong_call(module: &Module, entry: &EntryPoint, diagnostics: &mut Diagnostics) {
+    let problem = match (entry.call, entry.execution()) {
+        (Some(CallKind::Run), Execution::PerThread) => problem!(
             RunsOnOneThread,
             "this reads thread indices, but 'Run' runs it once, on one thread"; "start it with 'Launch(grid, block, ...)'"
-        );
-        diagnostics.push(module.locate(problem, &[module.start_of(entry.method)]));
-    }
+        ),
+        (Some(CallKind::Launch), Execution::Once) => problem!(
+            RunsOnce,
+            "this has a parallel loop and reads no thread index, so it runs once, and not on each thread of the launch";
+            "start it with 'Run'"
+        ),
+        _ => return,
+    };
+    diagnostics.push(module.locate(problem, &[module.start_of(entry.method)]));
 }
