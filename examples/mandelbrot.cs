@@ -10,8 +10,8 @@ string file = args.Length > 0 ? args[0] : "mandelbrot.bmp";
 var view = new View(Centre: new Complex(-0.7453, 0.1127), PixelSize: 0.009 / Width);
 
 var image = new Colour[Height, Width];
-dynamic device = HybRunner.Auto().Wrap(new Mandelbrot());
-device.Draw(image, view);
+HybRunner gpu = HybRunner.Auto();
+gpu.Run(() => Mandelbrot.Draw(image, view));
 
 // A kernel is ordinary C#, so .NET can run it too. The set is chaotic: one rounding done differently would show.
 var expected = new Colour[Height, Width];
@@ -30,14 +30,13 @@ public readonly record struct View(Complex Centre, double PixelSize);
 
 public readonly record struct Colour(byte Blue, byte Green, byte Red);
 
-public class Mandelbrot
+public static class Mandelbrot
 {
     const int Limit = 500;
 
     static readonly Vector3[] Palette = [new(0, 7, 100), new(32, 107, 203), new(237, 255, 255), new(255, 170, 0), new(60, 2, 0)];
 
-    [EntryPoint]
-    public static void Draw([Out] Colour[,] image, View view)
+    public static void Draw(Colour[,] image, View view)
     {
         int height = image.GetLength(0), width = image.GetLength(1);
         Parallel2D.For(0, height, 0, width, (x, y) =>

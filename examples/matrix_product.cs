@@ -1,6 +1,5 @@
 // Multiplies two matrices in tiles of shared memory, as one would in CUDA C++: hybridizer run examples/matrix_product.cs
 using System;
-using System.Runtime.InteropServices;
 using Hybridizer.Runtime.CUDAImports;
 
 // None is a multiple of the tile's size.
@@ -11,8 +10,8 @@ float[,] a = RandomMatrix(Rows, Inner), b = RandomMatrix(Inner, Columns), produc
 
 const int Tile = Matrices.Tile;
 var grid = new dim3((Columns + Tile - 1) / Tile, (Rows + Tile - 1) / Tile, 1);
-dynamic device = HybRunner.Auto().Wrap(new Matrices());
-device.SetDistrib(grid, new dim3(Tile, Tile, 1)).Multiply(a, b, product);
+HybRunner gpu = HybRunner.Auto();
+gpu.Launch(grid, new dim3(Tile, Tile, 1), () => Matrices.Multiply(a, b, product));
 
 // The kernel adds its terms in this order too, so the sums agree to the last bit.
 int wrong = 0;
@@ -37,13 +36,12 @@ float[,] RandomMatrix(int rows, int columns)
     return matrix;
 }
 
-public class Matrices
+public static class Matrices
 {
     public const int Tile = 16;
 
     // Each block computes one tile of the product, and each of its threads one element.
-    [EntryPoint]
-    public static void Multiply([In] float[,] a, [In] float[,] b, [Out] float[,] product)
+    public static void Multiply(float[,] a, float[,] b, float[,] product)
     {
         var shared = new SharedMemoryAllocator<float>();
         float[] tileOfA = shared.Allocate(Tile * Tile), tileOfB = shared.Allocate(Tile * Tile);

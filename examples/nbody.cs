@@ -2,6 +2,7 @@
 using System;
 using System.Linq;
 using System.Numerics;
+using System.Threading;
 using System.Threading.Tasks;
 using Hybridizer.Runtime.CUDAImports;
 
@@ -13,8 +14,10 @@ Vector3 Scatter() => new Vector3(random.NextSingle(), random.NextSingle(), rando
 Star[] stars = [.. Enumerable.Range(0, Stars).Select(_ => new Star(Scatter(), Scatter() / 10, Mass: 1f / Stars))];
 Star[] expected = [.. stars];
 
-dynamic device = HybRunner.Auto().Wrap(new Gravity());
-device.Simulate(stars, TimeStep, Steps);
+// No thread waits for the GPU, and the token can end the run between two steps.
+using var timeout = new CancellationTokenSource(TimeSpan.FromMinutes(5));
+HybRunner gpu = HybRunner.Auto();
+await gpu.RunAsync(() => Gravity.Simulate(stars, TimeStep, Steps), timeout.Token);
 
 // The same method on .NET. Vector3.LengthSquared may add in another order there, so the last bits can differ.
 Gravity.Simulate(expected, TimeStep, Steps);
@@ -27,13 +30,12 @@ return close ? 0 : 1;
 
 public record struct Star(Vector3 Position, Vector3 Velocity, float Mass);
 
-public class Gravity
+public static class Gravity
 {
     // Keeps the force finite when two stars meet, and makes a star's pull on itself zero.
     const float Softening = 0.01f;
 
-    // One launch runs every step. As in .NET, each parallel loop ends before the next begins.
-    [EntryPoint]
+    // One call runs every step. As in .NET, each parallel loop ends before the next begins.
     public static void Simulate(Star[] stars, float timeStep, int steps)
     {
         for (int step = 0; step < steps; step++)

@@ -121,7 +121,7 @@ fn a_new_project_runs_rebuilds_only_what_changed_and_cleans() -> Result<()> {
         fs::remove_file(&log)?;
 
         edit(&project.join("Program.cs"), "[1, 2,", "[5, 6,")?;
-        edit(&project.join("Kernels.cs"), "public class", "class Unused { void Method() { } }\npublic class")?;
+        write(project.join("Another.cs"), "class Unused { void Method() { } }")?;
         assert_eq!(dotnet(&["run"])?.stdout, "15, 26, 33, 44\n");
         assert!(!log.exists() && fs::read(&satellites[0])? != cuda, "a host-only edit is patched in");
 
@@ -133,7 +133,7 @@ fn a_new_project_runs_rebuilds_only_what_changed_and_cleans() -> Result<()> {
 
         // The second build has nothing to compile, and still shows the report.
         let reported = dotnet(&["build", "-p:HybridizerFlags=--report", "-tl:on", "-warnaserror"])?.stdout;
-        assert!(reported.contains("Kernels.cs(9): loop over i: parallel"), "{reported}");
+        assert!(reported.contains("Program.cs(9): loop over i: parallel"), "{reported}");
         let reported = dotnet(&["build", "-p:HybridizerFlags=--report", "-tl:off"])?.stdout;
         assert!(reported.contains("loop over i: parallel") && reported.contains(" 0 Warning(s)"), "{reported}");
 
@@ -153,6 +153,7 @@ fn satellites_follow_projects_packages_and_edits() -> Result<()> {
         let (packed, library) = (user.new_project("Packed")?, user.home.join("Library"));
         edit(&packed.join("Packed.csproj"), "<OutputType>Exe</OutputType>", "")?;
         fs::remove_file(packed.join("Program.cs"))?;
+        write(packed.join("Packed.cs"), include_str!("projects/Packed.cs"))?;
         dotnet("Packed", &["pack"])?;
 
         write(library.join("Library.csproj"), &fs::read_to_string(packed.join("Packed.csproj"))?)?;
@@ -163,17 +164,31 @@ fn satellites_follow_projects_packages_and_edits() -> Result<()> {
 
         let built = dotnet("App", &["build", "--configuration", "Release"])?.stdout;
         assert!(built.contains(" 0 Warning(s)"), "{built}");
-        assert_eq!(dotnet(".", &["App/bin/Release/net10.0/App.dll"])?.stdout, "11 22; 2 4\n");
+        assert_eq!(dotnet(".", &["App/bin/Release/net10.0/App.dll"])?.stdout, "11 22; 2 4; 20\n");
         assert!(!user.home.join("App/bin/Release/net10.0/libApp_OMP.so").exists());
 
         // The program gains a kernel of its own, which calls into a library.
         edit(&library.join("factor.h"), "2", "3")?;
-        let own = "class Own { [Hybridizer.Runtime.CUDAImports.EntryPoint] static void Run(float[] x) => Kernels.Add(x, x, x); }";
-        write(user.home.join("App/Own.cs"), own)?;
-        edit(&user.home.join("App/App.cs"), "Console.", "runner.Wrap(new Own()).Run(sum);\nConsole.")?;
+        edit(&user.home.join("App/App.cs"), "Console.", "runner.Run(() => Kernels.Add(sum, sum, sum));\nConsole.")?;
         dotnet("App", &["publish", "--output", "../published"])?;
-        assert_eq!(dotnet(".", &["published/App.dll"])?.stdout, "22 44; 3 6\n");
+        assert_eq!(dotnet(".", &["published/App.dll"])?.stdout, "22 44; 3 6; 20\n");
         assert!(!user.home.join("published/Library_CUDA.dll").exists());
+        Ok(())
+    })
+}
+
+#[test]
+fn a_file_based_app_runs_without_dynamic_code_and_follows_edits() -> Result<()> {
+    in_scratch(|scratch| {
+        let user = User::new(scratch)?;
+        let app = user.home.join("app.cs");
+        write(&app, include_str!("projects/FileBased.cs"))?;
+        // PublishAot, which is the default here, switches dynamic code off by a package from the network.
+        edit(&app, "#:package", "#:property PublishAot=false\n#:property DynamicCodeSupport=false\n#:package")?;
+        let run = || user.dotnet(".", &["run", "app.cs"]).env("HybridizerFlavors", "OMP").succeed();
+        assert_eq!(run()?.stdout, "10 False\n");
+        edit(&app, "i * i", "i * i * i")?;
+        assert_eq!(run()?.stdout, "28 False\n");
         Ok(())
     })
 }
@@ -182,7 +197,7 @@ fn satellites_follow_projects_packages_and_edits() -> Result<()> {
 fn problems_are_build_errors() -> Result<()> {
     in_scratch(|scratch| {
         let user = User::new(scratch)?;
-        let kernels = user.new_project("Broken")?.join("Kernels.cs");
+        let kernels = user.new_project("Broken")?.join("Program.cs");
         let fails_with = |mut build: Command, message: &str| -> Result<()> {
             let output = build.finish()?;
             let is_the_only_error = output.stdout.contains(message) && output.stdout.contains(" 1 Error(s)");
@@ -199,6 +214,6 @@ fn problems_are_build_errors() -> Result<()> {
         fails_with(without_gxx, "install g++")?;
 
         edit(&kernels, "b[i]", "File.ReadAllBytes(\"b\")[i]")?;
-        fails_with(user.dotnet("Broken", &["build"]), "Kernels.cs(8,42): error HYB0101")
+        fails_with(user.dotnet("Broken", &["build"]), "Program.cs(9,29): error HYB0101")
     })
 }

@@ -106,11 +106,12 @@ fn a_program_is_rebuilt_only_when_it_changes() -> Result<()> {
 }
 
 #[test]
-fn kernels_are_checked() -> Result<()> {
-    const OVERRUN: &str = "using Hybridizer.Runtime.CUDAImports;
-dynamic wrapped = HybRunner.Auto().Wrap(new Kernels());
-try { wrapped.Clear(new int[4], 4); } catch (IndexOutOfRangeException error) { Console.WriteLine(error.Message); }
-class Kernels { [EntryPoint] public static void Clear(int[] values, int i) => values[i] = 0; }";
+fn a_file_based_app_runs_with_checks() -> Result<()> {
+    const OVERRUN: &str = "#!/usr/bin/env dotnet
+#:package OpenHybridizer@*
+using Hybridizer.Runtime.CUDAImports;
+int[] values = new int[4];
+try { HybRunner.Auto().For(0, 5, i => values[i] = 0); } catch (IndexOutOfRangeException error) { Console.WriteLine(error.Message); }";
     in_scratch(|scratch| {
         let user = User::new(scratch)?;
         write(user.home.join("app.cs"), OVERRUN)?;
@@ -132,8 +133,10 @@ class Kernels
         let user = User::new(scratch)?;
         write(user.home.join("typo.cs"), "Console.WriteLine(missing);")?;
         write(user.home.join("file.cs"), READS_A_FILE)?;
+        write(user.home.join("other.cs"), "#:package Humanizer@2.14.1")?;
         for (arguments, message) in [
-            (&["absent.cs"][..], "cannot read absent.cs"),
+            (&["other.cs"][..], "other.cs(1): '#:package Humanizer@2.14.1' needs MSBuild"),
+            (&["absent.cs"], "cannot read absent.cs"),
             (&["typo.cs"], "typo.cs(1,19): error CS0103"),
             (&["file.cs"], "file.cs(5,"),
             (&["file.cs", "--flavor", "CUDA"], "needs an NVIDIA GPU"),

@@ -10,7 +10,7 @@ use crate::{emit, problem, toolchain};
 use clap::{Args, Parser, Subcommand};
 use std::path::PathBuf;
 
-/// Compiles the [EntryPoint] methods of .NET assemblies to CUDA C++, or to C++ for the CPU.
+/// Compiles the kernels of .NET assemblies to CUDA C++, or to C++ for the CPU.
 #[derive(Parser)]
 #[command(
     name = "hybridizer",

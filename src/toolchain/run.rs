@@ -16,6 +16,7 @@ use crate::{emit, types};
 
 const DOTNET_MAJOR: u32 = 10;
 const RUNTIME: &str = "Hybridizer.Runtime.CUDAImports.dll";
+const PACKAGE: &str = "OpenHybridizer";
 const PROGRAM: &str = "App.dll";
 const REPORT: &str = "report.txt";
 
@@ -101,6 +102,7 @@ fn satellite_name(flavor: types::Flavor) -> &'static str {
 pub fn run(args: RunArgs) -> Result<ExitCode> {
     let read = |file: &PathBuf| fs::read(file).with_context(|| format!("cannot read {}", file.display()));
     let texts = args.files.iter().map(read).collect::<Result<Vec<_>>>()?;
+    args.files.iter().zip(&texts).try_for_each(|(file, text)| check_directives(file, text))?;
     let files = args.files.iter().map(path::absolute).collect::<io::Result<Vec<_>>>()?;
 
     let gpu = choose_gpu(args.flavor)?;
@@ -129,6 +131,24 @@ pub fn run(args: RunArgs) -> Result<ExitCode> {
     program.arg(folder.join(PROGRAM)).args(args.arguments);
     program.env("HYBRIDIZER_SATELLITE", folder.join(satellite_name(flavor)));
     hand_over(program).context("cannot start the program")
+}
+
+/// The `#:` lines of a file-based app are for `dotnet run`. Here the runtime takes the place of our own package.
+fn check_directives(file: &Path, text: &[u8]) -> Result<()> {
+    let text = String::from_utf8_lossy(text);
+    let lines = text.trim_start_matches('\u{feff}').lines().map(str::trim).zip(1..);
+    let is_in_header = |line: &str| line.is_empty() || line.starts_with(['#', '/', '*']);
+    for (line, number) in lines.take_while(|(line, _)| is_in_header(line)) {
+        let Some(directive) = line.strip_prefix("#:") else { continue };
+        let place = format!("{}({number})", file.display());
+        match directive.split([' ', '\t', '@']).filter(|word| !word.is_empty()).collect::<Vec<_>>()[..] {
+            ["package", name, ..] if name.eq_ignore_ascii_case(PACKAGE) => {}
+            ["sdk", "Microsoft.NET.Sdk"] => {}
+            ["property", ..] => eprintln!("hybridizer: {place}: '{line}' is ignored, since MSBuild does not run"),
+            _ => bail!("{place}: '{line}' needs MSBuild; use 'dotnet run {}'", file.display()),
+        }
+    }
+    Ok(())
 }
 
 fn choose_gpu(flavor: Option<Flavor>) -> Result<Option<Gpu>> {
@@ -181,7 +201,8 @@ impl Builder {
         let runtime = format!("-reference:\"{}\"", folder.join(RUNTIME).display());
         let build = if options.debug { "-optimize- -define:DEBUG" } else { "-optimize+" };
         // Annotations alone, so that a program gets no warnings whether or not it uses them.
-        self.csc(&folder.join(PROGRAM), files, &[&runtime, build, "-debug:portable", "-nullable:annotations"])?;
+        let flags = [&runtime, build, "-debug:portable", "-nullable:annotations", "-features:FileBasedProgram"];
+        self.csc(&folder.join(PROGRAM), files, &flags)?;
         Ok(fs::write(folder.join(PROGRAM).with_extension("runtimeconfig.json"), self.framework.runtime_config())?)
     }
 

@@ -5,6 +5,5 @@ public class Scaler
 {
     [IntrinsicConstant("FACTOR")] static int Factor => 0;
 
-    [EntryPoint]
-    public static void Scale(float[] to, float[] from) => Parallel.For(0, to.Length, i => to[i] = Factor * from[i]);
+    public static void Scale(HybRunner runner, float[] to, float[] from) => runner.For(0, to.Length, i => to[i] = Factor * from[i]);
 }
