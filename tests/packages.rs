@@ -167,11 +167,15 @@ fn satellites_follow_projects_packages_and_edits() -> Result<()> {
         assert_eq!(dotnet(".", &["App/bin/Release/net10.0/App.dll"])?.stdout, "11 22; 2 4; 20\n");
         assert!(!user.home.join("App/bin/Release/net10.0/libApp_OMP.so").exists());
 
-        // The program gains a kernel of its own, which calls into a library.
+        // The program gains kernels of its own, which call into libraries or are called by them.
         edit(&library.join("factor.h"), "2", "3")?;
-        edit(&user.home.join("App/App.cs"), "Console.", "runner.Run(() => Kernels.Add(sum, sum, sum));\nConsole.")?;
+        let own = "runner.Run(() => Kernels.Add(sum, sum, sum));
+            Scaler.Fill(runner, b, 7f);
+            Scaler.Each(runner, 2, i => b[i] += i);
+            Console.";
+        edit(&user.home.join("App/App.cs"), "Console.", own)?;
         dotnet("App", &["publish", "--output", "../published"])?;
-        assert_eq!(dotnet(".", &["published/App.dll"])?.stdout, "22 44; 3 6; 20\n");
+        assert_eq!(dotnet(".", &["published/App.dll"])?.stdout, "22 44; 3 6; 8\n");
         assert!(!user.home.join("published/Library_CUDA.dll").exists());
         Ok(())
     })

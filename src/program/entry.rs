@@ -106,10 +106,11 @@ pub fn find_entry_points(program: &Program, diagnostics: &mut Diagnostics) -> Ve
             }
         }
     }
-    found.extend(calls::find(program, diagnostics));
-    if marked == 0 && !super::collectives::are_mentioned(types) && !calls::are_mentioned(types) {
+    let called = calls::find(program, diagnostics);
+    if marked == 0 && !super::collectives::are_mentioned(types) && called.is_none() {
         diagnostics.push(problem!(NoEntryPoint, "no method is marked [EntryPoint] or is given to Run, For or Launch, so the satellite has no kernels; is the assembly that holds them in --dll-fullpaths?"));
     }
+    found.extend(called.into_iter().flatten());
     found
 }
 

@@ -16,9 +16,16 @@ pub struct Site {
     pub offset: u32,
 }
 
+/// A delegate's method, and the one whose code makes the delegate.
+#[derive(PartialEq, Eq, Hash)]
+pub struct Made {
+    pub method: Method,
+    pub maker: Method,
+}
+
 #[derive(Default)]
 pub struct Targets {
-    pub methods: IndexSet<Method>,
+    pub methods: IndexSet<Made>,
     /// False if some delegate comes from where we cannot follow it, such as a list.
     pub is_complete: bool,
 }
@@ -76,7 +83,7 @@ impl<'a> Flow<'a> {
     }
 
     /// Where the delegate that an instruction pushes has come from, unless it makes it.
-    fn sources(&self, within: Method, code: &Code, at: usize, made: &mut IndexSet<Method>) -> Option<Vec<Operand>> {
+    fn sources(&self, within: Method, code: &Code, at: usize, made: &mut IndexSet<Made>) -> Option<Vec<Operand>> {
         let (types, id, generics) = (self.types, within.def.assembly, self.types.generics(within));
         let has = |wanted: Il| code.instructions.iter().any(|it| it.il == wanted);
         match code.instructions[at].il {
@@ -87,7 +94,8 @@ impl<'a> Flow<'a> {
                 Some(vec![(Site { within, offset: code.instructions[at].offset }, 1)])
             }
             Il::NewObject(_) => {
-                made.extend(self.methods_behind(within, code, at.checked_sub(1)?)?);
+                let methods = self.methods_behind(within, code, at.checked_sub(1)?)?;
+                made.extend(methods.into_iter().map(|method| Made { method, maker: within }));
                 Some(Vec::new())
             }
             Il::LoadLocal(local) if !has(Il::LocalAddress(local)) => {
@@ -149,7 +157,8 @@ impl<'a> Flow<'a> {
         Some(classes.filter_map(|class| types.find_override(class, method).ok()?).collect())
     }
 
-    /// `None` if there is none, or the method can also be called in a way that does not name it.
+    /// `None` if the method can also be called in a way that does not name it. A library's may have none yet: the build of
+    /// the application sees those.
     fn callers_of(&self, method: Method) -> Option<Vec<Site>> {
         let types = self.types;
         let is_it = |&&(Site { within, .. }, token): &&(Site, Token)| {
@@ -158,7 +167,7 @@ impl<'a> Flow<'a> {
         let callers: Vec<_> = self.mentions(&types.method_name(method)).iter().filter(is_it).map(|it| it.0).collect();
         let is_hidden = types.assembly(method.def).method(method.def.row()).is_virtual()
             || self.host.delegates.iter().any(|made| made.method == method);
-        (!is_hidden && !callers.is_empty()).then_some(callers)
+        (!is_hidden).then_some(callers)
     }
 
     fn stores_to(&self, field: FieldRef) -> Option<Vec<Operand>> {

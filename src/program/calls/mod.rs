@@ -6,14 +6,17 @@ mod flow;
 mod kernel;
 mod stack;
 
+use super::host::HostUses;
 use super::{EntryPoint, Execution, Program};
 use crate::diag::Diagnostics;
 use crate::ir::{Loc, Module, Place};
 use crate::metadata::{AssemblyId, Token};
 use crate::problem;
-use crate::types::{Category, Method, RUNTIME, Ty, Types};
-use flow::{Flow, Site, Targets};
-use indexmap::IndexMap;
+use crate::types::{Category, Method, RUNTIME, Ty, TyList, Types};
+use flow::{Flow, Made, Site, Targets};
+use indexmap::{IndexMap, IndexSet};
+use rustc_hash::FxHashSet;
+use std::cell::OnceCell;
 
 const CLASS: &str = "HybRunner";
 
@@ -62,7 +65,7 @@ pub fn kind_of(types: &Types, id: AssemblyId, token: Token) -> Option<CallKind> 
 }
 
 /// Whether it is worth searching the host code.
-pub fn are_mentioned(types: &Types) -> bool {
+fn are_mentioned(types: &Types) -> bool {
     let mentions = |id: AssemblyId| {
         let mut members = types.loader.get(id).rows(Token::MEMBER_REF).map(|row| Token::new(Token::MEMBER_REF, row));
         members.any(|token| kind_of(types, id, token).is_some())
@@ -70,21 +73,42 @@ pub fn are_mentioned(types: &Types) -> bool {
     types.loader.application().into_iter().any(mentions)
 }
 
-pub fn find(program: &Program, diagnostics: &mut Diagnostics) -> Vec<EntryPoint> {
-    let (module, types) = (program.module, program.module.types);
-    if !are_mentioned(types) {
-        return Vec::new();
+/// Tells the code that is this build's from that of referenced libraries, which have satellites of their own.
+struct Ownership<'a> {
+    program: &'a Program<'a>,
+    of_libraries: OnceCell<FxHashSet<Method>>,
+}
+
+impl Ownership<'_> {
+    /// An instance of a library's generic method is ours unless the libraries use it by themselves.
+    fn is_ours(&self, method: Method) -> bool {
+        let (types, application) = (self.program.module.types, self.program.application());
+        let is_input = |id: &AssemblyId| types.loader.inputs().contains(id);
+        let find = || {
+            let libraries: Vec<_> = application.own.iter().copied().filter(|id| !is_input(id)).collect();
+            HostUses::find(types, application, &libraries).methods.into_iter().collect()
+        };
+        let is_instance = method.arguments != TyList::EMPTY || !types.arguments(method.owner).is_empty();
+        is_input(&method.def.assembly) || is_instance && !self.of_libraries.get_or_init(find).contains(&method)
     }
-    let host = program.host();
-    let (mut flow, mut targets) = (Flow::new(types, &host), IndexMap::new());
+}
+
+/// `None` if no typed call concerns this build.
+pub fn find(program: &Program, diagnostics: &mut Diagnostics) -> Option<Vec<EntryPoint>> {
+    let (module, types) = (program.module, program.module.types);
+    let host = are_mentioned(types).then(|| program.host())?;
+    let ownership = Ownership { program, of_libraries: OnceCell::new() };
+    let (mut flow, mut targets, mut wanted) = (Flow::new(types, &host), IndexMap::new(), IndexSet::new());
+    let mut has_calls = false;
     for call in &host.typed_calls {
         let loc = module.loc(Place { method: call.within, offset: call.offset, inlined_at: Loc::NONE });
         let Ok(parameters) = types.parameters(call.callee) else { continue };
         let is_delegate = |&ty: &Ty| types.category(ty) == Some(Category::Delegate);
         let Some(above) = parameters.iter().rev().position(is_delegate) else { continue };
-        let site = Site { within: call.within, offset: call.offset };
+        let (site, is_ours) = (Site { within: call.within, offset: call.offset }, ownership.is_ours(call.within));
         let found = if call.is_indirect { Targets::default() } else { flow.targets(site, above) };
-        if !found.is_complete {
+        has_calls |= is_ours;
+        if is_ours && !found.is_complete {
             let problem = problem!(
                 HiddenTarget,
                 "the build cannot see all the methods that '{}' may be given here, and one that it has not seen will throw",
@@ -94,17 +118,21 @@ pub fn find(program: &Program, diagnostics: &mut Diagnostics) -> Vec<EntryPoint>
             diagnostics.push(module.locate(problem, &[loc]));
         }
         let start = (call.kind == CallKind::For).then(|| flow.constant(site, above + 2)).flatten();
-        for method in found.methods {
+        for Made { method, maker } in found.methods {
             let (_, common) = targets.entry((call.kind, method)).or_insert((loc, start));
             *common = common.filter(|_| *common == start);
+            if is_ours || ownership.is_ours(maker) || ownership.is_ours(method) {
+                wanted.insert((call.kind, method));
+            }
         }
     }
-    let describe = |((kind, method), (loc, start))| {
+    let describe = |&(kind, method): &(CallKind, Method)| {
+        let (loc, start) = targets[&(kind, method)];
         kernel::describe(program, kind, method, start)
             .map_err(|problem| diagnostics.push(module.locate(problem, &[loc])))
             .ok()
     };
-    targets.into_iter().filter_map(describe).collect()
+    (has_calls || !wanted.is_empty()).then(|| wanted.iter().filter_map(describe).collect())
 }
 
 /// A call of one of the runner's methods.
