@@ -189,7 +189,8 @@ fn a_file_based_app_runs_without_dynamic_code_and_follows_edits() -> Result<()> 
         write(&app, include_str!("projects/FileBased.cs"))?;
         // PublishAot, which is the default here, switches dynamic code off by a package from the network.
         edit(&app, "#:package", "#:property PublishAot=false\n#:property DynamicCodeSupport=false\n#:package")?;
-        let run = || user.dotnet(".", &["run", "app.cs"]).env("HybridizerFlavors", "OMP").succeed();
+        let variables = [("HybridizerFlavors", Path::new("OMP")), ("XDG_DATA_HOME", scratch)];
+        let run = || user.dotnet(".", &["run", "app.cs"]).envs(variables).succeed();
         assert_eq!(run()?.stdout, "10 False\n");
         edit(&app, "i * i", "i * i * i")?;
         assert_eq!(run()?.stdout, "28 False\n");
