@@ -5,7 +5,19 @@ namespace Hybridizer.Runtime.CUDAImports.Host;
 // Plain arrays that have no image in the pack. All of a call's cross in one staged copy each way.
 internal sealed unsafe partial class Marshaller
 {
+    // To tell its changes, an array takes its size again on the host.
+    const long MaxComparedBytes = 256 << 20;
+
     readonly List<Transfer> transfers = [];
+    long comparedBytes;
+
+    /// <summary>Whether an array is to come back as it would have from the pack, with only its changes stored.</summary>
+    bool IsWorthComparing(long bytes)
+    {
+        if (bytes > MaxPackedArrayBytes || Pack.PackedBytes + comparedBytes >= MaxComparedBytes) return false;
+        comparedBytes += bytes;
+        return true;
+    }
 
     [MethodImpl(Call.Hot)]
     void UploadLargeArrays(byte* block)
@@ -15,7 +27,8 @@ internal sealed unsafe partial class Marshaller
             foreach (ref Node node in nodes.All)
             {
                 if (node.Kind != NodeKind.LargeArray) continue;
-                if (NeedsUpload(node, block)) AddTransfer((Array)node.Value, node);
+                if (node.IsCompared && IsCopiedBack(node)) node.Original = Pack.AllocateOnHost(node.Bytes);
+                if (node.Original != 0 || NeedsUpload(node, block)) AddTransfer((Array)node.Value, node);
                 // What the kernel skips must not show an earlier call's data.
                 else if (IsCopiedBack(node)) gpu!.Stager.Clear(node.Place.Address, node.Bytes);
             }
@@ -59,14 +72,15 @@ internal sealed unsafe partial class Marshaller
 
     void AddTransfer(Array array, in Node node)
     {
+        var (skipped, bytes) = ((nint)0, node.Bytes);
         if (node.Part is var (from, to))
-        {
-            var (skipped, bytes) = ((nint)from * node.Element!.Size, (long)(to - from) * node.Element.Size);
-            if (bytes > 0) transfers.Add(new Transfer(array, skipped, node.Place.Address + skipped, bytes));
-            return;
-        }
-        bool followsLast = node.Kind == NodeKind.LargeArray && transfers is [.., var last]
+            (skipped, bytes) = ((nint)from * node.Element!.Size, (long)(to - from) * node.Element.Size);
+        bool followsLast = node is { Kind: NodeKind.LargeArray, Part: null } && transfers is [.., var last]
             && Pack.Follows(node.Place, last.Device + (nint)last.Bytes);
-        transfers.Add(new Transfer(array, 0, node.Place.Address, node.Bytes, followsLast));
+        transfers.Add(new Transfer(array, skipped, node.Place.Address + skipped, bytes, followsLast)
+        {
+            Original = node.Original,
+            Element = node.Original == 0 ? null : node.Element,
+        });
     }
 }

@@ -10,9 +10,9 @@ namespace Hybridizer.Runtime.CUDAImports.Host;
 internal sealed unsafe partial class Marshaller
 {
     // Above this, the pipeline of a separate copy gains more than its extra wait costs.
-    const long MaxPackedArrayBytes = 256 << 10;
-    // The pack takes its size twice on the host, so past this it has only arrays that are too small for a node each.
-    const long LargePackBytes = 256 << 20, SmallArrayBytes = 16 << 10;
+    const long MaxPackedArrayBytes = Transfer.MaxComparedBytes;
+    // Once there is this much to copy, it pays for all arrays but those that are too small for a node each.
+    const long LargePackBytes = 4 << 20, SmallArrayBytes = 16 << 10;
 
     public static readonly Func<Delegate, bool> HasSingleTarget =
         typeof(Delegate).GetProperty("HasSingleTarget")?.GetMethod!.CreateDelegate<Func<Delegate, bool>>()
@@ -166,6 +166,7 @@ internal sealed unsafe partial class Marshaller
         else if (element.IsPlain && bytes > MaxBytesToPack)
         {
             (node.Kind, node.Place) = (NodeKind.LargeArray, Pack.AllocateOnDevice(bytes));
+            node.IsCompared = IsWorthComparing(bytes);
             return index;
         }
         node.Place = Pack.Allocate(bytes, element.Align);

@@ -49,6 +49,7 @@ internal sealed unsafe partial class Marshaller
         if (nodes.IsInBulk) ForgetWalk();
         nodes.Reset();
         if (unwritten.Count > 0) unwritten.Clear();
+        comparedBytes = 0;
         ForgetResidents();
         references.Clear();
         Tokens.Clear();

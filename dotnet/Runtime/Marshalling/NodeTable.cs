@@ -8,7 +8,7 @@ internal enum NodeKind : byte
     Object,
     /// <summary>An array with an image in the pack.</summary>
     PackedArray,
-    /// <summary>A plain array with a device buffer of its own.</summary>
+    /// <summary>A plain array that has room on the device, but no image.</summary>
     LargeArray,
     /// <summary>A plain array that the CPU flavor uses in place.</summary>
     PinnedArray,
@@ -38,6 +38,9 @@ internal struct Node
     public long Bytes;
     /// <summary>For a large array that only <c>Memory&lt;T&gt;</c>s reach, the elements that they cover. Null for all.</summary>
     public (int From, int To)? Part;
+    /// <summary>For a large array: whether only its changes are stored, and then where its copy from before lies.</summary>
+    public bool IsCompared;
+    public IntPtr Original;
     public ClassLayout? Class;
     public Layout? Element;
     /// <summary>On the CPU flavor, the resident array whose host copy this is.</summary>

@@ -46,9 +46,14 @@ internal sealed unsafe class Pack
     long pageLockedBytes;
     readonly List<Transfer> staged = [];
 
-    // The buffer that large arrays now share, and the total that they have taken.
-    Block? slab;
-    long slabUsed, slabbedBytes;
+    /// <summary>The buffer that large arrays now share, and the total that they have taken.</summary>
+    struct Slab
+    {
+        public Block? Block;
+        public long Used, Total;
+    }
+
+    Slab onDevice, onHost;
 
     /// <summary>Null on the CPU flavor.</summary>
     public Gpu? Gpu;
@@ -114,12 +119,24 @@ internal sealed unsafe class Pack
     public Place AllocateOnDevice(long bytes)
     {
         if (bytes >= MinOwnBufferBytes) return new Place(RentBuffer(bytes).Address, null, 0);
+        long offset = Take(ref onDevice, Gpu!.Buffers, bytes);
+        return new Place(onDevice.Block!.Address + (nint)offset, null, (int)(offset / SlabAlign));
+    }
+
+    /// <summary>Room that the kernel does not see.</summary>
+    public IntPtr AllocateOnHost(long bytes)
+    {
+        long offset = Take(ref onHost, HostPool.Shared, bytes);
+        return (IntPtr)(onHost.Block!.Host + offset);
+    }
+
+    long Take(ref Slab slab, Pool pool, long bytes)
+    {
         bytes = Bytes.Align(bytes, SlabAlign);
-        if (slab == null || slabUsed + bytes > slab.Bytes)
-            (slab, slabUsed) = (RentBuffer(Math.Clamp(slabbedBytes, bytes, MaxSlabBytes)), 0);
-        var place = new Place(slab.Address + (nint)slabUsed, null, (int)(slabUsed / SlabAlign));
-        (slabUsed, slabbedBytes) = (slabUsed + bytes, slabbedBytes + bytes);
-        return place;
+        if (slab.Block == null || slab.Used + bytes > slab.Block.Bytes)
+            (slab.Block, slab.Used) = (Keep(pool.Rent(Math.Clamp(slab.Total, bytes, MaxSlabBytes))), 0);
+        (slab.Used, slab.Total) = (slab.Used + bytes, slab.Total + bytes);
+        return slab.Used - bytes;
     }
 
     /// <summary>
@@ -225,6 +242,6 @@ internal sealed unsafe class Pack
         foreach (Block block in Blocks) block.Return();
         Blocks.Clear();
         staged.Clear();
-        (count, PackedBytes, pageLockedBytes, slab, slabbedBytes) = (0, 0, 0, null, 0);
+        (count, PackedBytes, pageLockedBytes, onDevice, onHost) = (0, 0, 0, default, default);
     }
 }

@@ -6,26 +6,15 @@ using static Hybridizer.Runtime.CUDAImports.Host.Driver;
 namespace Hybridizer.Runtime.CUDAImports.Host;
 
 /// <summary>
-/// One range for the <see cref="Stager"/> to copy. <paramref name="Host"/> is an offset into the array's elements, or
-/// with no array, an address. It <paramref name="FollowsLast"/> if on the device only padding of the same allocation
-/// lies between the range before and this one.
-/// </summary>
-internal readonly record struct Transfer(Array? Array, IntPtr Host, IntPtr Device, long Bytes, bool FollowsLast = false)
-{
-    public unsafe ref byte Start =>
-        ref Array == null ? ref *(byte*)Host : ref Unsafe.Add(ref CUDAImports.Host.Bytes.OfArray(Array), Host);
-}
-
-/// <summary>
 /// Copies between pageable memory and a GPU. One core moves memory several times slower than the bus does, so a large
 /// copy is cut into pieces for several lanes. A lane is a thread with a stream and two page-locked buffers: it works on
 /// one while the other is on the bus. The caller is the first lane. Every method returns when its work has ended.
 /// </summary>
 internal sealed unsafe class Stager(Gpu gpu)
 {
-    // Pieces of 512 KiB and of 8 MiB both measured slower, and more lanes gained under a tenth.
-    const int MinPieceBytes = 256 << 10, MaxPieceBytes = 2 << 20, BytesPerLane = 1 << 20;
-    static readonly int MaxLanes = Math.Clamp(Environment.ProcessorCount / 2, 1, 8);
+    // Pieces of 512 KiB and of 8 MiB both measured slower. Twelve lanes fill the bus.
+    const int MinPieceBytes = Transfer.MaxComparedBytes, MaxPieceBytes = 2 << 20, BytesPerLane = 1 << 20;
+    static readonly int MaxLanes = Math.Clamp(Environment.ProcessorCount * 3 / 4, 1, 12);
     // A smaller result is worth having in the cache.
     const long MinUncachedBytes = 16 << 20;
 
@@ -127,8 +116,7 @@ internal sealed unsafe class Stager(Gpu gpu)
         for (int i = 0; i < transfers.Count; i++)
         {
             Transfer range = transfers[i];
-            if (range.Bytes > 0 && PageLocked.BytesFrom((IntPtr)Unsafe.AsPointer(ref range.Start)) >= range.Bytes)
-                pageLocked.Add(i);
+            if (range.IsPageLocked && range.Original == 0) pageLocked.Add(i);
             else if (range.FollowsLast && pieces is [.., var last] && last.Last == i - 1
                 && range.Device + range.Bytes - last.Device is var joined && joined <= pieceBytes)
                 pieces[^1] = last with { Bytes = joined, Last = i };
@@ -187,7 +175,10 @@ internal sealed unsafe class Stager(Gpu gpu)
             long count = Math.Min(range.Bytes - skipped, piece.Bytes - at);
             fixed (byte* host = &range.Start)
                 if (uploading) NativeMemory.Copy(host + skipped, buffer + at, (nuint)count);
-                else Store(host + skipped, buffer + at, count);
+                else if (range.Element is not { } element) Store(host + skipped, buffer + at, count);
+                else Changes.Store(element, count / element.Size, ref *host, buffer + at, (byte*)range.Original);
+            // From the buffer, since the host may be writing to the array.
+            if (uploading && range.Original != 0) Store((byte*)range.Original, buffer + at, count);
         }
     }
 

@@ -55,8 +55,6 @@ internal sealed unsafe partial class Group
         IsListed = family.Shape == null || family.Kind == GroupKind.Objects && family.Shape.Links.Length == 0;
         if (family.Kind is GroupKind.Strings or GroupKind.Rows && offsets.Length == 0) offsets = new int[MaxCount];
         if (family.Kind == GroupKind.PinnedRows) pins ??= new Pins();
-        if (!IsListed && family.Kind == GroupKind.Objects)
-            NativeMemory.Clear(place.Image, (nuint)(capacity * family.Stride));
     }
 
     public void Unpin()

@@ -142,6 +142,7 @@ internal sealed unsafe partial class Marshaller
                 Shape = node.Value is string ? null : layout.Shape,
                 Stride = (int)Bytes.Align(layout.Entry.Size, Pack.AlignmentFor(0, layout.Entry.Align)),
                 Align = layout.Entry.Align,
+                WalksEarly = !layout.Shape.MayLinkTo(node.Value),
             };
         if (node is not { Kind: NodeKind.PackedArray or NodeKind.PinnedArray, Resident: null, Element: { } element })
             return null;
@@ -179,8 +180,7 @@ internal sealed unsafe partial class Marshaller
             full.Open(family, full.Number, place, capacity);
             return full;
         }
-        // With few cores to share the copying, it is cheaper now that the members are in the cache.
-        if (Environment.ProcessorCount <= 4) full.WriteValues();
+        if (family.Shape?.Links is null or []) WriteValuesEarly(full);
         Group group = nodes.Groups.Open(family, place, capacity);
         site.Open(group, full);
         return group;

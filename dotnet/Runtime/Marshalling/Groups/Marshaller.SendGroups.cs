@@ -48,6 +48,7 @@ internal sealed unsafe partial class Marshaller
             {
                 Items objects = group.ObjectsFrom(group.Walked);
                 group.Walked = group.Count;
+                new Span<byte>(objects.Image, objects.Count * group.Family.Stride).Clear();
                 WriteLinks(objects, shape, access, group.Sites);
             }
             else
@@ -56,6 +57,20 @@ internal sealed unsafe partial class Marshaller
                 WriteElements(group.Members[row], group.Family.Element!, group.ImageOf(row), access, group.Sites);
             }
         group.IsListed = false;
+        if (group.Family.Kind == GroupKind.Objects && group.Count == group.Capacity) WriteValuesEarly(group);
+    }
+
+    void WalkEarly()
+    {
+        int holder = parent;
+        while (unwalked.TryPeek(out Group? group) && group.Family.WalksEarly) Walk(unwalked.Pop());
+        parent = holder;
+    }
+
+    /// <summary>With few cores to share the copying, it is cheaper while a full group is still in the cache.</summary>
+    static void WriteValuesEarly(Group full)
+    {
+        if (Environment.ProcessorCount <= 4) full.WriteValues();
     }
 
     void FindSites(Shape shape, Access access, List<Site> sites)
@@ -78,6 +93,7 @@ internal sealed unsafe partial class Marshaller
             if (shape.Runs.Length > 0) elements.WriteValues(shape);
             WriteLinks(elements, shape, access, sites);
             if (hasLengths && !MayHaveUnevenRows) MayHaveUnevenRows = !AllHaveLength(elements, *(int*)(image + 8));
+            if (elements.Count == Items.MaxCount) WalkEarly();
         }
     }
 

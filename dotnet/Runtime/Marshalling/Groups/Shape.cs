@@ -51,6 +51,16 @@ internal sealed class Shape
         AssignedLinks = [.. assigned.FindAll(static leaf => !leaf.Layout.IsPlain)];
     }
 
+    /// <summary>Whether a link may lead straight to an object like this one, or through an array.</summary>
+    public bool MayLinkTo(object value)
+    {
+        foreach (Link link in Links)
+            if (link.Member.Layout is { Kind: TypeKind.Array, Element.IsPlain: false }
+                || link.Member.Layout.Type.IsInstanceOfType(value))
+                return true;
+        return false;
+    }
+
     static IEnumerable<Member> Leaves(Member member) =>
         member.Layout is { Kind: TypeKind.Struct, IsPlain: false, IsSlice: false }
             ? member.Layout.Members.SelectMany(inner =>
