@@ -11,7 +11,7 @@ pub fn expand(call: &mut Call, class: &str) -> Expansion {
     Ok(Some(match (call.name, call.args) {
         ("get_IsCancellationRequested", &[source]) => {
             let image = call.b.convert(source, call.types().pointer(Ty::U8));
-            call.native("hyb::is_cancelled", &[image], Ty::BOOL)
+            call.native("hyb::poll_token", &[image], Ty::BOOL)
         }
         ("ThrowIfDisposed", _) => call.b.nothing(),
         _ => return Ok(None),

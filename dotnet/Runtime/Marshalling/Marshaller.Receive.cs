@@ -103,7 +103,7 @@ internal sealed unsafe partial class Marshaller
     {
         if (nodes.Groups.MemberAt(address) is { } member) return member;
         int index = nodes.FindAddress(address);
-        if (index < 0) return null;
+        if (index < 0) return Tokens.At(address);
         ref Node node = ref nodes[index];
         if (type.IsInstanceOfType(node.Resident) && !type.IsInstanceOfType(node.Value)) return node.Resident;
         if ((node.Routes & Routes.HostCopy) != 0 && ((ResidentArray)node.Value).HostCopy is var host

@@ -1,15 +1,12 @@
 using System.Runtime.CompilerServices;
-using System.Runtime.InteropServices;
 
 namespace Hybridizer.Runtime.CUDAImports.Host;
 
 /// <summary>The sources of the cancellation tokens that one call sends. Each raises a flag that the running kernel can see.</summary>
 internal sealed unsafe class SentTokens
 {
-    /// <summary><c>hyb::token_source</c>, which docs/satellite.md describes.</summary>
-    [StructLayout(LayoutKind.Sequential)]
-    readonly record struct Image(long ClassId, IntPtr Flag, long NextLook);
-
+    /// <summary>Of <c>hyb::token_source</c>, which docs/satellite.md describes.</summary>
+    const int ImageWords = 2 + 32 * 16;
     const long KnownToBeCancelled = long.MaxValue;
     const int FlagsInBlock = 1024;
 
@@ -29,9 +26,16 @@ internal sealed unsafe class SentTokens
         int* flag = flags + sent.Count % FlagsInBlock;
         *flag = 0;
         var registration = TokenOf(source).UnsafeRegister(static flag => Volatile.Write(ref *(int*)(IntPtr)flag!, 1), (IntPtr)flag);
-        var image = new Image(classId, (IntPtr)flag, source.IsCancellationRequested ? KnownToBeCancelled : 0);
-        return (sent[source] = (pack.Add((byte*)&image, sizeof(Image)), registration)).Address;
+        long* image = stackalloc long[ImageWords];
+        new Span<long>(image, ImageWords).Fill(source.IsCancellationRequested ? KnownToBeCancelled : 0);
+        (image[0], image[1]) = (classId, (long)flag);
+        return (sent[source] = (pack.Add((byte*)image, ImageWords * sizeof(long)), registration)).Address;
     }
+
+    /// <summary>The source that was sent to an address, if any.</summary>
+    public CancellationTokenSource? At(IntPtr address) => sent.Count == 0 ? null : Find(address);
+
+    CancellationTokenSource? Find(IntPtr address) => sent.FirstOrDefault(item => item.Value.Address == address).Key;
 
     /// <summary>Must come before the flags' memory is given back.</summary>
     public void Clear()
