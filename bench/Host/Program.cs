@@ -2,9 +2,9 @@ using Bench;
 using Hybridizer.Runtime.CUDAImports;
 
 string[] chosen = [.. args.Except(["--check"])];
-if (chosen.Except(["calls", "keep", "graphs", "collectives"]).Any())
+if (chosen.Except(["calls", "keep", "graphs", "results", "collectives"]).Any())
 {
-    Console.Error.WriteLine("usage: ./dev bench --host [calls] [keep] [graphs] [collectives]");
+    Console.Error.WriteLine("usage: ./dev bench --host [calls] [keep] [graphs] [results] [collectives]");
     return 2;
 }
 if (!cuda.IsCudaAvailable())
@@ -21,6 +21,7 @@ Console.WriteLine($"{new string(device.name)}, {Environment.ProcessorCount} CPU 
 if (chosen is [] || chosen.Contains("calls")) Calls.Measure(stream);
 if (chosen is [] || chosen.Contains("keep")) KeepRows.Measure(stream);
 if (chosen is [] || chosen.Contains("graphs")) Graphs.Measure(HybRunner.Cuda());
+if (chosen is [] || chosen.Contains("results")) ResultRows.Measure(HybRunner.Cuda());
 if (chosen is [] || chosen.Contains("collectives")) CollectiveRows.Measure(stream);
 Console.WriteLine(Table.Failures == 0 ? "\nEvery result is correct." : $"\n{Table.Failures} results are WRONG.");
 return Table.Failures == 0 ? 0 : 1;

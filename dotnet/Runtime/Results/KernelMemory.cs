@@ -1,5 +1,4 @@
 using System.Runtime.CompilerServices;
-using System.Runtime.InteropServices;
 
 namespace Hybridizer.Runtime.CUDAImports.Host;
 
@@ -10,8 +9,8 @@ namespace Hybridizer.Runtime.CUDAImports.Host;
 internal sealed unsafe class KernelMemory
 {
     const long PageBytes = 16 << 10, MaxWindowBytes = 16 << 20;
-    /// <summary>A smaller array is read through a window, and a larger one is copied by itself.</summary>
-    const long MinBatchedBytes = 512, MaxBatchedBytes = 1 << 20;
+    /// <summary>A smaller array is read through a window.</summary>
+    const long MinStagedBytes = 1024;
     /// <summary>Copying this much that no one needs costs less than another copy.</summary>
     const long MaxGapBytes = 128 << 10;
 
@@ -27,14 +26,12 @@ internal sealed unsafe class KernelMemory
     /// <summary>A range that the host can read, that many bytes from where the kernel has it.</summary>
     readonly record struct Window(Range Range, nint ToHost);
 
-    readonly record struct Pending(Range Range, Array Array);
-
     readonly Gpu? gpu;
     readonly List<Range> regions = [];
     /// <summary>By the start of each page, counted from that of its region.</summary>
     readonly Dictionary<IntPtr, Window> windows = [];
     readonly List<Block> buffers = [];
-    readonly List<Pending> pending = [];
+    readonly List<Transfer> pending = [];
     Window last;
     long windowBytes = PageBytes;
 
@@ -54,9 +51,9 @@ internal sealed unsafe class KernelMemory
     [MethodImpl(Call.Hot)]
     public bool TryCopy(IntPtr address, long bytes, Array array)
     {
-        if (gpu != null && bytes >= MinBatchedBytes && !last.Range.Holds(address, bytes))
+        if (gpu != null && bytes >= MinStagedBytes && !last.Range.Holds(address, bytes))
         {
-            pending.Add(new Pending(new Range(address, bytes), array));
+            pending.Add(new Transfer(array, 0, address, bytes));
             return RegionOf(address, bytes) != null;
         }
         byte* from = Read(address, bytes);
@@ -66,50 +63,22 @@ internal sealed unsafe class KernelMemory
 
     public void FinishCopies()
     {
-        pending.Sort(static (a, b) => a.Range.CompareTo(b.Range));
-        for (Span<Pending> rest = CollectionsMarshal.AsSpan(pending); !rest.IsEmpty;)
+        if (pending.Count == 0) return;
+        pending.Sort(static (a, b) => a.Device.CompareTo(b.Device));
+        for (int i = 1; i < pending.Count; i++)
         {
-            int count = CountNeighbours(rest);
-            if (count > 1) CopyTogether(rest[..count]);
-            else gpu!.Stager.Download(ref Bytes.OfArray(rest[0].Array), rest[0].Range.Start, rest[0].Range.Bytes);
-            rest = rest[count..];
+            var (before, next) = (pending[i - 1], pending[i]);
+            long distance = next.Device - before.Device;
+            if (distance - before.Bytes is >= 0 and <= MaxGapBytes && RegionOf(before.Device, distance + next.Bytes) != null)
+                pending[i] = next with { FollowsLast = true };
         }
+        gpu!.Stager.Download(pending);
         pending.Clear();
     }
 
     public void Release()
     {
         foreach (Block buffer in buffers) buffer.Return();
-    }
-
-    int CountNeighbours(Span<Pending> arrays)
-    {
-        Range first = arrays[0].Range, region = RegionOf(first.Start, first.Bytes)!.Value;
-        int count = 1;
-        for (; count < arrays.Length && first.Bytes <= MaxBatchedBytes; count++)
-        {
-            Range next = arrays[count].Range;
-            if (next.Bytes > MaxBatchedBytes || next.Start - arrays[count - 1].Range.End is < 0 or > (nint)MaxGapBytes
-                || next.End - first.Start > MaxWindowBytes || next.End > region.End)
-                break;
-        }
-        return count;
-    }
-
-    void CopyTogether(Span<Pending> arrays)
-    {
-        IntPtr start = arrays[0].Range.Start;
-        Block buffer = HostPool.Shared.Rent(arrays[^1].Range.End - start);
-        try
-        {
-            gpu!.Stager.Download(ref *buffer.Host, start, arrays[^1].Range.End - start);
-            foreach (var (range, array) in arrays)
-                Bytes.Copy(ref Bytes.OfArray(array), ref buffer.Host[range.Start - start], range.Bytes);
-        }
-        finally
-        {
-            buffer.Return();
-        }
     }
 
     Range? RegionOf(IntPtr address, long bytes)
