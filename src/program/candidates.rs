@@ -46,7 +46,9 @@ impl Program<'_> {
         };
         classes.retain(|&class| types.is_concrete(class) && is_object(class) && is_likely(class) && can_cross(class));
         // The host's code need not name an array's type to make one.
-        if let (Some(Category::Interface), &[element]) = (types.category(declared), &*types.arguments(declared)) {
+        if let (Some(Category::Interface), &[element]) = (types.category(declared), &*types.arguments(declared))
+            && self.module.options.host.inspects_arguments
+        {
             let array = types.array(element, 1);
             classes.extend((types.is_assignable(array, declared) == Ok(true) && can_cross(array)).then_some(array));
         }

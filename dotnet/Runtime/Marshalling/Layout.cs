@@ -46,7 +46,7 @@ internal sealed class Layout
     public readonly int PointeeAlign = 1;
     /// <summary>For an array: whether it ends in its <see cref="NarrowerType"/>.</summary>
     public readonly bool IsCovariant;
-    /// <summary>For a struct: whether it is an array, a start and a length, and whether it hides the rest of that array.</summary>
+    /// <summary>Whether it is an array, a start and a length, and whether it hides the rest of that array.</summary>
     public readonly bool IsSlice, IsMemory;
 
     readonly Satellite satellite;
@@ -67,7 +67,8 @@ internal sealed class Layout
             Members = [.. entry.Fields.SelectMany(MembersOf)];
             IsPlain = !HoldsReferences && Size == ManagedSize
                 && Members.All(m => m.Layout.IsPlain && m.Managed == m.Offset);
-            Type? generic = type.IsGenericType && Members is [{ Layout.Kind: TypeKind.Array }, _, _] ? type.GetGenericTypeDefinition() : null;
+            bool maySlice = type.IsGenericType && Members is [{ Layout.Kind: TypeKind.Array }, _, _];
+            Type? generic = maySlice ? type.GetGenericTypeDefinition() : null;
             IsMemory = generic == typeof(Memory<>) || generic == typeof(ReadOnlyMemory<>);
             IsSlice = IsMemory || generic == typeof(ArraySegment<>);
         }

@@ -51,8 +51,9 @@ internal sealed unsafe partial class Marshaller
         if (held is not (null or Array))
             throw CannotSend($"its memory belongs to a {held.GetType()}, and only that of an array or a string crosses");
         // A segment shows the kernel its whole array.
-        bool mayBeLarge = gpu != null && layout.IsMemory && (held as Array)?.LongLength * member.Layout.Element.Size > SmallArrayBytes;
-        var part = mayBeLarge ? PartWith(held!, *(int*)(to + layout.Members[1].Offset), *(int*)(to + layout.Members[2].Offset)) : null;
+        long bytes = gpu != null && layout.IsMemory && held is Array array ? array.LongLength * member.Layout.Element.Size : 0;
+        var (start, length) = (*(int*)(to + layout.Members[1].Offset), *(int*)(to + layout.Members[2].Offset));
+        var part = bytes > SmallArrayBytes ? PartWith(held!, start, length) : null;
         // [Out] gives up the slice's own elements, but not the rest of the array.
         Write(member.Layout, ref Unsafe.As<object?, byte>(ref held), to + member.Offset, access | Access.Upload);
         if (part != null && nodes.Find(held!) is >= 0 and var index && nodes[index].Kind == NodeKind.LargeArray)

@@ -27,11 +27,14 @@ internal sealed class AddressMap
         [MethodImpl(Call.Inline)]
         get
         {
-            if (address >>> PageBits != lastNumber) Turn(address >>> PageBits);
+            if (address >>> PageBits != lastNumber) TurnTo(address >>> PageBits);
             return ref last[address >> GrainBits & PlacesInPage - 1].Value;
         }
     }
 
-    void Turn(nint number) =>
-        (last, lastNumber) = (CollectionsMarshal.GetValueRefOrAddDefault(pages, number, out _) ??= new Place[PlacesInPage], number);
+    void TurnTo(nint number)
+    {
+        last = CollectionsMarshal.GetValueRefOrAddDefault(pages, number, out _) ??= new Place[PlacesInPage];
+        lastNumber = number;
+    }
 }

@@ -64,7 +64,8 @@ internal sealed unsafe class NewObjects
             if (constant.Value is Array own) return own;
         }
         ref object? place = ref PlaceOf(address, constant);
-        if (place is Array known) return type.IsInstanceOfType(known) ? known : (Array)(place = Narrow(address, known, maker, lengths));
+        if (place is Array known)
+            return type.IsInstanceOfType(known) ? known : (Array)(place = Narrow(address, known, maker, lengths));
 
         Array array = maker.New(lengths);
         place = array;
@@ -89,8 +90,9 @@ internal sealed unsafe class NewObjects
 
     /// <summary>Valid until the next call.</summary>
     [MethodImpl(Call.Inline)]
-    ref object? PlaceOf(IntPtr address, Constant? constant) =>
-        ref constant == null ? ref byAddress[address] : ref CollectionsMarshal.GetValueRefOrAddDefault(copiesOfConstants, address, out _);
+    ref object? PlaceOf(IntPtr address, Constant? constant) => ref constant == null
+        ? ref byAddress[address]
+        : ref CollectionsMarshal.GetValueRefOrAddDefault(copiesOfConstants, address, out _);
 
     [MethodImpl(Call.Inline)]
     Type ElementType(Layout layout, Type type, byte* from)
@@ -157,7 +159,8 @@ internal sealed unsafe class NewObjects
     }
 
     [MethodImpl(Call.Inline)]
-    byte* Read(IntPtr address, long bytes) => memory.Read(address, bytes) is var image && image != null ? image : throw NotTheCalls();
+    byte* Read(IntPtr address, long bytes) =>
+        memory.Read(address, bytes) is var image && image != null ? image : throw NotTheCalls();
 
     NotSupportedException NotTheCalls() => call.CannotReceive(
         "it leads to memory that the host did not pass and that ended with the kernel, such as a shared array." +
