@@ -30,10 +30,10 @@ internal sealed class HostArrays(KeptArray[] arrays)
         part[(part.Length & ~3)..].Fill(unchecked((byte)Poison));
     }));
 
-    public uint[] Checksums()
+    public uint[] Checksums(Action? meanwhile = null)
     {
         var sums = new uint[Chunks];
-        ForEachChunk(chunk => sums[chunk] = ChecksumOf(chunk));
+        ForEachChunk(chunk => sums[chunk] = ChecksumOf(chunk), meanwhile);
         return sums;
     }
 
@@ -61,7 +61,8 @@ internal sealed class HostArrays(KeptArray[] arrays)
         return BitOperations.Crc32C(sum, (ulong)second << 32 | third);
     }
 
-    void ForEachChunk(Action<int> work) => Crew.Run(Chunks, (long)Chunks * ChunkBytes, work, static (work, chunk) => work(chunk));
+    void ForEachChunk(Action<int> work, Action? meanwhile = null) =>
+        Crew.Run(Chunks, (long)Chunks * ChunkBytes, work, static (work, chunk) => work(chunk), meanwhile);
 
     [MethodImpl(Call.Hot)]
     void Visit(int chunk, Visitor visit)

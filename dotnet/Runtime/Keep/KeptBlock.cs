@@ -164,11 +164,8 @@ internal sealed class KeptBlock : ResidentArray
         if (!target.IsLost) memory!.Return();
     }
 
-    private protected override void CopyToDevice(Stager stager, IntPtr to)
-    {
-        stager.Upload(Arrays.TransfersAt(to));
-        checksums = Arrays.Checksums();
-    }
+    private protected override void CopyToDevice(Stager stager, IntPtr to) =>
+        checksums = Arrays.Checksums(meanwhile: () => stager.Upload(Arrays.TransfersAt(to)));
 
     private protected override void CopyToHost(Stager stager, IntPtr from) => stager.Download(Arrays.TransfersAt(from));
 }

@@ -81,14 +81,23 @@ internal sealed unsafe partial class Marshaller
         MayShareRows = MayShareRows || KeptExtentsOverlap() && SharesKeptRows();
     }
 
+    IEnumerable<(long Start, long End)> KeptExtents()
+    {
+        foreach (var (table, _, blocks) in keptTables)
+            for (int i = 0; i < blocks.Length; i++)
+            {
+                long block = nodes[blocks[i]].Place.Address;
+                yield return (block + table.Extents[i].Start, block + table.Extents[i].End);
+            }
+    }
+
+    bool IsAmongKeptRows(long address) => KeptExtents().Any(extent => extent.Start <= address && address < extent.End);
+
     // It is seldom that they do, and then each row has to be looked at.
     bool KeptExtentsOverlap()
     {
-        var extents = new List<(long Start, long End)>();
+        List<(long Start, long End)> extents = [.. KeptExtents()];
         foreach (ResidentSlot slot in residentSlots) extents.Add((AddressOf(slot), AddressOf(slot) + 1));
-        foreach (var (table, _, blocks) in keptTables)
-            for (int i = 0; i < blocks.Length; i++)
-                extents.Add((nodes[blocks[i]].Place.Address + table.Extents[i].Start, nodes[blocks[i]].Place.Address + table.Extents[i].End));
         extents.Sort();
         for (int i = 1; i < extents.Count; i++)
             if (extents[i].Start < extents[i - 1].End) return true;

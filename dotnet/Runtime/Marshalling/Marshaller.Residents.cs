@@ -55,9 +55,13 @@ internal sealed unsafe partial class Marshaller
     /// <summary>The resident array, slice or kept array that the kernel has stored a reference to, or null.</summary>
     object? ResidentAt(Type type, IntPtr address, int length)
     {
-        if (residentsByPlace == null && residentSlots.Count + keptTables.Count > 0)
+        if (keptTables.Count > 0 && IsAmongKeptRows(address))
         {
             GiveKeptRowsSlots();
+            residentsByPlace = null;
+        }
+        if (residentsByPlace == null && residentSlots.Count > 0)
+        {
             residentsByPlace = new(residentSlots.Count);
             foreach (ResidentSlot slot in residentSlots)
                 if (slot.Value != null) residentsByPlace.TryAdd((AddressOf(slot), slot.Length), slot.Value);

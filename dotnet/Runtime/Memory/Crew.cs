@@ -14,15 +14,18 @@ internal static unsafe class Crew
 
     /// <summary>
     /// Runs <paramref name="work"/> for each index below the count. It must not throw, and in all touches about
-    /// <paramref name="bytes"/> of memory.
+    /// <paramref name="bytes"/> of memory. This thread first does what it has to do <paramref name="meanwhile"/>.
     /// </summary>
-    public static void Run<T>(int count, long bytes, T state, Action<T, int> work)
+    public static void Run<T>(int count, long bytes, T state, Action<T, int> work, Action? meanwhile = null)
     {
         int threads = (int)Math.Min(bytes / BytesPerThread, count);
         threads = Math.Min(threads, Math.Min(Environment.ProcessorCount, MaxThreads));
-        if (threads > 1) new Job<T>(count, Math.Max(1, count / (16 * threads)), state, work).Run(threads);
+        if (threads > 1) new Job<T>(count, Math.Max(1, count / (16 * threads)), state, work).Run(threads, meanwhile);
         else
+        {
+            meanwhile?.Invoke();
             for (int i = 0; i < count; i++) work(state, i);
+        }
     }
 
     public static void Copy(byte* to, byte* from, long bytes)
@@ -60,9 +63,21 @@ internal static unsafe class Crew
         T state = state;
         int claimed, finished;
 
-        public void Run(int threads)
+        public void Run(int threads, Action? meanwhile)
         {
             for (int i = 1; i < threads; i++) ThreadPool.UnsafeQueueUserWorkItem(this, preferLocal: false);
+            try
+            {
+                meanwhile?.Invoke();
+            }
+            finally
+            {
+                Finish();
+            }
+        }
+
+        void Finish()
+        {
             Execute();
             // What is left is short. A real wait could be interrupted, and leave the helpers on memory that is freed.
             while (Volatile.Read(ref finished) < count)

@@ -25,9 +25,6 @@ internal sealed unsafe class Batch
     /// <summary>About the microseconds that it takes if its kernels return at once.</summary>
     public long Weight { get; private set; }
 
-    /// <summary>Of its widest launch.</summary>
-    public long Threads => Enumerable.Range(0, Count).Max(i => CopyAt(i) == null ? 0 : LaunchAt(i)->Threads);
-
     /// <summary>Of the kernels in their order, whatever their arguments.</summary>
     public int SequenceHash { get; private set; }
 
@@ -45,6 +42,8 @@ internal sealed unsafe class Batch
     public ReadOnlySpan<byte> RecordAt(int index) => bytes.AsSpan(items[index].Start, items[index].Length);
 
     public KernelLaunch* LaunchAt(int index) => (KernelLaunch*)Unsafe.AsPointer(ref bytes[items[index].Start]);
+
+    public long ThreadsAt(int index) => CopyAt(index) == null ? 0 : LaunchAt(index)->Threads;
 
     public Memset MemsetAt(int index) => *(Memset*)LaunchAt(index);
 

@@ -7,6 +7,7 @@ internal sealed unsafe class Submitter(GraphCache graphs)
 {
     /// <summary>Enough launches that the gap between two graphs does not show.</summary>
     const int Usual = 64;
+    const int MostTimedSingly = 8;
 
     public readonly Batch Batch = new();
 
@@ -42,15 +43,32 @@ internal sealed unsafe class Submitter(GraphCache graphs)
     public cudaError_t Submit()
     {
         if (Batch.Count == 0) return 0;
-        using Timing timing = CallProfile.Current == null ? default : Timing.OfKernels(stream, Batch.Threads);
-        cudaError_t error = 0;
-        if (IsCaptured || !graphs.TryQueue(Batch, gpu, stream, out error))
-            for (int i = 0; i < Batch.Count && error == 0; i++) error = Batch.Queue(i, stream);
+        cudaError_t error = CallProfile.Current == null ? Queue() : QueueTimed();
         // Windows gathers launches into submissions of its own, which a query ends.
         if (gpu.Limits.HasWatchdog && !IsCaptured)
             using (Driver.IgnoreCaptures()) Driver.cuStreamQuery(stream);
         Batch.Clear();
         HasSubmitted = true;
+        return error;
+    }
+
+    [MethodImpl(Call.Inline)]
+    cudaError_t Queue()
+    {
+        cudaError_t error = 0;
+        if (IsCaptured || !graphs.TryQueue(Batch, gpu, stream, out error))
+            for (int i = 0; i < Batch.Count && error == 0; i++) error = Batch.Queue(i, stream);
+        return error;
+    }
+
+    // A few launches are timed singly, so that a slow one on few threads shows. That would slow a long batch down.
+    cudaError_t QueueTimed()
+    {
+        if (Batch.Count > MostTimedSingly)
+            using (Timing.OfKernels(stream, Enumerable.Range(0, Batch.Count).Max(Batch.ThreadsAt))) return Queue();
+        cudaError_t error = 0;
+        for (int i = 0; i < Batch.Count && error == 0; i++)
+            using (Timing.OfKernels(stream, Batch.ThreadsAt(i))) error = Batch.Queue(i, stream);
         return error;
     }
 }

@@ -26,13 +26,12 @@ internal static class Advice
         if (marshalling > kernel && bytes >= (row.Calls == 1 ? MinBytesOfOneCall : MinBytes))
             return Invariant($"{row.Name} spends {100 * marshalling / (kernel + marshalling):F0}% of its time moving") +
                 $" {ProfileTable.FormatBytes(bytes)} in a call. " + (row.IsOnGpu
-                    ? "Hold its arrays on the GPU with Keep or do more in one Run, and prefer arrays of structs to objects."
+                    ? "Hold its arrays on the GPU with Keep or do more in one Run, and prefer flat arrays to objects and rows."
                     : "Use flat arrays of numbers or structs, which the CPU flavor does not copy.");
 
-        bool isNarrow = row.IsOnGpu ? row.Threads < row.DeviceThreads / 8 : row.Threads <= row.DeviceThreads / 2;
-        if (kernel >= LongKernelSeconds && row.Threads > 0 && isNarrow)
-            return Invariant($"{row.Name} leaves most of the {(row.IsOnGpu ? "GPU" : "CPU")} idle: it uses {row.Threads:N0} of") +
-                Invariant($" {row.DeviceThreads:N0} threads. Give it more parallel iterations; --report says how each loop runs.");
+        if (kernel >= LongKernelSeconds && row.NarrowSeconds > row.KernelSeconds / 2)
+            return Invariant($"{row.Name} leaves most of the {(row.IsOnGpu ? "GPU" : "CPU")} idle: its slowest part uses") +
+                Invariant($" {row.LongestNarrow.Threads:N0} of {row.DeviceThreads:N0} threads. --report says how each loop runs.");
         return row.IsOnGpu && kernel < ShortKernelSeconds && row.Calls >= ManyCalls
             ? Invariant($"{row.Name} takes {kernel * 1e6:F1} us a call, so the GPU is mostly idle between launches.") +
                 " Move the loop around the call into one Run."

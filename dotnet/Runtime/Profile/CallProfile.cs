@@ -22,6 +22,9 @@ internal sealed class CallProfile : IDisposable
     public double KernelSeconds, MarshallingSeconds;
     /// <summary>Of the widest launch, and what the device has room for. 0 if they are not known.</summary>
     public long Threads, DeviceThreads;
+    /// <summary>The part of the kernel time that left most of the device idle, and the longest launch in it.</summary>
+    public double NarrowSeconds;
+    public (double Seconds, long Threads) LongestNarrow;
     public bool HasLaunched;
     /// <summary>The work that it has put on a stream, whose time is known only later.</summary>
     public readonly List<DeviceSpan> Spans = [];
@@ -67,6 +70,25 @@ internal sealed class CallProfile : IDisposable
     }
 
     public void NoteLaunch(long threads) => (HasLaunched, Threads) = (true, Math.Max(Threads, threads));
+
+    /// <summary>Adds up the times, once all its work has ended.</summary>
+    public void Complete()
+    {
+        if (Gpu == null && Threads <= DeviceThreads / 2) NoteNarrow(KernelSeconds, Threads);
+        foreach (DeviceSpan span in Spans)
+        {
+            var (seconds, threads) = (span.TakeSeconds(), span.Threads > 0 ? span.Threads : Threads);
+            (span.IsCopy ? ref MarshallingSeconds : ref KernelSeconds) += seconds;
+            if (!span.IsCopy && threads < DeviceThreads / 8) NoteNarrow(seconds, threads);
+        }
+    }
+
+    void NoteNarrow(double seconds, long threads)
+    {
+        if (threads == 0) return;
+        NarrowSeconds += seconds;
+        if (seconds > LongestNarrow.Seconds) LongestNarrow = (seconds, threads);
+    }
 
     public void Dispose()
     {

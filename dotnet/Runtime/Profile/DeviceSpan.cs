@@ -10,6 +10,8 @@ internal sealed class DeviceSpan
     static readonly ConditionalWeakTable<Gpu, ConcurrentBag<IntPtr>> idleEvents = [];
 
     public readonly bool IsCopy;
+    /// <summary>Of its widest launch, or 0 if that is not known.</summary>
+    public long Threads { get; init; }
 
     readonly Gpu gpu;
     readonly IntPtr stream, start, stop;

@@ -77,8 +77,7 @@ internal static class Profile
 
     static void RecordTimes(CallProfile call)
     {
-        foreach (DeviceSpan span in call.Spans)
-            (span.IsCopy ? ref call.MarshallingSeconds : ref call.KernelSeconds) += span.TakeSeconds();
+        call.Complete();
         var (kernel, flavor) = TagsOf(call);
         if (call.HasLaunched) kernelTime.Record(call.KernelSeconds, kernel, flavor);
         marshallingTime.Record(call.MarshallingSeconds, kernel, flavor);

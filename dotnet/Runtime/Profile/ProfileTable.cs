@@ -79,7 +79,8 @@ internal sealed class ProfileTable
 internal sealed record ProfileRow(string Name, bool IsOnGpu)
 {
     public long Calls, BytesToDevice, BytesToHost, Threads, DeviceThreads;
-    public double KernelSeconds, MarshallingSeconds;
+    public double KernelSeconds, MarshallingSeconds, NarrowSeconds;
+    public (double Seconds, long Threads) LongestNarrow;
     /// <summary>The calls after the first, which also pays for the JIT, for allocations and for data that then stay.</summary>
     public (long Bytes, double KernelSeconds, double MarshallingSeconds) Later;
 
@@ -98,6 +99,8 @@ internal sealed record ProfileRow(string Name, bool IsOnGpu)
         BytesToHost += call.BytesToHost;
         KernelSeconds += call.KernelSeconds;
         MarshallingSeconds += call.MarshallingSeconds;
+        NarrowSeconds += call.NarrowSeconds;
+        if (call.LongestNarrow.Seconds > LongestNarrow.Seconds) LongestNarrow = call.LongestNarrow;
         (Threads, DeviceThreads) = (Math.Max(Threads, call.Threads), Math.Max(DeviceThreads, call.DeviceThreads));
     }
 }

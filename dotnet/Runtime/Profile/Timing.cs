@@ -30,7 +30,7 @@ internal readonly struct Timing : IDisposable
     {
         profile.NoteLaunch(threads);
         return profile.Gpu is { } gpu
-            ? new Timing(profile, new DeviceSpan(gpu, stream, isCopy: false), 0)
+            ? new Timing(profile, new DeviceSpan(gpu, stream, isCopy: false) { Threads = threads }, 0)
             : new Timing(profile, null, Stopwatch.GetTimestamp());
     }
 
