@@ -4,7 +4,7 @@ using static Bench.Table;
 
 namespace Bench;
 
-/// <summary>Times whole calls through the <c>dynamic</c> proxy, on the host's clock.</summary>
+/// <summary>Times whole calls through the <c>dynamic</c> proxy or typed, on the host's clock.</summary>
 static unsafe class Calls
 {
     const int Threads = 1024, Batch = 5000;
@@ -40,6 +40,8 @@ static unsafe class Calls
         Table.Heading("microseconds for each call");
         Launches("three resident arrays, each call waits", 1.2, cudaStream_t.NO_STREAM, resident: true);
         Launches("three resident arrays, queued on a stream", 1.2, stream, resident: true);
+        Launches("the same by gpu.For, each call waits", 1.15, cudaStream_t.NO_STREAM, resident: true, typed: true);
+        Launches("the same by gpu.For, queued on a stream", 1.15, stream, resident: true, typed: true);
         Launches("three float[1024], read and written", 3, cudaStream_t.NO_STREAM, resident: false);
         Table.Heading("milliseconds to add two float[64 Mi]");
         Transfers();
@@ -47,9 +49,10 @@ static unsafe class Calls
         Blends();
     }
 
-    static void Launches(string name, double target, cudaStream_t stream, bool resident)
+    static void Launches(string name, double target, cudaStream_t stream, bool resident, bool typed = false)
     {
-        dynamic wrapped = HybRunner.Cuda().SetDistrib(1, Threads).SetStream(stream).Wrap(typeof(Calls));
+        HybRunner gpu = HybRunner.Cuda().SetDistrib(1, Threads).SetStream(stream);
+        dynamic wrapped = gpu.Wrap(typeof(Calls));
         using FloatResidentArray a = new(Threads), b = new(Threads), c = new(Threads), bare = new(3 * Threads);
         float[] x = new float[Threads], y = new float[Threads], z = new float[Threads];
         IntPtr first = bare.DevicePointer, second = first + 4 * Threads, third = second + 4 * Threads;
@@ -58,7 +61,8 @@ static unsafe class Calls
         {
             for (int i = 0; i < Batch; i++)
             {
-                if (resident) wrapped.Touch(a, b, c);
+                if (typed) gpu.For(0, Threads, k => (a[k], b[k], c[k]) = (a[k] + 1, b[k] + 2, c[k] + 3));
+                else if (resident) wrapped.Touch(a, b, c);
                 else wrapped.Touch(x, y, z);
             }
             cuda.ERROR_CHECK(cuda.StreamSynchronize(stream));
