@@ -246,6 +246,7 @@ internal sealed unsafe partial class Marshaller
                 else WriteElements(node);
             }
             else if (unwalked.TryPop(out Group? group)) Walk(group);
+            else if (unwalkedBulks.TryPop(out Bulk? bulk)) Walk(bulk);
             else return;
     }
 

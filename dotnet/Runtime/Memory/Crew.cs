@@ -1,3 +1,4 @@
+using System.Runtime.ExceptionServices;
 using System.Runtime.InteropServices;
 
 namespace Hybridizer.Runtime.CUDAImports.Host;
@@ -12,8 +13,11 @@ internal static unsafe class Crew
     const long BytesPerThread = 1 << 20;
     const int MaxThreads = 16, PieceBytes = 256 << 10;
 
+    /// <summary>Whether there are enough cores to make up for an extra pass.</summary>
+    public static bool IsLarge => Environment.ProcessorCount > 4;
+
     /// <summary>
-    /// Runs <paramref name="work"/> for each index below the count. It must not throw, and in all touches about
+    /// Runs <paramref name="work"/> for each index below the count. In all it touches about
     /// <paramref name="bytes"/> of memory. This thread first does what it has to do <paramref name="meanwhile"/>.
     /// </summary>
     public static void Run<T>(int count, long bytes, T state, Action<T, int> work, Action? meanwhile = null)
@@ -61,7 +65,9 @@ internal static unsafe class Crew
     sealed class Job<T>(int count, int step, T state, Action<T, int> work) : IThreadPoolWorkItem
     {
         T state = state;
+        Action<T, int> work = work;
         int claimed, finished;
+        ExceptionDispatchInfo? failure;
 
         public void Run(int threads, Action? meanwhile)
         {
@@ -83,7 +89,8 @@ internal static unsafe class Crew
             while (Volatile.Read(ref finished) < count)
                 if (!Thread.Yield()) Thread.SpinWait(20);
             // A helper that is still queued must not keep the data alive.
-            state = default!;
+            (state, work) = (default!, null!);
+            failure?.Throw();
         }
 
         public void Execute()
@@ -91,7 +98,14 @@ internal static unsafe class Crew
             for (int first; (first = Interlocked.Add(ref claimed, step) - step) < count;)
             {
                 int end = Math.Min(first + step, count);
-                for (int i = first; i < end; i++) work(state, i);
+                try
+                {
+                    for (int i = first; i < end; i++) work(state, i);
+                }
+                catch (Exception error)
+                {
+                    failure = ExceptionDispatchInfo.Capture(error);
+                }
                 Interlocked.Add(ref finished, end - first);
             }
         }

@@ -28,8 +28,8 @@ internal struct Family
     public int Stride;
     public int Align;
     /// <summary>
-    /// Whether its groups can be walked as soon as they fill, while they are in the cache. Objects that link to their own
-    /// class wait, so that the array which holds them all decides their order in memory.
+    /// Whether its groups can be walked as soon as they fill, while they are in the cache. Objects that link to their
+    /// own class wait, so that the array which holds them all decides their order in memory.
     /// </summary>
     public bool WalksEarly;
 }

@@ -29,7 +29,24 @@ internal sealed unsafe partial class Group
         return taken;
     }
 
+    /// <summary>Takes a value into a group that has no place yet, unless another thread has taken its slot.</summary>
+    [MethodImpl(Call.Hot | Call.Inline)]
+    public bool TryClaim(object value, ref int slot)
+    {
+        if (Interlocked.CompareExchange(ref slot, SlotOf(Count), 0) != 0) return false;
+        if (Family.Kind == GroupKind.Objects) Used += Family.Stride;
+        else if (Family.Kind == GroupKind.PinnedRows) pins!.Set(Count, value);
+        else
+        {
+            long bytes = BytesOf(value), start = Bytes.Align(Used, Pack.AlignmentFor(bytes, Family.Align));
+            (offsets[Count], Used) = ((int)start, (int)(start + Math.Max(bytes, 1)));
+        }
+        Members[Count++] = value;
+        return true;
+    }
+
     /// <summary>Whether only room could keep out a new value of the family's type.</summary>
+    [MethodImpl(Call.Inline)]
     public bool Admits(object value, long maxBytes) =>
         (Family.Kind is GroupKind.Objects or GroupKind.PinnedRows || BytesOf(value) <= maxBytes)
         && !(HasPlainRows && MayBeOnDevice(value));

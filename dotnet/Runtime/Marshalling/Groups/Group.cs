@@ -84,6 +84,7 @@ internal sealed unsafe partial class Group
     public Place PlaceOf(int position) =>
         Family.Kind == GroupKind.PinnedRows ? new Place(AddressOf(position), null, 0) : Place.At(OffsetOf(position));
 
+    [MethodImpl(Call.Inline)]
     public long BytesOf(object value) =>
         Family.Class?.BytesOf(value) ?? (long)Bytes.LengthOfRow(value) * Family.Element!.Size;
 

@@ -57,6 +57,12 @@ internal sealed class GroupTable
         return group;
     }
 
+    /// <summary>It gets its place once it has its members.</summary>
+    public Group OpenOnAnyThread(in Family family)
+    {
+        lock (sites) return Open(family, default, 0);
+    }
+
     /// <summary>The group and the position that a negative slot of the <see cref="ObjectMap"/> stands for.</summary>
     [MethodImpl(Call.Inline)]
     public Group Decode(int slot, out int position)

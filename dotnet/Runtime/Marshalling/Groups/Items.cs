@@ -45,6 +45,19 @@ internal readonly unsafe ref struct Items
         Image = image + first * Stride;
     }
 
+    Items(Items all, int first, int count)
+    {
+        this = all;
+        holders = ref Unsafe.Add(ref all.holders, first * holderStep);
+        (start, Count) = (start + first * managedStride, count);
+        Image += first * Stride;
+    }
+
+    public Items Slice(int first, int count) => new(this, first, count);
+
+    [MethodImpl(Call.Inline)]
+    public void ClearImages() => new Span<byte>(Image, (int)(Count * Stride)).Clear();
+
     /// <summary>A field of one item, by its offset in .NET.</summary>
     [MethodImpl(Call.Inline)]
     public ref byte At(nint item, nint managed) =>

@@ -35,11 +35,12 @@ internal sealed unsafe partial class Marshaller
             }
             else if (layout.IsCovariant)
                 for (int i = 0; i < taken; i++)
-                    if (found[i] is { } row)
-                        *(long*)(to + i * items.Stride + layout.Size - sizeof(long)) =
-                            layout.NarrowerType(Unsafe.As<Array>(row));
+                    if (found[i] is { } row) WriteNarrowerType(layout, row, to + i * items.Stride);
         }
     }
+
+    static void WriteNarrowerType(Layout layout, object row, byte* to) =>
+        *(long*)(to + layout.Size - sizeof(long)) = layout.NarrowerType(Unsafe.As<Array>(row));
 
     [MethodImpl(Call.Hot)]
     int Join(Group group, Site site, ReadOnlySpan<object?> found, byte* to, nint stride)
@@ -101,17 +102,23 @@ internal sealed unsafe partial class Marshaller
         for (; i < found.Length; i++, to += stride)
         {
             if (found[i] is not { } row) continue;
-            if (map.SlotOf(row) is not (< 0 and var slot)) break;
-            Group group = nodes.Groups.Decode(slot, out int position);
-            if (group.Members[position] != row || group.Family.Element != element
-                || (access & ~group.Family.Access) != 0)
-                break;
+            if (GroupOfKnownRow(row, map.SlotOf(row), element, access, out int position) is not { } group) break;
             if (Bytes.LengthOfRow(row) > 0)
                 MayShareRows |= IsArray(parent) || IsArray(nodes[group.Family.Leader].Parent);
             *(IntPtr*)to = group.AddressOf(position);
             *(int*)(to + 8) = Bytes.LengthOfRow(row);
         }
         return i;
+    }
+
+    [MethodImpl(Call.Hot | Call.Inline)]
+    Group? GroupOfKnownRow(object row, int slot, Layout element, Access access, out int position)
+    {
+        position = 0;
+        if (slot >= 0) return null;
+        Group group = nodes.Groups.Decode(slot, out position);
+        bool isIt = group.Members[position] == row && group.Family.Element == element;
+        return isIt && (access & ~group.Family.Access) == 0 ? group : null;
     }
 
     /// <summary>

@@ -21,6 +21,11 @@ internal sealed unsafe partial class Marshaller
     void WriteInBulk(in Node node)
     {
         if (KeptArray.Any && TryWriteKeptRows(node)) return;
+        if (node.Value is Array array && IsForThreads(array.LongLength))
+        {
+            WriteOnThreads(node);
+            return;
+        }
         object value = node.Value;
         Shape shape = node.Class?.Shape ?? node.Element!.Shape;
         nodeSites.Clear();
@@ -48,7 +53,7 @@ internal sealed unsafe partial class Marshaller
             {
                 Items objects = group.ObjectsFrom(group.Walked);
                 group.Walked = group.Count;
-                new Span<byte>(objects.Image, objects.Count * group.Family.Stride).Clear();
+                objects.ClearImages();
                 WriteLinks(objects, shape, access, group.Sites);
             }
             else
@@ -70,7 +75,7 @@ internal sealed unsafe partial class Marshaller
     /// <summary>With few cores to share the copying, it is cheaper while a full group is still in the cache.</summary>
     static void WriteValuesEarly(Group full)
     {
-        if (Environment.ProcessorCount <= 4) full.WriteValues();
+        if (!Crew.IsLarge) full.WriteValues();
     }
 
     void FindSites(Shape shape, Access access, List<Site> sites)
@@ -83,18 +88,24 @@ internal sealed unsafe partial class Marshaller
     void WriteElements(object array, Layout element, byte* image, Access access, List<Site> sites)
     {
         Shape shape = element.Shape;
-        bool holdsRows = element.Kind is TypeKind.Array or TypeKind.Resident;
-        bool hasLengths = element is { Kind: TypeKind.Array, Rank: 1 } && array is Array[];
-        if (holdsRows && !hasLengths) MayHaveUnevenRows |= !HasEvenRows((Array)array);
+        bool hasLengths = HasRowsWithLengths(Unsafe.As<Array>(array), element);
         for (long first = 0; first < Unsafe.As<Array>(array).LongLength; first += Items.MaxCount)
         {
             var elements = new Items(ref array, element, first, image);
-            if (element.Kind != TypeKind.Object) new Span<byte>(elements.Image, elements.Count * element.Size).Clear();
+            if (element.Kind != TypeKind.Object) elements.ClearImages();
             if (shape.Runs.Length > 0) elements.WriteValues(shape);
             WriteLinks(elements, shape, access, sites);
             if (hasLengths && !MayHaveUnevenRows) MayHaveUnevenRows = !AllHaveLength(elements, *(int*)(image + 8));
             if (elements.Count == Items.MaxCount) WalkEarly();
         }
+    }
+
+    /// <summary>Whether the images will show if an array's rows are even. Any other rows it looks at itself.</summary>
+    bool HasRowsWithLengths(Array array, Layout element)
+    {
+        if (element is { Kind: TypeKind.Array, Rank: 1 } && array is Array[]) return true;
+        if (element.Kind is TypeKind.Array or TypeKind.Resident) MayHaveUnevenRows |= !HasEvenRows(array);
+        return false;
     }
 
     // The images are in the cache, and the rows no longer are. A row that is on the device already has no address yet.
@@ -111,23 +122,30 @@ internal sealed unsafe partial class Marshaller
     void WriteLinks(in Items items, Shape shape, Access holder, List<Site> sites)
     {
         for (int i = 0; i < shape.Links.Length; i++)
+            WriteLink(items, shape.Links[i], shape.Links[i].AccessWithin(holder), sites[i]);
+    }
+
+    [MethodImpl(Call.Hot)]
+    void WriteLink(in Items items, Link link, Access access, Site site)
+    {
+        Member member = link.Member;
+        if (link.CanBeGrouped)
         {
-            var (member, access) = (shape.Links[i].Member, shape.Links[i].AccessWithin(holder));
-            if (member.Layout.Kind == TypeKind.Object) Follow(items, member, access & Access.Returns, sites[i]);
-            else if (member.Layout is { Kind: TypeKind.Array, Rank: 1 }) Follow(items, member, access, sites[i]);
-            else
-                for (nint item = 0; item < items.Count; item++)
-                {
-                    field = member.Name;
-                    Write(member.Layout, ref items.At(item, member.Managed),
-                        items.Image + item * items.Stride + member.Offset, access);
-                }
+            Follow(items, member, member.Layout.Kind == TypeKind.Object ? access & Access.Returns : access, site);
+            return;
+        }
+        for (nint i = 0; i < items.Count; i++)
+        {
+            field = member.Name;
+            Write(member.Layout, ref items.At(i, member.Managed), items.Image + i * items.Stride + member.Offset,
+                access);
         }
     }
 
     void ForgetWalk()
     {
         unwalked.Clear();
+        unwalkedBulks.Clear();
         if (gathered != null) Array.Clear(gathered);
     }
 

@@ -24,21 +24,39 @@ internal sealed unsafe class ObjectMap
     const int SlotsInPage = 1 << PageBits - SlotBits, PagesInRegion = 1 << RegionBits - PageBits, CachedRegions = 1024;
     const nint RegionMask = (1 << RegionBits) - 1;
 
+    const int RoomBytes = 16 << 10;
+
+    /// <summary>Where one thread takes its new pages from.</summary>
+    public struct Room
+    {
+        public byte* Free, End;
+    }
+
     struct Region
     {
         public nint LastAddress;
-        public int** Pages;
+        public fixed long Pages[PagesInRegion];
     }
 
-    readonly Region[] cacheStorage = GC.AllocateArray<Region>(CachedRegions, pinned: true);
-    readonly Region* cache;
+    static readonly Region* NoRegion = (Region*)NativeMemory.AllocZeroed((nuint)sizeof(Region));
+
+    readonly IntPtr[] cacheStorage = GC.AllocateArray<IntPtr>(CachedRegions, pinned: true);
+    readonly Region** cache;
+    // The lock on this also guards the blocks.
     readonly Dictionary<nint, IntPtr> regions = [];
     readonly List<Block> blocks = [];
-    byte* free, end;
+    Room lastBlock, ownRoom;
     Dictionary<object, int>? byHash;
     int collections;
 
-    public ObjectMap() => cache = (Region*)Unsafe.AsPointer(ref cacheStorage[0]);
+    public ObjectMap()
+    {
+        Array.Fill(cacheStorage, (IntPtr)NoRegion);
+        cache = (Region**)Unsafe.AsPointer(ref cacheStorage[0]);
+    }
+
+    /// <summary>Whether several threads can use it at once, each with its own <see cref="Room"/>.</summary>
+    public bool CanBeShared => byHash == null;
 
     public bool MayBeStale => byHash == null && GC.CollectionCount(0) != collections;
 
@@ -51,26 +69,37 @@ internal sealed unsafe class ObjectMap
 
     public void Close()
     {
-        foreach (nint last in regions.Keys) Cached(last) = default;
+        foreach (nint last in regions.Keys) Cached(last) = NoRegion;
         regions.Clear();
         foreach (Block block in blocks) block.Return();
         blocks.Clear();
-        free = end = null;
-        byHash = null;
+        (lastBlock, ownRoom, byHash) = (default, default, null);
     }
 
     /// <summary>Valid until the next call.</summary>
     [MethodImpl(Call.Inline)]
-    public ref int SlotOf(object value)
+    public ref int SlotOf(object value) => ref SlotOf(value, ref ownRoom);
+
+    [MethodImpl(Call.Inline)]
+    public ref int SlotOf(object value, ref Room room)
     {
         nint address = Bytes.AddressOf(value);
-        ref Region region = ref Cached(address);
-        if (region.LastAddress == (address | RegionMask))
+        Region* region = Cached(address);
+        if (region->LastAddress == (address | RegionMask))
         {
-            int* page = PageOf(region, address);
+            var page = (int*)PageOf(region, address);
             if (page != null) return ref SlotIn(page, address);
         }
-        return ref AddSlot(value, address);
+        return ref AddSlot(value, address, ref room);
+    }
+
+    /// <summary>Reads a slot, on any thread. It needs <see cref="CanBeShared"/>.</summary>
+    [MethodImpl(Call.Inline)]
+    public int Peek(object value)
+    {
+        nint address = Bytes.AddressOf(value);
+        var page = (int*)PageOf(RegionOf(address), address);
+        return page == null ? 0 : SlotIn(page, address);
     }
 
     /// <summary>
@@ -85,56 +114,78 @@ internal sealed unsafe class ObjectMap
         var addresses = MemoryMarshal.CreateReadOnlySpan(ref first, values.Length);
         nint middle = addresses[values.Length / 2];
         nint spread = Math.Abs(addresses[^1] - middle) + Math.Abs(middle - first);
-        if (!Sse.IsSupported || spread < 256 * values.Length) return;
-        foreach (nint address in addresses)
-        {
-            Sse.Prefetch0((void*)address);
-            ref Region region = ref Cached(address);
-            if (region.Pages != null) Sse.Prefetch0(PageOf(region, address) + (address >> SlotBits & SlotsInPage - 1));
-        }
+        if (spread < 256 * values.Length) return;
+        foreach (nint address in addresses) Prefetch(address);
+    }
+
+    /// <summary>Takes what a reference held at some time, or 0.</summary>
+    [MethodImpl(Call.Inline)]
+    public void Prefetch(nint address)
+    {
+        if (!Sse.IsSupported) return;
+        Sse.Prefetch0((void*)address);
+        Sse.Prefetch0((int*)PageOf(Cached(address), address) + (address >> SlotBits & SlotsInPage - 1));
     }
 
     [MethodImpl(Call.Hot | MethodImplOptions.NoInlining)]
-    ref int AddSlot(object value, nint address)
+    ref int AddSlot(object value, nint address, ref Room room)
     {
         if (byHash != null) return ref CollectionsMarshal.GetValueRefOrAddDefault(byHash, value, out _);
-        ref Region region = ref Cached(address);
-        nint last = address | RegionMask;
-        if (region.LastAddress != last)
+        ref long page = ref PageOf(RegionOf(address), address);
+        if (page == 0)
         {
-            if (!regions.TryGetValue(last, out IntPtr pages))
-                regions[last] = pages = (IntPtr)Zeroed(PagesInRegion * sizeof(int*));
-            region = new Region { LastAddress = last, Pages = (int**)pages };
+            if (room.Free == room.End)
+            {
+                lock (regions) room.Free = Take(RoomBytes);
+                room.End = room.Free + RoomBytes;
+                NativeMemory.Clear(room.Free, RoomBytes);
+            }
+            if (Interlocked.CompareExchange(ref page, (long)room.Free, 0) == 0) room.Free += SlotsInPage * sizeof(int);
         }
-        ref int* page = ref PageOf(region, address);
-        if (page == null) page = (int*)Zeroed(SlotsInPage * sizeof(int));
-        return ref SlotIn(page, address);
+        return ref SlotIn((int*)page, address);
     }
 
     [MethodImpl(Call.Inline)]
-    ref Region Cached(nint address) => ref cache[address >> RegionBits & CachedRegions - 1];
+    Region* RegionOf(nint address)
+    {
+        Region* region = Cached(address);
+        return region->LastAddress == (address | RegionMask) ? region : FindRegion(address | RegionMask);
+    }
+
+    Region* FindRegion(nint last)
+    {
+        lock (regions)
+        {
+            if (!regions.TryGetValue(last, out IntPtr region))
+            {
+                regions[last] = region = (IntPtr)Take(sizeof(Region));
+                NativeMemory.Clear((void*)region, (nuint)sizeof(Region));
+                ((Region*)region)->LastAddress = last;
+            }
+            // Other threads read the cache with no lock.
+            Volatile.Write(ref cacheStorage[last >> RegionBits & CachedRegions - 1], region);
+            return (Region*)region;
+        }
+    }
 
     [MethodImpl(Call.Inline)]
-    static ref int* PageOf(in Region region, nint address) => ref region.Pages[address >> PageBits & PagesInRegion - 1];
+    ref Region* Cached(nint address) => ref cache[address >> RegionBits & CachedRegions - 1];
+
+    [MethodImpl(Call.Inline)]
+    static ref long PageOf(Region* region, nint address) => ref region->Pages[address >> PageBits & PagesInRegion - 1];
 
     [MethodImpl(Call.Inline)]
     static ref int SlotIn(int* page, nint address) => ref page[address >> SlotBits & SlotsInPage - 1];
 
-    [MethodImpl(Call.Inline)]
-    byte* Zeroed(int bytes)
+    byte* Take(int bytes)
     {
-        if (end - free < bytes) AddBlock();
-        byte* start = free;
-        free += bytes;
-        new Span<byte>(start, bytes).Clear();
+        if (lastBlock.End - lastBlock.Free < bytes)
+        {
+            blocks.Add(HostPool.Shared.Rent(blocks.Count == 0 ? 256 << 10 : 4 << 20));
+            lastBlock = new Room { Free = blocks[^1].Host, End = blocks[^1].Host + blocks[^1].Bytes };
+        }
+        byte* start = lastBlock.Free;
+        lastBlock.Free += Bytes.Align(bytes, 256);
         return start;
-    }
-
-    void AddBlock()
-    {
-        Block block = HostPool.Shared.Rent(blocks.Count == 0 ? 256 << 10 : 4 << 20);
-        blocks.Add(block);
-        free = block.Host;
-        end = free + block.Bytes;
     }
 }

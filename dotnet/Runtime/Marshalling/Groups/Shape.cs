@@ -6,6 +6,8 @@ internal sealed class Link(Member member, Access added, Access removed)
     /// <summary>Its offsets are from the start of the object or element.</summary>
     public readonly Member Member = member;
 
+    public bool CanBeGrouped => Member.Layout is { Kind: TypeKind.Object } or { Kind: TypeKind.Array, Rank: 1 };
+
     public Access AccessWithin(Access holder) => holder & ~removed | added;
 }
 

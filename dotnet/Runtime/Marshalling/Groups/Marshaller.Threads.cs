@@ -1,0 +1,149 @@
+using System.Runtime.CompilerServices;
+
+namespace Hybridizer.Runtime.CUDAImports.Host;
+
+// The walk on several threads, since one core reads memory only as fast as a loop by hand does. For each link, a first
+// pass puts what is new in groups. Those get their places, and a second pass writes every address that is known by
+// then. The calling thread follows what is left, and it alone adds nodes.
+internal sealed unsafe partial class Marshaller
+{
+    // A thread's groups end with its share, so this is how many of them can be full.
+    const int ItemsInShare = 8;
+    const int PrefetchDistance = 16;
+
+    readonly Stack<Bulk> unwalkedBulks = new();
+
+    bool IsForThreads(long count) => count >= Bulk.MinCount && Crew.IsLarge && nodes.UseMap().CanBeShared;
+
+    void WriteOnThreads(in Node node)
+    {
+        var (array, element) = ((Array)node.Value, node.Element!);
+        var elements = new Bulk(parent, node);
+        Walk(elements, isPrepared: element.Kind == TypeKind.Object);
+        if (MayHaveUnevenRows || !HasRowsWithLengths(array, element)) return;
+        int length = *(int*)(node.Place.Image + 8);
+        Crew.Run(elements.Count, elements.Weight, elements, (rows, i) =>
+        {
+            if (!MayHaveUnevenRows && !AllHaveLength(rows[i], length)) MayHaveUnevenRows = true;
+        });
+    }
+
+    void Walk(Bulk bulk, bool isPrepared = false)
+    {
+        parent = bulk.Holder;
+        if (!isPrepared) Crew.Run(bulk.Count, bulk.Weight, bulk, static (bulk, i) => bulk.Prepare(i));
+        foreach (Link link in bulk.Shape.Links)
+        {
+            Access access = link.AccessWithin(bulk.Access);
+            Site site = nodes.Groups.SiteOf(link, access, nodes[parent].Origin);
+            // The first items find the families.
+            for (int i = 0; i < (link.CanBeGrouped ? 1 : bulk.Count); i++) WriteLink(bulk[i], link, access, site);
+            if (link.CanBeGrouped && bulk.Count > 1) FollowOnThreads(bulk, link, access, site);
+        }
+    }
+
+    void FollowOnThreads(Bulk bulk, Link link, Access access, Site site)
+    {
+        int shares = (bulk.Count - 2) / ItemsInShare + 1, firstGroup = nodes.Groups.Count;
+        int End(int share) => Math.Min(1 + (share + 1) * ItemsInShare, bulk.Count);
+        Crew.Run(shares, bulk.Weight, link.Member, (member, share) =>
+            GroupNew(bulk, 1 + share * ItemsInShare, End(share), member, site));
+        PlaceGroups(firstGroup);
+
+        var isLeft = new bool[bulk.Count];
+        Crew.Run(shares, bulk.Weight, link.Member, (member, share) =>
+        {
+            for (int i = 1 + share * ItemsInShare; i < End(share); i++)
+                isLeft[i] = !TryPointAt(bulk[i], member, access);
+        });
+        for (int i = 1; i < bulk.Count; i++)
+            if (isLeft[i]) FollowRest(bulk[i], link, access, site);
+    }
+
+    [MethodImpl(Call.Hot)]
+    void GroupNew(Bulk bulk, int first, int end, Member member, Site site)
+    {
+        var (map, own, room) = (nodes.UseMap(), new Site(), default(ObjectMap.Room));
+        bool areRows = member.Layout.Kind == TypeKind.Array;
+        long maxBytes = areRows && member.Layout.Element.IsPlain ? SmallArrayBytes : MaxPackedArrayBytes;
+        for (int index = first; index < end; index++)
+        {
+            Items items = bulk[index];
+            for (nint i = 0; i < items.Count; i++)
+            {
+                // The processor does not read ahead past an atomic operation.
+                if (i + PrefetchDistance < items.Count)
+                    map.Prefetch(Unsafe.As<byte, nint>(ref items.At(i + PrefetchDistance, member.Managed)));
+                if (Bytes.AsReference(ref items.At(i, member.Managed)) is not { } value) continue;
+                ref int slot = ref map.SlotOf(value, ref room);
+                if (slot == 0)
+                {
+                    Group? group = own.GroupFor(value);
+                    if ((group ?? site.GroupFor(value)) is not { } like || !like.Admits(value, maxBytes)) continue;
+                    if (group == null || group.Count == Group.MaxCount || group.Used >= MaxGroupBytes)
+                    {
+                        Group next = nodes.Groups.OpenOnAnyThread(like.Family);
+                        own.Open(next, group);
+                        group = next;
+                    }
+                    if (group.TryClaim(value, ref slot)) continue;
+                }
+                if (areRows && !MayShareRows && slot < 0 && Bytes.LengthOfRow(value) > 0) MayShareRows = true;
+            }
+        }
+    }
+
+    void PlaceGroups(int first)
+    {
+        Dictionary<int, List<Group>> linked = [];
+        foreach (Group group in nodes.Groups.All[first..])
+        {
+            if (group.Used > 0) group.Place = Pack.Allocate(group.Used, group.Family.Align);
+            if (!group.IsListed && group.Count > 0 && !linked.TryAdd(group.Family.Leader, [group]))
+                linked[group.Family.Leader].Add(group);
+        }
+        foreach (List<Group> family in linked.Values)
+            if (family[0].Family.Kind == GroupKind.Objects
+                && IsForThreads(family.Sum(static group => (long)group.Count)))
+                unwalkedBulks.Push(new Bulk(family));
+            else family.ForEach(unwalked.Push);
+    }
+
+    /// <summary>Gives false if it has left some reference's address 0.</summary>
+    [MethodImpl(Call.Hot)]
+    bool TryPointAt(in Items items, Member member, Access access)
+    {
+        var (map, layout, isComplete) = (nodes.UseMap(), member.Layout, true);
+        byte* to = items.Image + member.Offset;
+        for (nint i = 0; i < items.Count; i++, to += items.Stride)
+        {
+            IntPtr address = 0;
+            if (Bytes.AsReference(ref items.At(i, member.Managed)) is { } value)
+            {
+                int slot = map.Peek(value);
+                if (layout.Kind == TypeKind.Object)
+                    address = AddressOfKnownObject(value, slot, access & Access.Returns);
+                else if (GroupOfKnownRow(value, slot, layout.Element, access, out int position) is { } group)
+                {
+                    address = group.AddressOf(position);
+                    *(int*)(to + 8) = Bytes.LengthOfRow(value);
+                    if (layout.IsCovariant) WriteNarrowerType(layout, value, to);
+                }
+                isComplete &= address != 0;
+            }
+            *(IntPtr*)to = address;
+        }
+        return isComplete;
+    }
+
+    [MethodImpl(Call.Hot)]
+    void FollowRest(in Items items, Link link, Access access, Site site)
+    {
+        byte* addresses = items.Image + link.Member.Offset;
+        for (int first = 0, end; first < items.Count; first = end + 1)
+        {
+            for (end = first; end < items.Count && *(IntPtr*)(addresses + end * items.Stride) == 0;) end++;
+            if (end > first) WriteLink(items.Slice(first, end - first), link, access, site);
+        }
+    }
+}
