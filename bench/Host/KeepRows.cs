@@ -36,7 +36,8 @@ sealed class ResidentPlate(int size)
         Parallel.For(1, n - 1, y =>
         {
             for (int x = 1; x < n - 1; x++)
-                Next[y * n + x] = 0.25 * (Now[(y - 1) * n + x] + Now[(y + 1) * n + x] + Now[y * n + x - 1] + Now[y * n + x + 1]);
+                Next[y * n + x] =
+                    0.25 * (Now[(y - 1) * n + x] + Now[(y + 1) * n + x] + Now[y * n + x - 1] + Now[y * n + x + 1]);
         });
         double residual = 0;
         for (int y = 1; y < n - 1; y++)
@@ -52,7 +53,8 @@ static class KeepRows
     const int Threads = 1024, Batch = 5000, Size = 2048, Steps = 200;
 
     [DllImport("baselines")]
-    static extern cudaError_t baseline_launches(IntPtr a, IntPtr b, IntPtr c, int calls, int waits, cudaStream_t stream);
+    static extern cudaError_t baseline_launches(
+        IntPtr a, IntPtr b, IntPtr c, int calls, int waits, cudaStream_t stream);
 
     public static void Measure(cudaStream_t stream)
     {
@@ -92,11 +94,13 @@ static class KeepRows
             calls += Batch;
         }
         void Bare() => cuda.ERROR_CHECK(baseline_launches(first, second, third, Batch, waits, stream));
-        Table.Row(name, 1.15, 11, () => Milliseconds(Bare) * 1000 / Batch, () => Milliseconds(Ours) * 1000 / Batch, () =>
+        bool IsRight()
         {
             kept.CopyBack();
             return !(isKept ? z : c.ReadOnlySpan).ContainsAnyExcept(3f * calls);
-        });
+        }
+        Table.Row(name, 1.15, 11,
+            () => Milliseconds(Bare) * 1000 / Batch, () => Milliseconds(Ours) * 1000 / Batch, IsRight);
     }
 
     static void Solver()
@@ -113,7 +117,8 @@ static class KeepRows
         {
             for (int step = 0; step < Steps; step++) flatResidual = gpu.Run(flat.Step);
         }
-        bool Agree() => residual == flatResidual && MemoryMarshal.CreateSpan(ref plate.Now[0, 0], Size * Size).SequenceEqual(flat.Now.ReadOnlySpan);
+        bool Agree() => residual == flatResidual
+            && MemoryMarshal.CreateSpan(ref plate.Now[0, 0], Size * Size).SequenceEqual(flat.Now.ReadOnlySpan);
 
         using (KeepScope kept = gpu.Keep(plate))
             Table.Row("the steps alone", 1.15, 9, () => Milliseconds(Resident), () => Milliseconds(Kept), () =>
@@ -134,7 +139,8 @@ static class KeepRows
             using (gpu.Keep(plate)) Kept();
         }
         flat.Next.RefreshHost();
-        Table.Row("with both grids sent and copied back", 1.15, 9, () => Milliseconds(ResidentWithCopies), () => Milliseconds(KeptWithCopies), Agree);
+        Table.Row("with both grids sent and copied back", 1.15, 9,
+            () => Milliseconds(ResidentWithCopies), () => Milliseconds(KeptWithCopies), Agree);
         flat.Now.Dispose();
         flat.Next.Dispose();
     }

@@ -8,10 +8,11 @@ public sealed partial class HybRunner
     bool? isDebugBuild;
 
     /// <summary>
-    /// Holds arrays on the GPU from one call to the next, until the result is disposed of. From the first call that uses
-    /// one, the host must not write it, nor read it if kernels write it, before <see cref="KeepScope.CopyBack()"/>.
+    /// Holds arrays on the GPU from one call to the next, until the result is disposed of. From the first call that
+    /// uses one, the host must not write it, nor read it if kernels write it, before
+    /// <see cref="KeepScope.CopyBack()"/>.
     /// </summary>
-    /// <param name="roots">Arrays, or objects and tuples that reach them now. The calls of every runner use them.</param>
+    /// <param name="roots">Arrays, or objects and tuples that reach them now. It holds for every runner.</param>
     public KeepScope Keep(params object?[] roots)
     {
         ArgumentNullException.ThrowIfNull(roots);
@@ -20,5 +21,6 @@ public sealed partial class HybRunner
     }
 
     static bool IsUsersDebugBuild(Assembly? assembly) =>
-        assembly != typeof(HybRunner).Assembly && assembly?.GetCustomAttribute<DebuggableAttribute>() is { IsJITOptimizerDisabled: true };
+        assembly != typeof(HybRunner).Assembly
+        && assembly?.GetCustomAttribute<DebuggableAttribute>() is { IsJITOptimizerDisabled: true };
 }

@@ -133,7 +133,8 @@ internal unsafe ref struct CollectiveCall
     }
 
     // Results can take the place of their own items, but would otherwise overwrite some that are yet to be read.
-    readonly void SameOrApart(ResidentArray output, ResidentArray? input, [CallerArgumentExpression(nameof(output))] string label = "")
+    readonly void SameOrApart(
+        ResidentArray output, ResidentArray? input, [CallerArgumentExpression(nameof(output))] string label = "")
     {
         if (input != null && output.Overlaps(input) && (output.Offset, output.Size) != (input.Offset, input.Size))
             throw new ArgumentException($"{name} cannot write to a slice that partly overlaps its input.", label);
@@ -155,7 +156,8 @@ internal unsafe ref struct CollectiveCall
         if (stream != 0) CheckCapture(stream, capture, !returned.IsEmpty);
         bool waits = stream == 0 || !returned.IsEmpty;
 
-        using CallProfile? profile = Profile.IsOn ? CallProfile.Begin($"{name}<{items.ElementType.Name}>", gpu, stream) : null;
+        using CallProfile? profile =
+            Profile.IsOn ? CallProfile.Begin($"{name}<{items.ElementType.Name}>", gpu, stream) : null;
         using Turn turn = Turn.Rent();
         void Claim(ResidentArray? array, bool writes) =>
             turn.Wanted.Add(array?.Whole, writes || array?.Whole.MustMoveTo(gpu) == true);

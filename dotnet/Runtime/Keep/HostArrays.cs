@@ -22,7 +22,8 @@ internal sealed class HostArrays(KeptArray[] arrays)
     public int Chunks => (int)((All[^1].Offset + All[^1].Bytes + ChunkBytes - 1) / ChunkBytes);
 
     public List<Transfer> TransfersAt(IntPtr device) =>
-        [.. All.Select(kept => new Transfer(kept.Array, 0, device + (nint)kept.Offset, kept.Bytes, FollowsLast: kept.Offset > 0))];
+        [.. All.Select(kept =>
+            new Transfer(kept.Array, 0, device + (nint)kept.Offset, kept.Bytes, FollowsLast: kept.Offset > 0))];
 
     public void FillWithPoison() => ForEachChunk(chunk => Visit(chunk, static part =>
     {

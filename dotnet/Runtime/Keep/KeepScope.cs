@@ -13,7 +13,8 @@ public sealed class KeepScope : IDisposable
         List<ReachedArray> arrays = ReachedArray.From(roots);
         // A call that has sent one of them as an ordinary array has to end first.
         using Turn turn = Turn.Rent();
-        foreach (ReachedArray reached in arrays) turn.Wanted.Add(reached.Array, reached.Bytes, Parts.Whole(writes: true));
+        foreach (ReachedArray reached in arrays)
+            turn.Wanted.Add(reached.Array, reached.Bytes, Parts.Whole(writes: true));
         turn.Start();
         blocks = KeptArray.Hold(arrays, isWatched);
     }
@@ -22,7 +23,7 @@ public sealed class KeepScope : IDisposable
     /// Waits for the kernels and copies their results back. The host can then read and write each array, until the next
     /// call that uses it, which uploads it again.
     /// </summary>
-    /// <exception cref="InvalidOperationException">The host has written to an array while kernels were using it.</exception>
+    /// <exception cref="InvalidOperationException">The host wrote to an array while kernels used it.</exception>
     public void CopyBack()
     {
         KeptBlock[]? held = blocks;
@@ -30,7 +31,9 @@ public sealed class KeepScope : IDisposable
         CopyBack(held, releases: false);
     }
 
-    /// <summary>As <see cref="CopyBack()"/>, for the kept arrays that <paramref name="roots"/> reach. The others stay.</summary>
+    /// <summary>
+    /// As <see cref="CopyBack()"/>, for the kept arrays that <paramref name="roots"/> reach. The others stay.
+    /// </summary>
     public void CopyBack(params object?[] roots)
     {
         ArgumentNullException.ThrowIfNull(roots);

@@ -3,7 +3,9 @@ using System.Runtime.CompilerServices;
 
 namespace Hybridizer.Runtime.CUDAImports.Host;
 
-/// <summary>An array that some <see cref="KeepScope"/> holds, and its place in a block. The static members list them all.</summary>
+/// <summary>
+/// An array that some <see cref="KeepScope"/> holds, and its place in a block. The static members list them all.
+/// </summary>
 internal sealed class KeptArray(KeptBlock block, Array array, long offset, long bytes)
 {
     // The many small arrays of one field, such as the rows of a jagged array, share blocks: an allocation and a copy
@@ -27,7 +29,8 @@ internal sealed class KeptArray(KeptBlock block, Array array, long offset, long 
     public static int Version => version;
 
     [MethodImpl(Call.Inline)]
-    public static KeptArray? Of(object array) => all is { } table && table.TryGetValue(array, out KeptArray? kept) ? kept : null;
+    public static KeptArray? Of(object array) =>
+        all is { } table && table.TryGetValue(array, out KeptArray? kept) ? kept : null;
 
     /// <summary>The one that a pinned variable is an element of, if any.</summary>
     public static KeptArray? Holding(ref byte variable, out long offset)
@@ -64,7 +67,9 @@ internal sealed class KeptArray(KeptBlock block, Array array, long offset, long 
         }
     }
 
-    /// <summary>Undoes <see cref="Hold"/>, for a caller that has its turn on the blocks and has copied them back.</summary>
+    /// <summary>
+    /// Undoes <see cref="Hold"/>, for a caller that has its turn on the blocks and has copied them back.
+    /// </summary>
     public static void Release(KeptBlock[] held)
     {
         if (held.Length == 0) return;
@@ -76,7 +81,8 @@ internal sealed class KeptArray(KeptBlock block, Array array, long offset, long 
             blocks = System.Array.FindAll(blocks!, block => block.Holders > 0);
             if (blocks.Length == 0) all = null;
             else
-                foreach (KeptArray kept in unheld.SelectMany(block => block.Arrays.All)) all!.TryRemove(kept.Array, out _);
+                foreach (KeptArray kept in unheld.SelectMany(block => block.Arrays.All))
+                    all!.TryRemove(kept.Array, out _);
             if (unheld.Length == 0) return;
             version++;
         }

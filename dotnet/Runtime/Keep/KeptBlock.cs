@@ -9,13 +9,18 @@ namespace Hybridizer.Runtime.CUDAImports.Host;
 /// </summary>
 /// <remarks>
 /// In a Debug build it is <i>watched</i>: each call compares checksums too, also on the CPU flavor. Once the host's
-/// elements are stale they are replaced by poison, so that a read shows, and so does a write of the values that they had.
+/// elements are stale they are replaced by poison, so that a read shows, and so does a write of the values that they
+/// had.
 /// </remarks>
 internal sealed class KeptBlock : ResidentArray
 {
-    /// <summary>A Debug build has to stay usable, so a call on a GPU looks at no more, and the next goes on from there.</summary>
+    /// <summary>
+    /// A Debug build has to stay usable, so a call on a GPU looks at no more, and the next goes on from there.
+    /// </summary>
     const int ChunksPerCall = 4;
-    /// <summary>Otherwise one chunk is compared by this call and each power of two after it, so a long run fails early.</summary>
+    /// <summary>
+    /// Otherwise one chunk is compared by this call and each power of two after it, so a long run fails early.
+    /// </summary>
     const int FirstCheckedCall = 16;
     /// <summary>The unit of its length, since it may have more bytes than an array has elements.</summary>
     const int UnitBytes = 256;
@@ -32,7 +37,8 @@ internal sealed class KeptBlock : ResidentArray
     int nextChunk;
     long calls;
 
-    public KeptBlock(List<ReachedArray> arrays, bool isWatched) : base(Bytes.Align(Place(arrays), UnitBytes) / UnitBytes, UnitBytes)
+    public KeptBlock(List<ReachedArray> arrays, bool isWatched)
+        : base(Bytes.Align(Place(arrays), UnitBytes) / UnitBytes, UnitBytes)
     {
         var kept = new KeptArray[arrays.Count];
         Place(arrays, (i, offset) => kept[i] = new KeptArray(this, arrays[i].Array, offset, arrays[i].Bytes));
@@ -58,7 +64,9 @@ internal sealed class KeptBlock : ResidentArray
 
     private protected override Array NewHostArray() => Arrays.All[0].Array;
 
-    /// <summary>Gives the arrays back to the host, and only then throws what went wrong. The caller has its turn.</summary>
+    /// <summary>
+    /// Gives the arrays back to the host, and only then throws what went wrong. The caller has its turn.
+    /// </summary>
     public void CopyBack()
     {
         lock (gate)
@@ -152,12 +160,13 @@ internal sealed class KeptBlock : ResidentArray
             string what = Arrays.All.Length > 1
                 ? $"one of the arrays of {element}"
                 : $"the {element}[{string.Join(", ", Enumerable.Range(0, array.Rank).Select(array.GetLength))}]";
-            return foundIn == null ? $"{what} that Keep was given" : $"{what} that Keep found in '{Layout.SourceName(foundIn)}'";
+            return $"{what} that Keep {(foundIn == null ? "was given" : $"found in '{Layout.SourceName(foundIn)}'")}";
         }
     }
 
     // Memory from the pool makes a short Keep cheap, and its addresses recur, so the graphs of plans serve again.
-    private protected override IntPtr AllocateOn(Gpu target, long bytes) => (memory = target.Buffers.Rent(bytes)).Address;
+    private protected override IntPtr AllocateOn(Gpu target, long bytes) =>
+        (memory = target.Buffers.Rent(bytes)).Address;
 
     private protected override void FreeOn(Gpu target, IntPtr address)
     {

@@ -8,7 +8,9 @@ namespace Hybridizer.Runtime.CUDAImports.Host;
 /// </summary>
 internal sealed class KeptRows
 {
-    /// <summary><paramref name="Extent"/> is an index into <see cref="Extents"/>, or -1 if the row is not kept.</summary>
+    /// <summary>
+    /// <paramref name="Extent"/> is an index into <see cref="Extents"/>, or -1 if the row is not kept.
+    /// </summary>
     public readonly record struct Row(Array? Array, long Offset, int Length, int Extent);
 
     /// <summary>The part of a block that holds some of the rows.</summary>
@@ -41,7 +43,8 @@ internal sealed class KeptRows
             {
                 if (!extentOf.TryGetValue(kept.Block, out int at)) extentOf[kept.Block] = at = Extents.Count;
                 if (at == Extents.Count) Extents.Add(new Extent(kept.Block, long.MaxValue, 0));
-                Extents[at] = new Extent(kept.Block, Math.Min(Extents[at].Start, kept.Offset), Math.Max(Extents[at].End, kept.Offset + kept.Bytes));
+                var (block, start, end) = Extents[at];
+                Extents[at] = new Extent(block, Math.Min(start, kept.Offset), Math.Max(end, kept.Offset + kept.Bytes));
                 Rows[i] = new Row(row, kept.Offset, row.Length, at);
                 HasRepeats |= !seen.Add(kept);
             }
@@ -53,7 +56,8 @@ internal sealed class KeptRows
     public static KeptRows? Of(Array?[] rows)
     {
         if (remembered.TryGetValue(rows, out KeptRows? known) && known.Describes(rows)) return known;
-        if (Array.Find(rows, static row => row?.Length > 0) is not { } first || KeptArray.Of(first) == null) return null;
+        if (Array.Find(rows, static row => row?.Length > 0) is not { } first || KeptArray.Of(first) == null)
+            return null;
         remembered.AddOrUpdate(rows, known = new KeptRows(rows));
         return known;
     }

@@ -9,7 +9,9 @@ namespace Hybridizer.Runtime.CUDAImports.Host;
 /// </summary>
 internal readonly record struct ReachedArray(Array Array, int ElementBytes, FieldInfo? Field)
 {
-    /// <summary>Of a class or struct, the fields that may lead to an array. Of an array of values, its element's size.</summary>
+    /// <summary>
+    /// Of a class or struct, the fields that may lead to an array. Of an array of values, its element's size.
+    /// </summary>
     sealed record Shape(FieldInfo[] Fields, int ElementBytes = 0);
 
     static readonly ConcurrentDictionary<Type, Shape> shapes = [];
@@ -17,14 +19,16 @@ internal readonly record struct ReachedArray(Array Array, int ElementBytes, Fiel
     /// <summary>These lead to much of the process, and to nothing that a kernel can use.</summary>
     static readonly Type[] Opaque =
     [
-        typeof(string), typeof(MemberInfo), typeof(Assembly), typeof(Module), typeof(Thread), typeof(Task), typeof(Stream),
-        typeof(CancellationTokenSource), typeof(SynchronizationContext), typeof(IServiceProvider), typeof(HybRunner),
-        typeof(KernelProxy), typeof(KeepScope), typeof(ResidentArray),
+        typeof(string), typeof(MemberInfo), typeof(Assembly), typeof(Module), typeof(Thread), typeof(Task),
+        typeof(Stream), typeof(CancellationTokenSource), typeof(SynchronizationContext), typeof(IServiceProvider),
+        typeof(HybRunner), typeof(KernelProxy), typeof(KeepScope), typeof(ResidentArray),
     ];
 
     public long Bytes => Array.LongLength * ElementBytes;
 
-    /// <summary>The arrays without references that the roots reach through fields, elements and delegates, rows in order.</summary>
+    /// <summary>
+    /// The arrays without references that the roots reach through fields, elements and delegates, rows in order.
+    /// </summary>
     public static List<ReachedArray> From(object?[] roots)
     {
         var found = new List<ReachedArray>();
@@ -65,7 +69,7 @@ internal readonly record struct ReachedArray(Array Array, int ElementBytes, Fiel
         !type.IsPrimitive && !type.IsPointer && !type.IsFunctionPointer
         && (!type.IsValueType || FieldsOf(type).Any(field => HoldsReferences(field.FieldType)));
 
-    [UnconditionalSuppressMessage("Trimming", "IL2075", Justification = "An array behind a trimmed field crosses with each call.")]
+    [UnconditionalSuppressMessage("Trimming", "IL2075", Justification = "What is not found crosses with each call.")]
     static List<FieldInfo> FieldsOf(Type type)
     {
         var fields = new List<FieldInfo>();

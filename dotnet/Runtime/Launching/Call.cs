@@ -60,7 +60,8 @@ internal sealed unsafe class Call
     {
         Gpu? gpu = runner.GpuFor(settings);
         using Gpu.Scope scope = gpu?.Enter() ?? default;
-        using CallProfile? profile = Profile.IsOn ? CallProfile.Begin(KernelNames.Of(kernel), gpu, settings.Stream) : null;
+        using CallProfile? profile =
+            Profile.IsOn ? CallProfile.Begin(KernelNames.Of(kernel), gpu, settings.Stream) : null;
         Call call = Rent();
         try
         {

@@ -43,7 +43,8 @@ internal sealed unsafe class FlatArguments
 
     /// <summary>Starts the turn and fills in the block, or does neither unless every array is on that GPU.</summary>
     [MethodImpl(Call.Hot)]
-    public bool TrySend(Turn turn, Gpu gpu, bool onStream, bool[] isRawPointer, byte** values, byte* block, ref Found found)
+    public bool TrySend(
+        Turn turn, Gpu gpu, bool onStream, bool[] isRawPointer, byte** values, byte* block, ref Found found)
     {
         for (int i = 0; i < arrays.Length; i++)
         {
@@ -64,7 +65,9 @@ internal sealed unsafe class FlatArguments
         return true;
     }
 
-    /// <summary>Gives the resident array that holds a value, and writes the value's offset there and its lengths.</summary>
+    /// <summary>
+    /// Gives the resident array that holds a value, and writes the value's offset there and its lengths.
+    /// </summary>
     [MethodImpl(Call.Inline)]
     static ResidentArray? Describe(object? value, byte* to)
     {

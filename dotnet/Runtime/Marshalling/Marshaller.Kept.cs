@@ -2,8 +2,8 @@ using System.Runtime.CompilerServices;
 
 namespace Hybridizer.Runtime.CUDAImports.Host;
 
-// Arrays that a Keep holds. On a GPU each is a place in a resident array, its block. On the CPU flavor it is an ordinary
-// array, whose block has to be on the host.
+// Arrays that a Keep holds. On a GPU each is a place in a resident array, its block. On the CPU flavor it is an
+// ordinary array, whose block has to be on the host.
 internal sealed unsafe partial class Marshaller
 {
     /// <summary>The image of a jagged array, and the node for each extent of its rows.</summary>
@@ -23,7 +23,9 @@ internal sealed unsafe partial class Marshaller
         Layout element = layout.Element;
         if (gpu != null && !element.IsPlain)
         {
-            Notices.Tell($"arrays of {element.Type} cross with each call, in spite of Keep: kernels lay it out differently from .NET");
+            Notices.Tell(
+                $"Keep cannot hold arrays of {element.Type}, which kernels lay out differently from .NET, so they" +
+                " cross with each call.");
             return false;
         }
         int node = UseResident(kept.Block, access | Access.Returns);
@@ -35,14 +37,18 @@ internal sealed unsafe partial class Marshaller
         return true;
     }
 
-    /// <summary>The same, for the image of the node <see cref="parent"/>, if it is a jagged array with kept rows.</summary>
+    /// <summary>
+    /// The same, for the image of the node <see cref="parent"/>, if it is a jagged array with kept rows.
+    /// </summary>
     bool TryWriteKeptRows(in Node node)
     {
-        if (gpu == null || node.Element is not { Kind: TypeKind.Array, Rank: 1, IsCovariant: false, Element.IsPlain: true } row
+        if (gpu == null
+            || node.Element is not { Kind: TypeKind.Array, Rank: 1, IsCovariant: false, Element.IsPlain: true } row
             || node.Value is not Array?[] array || KeptRows.Of(array) is not { } rows)
             return false;
         var table = new KeptTable(rows, (IntPtr)node.Place.Image, new int[rows.Extents.Count]);
-        for (int i = 0; i < table.Nodes.Length; i++) table.Nodes[i] = UseResident(rows.Extents[i].Block, node.Access | Access.Returns);
+        for (int i = 0; i < table.Nodes.Length; i++)
+            table.Nodes[i] = UseResident(rows.Extents[i].Block, node.Access | Access.Returns);
         keptTables.Add(table);
         foreach (int i in rows.Others)
         {
@@ -50,7 +56,9 @@ internal sealed unsafe partial class Marshaller
             ((RowImage*)table.Image)[i] = default;
             Write(row, ref Unsafe.As<object?, byte>(ref other), (byte*)((RowImage*)table.Image + i), node.Access);
         }
-        (hasKeptRows, MayShareRows, MayHaveUnevenRows) = (true, MayShareRows || rows.HasRepeats, MayHaveUnevenRows || rows.IsUneven);
+        hasKeptRows = true;
+        MayShareRows |= rows.HasRepeats;
+        MayHaveUnevenRows |= rows.IsUneven;
         hasHiddenAddresses |= HasFollowedAddresses(row.Element, node.Access);
         return true;
     }
@@ -58,7 +66,8 @@ internal sealed unsafe partial class Marshaller
     /// <summary>The same, for a <c>ref</c> to an element.</summary>
     bool TryReferToKept(Argument argument, byte* value, byte* to)
     {
-        if (argument.Entry.Source != ArgumentSource.Parameter || KeptArray.Holding(ref *value, out long offset) is not { } kept)
+        if (argument.Entry.Source != ArgumentSource.Parameter
+            || KeptArray.Holding(ref *value, out long offset) is not { } kept)
             return false;
         if (gpu == null) UseResident(kept.Block, ContainerAccess(argument));
         else PointAtResident(to, null, kept.Block, kept.Offset + offset, ContainerAccess(argument), Routes.None);
@@ -74,7 +83,8 @@ internal sealed unsafe partial class Marshaller
             var to = (RowImage*)image;
             foreach (ref KeptRows.Row row in table.Rows.AsSpan())
             {
-                if (row.Extent >= 0) *to = new RowImage(nodes[blocks[row.Extent]].Place.Address + (nint)row.Offset, row.Length);
+                if (row.Extent >= 0)
+                    *to = new RowImage(nodes[blocks[row.Extent]].Place.Address + (nint)row.Offset, row.Length);
                 to++;
             }
         }
@@ -109,7 +119,8 @@ internal sealed unsafe partial class Marshaller
         foreach (var (table, image, blocks) in keptTables)
             for (int i = 0; i < table.Rows.Length; i++)
                 if (table.Rows[i] is { Extent: >= 0 } row)
-                    residentSlots.Add(new ResidentSlot((IntPtr)((RowImage*)image + i), blocks[row.Extent], row.Length, row.Offset, row.Array, IsRow: true));
+                    residentSlots.Add(new ResidentSlot(
+                        image + i * sizeof(RowImage), blocks[row.Extent], row.Length, row.Offset, row.Array, true));
         keptTables.Clear();
     }
 

@@ -3,14 +3,16 @@ using System.Runtime.InteropServices;
 
 namespace Hybridizer.Runtime.CUDAImports.Host;
 
-// Resident arrays. Each is one node, whether the call reaches it directly, by a slice, by its host copy or by a pointer.
+// Resident arrays. Each is one node, whether the call reaches it directly, by a slice, by its host copy or by a
+// pointer.
 internal sealed unsafe partial class Marshaller
 {
     /// <summary>
     /// A place for the address of a device copy, which is known only once the call has its turn. A reference has the
     /// <paramref name="Length"/> -1. <paramref name="Value"/> is the host's object for it, if it has one.
     /// </summary>
-    readonly record struct ResidentSlot(IntPtr To, int Node, int Length, long Offset, object? Value = null, bool IsRow = false);
+    readonly record struct ResidentSlot(
+        IntPtr To, int Node, int Length, long Offset, object? Value = null, bool IsRow = false);
 
     const int MaxIdleSlots = 1 << 16;
 
@@ -21,7 +23,8 @@ internal sealed unsafe partial class Marshaller
     [MethodImpl(Call.Inline)]
     void ForgetResidents()
     {
-        if (residentSlots.Capacity > MaxIdleSlots && residentSlots.Count < residentSlots.Capacity / 16) residentSlots = [];
+        if (residentSlots.Capacity > MaxIdleSlots && residentSlots.Count < residentSlots.Capacity / 16)
+            residentSlots = [];
         residentSlots.Clear();
         if (keptTables.Count > 0) keptTables.Clear();
         (residentsByPlace, hasKeptRows) = (null, false);

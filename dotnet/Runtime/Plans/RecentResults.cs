@@ -3,8 +3,8 @@ using System.Runtime.CompilerServices;
 namespace Hybridizer.Runtime.CUDAImports.Host;
 
 /// <summary>
-/// A routine's last few results, each with the arguments that it read. A loop launches on the same arrays again and again,
-/// and to run a guard each time would take a quarter of what the runtime adds to a launch.
+/// A routine's last few results, each with the arguments that it read. A loop launches on the same arrays again and
+/// again, and to run a guard each time would take a quarter of what the runtime adds to a launch.
 /// </summary>
 internal sealed unsafe class RecentResults
 {
@@ -65,5 +65,6 @@ internal sealed unsafe class RecentResults
     }
 
     [MethodImpl(Call.Inline)]
-    ulong Input(int index, byte* frame) => Unsafe.ReadUnaligned<ulong>(frame + inputs[index].Offset) & inputs[index].Mask;
+    ulong Input(int index, byte* frame) =>
+        Unsafe.ReadUnaligned<ulong>(frame + inputs[index].Offset) & inputs[index].Mask;
 }

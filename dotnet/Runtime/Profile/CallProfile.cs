@@ -48,7 +48,9 @@ internal sealed class CallProfile : IDisposable
 
     /// <summary>Null if the profile is off, or if the stream is being captured, so that nothing runs now.</summary>
     public static CallProfile? Begin(string name, Gpu? gpu, IntPtr stream) =>
-        Profile.IsOn && (gpu == null || stream == 0 || !Capture.IsCapturing(stream)) ? new CallProfile(name, gpu) : null;
+        Profile.IsOn && (gpu == null || stream == 0 || !Capture.IsCapturing(stream))
+            ? new CallProfile(name, gpu)
+            : null;
 
     /// <summary>For a copy, which needs a profile of its own only outside a call.</summary>
     public static CallProfile? BeginCopy(Gpu gpu) => Current == null ? Begin(BetweenCalls, gpu, 0) : null;

@@ -4,7 +4,9 @@ using static Hybridizer.Runtime.CUDAImports.Host.Driver;
 
 namespace Hybridizer.Runtime.CUDAImports.Host;
 
-/// <summary>Work on a stream, between two events. If the driver fails, it has no time: the call reports the failure.</summary>
+/// <summary>
+/// Work on a stream, between two events. If the driver fails, it has no time: the call reports the failure.
+/// </summary>
 internal sealed class DeviceSpan
 {
     static readonly ConditionalWeakTable<Gpu, ConcurrentBag<IntPtr>> idleEvents = [];

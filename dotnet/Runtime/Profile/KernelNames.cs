@@ -19,7 +19,8 @@ internal static class KernelNames
     {
         string name = kernel.Name;
         // A lambda's kernel may be named after the method that it ends by calling.
-        if (kernel.Method.Name.Split('<', '>') is ["", var outer, ..] && outer != "" && !name.Contains(outer)) name += $" in {outer}";
+        if (kernel.Method.Name.Split('<', '>') is ["", var outer, ..] && outer != "" && !name.Contains(outer))
+            name += $" in {outer}";
         int number = uses[name] = uses.GetValueOrDefault(name) + 1;
         return number == 1 ? name : $"{name} ({number})";
     }

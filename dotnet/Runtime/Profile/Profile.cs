@@ -3,7 +3,9 @@ using System.Runtime.CompilerServices;
 
 namespace Hybridizer.Runtime.CUDAImports.Host;
 
-/// <summary>Passes the figures of each call to the metrics' listeners, and to the table that HYBRIDIZER_PROFILE asks for.</summary>
+/// <summary>
+/// Passes the figures of each call to the metrics' listeners, and to the table that HYBRIDIZER_PROFILE asks for.
+/// </summary>
 internal static class Profile
 {
     static readonly ProfileTable? table = ProfileTable.IfWanted();
@@ -15,7 +17,8 @@ internal static class Profile
         toHost = meter.CreateCounter<long>("hybridizer.bytes.to_host", "By", "Data copied back to the host");
     static readonly Histogram<double>
         kernelTime = meter.CreateHistogram<double>("hybridizer.kernel.duration", "s", "The time of a call's kernels"),
-        marshallingTime = meter.CreateHistogram<double>("hybridizer.marshalling.duration", "s", "The time a call moves data");
+        marshallingTime =
+            meter.CreateHistogram<double>("hybridizer.marshalling.duration", "s", "The time a call moves data");
     static readonly Histogram<long> threads =
         meter.CreateHistogram<long>("hybridizer.kernel.threads", "{thread}", "The threads of a call's widest launch");
 
@@ -58,7 +61,9 @@ internal static class Profile
         CatchUp();
     }
 
-    /// <summary>Reports the times of the queued calls that have ended, or that it <paramref name="waits"/> for.</summary>
+    /// <summary>
+    /// Reports the times of the queued calls that have ended, or that it <paramref name="waits"/> for.
+    /// </summary>
     public static void CatchUp(bool waits = false)
     {
         while (unfinished.Count > 0)
@@ -85,5 +90,5 @@ internal static class Profile
     }
 
     static (KeyValuePair<string, object?>, KeyValuePair<string, object?>) TagsOf(CallProfile call) =>
-        (new("kernel", call.Name), new("flavor", call.Gpu == null ? nameof(HybridizerFlavor.OMP) : nameof(HybridizerFlavor.CUDA)));
+        (new("kernel", call.Name), new("flavor", call.Gpu == null ? "OMP" : "CUDA"));
 }

@@ -10,7 +10,8 @@ internal sealed class ProfileTable
 
     public static ProfileTable? IfWanted()
     {
-        if (Environment.GetEnvironmentVariable("HYBRIDIZER_PROFILE")?.ToLowerInvariant() is null or "" or "0" or "false") return null;
+        string? setting = Environment.GetEnvironmentVariable("HYBRIDIZER_PROFILE");
+        if (setting?.ToLowerInvariant() is null or "" or "0" or "false") return null;
         var table = new ProfileTable();
         AppDomain.CurrentDomain.ProcessExit += (_, _) => table.Print();
         AppDomain.CurrentDomain.UnhandledException += (_, _) => table.Print();
@@ -46,8 +47,8 @@ internal sealed class ProfileTable
         ];
         int[] widths = [.. lines[0].Select((_, column) => lines.Max(cells => cells[column].Length))];
         var text = new StringBuilder().AppendLine("hybridizer: profile");
-        foreach (string[] cells in lines)
-            text.AppendJoin("  ", cells.Select((cell, i) => i == 0 ? cell.PadRight(widths[i]) : cell.PadLeft(widths[i]))).AppendLine();
+        string Pad(string cell, int i) => i == 0 ? cell.PadRight(widths[i]) : cell.PadLeft(widths[i]);
+        foreach (string[] cells in lines) text.AppendJoin("  ", cells.Select(Pad)).AppendLine();
         double seconds = rows.Sum(row => row.Seconds);
         foreach (ProfileRow row in rows)
             if (Advice.For(row, seconds) is { } advice) text.AppendLine($"advice: {advice}");
@@ -81,7 +82,9 @@ internal sealed record ProfileRow(string Name, bool IsOnGpu)
     public long Calls, BytesToDevice, BytesToHost, Threads, DeviceThreads;
     public double KernelSeconds, MarshallingSeconds, NarrowSeconds;
     public (double Seconds, long Threads) LongestNarrow;
-    /// <summary>The calls after the first, which also pays for the JIT, for allocations and for data that then stay.</summary>
+    /// <summary>
+    /// The calls after the first, which also pays for the JIT, for allocations and for data that then stay.
+    /// </summary>
     public (long Bytes, double KernelSeconds, double MarshallingSeconds) Later;
 
     public double Seconds => KernelSeconds + MarshallingSeconds;

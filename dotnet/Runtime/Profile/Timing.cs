@@ -3,7 +3,9 @@ using System.Runtime.CompilerServices;
 
 namespace Hybridizer.Runtime.CUDAImports.Host;
 
-/// <summary>A stretch of the current call, which lasts until it is disposed of. With the profile off it does nothing.</summary>
+/// <summary>
+/// A stretch of the current call, which lasts until it is disposed of. With the profile off it does nothing.
+/// </summary>
 internal readonly struct Timing : IDisposable
 {
     readonly CallProfile? profile;
@@ -37,7 +39,9 @@ internal readonly struct Timing : IDisposable
     /// <summary>Copies are put on a stream.</summary>
     [MethodImpl(Call.Inline)]
     public static Timing OfCopies(IntPtr stream) =>
-        CallProfile.Current is { Gpu: { } gpu } profile ? new Timing(profile, new DeviceSpan(gpu, stream, isCopy: true), 0) : default;
+        CallProfile.Current is { Gpu: { } gpu } profile
+            ? new Timing(profile, new DeviceSpan(gpu, stream, isCopy: true), 0)
+            : default;
 
     [MethodImpl(Call.Inline)]
     public void Dispose()

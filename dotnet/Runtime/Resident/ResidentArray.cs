@@ -182,9 +182,11 @@ public abstract unsafe class ResidentArray : IDisposable
 
     private protected virtual void FreeOn(Gpu target, IntPtr address) => target.Free(address);
 
-    private protected virtual void CopyToDevice(Stager stager, IntPtr to) => stager.Upload(to, ref Bytes.OfArray(HostCopy), Size);
+    private protected virtual void CopyToDevice(Stager stager, IntPtr to) =>
+        stager.Upload(to, ref Bytes.OfArray(HostCopy), Size);
 
-    private protected virtual void CopyToHost(Stager stager, IntPtr from) => stager.Download(ref Bytes.OfArray(HostCopy), from, Size);
+    private protected virtual void CopyToHost(Stager stager, IntPtr from) =>
+        stager.Download(ref Bytes.OfArray(HostCopy), from, Size);
 
     internal bool Overlaps(ResidentArray other) =>
         Whole == other.Whole && (this == other || Offset < other.Offset + other.Size && other.Offset < Offset + Size);

@@ -39,15 +39,20 @@ public abstract class ResidentArray<T> : ResidentArray where T : struct
         data.CopyTo(Span);
     }
 
-    /// <summary>A range of this array, which shares its elements on both sides. <c>array[start..end]</c> calls it.</summary>
+    /// <summary>
+    /// A range of this array, which shares its elements on both sides. <c>array[start..end]</c> calls it.
+    /// </summary>
     public abstract ResidentArray<T> Slice(int start, int length);
 
-    /// <summary>Copies the elements to the start of a span. If the device's are newer, only these are downloaded.</summary>
+    /// <summary>
+    /// Copies the elements to the start of a span. If the device's are newer, only these are downloaded.
+    /// </summary>
     /// <exception cref="ArgumentException">The span is too short.</exception>
     public void CopyTo(Span<T> destination)
     {
         if (destination.Length < Elements)
-            throw new ArgumentException($"It has room for {destination.Length} of {Elements} elements.", nameof(destination));
+            throw new ArgumentException(
+                $"It has room for {destination.Length} of {Elements} elements.", nameof(destination));
         Whole.CopyRange(ref Unsafe.As<T, byte>(ref MemoryMarshal.GetReference(destination)), Offset, Size);
     }
 
