@@ -12,11 +12,14 @@ internal sealed class KeptArray(KeptBlock block, Array array, long offset, long 
     // for each would take far longer than their bytes do.
     const int MaxUnsharedArrays = 16;
     const long MaxSharingArrayBytes = 1 << 20, MaxSharedBlockBytes = 32 << 20;
+    const int MaxScanned = 16;
 
-    // Guards the holders of each block, and changes to these two. Calls read them with no lock.
+    // Guards the holders of each block, and changes to these lists. Calls read them with no lock.
     static readonly object gate = new();
     static volatile ConcurrentDictionary<object, KeptArray>? all;
     static volatile KeptBlock[]? blocks;
+    /// <summary>All of them, while a scan finds one sooner than a hash does.</summary>
+    static volatile KeptArray[]? few;
     static volatile int version;
 
     public readonly KeptBlock Block = block;
@@ -29,8 +32,13 @@ internal sealed class KeptArray(KeptBlock block, Array array, long offset, long 
     public static int Version => version;
 
     [MethodImpl(Call.Inline)]
-    public static KeptArray? Of(object array) =>
-        all is { } table && table.TryGetValue(array, out KeptArray? kept) ? kept : null;
+    public static KeptArray? Of(object array)
+    {
+        if (few is not { } scanned) return all is { } table && table.TryGetValue(array, out var found) ? found : null;
+        foreach (KeptArray kept in scanned)
+            if (kept.Array == array) return kept;
+        return null;
+    }
 
     /// <summary>The one that a pinned variable is an element of, if any.</summary>
     public static KeptArray? Holding(ref byte variable, out long offset)
@@ -59,7 +67,7 @@ internal sealed class KeptArray(KeptBlock block, Array array, long offset, long 
                 var table = all ?? new(concurrencyLevel: 1, arrays.Count, ReferenceEqualityComparer.Instance);
                 foreach (KeptArray kept in added.SelectMany(block => block.Arrays.All)) table[kept.Array] = kept;
                 (all, blocks) = (table, [.. blocks ?? [], .. added]);
-                version++;
+                NoteChange();
             }
             KeptBlock[] held = [.. known, .. added];
             foreach (KeptBlock block in held) block.Holders++;
@@ -84,10 +92,16 @@ internal sealed class KeptArray(KeptBlock block, Array array, long offset, long 
                 foreach (KeptArray kept in unheld.SelectMany(block => block.Arrays.All))
                     all!.TryRemove(kept.Array, out _);
             if (unheld.Length == 0) return;
-            version++;
+            NoteChange();
         }
         KeptRows.ForgetAll();
         foreach (KeptBlock block in unheld) block.DisposeInTurn();
+    }
+
+    static void NoteChange()
+    {
+        few = all?.Count <= MaxScanned ? [.. all.Values] : null;
+        version++;
     }
 
     static IEnumerable<List<ReachedArray>> Partition(List<ReachedArray> arrays)

@@ -72,16 +72,16 @@ internal sealed unsafe class FlatArguments
     static ResidentArray? Describe(object? value, byte* to)
     {
         var lengths = (int*)(to + sizeof(IntPtr));
-        if (value is ResidentArray resident)
+        if (KeptArray.Any && value != null && KeptArray.Of(value) is { } kept)
         {
-            *(long*)to = resident.Offset;
-            *lengths = resident.Elements;
-            return resident.Whole;
+            *(long*)to = kept.Offset;
+            for (int d = 0; d < kept.Array.Rank; d++) lengths[d] = kept.Array.GetLength(d);
+            return kept.Block;
         }
-        if (value == null || !KeptArray.Any || KeptArray.Of(value) is not { } kept) return null;
-        *(long*)to = kept.Offset;
-        for (int d = 0; d < kept.Array.Rank; d++) lengths[d] = kept.Array.GetLength(d);
-        return kept.Block;
+        if (value is not ResidentArray resident) return null;
+        *(long*)to = resident.Offset;
+        *lengths = resident.Elements;
+        return resident.Whole;
     }
 
     [MethodImpl(Call.Inline)]
