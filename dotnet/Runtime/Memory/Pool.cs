@@ -116,7 +116,7 @@ internal sealed unsafe class HostPool() : Pool(1L << 30)
         if (bytes <= LastingBytes || willTrim) return;
         willTrim = true;
         if (trimmer == null)
-            using (ExecutionContext.SuppressFlow())
+            using (AsyncFlowControl? flow = ExecutionContext.IsFlowSuppressed() ? null : ExecutionContext.SuppressFlow())
                 trimmer = new Timer(_ =>
                 {
                     willTrim = false;
