@@ -56,15 +56,26 @@ public sealed class KeepScope : IDisposable
         foreach (KeptBlock block in blocks) turn.Wanted.Add(block, writes: true);
         turn.Start();
         ExceptionDispatchInfo? failure = null;
-        foreach (KeptBlock block in blocks)
+        void CopyOne(KeptBlock block, bool wasWritten)
+        {
             try
             {
-                block.CopyBack();
+                block.CopyBack(wasWritten);
             }
             catch (Exception error)
             {
                 failure ??= ExceptionDispatchInfo.Capture(error);
             }
+        }
+
+        // Each block is checked while the one before it is downloaded.
+        Action? download = null;
+        foreach (KeptBlock block in blocks)
+        {
+            bool wasWritten = block.WasWritten(meanwhile: download);
+            download = () => CopyOne(block, wasWritten);
+        }
+        download?.Invoke();
         if (releases) KeptArray.Release(blocks);
         failure?.Throw();
     }

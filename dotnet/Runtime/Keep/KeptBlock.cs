@@ -67,13 +67,13 @@ internal sealed class KeptBlock : ResidentArray
     /// <summary>
     /// Gives the arrays back to the host, and only then throws what went wrong. The caller has its turn.
     /// </summary>
-    public void CopyBack()
+    public void CopyBack(bool wasWritten)
     {
         lock (gate)
         {
             if (host == null) return;
             using CallProfile? profile = Home is { } gpu ? CallProfile.BeginCopy(gpu) : null;
-            bool wasWritten = WasWritten(), hasResults = Status == ResidentArrayStatus.HostNeedsRefresh;
+            bool hasResults = Status == ResidentArrayStatus.HostNeedsRefresh;
             try
             {
                 WaitForUnseenWork();
@@ -98,7 +98,7 @@ internal sealed class KeptBlock : ResidentArray
     {
         lock (gate)
         {
-            if (writes || isWatched || Status == ResidentArrayStatus.HostNeedsRefresh) CopyBack();
+            if (writes || isWatched || Status == ResidentArrayStatus.HostNeedsRefresh) CopyBack(WasWritten());
             return HostCopy;
         }
     }
@@ -113,7 +113,8 @@ internal sealed class KeptBlock : ResidentArray
     [MethodImpl(Call.Hot)]
     internal override IntPtr UseDevice(Gpu target, bool onStream, bool upload = true)
     {
-        if (checksums != null && (MustMoveTo(target) || IsCheckDue() && WasSomeWritten())) CopyBack();
+        if (checksums != null && (MustMoveTo(target) || IsCheckDue() && WasSomeWritten()))
+            lock (gate) CopyBack(WasWritten());
         return base.UseDevice(target, onStream, upload);
     }
 
@@ -135,7 +136,13 @@ internal sealed class KeptBlock : ResidentArray
         }
     }
 
-    bool WasWritten() => checksums != null && !checksums.AsSpan().SequenceEqual(Arrays.Checksums());
+    /// <summary>Compares all the checksums, on other threads while this one does something else.</summary>
+    public bool WasWritten(Action? meanwhile = null)
+    {
+        if (checksums is { } expected) return !expected.AsSpan().SequenceEqual(Arrays.Checksums(meanwhile));
+        meanwhile?.Invoke();
+        return false;
+    }
 
     [MethodImpl(Call.Inline)]
     bool IsCheckDue() => isWatched || ++calls >= FirstCheckedCall && long.IsPow2(calls);

@@ -24,6 +24,8 @@ internal static unsafe class Crew
     {
         int threads = (int)Math.Min(bytes / BytesPerThread, count);
         threads = Math.Min(threads, Math.Min(Environment.ProcessorCount, MaxThreads));
+        // What goes on meanwhile has threads too.
+        if (meanwhile != null) threads = Math.Min(threads, Environment.ProcessorCount / 2);
         if (threads > 1) new Job<T>(count, Math.Max(1, count / (16 * threads)), state, work).Run(threads, meanwhile);
         else
         {
