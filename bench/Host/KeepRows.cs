@@ -59,26 +59,20 @@ static class KeepRows
     public static void Measure(cudaStream_t stream)
     {
         Table.Heading("microseconds for each gpu.For");
-        foreach (bool isKept in new[] { false, true })
-        {
-            string arrays = $"three {(isKept ? "kept" : "resident")} arrays";
-            Launches($"{arrays}, each call waits", cudaStream_t.NO_STREAM, isKept);
-            Launches($"{arrays}, queued on a stream", stream, isKept);
-        }
+        Launches("three kept arrays, each call waits", cudaStream_t.NO_STREAM, allocates: false);
+        Launches("three kept arrays, queued on a stream", stream, allocates: false);
+        Launches("  with a new closure for each call", stream, allocates: true);
         Table.Heading($"milliseconds for {Steps} Jacobi steps, {Size} x {Size}", "resident", "Keep");
         Solver();
     }
 
-    static void Touch(HybRunner gpu, FloatResidentArray a, FloatResidentArray b, FloatResidentArray c) =>
-        gpu.For(0, Threads, i => (a[i], b[i], c[i]) = (a[i] + 1, b[i] + 2, c[i] + 3));
-
     static void Touch(HybRunner gpu, float[] a, float[] b, float[] c) =>
         gpu.For(0, Threads, i => (a[i], b[i], c[i]) = (a[i] + 1, b[i] + 2, c[i] + 3));
 
-    static void Launches(string name, cudaStream_t stream, bool isKept)
+    static void Launches(string name, cudaStream_t stream, bool allocates)
     {
         HybRunner gpu = HybRunner.Cuda().SetStream(stream);
-        using FloatResidentArray a = new(Threads), b = new(Threads), c = new(Threads), bare = new(3 * Threads);
+        using FloatResidentArray bare = new(3 * Threads);
         float[] x = new float[Threads], y = new float[Threads], z = new float[Threads];
         using KeepScope kept = gpu.Keep(x, y, z);
         IntPtr first = bare.DevicePointer, second = first + 4 * Threads, third = second + 4 * Threads;
@@ -87,8 +81,8 @@ static class KeepRows
         {
             for (int i = 0; i < Batch; i++)
             {
-                if (isKept) Touch(gpu, x, y, z);
-                else Touch(gpu, a, b, c);
+                if (allocates) Touch(gpu, x, y, z);
+                else gpu.For(0, Threads, k => (x[k], y[k], z[k]) = (x[k] + 1, y[k] + 2, z[k] + 3));
             }
             cuda.ERROR_CHECK(cuda.StreamSynchronize(stream));
             calls += Batch;
@@ -97,7 +91,7 @@ static class KeepRows
         bool IsRight()
         {
             kept.CopyBack();
-            return !(isKept ? z : c.ReadOnlySpan).ContainsAnyExcept(3f * calls);
+            return !z.AsSpan().ContainsAnyExcept(3f * calls);
         }
         Table.Row(name, 1.15, 11,
             () => Milliseconds(Bare) * 1000 / Batch, () => Milliseconds(Ours) * 1000 / Batch, IsRight);
