@@ -32,6 +32,7 @@ internal sealed class AddressMap
         }
     }
 
+    [MethodImpl(Call.Hot)]
     void TurnTo(nint number)
     {
         last = CollectionsMarshal.GetValueRefOrAddDefault(pages, number, out _) ??= new Place[PlacesInPage];

@@ -32,6 +32,8 @@ internal sealed unsafe class KernelMemory
     readonly Dictionary<IntPtr, Window> windows = [];
     readonly List<Block> buffers = [];
     readonly List<Transfer> pending = [];
+    /// <summary>By megabyte. Neighbours in an array were made by different threads, and so may lie in different windows.</summary>
+    readonly Window[] recent = new Window[64];
     Window last;
     long windowBytes = PageBytes;
 
@@ -88,7 +90,17 @@ internal sealed unsafe class KernelMemory
         return index >= 0 && regions[index].Holds(address, bytes) ? regions[index] : null;
     }
 
+    [MethodImpl(Call.Hot)]
     bool Open(IntPtr address, long bytes)
+    {
+        ref Window known = ref recent[(address >>> 20) % recent.Length];
+        if (known.Range.Holds(address, bytes)) last = known;
+        else if (Find(address, bytes)) known = last;
+        else return false;
+        return true;
+    }
+
+    bool Find(IntPtr address, long bytes)
     {
         if (RegionOf(address, bytes) is not { } region) return false;
         long offset = address - region.Start;
