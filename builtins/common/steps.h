@@ -66,7 +66,7 @@ static inline bool is_one_thread(const launch* l) {
 namespace hyb {
 static inline bool can_follow_plan(const launch* l, bool waits) {
     return !(l->flags & (query_flag | general_only_flag)) && l->workspace && l->workspace_bytes >= 65536 &&
-           !(waits && is_capturing(l));
+           !(waits && stream_captures(l));
 }
 
 // One call's way through a launch plan.

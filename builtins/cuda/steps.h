@@ -8,7 +8,7 @@ static __forceinline__ __device__ void wait_for_earlier_step() {
 }
 }
 
-//: hyb::take_memory hyb::give_memory hyb::on_host hyb::is_capturing hyb::wait_and_read [host]
+//: hyb::take_memory hyb::give_memory hyb::on_host hyb::stream_captures hyb::wait_and_read [host]
 //: needs: hyb::launch hyb::run
 namespace hyb {
 static inline void* take_memory(const launch* l, size_t bytes) {
@@ -26,7 +26,7 @@ static inline void* on_host(void* mapped) {
     return cudaPointerGetAttributes(&about, mapped) == cudaSuccess && about.hostPointer ? about.hostPointer : mapped;
 }
 
-static inline bool is_capturing(const launch* l) {
+static inline bool stream_captures(const launch* l) {
     cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
     cudaStreamIsCapturing((cudaStream_t)l->stream, &status);
     return status != cudaStreamCaptureStatusNone;
