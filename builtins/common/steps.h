@@ -1,8 +1,8 @@
 //: hyb::end_if_stopped [device context]
 //: needs: hyb::context hyb::end_thread
 namespace hyb {
-// The host launches a plan's steps without waiting, so a step that fails or leaves a loop must stop those after it. Launches
-// write the header's two `stops` in turn, and each hands on what the one before it has left. So none sees its own.
+// The host launches a plan's steps without waiting, so a step that fails or leaves a loop must stop those after it.
+// Launches write the header's two `stops` in turn, and each hands on what the one before has left: none sees its own.
 static __forceinline__ __device__ void end_if_stopped(context& ctx) {
     if (!ctx.earlier_stop || !*ctx.earlier_stop) return;
     *ctx.stop = *ctx.earlier_stop;
@@ -23,7 +23,7 @@ static inline __device__ void decide(context& ctx, bool leaves) {
 //: needs: hyb::launch hyb::refuse hyb::limited hyb::workspace_header hyb::clear hyb::context
 #define HYB_STEPS
 namespace hyb {
-// What the steps of one call share. The arena and the log live from each to the next, so each part is cleared only once.
+// What the steps of one call share. The arena and the log live from each to the next, so each part is cleared once.
 struct step_launch : launch {
     bool has_header = false, has_arena = false, has_log = false, may_have_stopped = false;
     unsigned free_lists = 0, turn = 0;
@@ -84,7 +84,8 @@ struct plan {
     std::vector<buffer> buffers;
     long long small_bytes = 0, taken_bytes = 0;
 
-    explicit plan(launch* l) : caller(l), has_failed(l->fault ? &((fault_record*)on_host(l->fault))->claimed : nullptr) {
+    explicit plan(launch* l)
+        : caller(l), has_failed(l->fault ? &((fault_record*)on_host(l->fault))->claimed : nullptr) {
         // An older runtime's `launch` ends earlier.
         const size_t without_reserve = l->flags & mirrors_flag ? offsetof(launch, reserve) : offsetof(launch, mirrors);
         memcpy((void*)(launch*)&step, l, l->flags & reserve_flag ? offsetof(launch, is_cancelled) : without_reserve);

@@ -30,14 +30,14 @@ static __forceinline__ __device__ bool is_last_part(unsigned* done, unsigned par
     return before == parts - 1;
 }
 
-// As `reduce_in_any_order`, for one of the `parts` teams of one of `points`. Thread 0 is the owner. Only one team's owner
-// gets the result, and `*goes_on` tells which. None does if a check has set `*failed`.
+// As `reduce_in_any_order`, for one of the `parts` teams of one of `points`. Thread 0 is the owner. Only one team's
+// owner gets the result, and `*goes_on` tells which. None does if a check has set `*failed`.
 template <unsigned Each, class State, class Load, class Term, class Step, class Start, class Merge>
-static __forceinline__ __device__ State reduce_in_parts(context& ctx, void* block_memory, unsigned team, unsigned points,
+static __forceinline__ __device__ State reduce_in_parts(context& ctx, void* raw_memory, unsigned team, unsigned points,
                                                         unsigned parts, const bool* failed, bool* goes_on,
                                                         unsigned count, State state, Load load, Term term, Step step,
                                                         Start start, Merge merge) {
-    team_memory* memory = (team_memory*)block_memory;
+    team_memory* memory = (team_memory*)raw_memory;
     const unsigned point = team / parts, part = team % parts;
     // A large state leaves room for fewer parts.
     const unsigned room = sizeof ctx.workspace->part_states / sizeof(State) / points;

@@ -7,6 +7,8 @@ use indexmap::IndexSet;
 
 /// A greater number is a limit of the machine's, which the author would not recognise.
 const MAX_TOLD_SIZE: u64 = 1 << 24;
+/// For an array that has no name in the C#.
+const UNNAMED: &str = "another array";
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Need {
@@ -53,7 +55,7 @@ impl Test<'_> {
         let started = |&option: &Value| {
             let start = &func[*func[option].args.get(1).filter(|_| func[option].op == Op::Compare(Compare::Le))?];
             let data = *start.args.first().filter(|&&data| start.op == Op::Convert && is_pointer(data))?;
-            Some(Source::of_test(self.module, func).value(data).unwrap_or("another array".into()))
+            Some(Source::of_test(self.module, func).value(data).unwrap_or(UNNAMED.into()))
         };
         let mut names: [String; 2] = options.iter().filter_map(started).collect::<Vec<_>>().try_into().ok()?;
         names.sort();
@@ -91,10 +93,12 @@ pub(super) fn describe(needs: &IndexSet<Need>) -> String {
         while let Some(subject) = pairs.iter().copied().flatten().max_by_key(|name| count(&pairs, name)) {
             let others = pairs.extract_if(.., |pair| pair.contains(subject));
             let others = others.map(|[one, other]| if one == subject { other } else { one });
+            let is_namesake = |other: &String| other == subject && subject != UNNAMED;
             let mut others: Vec<_> = others
-                .map(|other| if other == subject { format!("another object's {other}") } else { other.clone() })
+                .map(|other| if is_namesake(other) { format!("another object's {other}") } else { other.clone() })
                 .collect();
             others.sort();
+            let subject = if subject == UNNAMED { "an array" } else { subject };
             clauses.push(format!("{subject} {verb} {}", list(&others, "or")));
         }
     }
