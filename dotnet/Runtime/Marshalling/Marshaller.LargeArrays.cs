@@ -11,10 +11,14 @@ internal sealed unsafe partial class Marshaller
     readonly List<Transfer> transfers = [];
     long comparedBytes;
 
-    /// <summary>Whether an array is to come back as it would have from the pack, with only its changes stored.</summary>
-    bool IsWorthComparing(long bytes)
+    /// <summary>
+    /// Whether an array is to come back as it would have from the pack, with only its changes stored.
+    /// </summary>
+    bool IsWorthComparing(long bytes) => bytes <= MaxPackedArrayBytes && HasRoomToCompare(bytes);
+
+    bool HasRoomToCompare(long bytes)
     {
-        if (bytes > MaxPackedArrayBytes || Pack.PackedBytes + comparedBytes >= MaxComparedBytes) return false;
+        if (Pack.PackedBytes + comparedBytes >= MaxComparedBytes) return false;
         comparedBytes += bytes;
         return true;
     }
@@ -31,6 +35,13 @@ internal sealed unsafe partial class Marshaller
                 if (node.Original != 0 || NeedsUpload(node, block)) AddTransfer((Array)node.Value, node);
                 // What the kernel skips must not show an earlier call's data.
                 else if (IsCopiedBack(node)) gpu!.Stager.Clear(node.Place.Address, node.Bytes);
+            }
+            foreach (Group group in nodes.Groups.All)
+            {
+                if (group.Family.Kind != GroupKind.LongRows || group.Count == 0) continue;
+                if (group.IsCopiedBack && HasRoomToCompare(group.Used))
+                    group.Original = Pack.AllocateOnHost(group.Used);
+                transfers.Add(Transfer.Of(group));
             }
             gpu!.Stager.Upload(transfers);
         }
@@ -59,6 +70,9 @@ internal sealed unsafe partial class Marshaller
         foreach (ref Node node in nodes.All)
             if (node.Place.Image == null && IsCopiedBack(node))
                 AddTransfer(node.Value as Array ?? ((ResidentArray)node.Value).HostCopy, node);
+        foreach (Group group in nodes.Groups.All)
+            if (group is { Family.Kind: GroupKind.LongRows, IsCopiedBack: true, Count: > 0 })
+                transfers.Add(Transfer.Of(group));
         if (transfers.Count == 0) return;
         try
         {
@@ -70,6 +84,7 @@ internal sealed unsafe partial class Marshaller
         }
     }
 
+    [MethodImpl(Call.Hot)]
     void AddTransfer(Array array, in Node node)
     {
         var (skipped, bytes) = ((nint)0, node.Bytes);

@@ -11,8 +11,9 @@ internal sealed unsafe partial class Marshaller
 {
     // Above this, the pipeline of a separate copy gains more than its extra wait costs.
     const long MaxPackedArrayBytes = Transfer.MaxComparedBytes;
-    // Once there is this much to copy, it pays for all arrays but those that are too small for a node each.
-    const long LargePackBytes = 4 << 20, SmallArrayBytes = 16 << 10;
+    // Once there is this much to copy, it pays for all arrays but those that are too small to copy one by one.
+    const long LargePackBytes = 4 << 20;
+    public const long SmallArrayBytes = 16 << 10;
 
     public static readonly Func<Delegate, bool> HasSingleTarget =
         typeof(Delegate).GetProperty("HasSingleTarget")?.GetMethod!.CreateDelegate<Func<Delegate, bool>>()

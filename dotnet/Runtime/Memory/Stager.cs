@@ -13,7 +13,8 @@ namespace Hybridizer.Runtime.CUDAImports.Host;
 internal sealed unsafe class Stager(Gpu gpu)
 {
     // Pieces of 512 KiB and of 8 MiB both measured slower. Twelve lanes fill the bus.
-    const int MinPieceBytes = Transfer.MaxComparedBytes, MaxPieceBytes = 2 << 20, BytesPerLane = 1 << 20;
+    const int MinPieceBytes = Transfer.MaxComparedBytes, MaxPieceBytes = Transfer.MaxGroupBytes;
+    const int BytesPerLane = 1 << 20;
     static readonly int MaxLanes = Math.Clamp(Environment.ProcessorCount * 3 / 4, 1, 12);
     // A smaller result is worth having in the cache.
     const long MinUncachedBytes = 16 << 20;
@@ -116,7 +117,8 @@ internal sealed unsafe class Stager(Gpu gpu)
         for (int i = 0; i < transfers.Count; i++)
         {
             Transfer range = transfers[i];
-            if (range.IsPageLocked && range.Original == 0) pageLocked.Add(i);
+            if (range.Original == 0 && range.IsPageLocked) pageLocked.Add(i);
+            else if (range.Rows != null) pieces.Add(new Piece(range.Device, range.Bytes, i, i));
             else if (range.FollowsLast && pieces is [.., var last] && last.Last == i - 1
                 && range.Device + range.Bytes - last.Device is var joined && joined <= pieceBytes)
                 pieces[^1] = last with { Bytes = joined, Last = i };
@@ -169,17 +171,22 @@ internal sealed unsafe class Stager(Gpu gpu)
     void Move(Piece piece, byte* buffer)
     {
         for (int i = piece.First; i <= piece.Last; i++)
-        {
-            Transfer range = transfers[i];
-            long skipped = Math.Max(piece.Device - range.Device, 0), at = range.Device + skipped - piece.Device;
-            long count = Math.Min(range.Bytes - skipped, piece.Bytes - at);
-            fixed (byte* host = &range.Start)
-                if (uploading) NativeMemory.Copy(host + skipped, buffer + at, (nuint)count);
-                else if (range.Element is not { } element) Store(host + skipped, buffer + at, count);
-                else Changes.Store(element, count / element.Size, ref *host, buffer + at, (byte*)range.Original);
-            // From the buffer, since the host may be writing to the array.
-            if (uploading && range.Original != 0) Store((byte*)range.Original, buffer + at, count);
-        }
+            if (transfers[i].Rows is not { } rows) Move(transfers[i], piece, buffer);
+            else
+                for (int row = 0; row < rows.Count; row++) Move(rows.TransferOf(row), piece, buffer);
+    }
+
+    [MethodImpl(Call.Hot)]
+    void Move(in Transfer range, Piece piece, byte* buffer)
+    {
+        long skipped = Math.Max(piece.Device - range.Device, 0), at = range.Device + skipped - piece.Device;
+        long count = Math.Min(range.Bytes - skipped, piece.Bytes - at);
+        fixed (byte* host = &range.Start)
+            if (uploading) NativeMemory.Copy(host + skipped, buffer + at, (nuint)count);
+            else if (range.Element is not { } element) Store(host + skipped, buffer + at, count);
+            else Changes.Store(element, count / element.Size, ref *host, buffer + at, (byte*)range.Original);
+        // From the buffer, since the host may be writing to the array.
+        if (uploading && range.Original != 0) Store((byte*)range.Original, buffer + at, count);
     }
 
     // Stores that bypass the cache do not first read the line that they replace.

@@ -6,6 +6,8 @@ internal enum GroupKind
     Strings,
     /// <summary>One-dimensional arrays with images in the pack.</summary>
     Rows,
+    /// <summary>Plain arrays with room on the device but no image, which the <see cref="Stager"/> gathers.</summary>
+    LongRows,
     /// <summary>Plain arrays that the CPU flavor uses in place.</summary>
     PinnedRows,
 }

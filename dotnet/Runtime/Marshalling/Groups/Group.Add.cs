@@ -48,8 +48,12 @@ internal sealed unsafe partial class Group
     /// <summary>Whether only room could keep out a new value of the family's type.</summary>
     [MethodImpl(Call.Inline)]
     public bool Admits(object value, long maxBytes) =>
-        (Family.Kind is GroupKind.Objects or GroupKind.PinnedRows || BytesOf(value) <= maxBytes)
+        (Family.Kind is GroupKind.Objects or GroupKind.PinnedRows || IsWithin(BytesOf(value), maxBytes))
         && !(HasPlainRows && MayBeOnDevice(value));
+
+    [MethodImpl(Call.Inline)]
+    bool IsWithin(long bytes, long maxBytes) =>
+        bytes <= maxBytes && (Family.Kind != GroupKind.LongRows || bytes > Marshaller.SmallArrayBytes);
 
     bool HasPlainRows => Family is { Class: null, Shape: null };
 
@@ -92,7 +96,7 @@ internal sealed unsafe partial class Group
                 areStrings ? ClassLayout.BytesOf(Unsafe.As<string>(value).Length) : size * Bytes.LengthOfRow(value);
             long start = Bytes.Align(used, Pack.AlignmentFor(bytes, Family.Align)), end = start + Math.Max(bytes, 1);
             ref int slot = ref map.SlotOf(value);
-            if (slot != 0 || end > Capacity || bytes > maxBytes) break;
+            if (slot != 0 || end > Capacity || !IsWithin(bytes, maxBytes)) break;
             (slot, Unsafe.Add(ref starts, i), used) = (first - i, (int)start, end);
             *(IntPtr*)to = Place.Address + (nint)start;
             if (!areStrings) *(int*)(to + 8) = Bytes.LengthOfRow(value);

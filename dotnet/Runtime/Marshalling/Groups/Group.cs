@@ -21,6 +21,8 @@ internal sealed unsafe partial class Group
     public int Used;
     /// <summary>The room there: for how many objects, or for how many bytes of strings or rows.</summary>
     public int Capacity;
+    /// <summary>For long rows, see <see cref="Transfer.Original"/>.</summary>
+    public IntPtr Original;
 
     /// <summary>How many members have had their links followed.</summary>
     public int Walked;
@@ -40,7 +42,7 @@ internal sealed unsafe partial class Group
     public bool IsCopiedBack => Family.Kind switch
     {
         GroupKind.Objects => Family.Class!.IsAssigned && (Family.Access & Access.Returns) != 0,
-        GroupKind.Rows => MayChange,
+        GroupKind.Rows or GroupKind.LongRows => MayChange,
         _ => false,
     };
 
@@ -51,9 +53,10 @@ internal sealed unsafe partial class Group
 
     public void Open(in Family family, int number, Place place, int capacity)
     {
-        (Family, Number, Place, Capacity) = (family, number, place, capacity);
+        (Family, Number, Place, Capacity, Original) = (family, number, place, capacity, 0);
         IsListed = family.Shape == null || family.Kind == GroupKind.Objects && family.Shape.Links.Length == 0;
-        if (family.Kind is GroupKind.Strings or GroupKind.Rows && offsets.Length == 0) offsets = new int[MaxCount];
+        if (family.Kind is not (GroupKind.Objects or GroupKind.PinnedRows) && offsets.Length == 0)
+            offsets = new int[MaxCount];
         if (family.Kind == GroupKind.PinnedRows) pins ??= new Pins();
     }
 
@@ -101,6 +104,14 @@ internal sealed unsafe partial class Group
     public Items ObjectsFrom(int first) =>
         new(ref Unsafe.Add(ref MemoryMarshal.GetArrayDataReference(Members), first), Count - first, ImageOf(first),
             Family.Stride);
+
+    [MethodImpl(Call.Hot)]
+    public Transfer TransferOf(int position) =>
+        new(Unsafe.As<Array>(Members[position]), 0, AddressOf(position), BytesOf(Members[position]))
+        {
+            Original = Original == 0 ? 0 : Original + offsets[position],
+            Element = Original == 0 ? null : Family.Element,
+        };
 
     public void Claim(Claims claims)
     {

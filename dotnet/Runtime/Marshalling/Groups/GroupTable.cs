@@ -6,7 +6,7 @@ namespace Hybridizer.Runtime.CUDAImports.Host;
 /// <summary>
 /// A call's groups and their sites. It keeps a few between calls, and the rest until the collector wants them.
 /// </summary>
-internal sealed class GroupTable
+internal sealed unsafe class GroupTable
 {
     const int MaxIdle = 64;
 
@@ -43,7 +43,7 @@ internal sealed class GroupTable
         get
         {
             long bytes = 0;
-            foreach (Group group in All) bytes += group.Used + 32 * group.Count;
+            foreach (Group group in All) bytes += (group.Place.Image == null ? 0 : group.Used) + 32 * group.Count;
             return bytes;
         }
     }
@@ -120,7 +120,7 @@ internal sealed class GroupTable
 
         foreach (Site site in sites.Values)
         {
-            site.First = null;
+            site.Clear();
             idleSites.Push(site);
         }
         sites.Clear();

@@ -26,11 +26,15 @@ internal sealed unsafe partial class Marshaller
                 taken = layout.Kind == TypeKind.Object
                     ? PointAtKnownObjects(found, map, to, items.Stride, access)
                     : PointAtKnownRows(found, map, to, items.Stride, layout.Element, access);
-            else taken = site.GroupFor(value) is { } group ? Join(group, site, found, to, items.Stride) : 0;
+            else
+            {
+                Site own = SiteFor(value, layout, site);
+                taken = own.GroupFor(value) is { } group ? Join(group, own, found, to, items.Stride) : 0;
+            }
 
             if (taken == 0)
             {
-                SendAlone(found[0]!, member, to, access, site);
+                SendAlone(found[0]!, member, to, access, SiteFor(found[0]!, layout, site));
                 taken = 1;
             }
             else if (layout.IsCovariant)
@@ -39,13 +43,20 @@ internal sealed unsafe partial class Marshaller
         }
     }
 
+    [MethodImpl(Call.Inline)]
+    Site SiteFor(object value, Layout layout, Site site) =>
+        layout.Kind == TypeKind.Array && gpu != null && layout.Element.IsPlain && value is Array row
+        && row.LongLength * layout.Element.Size > MaxBytesToPack
+            ? site.LongRows
+            : site;
+
     static void WriteNarrowerType(Layout layout, object row, byte* to) =>
         *(long*)(to + layout.Size - sizeof(long)) = layout.NarrowerType(Unsafe.As<Array>(row));
 
     [MethodImpl(Call.Hot)]
     int Join(Group group, Site site, ReadOnlySpan<object?> found, byte* to, nint stride)
     {
-        long maxBytes = group.Family.Element is { IsPlain: true } ? MaxBytesToPack : MaxPackedArrayBytes;
+        long maxBytes = group.Family is { Kind: GroupKind.Rows, Shape: null } ? MaxBytesToPack : MaxPackedArrayBytes;
         int taken;
         while ((taken = group.Add(found, nodes.UseMap(), to, stride, maxBytes)) == 0)
         {
@@ -151,15 +162,20 @@ internal sealed unsafe partial class Marshaller
                 Align = layout.Entry.Align,
                 WalksEarly = !layout.Shape.MayLinkTo(node.Value),
             };
-        if (node is not { Kind: NodeKind.PackedArray or NodeKind.PinnedArray, Resident: null, Element: { } element })
-            return null;
+        if (node is not { Resident: null, Element: { } element }) return null;
+        if (node.Kind == NodeKind.LargeArray && nodes.AvoidsLongRows) return null;
         // The managed heap aligns to 8 only, so the CPU flavor can use some such rows in place and not others.
         bool mayBeMisaligned = gpu == null && element.Align > 8;
         if (element.IsPlain && (capture != null || mayBeMisaligned || HasFollowedAddresses(element, node.Access)))
             return null;
         return new Family
         {
-            Kind = node.Kind == NodeKind.PackedArray ? GroupKind.Rows : GroupKind.PinnedRows,
+            Kind = node.Kind switch
+            {
+                NodeKind.PackedArray => GroupKind.Rows,
+                NodeKind.LargeArray => GroupKind.LongRows,
+                _ => GroupKind.PinnedRows,
+            },
             Element = element,
             Shape = element.IsPlain ? null : element.Shape,
             Align = element.Align,
@@ -174,13 +190,17 @@ internal sealed unsafe partial class Marshaller
     {
         Family family = full.Family;
         long count = Math.Clamp(2 * full.Count, 8, Group.MaxCount), each = Bytes.Align(Math.Max(bytes, 1), 16);
+        long likeEarlier = (full.Used + each) * count / (full.Count + 1);
         long room = family.Kind switch
         {
             GroupKind.Objects => Math.Clamp(MaxGroupBytes / family.Stride, 1, count) * family.Stride,
             GroupKind.PinnedRows => 0,
-            _ => Math.Max(Math.Min((full.Used + each) * count / (full.Count + 1), MaxGroupBytes), each),
+            GroupKind.LongRows => Math.Clamp(likeEarlier, each, Transfer.MaxGroupBytes),
+            _ => Math.Clamp(likeEarlier, each, MaxGroupBytes),
         };
-        Place place = room == 0 ? default : Pack.Allocate(room, family.Align);
+        Place place = room == 0 ? default
+            : family.Kind == GroupKind.LongRows ? Pack.AllocateOnDevice(room)
+            : Pack.Allocate(room, family.Align);
         int capacity = (int)(family.Kind == GroupKind.Objects ? room / family.Stride : room);
         if (full.Count == 0)
         {

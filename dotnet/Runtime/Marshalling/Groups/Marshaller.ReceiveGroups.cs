@@ -28,7 +28,8 @@ internal sealed unsafe partial class Marshaller
             Crew.Run(groups.Count, groups.Weight, this, static (self, i) =>
             {
                 Group group = self.nodes.Groups[i];
-                if (group.IsCopiedBack && group.Count > 0) group.StoreValues(self.Pack.ToOriginal(group.Place));
+                if (group.IsCopiedBack && group.Place.Image != null)
+                    group.StoreValues(self.Pack.ToOriginal(group.Place));
             });
         foreach (Group group in groups.All)
         {

@@ -12,6 +12,12 @@ internal sealed partial class NodeTable
     /// <summary>From the first <see cref="UseMap"/> to the end of the walk.</summary>
     bool isMapped;
     int staleWalks;
+    bool hasSingledOutLongRow;
+
+    /// <summary>
+    /// A long row has no image to share with a node. If one needs a node, the walk is repeated with this set.
+    /// </summary>
+    public bool AvoidsLongRows { get; private set; }
 
     /// <summary>Whether the call has used the map.</summary>
     public bool IsInBulk { get; private set; }
@@ -23,6 +29,7 @@ internal sealed partial class NodeTable
     {
         (map ??= new ObjectMap()).Open(staleWalks);
         isMapped = IsInBulk = true;
+        hasSingledOutLongRow = false;
         for (int i = 0; i < Count; i++) map.SlotOf(nodes[i].Value) = i + 1;
         return map;
     }
@@ -36,6 +43,7 @@ internal sealed partial class NodeTable
         if (group.Members[position] != value) return -1;
 
         // The node shares the member's image, and can be given more access than the group has.
+        hasSingledOutLongRow |= group.Family.Kind == GroupKind.LongRows;
         Node node = NodeFor(group, position);
         int index = Add(value, node.Kind);
         nodes[index] = node;
@@ -62,7 +70,7 @@ internal sealed partial class NodeTable
     }
 
     /// <summary>
-    /// Gives false if the collector has moved something, so that it may have been taken for two objects.
+    /// Gives false if it has to be repeated, as when the collector has moved an object that may now be listed twice.
     /// </summary>
     [MethodImpl(Call.Inline)]
     public bool TryEndWalk() => !isMapped || TryCloseMap();
@@ -72,7 +80,8 @@ internal sealed partial class NodeTable
         bool isRight = !map!.MayBeStale || IsAllInPlace();
         map.Close();
         (isMapped, staleWalks) = (false, isRight ? 0 : staleWalks + 1);
-        return isRight;
+        AvoidsLongRows = hasSingledOutLongRow || AvoidsLongRows && !isRight;
+        return isRight && !hasSingledOutLongRow;
     }
 
     // An object that is listed twice has only one slot now, which cannot stand for both.

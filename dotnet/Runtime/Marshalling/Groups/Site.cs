@@ -8,6 +8,16 @@ namespace Hybridizer.Runtime.CUDAImports.Host;
 internal sealed class Site
 {
     public Group? First;
+    Site? longRows;
+
+    /// <summary>For the rows that are not packed, which may have the same type as those that are.</summary>
+    public Site LongRows => longRows ??= new Site();
+
+    public void Clear()
+    {
+        First = null;
+        longRows?.Clear();
+    }
 
     [MethodImpl(Call.Inline)]
     public Group? GroupFor(object value)
