@@ -159,7 +159,7 @@ fn trimming_is_warned_of() -> Result<()> {
             let properties = format!("-property:TargetName=App;{properties}");
             let output =
                 dotnet(folder, folder).args(["msbuild", "-target:PrepareForPublish", &properties]).succeed()?;
-            Ok(output.stdout.contains("Trimming rewrites App"))
+            Ok(output.stdout.contains("not been tested with trimming"))
         };
         ensure!(warns("PublishTrimmed=true")? && !warns("PublishTrimmed=false")?);
         Ok(())
