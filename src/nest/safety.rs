@@ -19,34 +19,26 @@ pub struct Safety {
     pub is_exact: bool,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Taken {
-    All,
-    /// Only those whose test is exact.
-    Exact,
-}
-
-/// Takes checks out of a loop, and says when none of those would have failed. `None`, with the draft spoilt, if some that
-/// must go cannot be bounded.
-pub fn take_checks(b: &mut Builder, draft: &mut Draft, taken: Taken) -> Option<Safety> {
+/// Takes all checks out of a loop, and says when none of them would have failed. `None`, with the draft spoilt, if some
+/// cannot be bounded.
+pub fn take_checks(b: &mut Builder, draft: &mut Draft) -> Option<Safety> {
     let module = b.module;
     opt::branches_to_selects(module, &mut draft.body);
     opt::thin_out_checks(module, &mut draft.body);
     let body = &draft.body;
-    let mut checks: Vec<_> = body.insts().filter(|&inst| module.effects(&body[inst].op).any(Effects::FAULTS)).collect();
+    let checks: Vec<_> = body.insts().filter(|&inst| module.effects(&body[inst].op).any(Effects::FAULTS)).collect();
     let is_movable =
         |&check: &Value| matches!(body[check].op, Op::Fault(_)) && body.bits(body[check].args[0]).is_none();
     if checks.len() > MAX_CHECKS || !checks.iter().all(is_movable) {
         return None;
     }
-    let safety = all_pass(b, draft, &mut checks, taken)?;
+    let safety = all_pass(b, draft, &checks)?;
     draft.body.blocks.iter_mut().for_each(|block| block.insts.retain(|inst| !checks.contains(inst)));
     opt::simplify(module, &mut draft.body);
     Some(safety)
 }
 
-/// Drops from the list the checks that stay.
-fn all_pass(b: &mut Builder, draft: &Draft, checks: &mut Vec<Value>, taken: Taken) -> Option<Safety> {
+fn all_pass(b: &mut Builder, draft: &Draft, checks: &[Value]) -> Option<Safety> {
     let mut source = draft.clone();
     let ranges: Vec<_> = draft.ranges.iter().map(|range| range.map(|bound| source.capture(b, bound))).collect();
     let indices: Vec<_> = source.indices().iter().copied().zip(ranges.iter().copied()).collect();
@@ -54,14 +46,10 @@ fn all_pass(b: &mut Builder, draft: &Draft, checks: &mut Vec<Value>, taken: Take
     let affine = Affine::in_function(&loops);
     let (facts, mut tests, mut is_exact) =
         (Facts::before_loop(module, &source, &affine), Guard::new(&source.body), true);
-    for check in checks.clone() {
+    for &check in checks {
         let exact = exact_test(&facts, &ranges, check);
         if exact != Condition::FALSE {
             require(b, &mut tests, &loops, source.body.params(), &exact, Requirement::NoFault);
-            continue;
-        }
-        if taken == Taken::Exact {
-            checks.retain(|&other| other != check);
             continue;
         }
         let builder = Builder::new(module, &mut tests.func, Block::ENTRY, Loc::NONE);

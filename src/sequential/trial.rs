@@ -36,7 +36,7 @@ pub fn gains_from_schedules(module: &Module, draft: &Draft) -> bool {
     schedule::form_teams(b, &mut draft, how, &mut guard, &mut report).is_some()
 }
 
-/// Whether many teams would share the reduction in a body whose checks stay in it.
+/// Whether many teams would share the reduction in a body that has no checks.
 pub fn is_split_over_teams(module: &Module, draft: &Draft, reorders_floats: bool) -> bool {
     let (mut kernel, mut draft) = as_kernel(module, draft);
     let (mut guard, how) = (Guard::new(&kernel), Teamwork { reorders_floats, is_split: true });

@@ -11,7 +11,7 @@
 //! | `versions` | writes `if (tests) fused else originals` |
 //! | `zeroing` | finds the new arrays that a loop overwrites |
 //!
-//! Legality, as to faults: the fused loop runs only if no check in or between the originals would fail, unless it keeps that check.
+//! Legality, as to faults: the fused loop runs only if no check in or between the originals would fail.
 
 mod independence;
 mod points;

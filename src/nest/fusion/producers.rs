@@ -12,7 +12,7 @@ use super::unit::{Kind, Unit, repeats, with_accesses};
 use crate::analysis::{Element, Loops, Memory, MemoryAccess, Mode};
 use crate::ir::{Binary, Builder, Builtin, Compare, Effects, ExitKind, Function, MathFn, Module, Op, Value};
 use crate::nest::Draft;
-use crate::nest::safety::{Taken, take_checks};
+use crate::nest::safety::take_checks;
 use crate::opt;
 use rustc_hash::FxHashMap;
 
@@ -173,5 +173,5 @@ fn are_inside(
         }
         None
     });
-    take_checks(&mut planner.b, &mut checked, Taken::All).filter(|_| is_complete).map(|safety| safety.holds)
+    take_checks(&mut planner.b, &mut checked).filter(|_| is_complete).map(|safety| safety.holds)
 }

@@ -1,7 +1,6 @@
 //! Runs each point of a loop inside the reduction that follows it, just before that point's term.
 //!
 //! Legality: as for `pointwise`, with the reduction's iterations for its points. It touches no memory before its loop.
-//! The map may keep checks if the reduction has no effect that a failure should have prevented.
 //! This pays only if the whole GPU then shares that loop, which a float sum that keeps its order does not.
 
 use super::Planner;
@@ -9,15 +8,12 @@ use super::independence::{array_of, require_own_iterations};
 use super::pointwise::{are_related, require_equal};
 use super::unit::{Kind, Unit, with_accesses};
 use crate::analysis::{Counter, LoopId, Loops};
-use crate::ir::{Access, Block, BlockData, Builder, Compare, Effects, Module, Op, Value};
-use crate::nest::{Draft, are_apart, size_of};
+use crate::ir::{Access, Block, BlockData, Builder, Compare, Effects, Module, Op};
+use crate::nest::{Draft, are_apart};
 use crate::opt;
 use crate::types::Ty;
 use indexmap::IndexSet;
 use rustc_hash::FxHashMap;
-
-/// Above this a thread takes several terms, and cannot make their loads together if those are in branches or behind checks.
-const MAX_BRANCHING_POINTS: u64 = 1 << 17;
 
 /// The one outermost loop of a body, if it carries something, counts an `int` up by 1, and is the first to touch memory.
 pub fn reducing_loop(module: &Module, draft: &Draft, loops: &Loops) -> Option<(LoopId, Counter)> {
@@ -39,17 +35,14 @@ pub fn reducing_loop(module: &Module, draft: &Draft, loops: &Loops) -> Option<(L
 
 pub fn absorb(planner: &mut Planner, map: &Unit, reduction: &Unit) -> Option<Unit> {
     let module = planner.b.module;
-    let fits = map.kind != Kind::Reduction && reduction.kind == Kind::Reduction && map.draft.dims.len() == 1;
-    (fits && are_related(planner, map, reduction)).then_some(())?;
+    let fits = (map.kind, reduction.kind, map.draft.dims.len()) == (Kind::Map, Kind::Reduction, 1);
+    let loads_in_branch =
+        |block: &BlockData| block.insts.iter().any(|&inst| matches!(map.draft.body[inst].op, Op::Load(_)));
+    // A thread takes several terms, and could not make their loads together.
+    let waits = map.draft.body.blocks[1..].iter().any(loads_in_branch);
+    (fits && !waits && are_related(planner, map, reduction)).then_some(())?;
     let mut draft = reduction.draft.clone();
-    let loops = Loops::new(&draft.body);
-    let (id, counter) = reducing_loop(module, &draft, &loops)?;
-    let shows = |inst: Value| module.effects(&draft.body[inst].op).any(Effects::OBSERVABLE);
-    let (can_fail, has_effects) =
-        (draft.body.has(|op| matches!(op, Op::Fault(_))), loops.insts(id).into_iter().any(shows));
-    if can_fail || map.kind == Kind::CheckedMap && has_effects {
-        return None;
-    }
+    let (_, counter) = reducing_loop(module, &draft, &Loops::new(&draft.body))?;
     let mut to_parent = draft.to_parent();
     let range = [counter.induction.start?, counter.bound].map(|bound| to_parent.value(&mut planner.b, bound));
     drop(to_parent);
@@ -66,14 +59,6 @@ pub fn absorb(planner: &mut Planner, map: &Unit, reduction: &Unit) -> Option<Uni
     require_own_iterations(planner, &mut unit, counter.induction.param, |inst| inst.index() >= first_of_map)?;
     opt::clean_up(module, &mut unit.draft.body);
     opt::forward_stores(module, &mut unit.draft.body);
-    let loads_in_branch =
-        |block: &BlockData| block.insts.iter().any(|&inst| matches!(map.draft.body[inst].op, Op::Load(_)));
-    if map.kind == Kind::CheckedMap || map.draft.body.blocks[1..].iter().any(loads_in_branch) {
-        // Loops that are fused already would lose that too at other sizes.
-        (map.members.len() == 1).then_some(())?;
-        let size = size_of(&mut planner.b, range);
-        unit.tests.push(planner.b.compare_with(Compare::Le, size, MAX_BRANCHING_POINTS));
-    }
     store_last(planner, &mut unit);
     (planner.is_shared_by_all)(&unit.draft).then_some(unit)
 }
@@ -96,7 +81,7 @@ fn store_last(planner: &mut Planner, unit: &mut Unit) {
                 (Op::Load(Access::Plain), Some(&array)) if stores.iter().all(|store| array_at[store] != array) => {
                     pairs.extend(stores.iter().map(|store| (array_at[store], array)))
                 }
-                (op, _) if module.effects(op).any(Effects::MEMORY | Effects::FAULTS) => insts.append(&mut stores),
+                (op, _) if module.effects(op).any(Effects::MEMORY) => insts.append(&mut stores),
                 _ => {}
             }
             insts.push(inst);

@@ -182,9 +182,7 @@ fn without(planner: &mut Planner, unit: &Unit, array: Value, param: Value) -> Op
     let (slot, _) = localize(planner.b.module, &mut smaller.draft, unit.kind, param)?;
     planner.can_start_as_zero(unit, array, (&smaller.draft.body, slot)).then_some(())?;
     match unit.kind {
-        Kind::Map | Kind::CheckedMap => {
-            require_own_elements(planner, &mut smaller, [&unit.draft; 2], Pairs::Of(array))?
-        }
+        Kind::Map => require_own_elements(planner, &mut smaller, [&unit.draft; 2], Pairs::Of(array))?,
         // Its iterations run in order and share the slot, so each must write before it reads.
         Kind::Reduction => (!is_read_first(planner.b.module, smaller.draft.body.clone(), slot)).then_some(())?,
     }

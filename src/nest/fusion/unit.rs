@@ -1,10 +1,10 @@
-//! A loop, as a rule with no checks, that stands for one or more members of a run.
+//! A loop with no checks that stands for one or more members of a run.
 
 use super::Planner;
 use super::reductions::reducing_loop;
 use crate::analysis::{Affine, LoopId, Loops, Memory, MemoryAccess, Mode, accesses, is_opaque, summarize};
 use crate::ir::{Access, Block, Builder, Effects, ExitKind, Function, Loc, Module, Op, Value, eval, has_cycle};
-use crate::nest::safety::{Taken, take_checks};
+use crate::nest::safety::take_checks;
 use crate::nest::{Draft, interchange, share_inner_loops};
 use crate::opt;
 use crate::report::Report;
@@ -21,8 +21,6 @@ const MAX_TRIPS: i128 = 7;
 pub enum Kind {
     /// Its points do little each.
     Map,
-    /// The same, but with checks that cannot be made first. Only a reduction that writes nothing can take it in.
-    CheckedMap,
     /// It has one point, whose body is a loop that carries a result.
     Reduction,
 }
@@ -44,7 +42,7 @@ pub struct Unit {
 }
 
 impl Unit {
-    /// `None` for a loop that is best left alone.
+    /// `None` for a loop that is best left alone, or whose checks cannot be made first.
     pub fn new(planner: &mut Planner, position: usize) -> Option<Unit> {
         let (member, module) = (&planner.run[position], planner.b.module);
         let written = Draft::of(module, planner.b.func, member.nest);
@@ -58,14 +56,7 @@ impl Unit {
         planner.b.loc = planner.b.func[member.nest].loc;
         let mut draft = planner.in_sequence(&[&written]);
         let (b, mut tests) = (&mut planner.b, Vec::new());
-        let mut unchecked = draft.clone();
-        let (safety, mut kind) = match take_checks(b, &mut unchecked, Taken::All) {
-            Some(safety) => {
-                draft = unchecked;
-                (safety, Kind::Map)
-            }
-            None => (take_checks(b, &mut draft, Taken::Exact).filter(|_| !has_cycle(&draft.body))?, Kind::CheckedMap),
-        };
+        let safety = take_checks(b, &mut draft)?;
         tests.push(safety.holds);
         if let Some((test, wanted)) = member.choice.as_ref().map(|choice| choice.test) {
             tests.push(if wanted { test } else { b.not(test) });
@@ -73,9 +64,8 @@ impl Unit {
         let has_loops = has_cycle(&draft.body);
         let loops = Loops::new(&draft.body);
         let is_reduction = draft.has_one_point(b.func) && reducing_loop(module, &draft, &loops).is_some();
-        if is_reduction {
-            kind = Kind::Reduction;
-        } else if has_loops && share_inner_loops(b, &mut draft, None, &mut Report::default()) {
+        let kind = if is_reduction { Kind::Reduction } else { Kind::Map };
+        if has_loops && !is_reduction && share_inner_loops(b, &mut draft, None, &mut Report::default()) {
             tests.extend(draft.otherwise.take().map(|(holds, _)| holds));
         }
         (0..draft.dims.len()).try_for_each(|dim| count_in_ints(b, &mut draft, dim))?;

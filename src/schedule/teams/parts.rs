@@ -16,8 +16,6 @@ const MAX_TEAMS: u64 = 512;
 const TRIPS_PER_TEAM: u64 = 2048;
 /// One team gets through this many in the time that merging the parts would take.
 const MAX_TRIPS_OF_ONE_TEAM: u64 = 4096;
-/// A loop that also stores does much more in an iteration, so each thread gets just one while there are teams to spare.
-const THINNER_IF_WRITING: u64 = 8;
 /// Several points have another copy, in which a team takes whole rows.
 const MIN_TRIPS_OF_ROWS: u64 = 16384;
 
@@ -30,15 +28,13 @@ pub fn repeated_code(module: &Module, loops: &Loops, shared: &[LoopId]) -> Optio
 }
 
 /// The teams for each of some `points`, as a `uint`, and whether that pays.
-pub fn count_parts(b: &mut Builder, points: Value, trips: Value, writes: bool) -> (Value, Value) {
-    let thinner = if writes { THINNER_IF_WRITING } else { 1 };
+pub fn count_parts(b: &mut Builder, points: Value, trips: Value) -> (Value, Value) {
     let some = b.binary_with(Binary::Min, points, MAX_POINTS);
     let (some, all) = (b.convert(some, Ty::U32), b.constant(Ty::U32, MAX_TEAMS));
     let some = b.binary_with(Binary::Max, some, 1);
-    let (most, useful) =
-        (b.binary(Binary::Div, all, some), b.binary_with(Binary::Div, trips, TRIPS_PER_TEAM / thinner));
+    let (most, useful) = (b.binary(Binary::Div, all, some), b.binary_with(Binary::Div, trips, TRIPS_PER_TEAM));
     let (several, one) = (b.binary(Binary::Min, most, useful), b.constant(Ty::U32, 1));
-    let is_long = b.compare_with(Compare::Gt, trips, MAX_TRIPS_OF_ONE_TEAM / thinner);
+    let is_long = b.compare_with(Compare::Gt, trips, MAX_TRIPS_OF_ONE_TEAM);
     let parts = b.select(is_long, several, one);
     if b.func.bits(points) == Some(1) {
         return (b.named("parts", parts), b.bool(true));

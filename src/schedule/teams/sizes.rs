@@ -118,7 +118,7 @@ impl Sizes {
         let counter = affine.loops.counter(id).expect("the loop is counted");
         (affine.loops.carries(id) && counter.values().all(|value| draft.is_uniform(value))).then_some(())?;
         let (points, trips) = (count_points(b, draft), draft.to_parent().trips(b, &counter));
-        let (parts, pays) = super::parts::count_parts(b, points, trips, super::writes(b.module, affine.loops, id));
+        let (parts, pays) = super::parts::count_parts(b, points, trips);
         // With several points, the copy is worth its code only if the host can choose it.
         let is_useful = is_known_at_launch(b.func, pays) && b.func.bits(pays) != Some(0);
         let is_useful =
