@@ -13,7 +13,7 @@ use crate::generator::types::Rng;
 use crate::generator::{Kernel, Subject};
 
 /// Seeds take these in turn, so that a short run has them all.
-const SHAPES: [fn(&mut Nest) -> Demands; 13] = [
+const SHAPES: [fn(&mut Nest) -> Demands; 14] = [
     |nest| contraction::product(nest, false),
     |nest| rows::dense(nest, false),
     |nest| stencil::window(nest, ("Nm", &[0, 1])),
@@ -27,6 +27,7 @@ const SHAPES: [fn(&mut Nest) -> Demands; 13] = [
     |nest| stencil::window(nest, ("Nm", &[1])),
     rows::ragged,
     |nest| stencil::taps(nest, ("Nmp", &[0, 1])),
+    rows::few_and_long,
 ];
 /// The first turn of each so many seeds is written as in a textbook, and is sure to be scheduled.
 const TEXTBOOK_PERIOD: u64 = 500;
@@ -61,7 +62,7 @@ pub fn generate(seed: u64) -> Kernel {
         levels.unwrap_or(nest.level_sizes()),
         nest.constants,
         1 + extra_work,
-        turn == 0 || turn == 5
+        matches!(turn, 0 | 5 | 13)
     );
     nest.into_kernel(Subject::Schedules, seed, &sizing)
 }

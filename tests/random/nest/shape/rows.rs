@@ -22,6 +22,12 @@ pub fn dense(nest: &mut Nest, rescales: bool) -> Demands {
     in_matrix(nest, rescales, "m")
 }
 
+/// Sums in any order, whose rows are each shared by several teams.
+pub fn few_and_long(nest: &mut Nest) -> Demands {
+    nest.reassociates = nest.number != "int";
+    Demands { large: vec![3, 20_000, 2, 1], ..in_matrix(nest, false, "m") }
+}
+
 pub fn ragged(nest: &mut Nest) -> Demands {
     let length = nest.choose(&["length", "length", "lengths[i]"]);
     in_matrix(nest, true, length)
