@@ -5,7 +5,9 @@
 //! None of this changes what an iteration does.
 
 use super::Draft;
-use crate::analysis::{Counter, Loops, ObjectField, Users, element_of, is_computable, summarize, written_fields};
+use crate::analysis::{
+    Affine, Counter, Loops, ObjectField, Users, element_of, is_computable, summarize, written_fields,
+};
 use crate::ir::{
     Access, Block, Builder, Compare, Effects, FuncId, Function, Loc, Module, Op, Role, Value, eval, has_cycle,
 };
@@ -225,11 +227,17 @@ pub fn close_inductions(module: &Module, body: &mut Function) {
             users.of(param).flatten().any(|(user, _)| !loops.is_inside(user, id))
                 || source.block_ids().any(|block| by_exit(block) || in_exit(block))
         };
+        // The count of `x - r` to `x + r` would seem to depend on `x`. It waits until that loop counts from zero.
+        let is_window = |counter: &Counter| {
+            let affine = Affine::in_function(&loops);
+            let (start, bound) = (counter.induction.start.map(|start| affine.of(start)), affine.of(counter.bound));
+            start.is_some_and(|start| start.atoms().any(|atom| bound.atoms().any(|other| other == atom)))
+        };
         let found = loops.ids().rev().filter(|&id| loops.has_one_exit(id)).find_map(|id| {
             // With a step of 1 the counter cannot pass its bound, so nothing comes after a loop that wraps.
             let is_exact = |counter: &Counter| {
                 let onwards = if counter.goes_up(&source) { 1 } else { -1 };
-                counter.always_ends(&source) || counter.step(&source) == Some(onwards)
+                counter.always_ends(&source) || counter.step(&source) == Some(onwards) && !is_window(counter)
             };
             let counter = loops.counter(id).filter(is_exact)?;
             let params = source[loops[id].header].params.iter().filter(|&&param| is_used_after(id, param));
