@@ -41,7 +41,8 @@ internal sealed unsafe partial class Group
             long bytes = BytesOf(value), start = Bytes.Align(Used, Pack.AlignmentFor(bytes, Family.Align));
             (offsets[Count], Used) = ((int)start, (int)(start + Math.Max(bytes, 1)));
         }
-        Members[Count++] = value;
+        // A store into the array itself would call .NET's check for covariance.
+        Members.AsSpan()[Count++] = value;
         return true;
     }
 
