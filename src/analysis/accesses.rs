@@ -67,7 +67,9 @@ pub fn accesses(module: &Module, affine: &Affine, insts: impl Iterator<Item = Va
                 add(Mode::Add, at_address())
             }
             _ if !effects.any(Effects::MEMORY | Effects::FOREIGN | Effects::PRINTS) => {}
-            &Op::Call(callee) if !effects.any(Effects::PRINTS) && !is_opaque(module, callee) => {
+            &Op::Call(callee)
+                if !effects.any(Effects::PRINTS) && module.summary(callee).is_some_and(|it| !it.is_opaque) =>
+            {
                 let usages = module.summary(callee).expect("a callee has a summary").params.clone();
                 let writes_elsewhere = effects.any(Effects::WRITES)
                     && !usages.iter().any(|usage| usage.may_write())
@@ -153,13 +155,12 @@ fn holds_raw_pointer(types: &Types, ty: Ty) -> bool {
 }
 
 /// Whether a function or its callees may reach memory that its arguments do not lead to, or must see it in order.
-pub fn is_opaque(module: &Module, id: FuncId) -> bool {
-    reachable(module, &[id]).into_iter().map(|id| module.function(id)).any(|func| {
-        func.insts().any(|inst| {
-            let data = &func[inst];
-            let makes_pointer = || data.ty.primitive().is_none() && func[data.args[0]].ty.primitive().is_some();
-            data.op.own_effects().any(Effects::FOREIGN) || data.op == Op::Convert && makes_pointer()
-        })
+pub fn is_opaque(module: &Module, func: &Function) -> bool {
+    func.insts().map(|inst| &func[inst]).any(|data| {
+        let makes_pointer = || data.ty.primitive().is_none() && func[data.args[0]].ty.primitive().is_some();
+        data.op.own_effects().any(Effects::FOREIGN)
+            || data.op == Op::Convert && makes_pointer()
+            || data.op.callees().iter().any(|&id| module.summary(id).is_none_or(|summary| summary.is_opaque))
     })
 }
 

@@ -2,9 +2,10 @@
 
 use super::summarize;
 use crate::ir::{FuncId, Module, Summary, Usage};
+use petgraph::Directed;
 use petgraph::algo::tarjan_scc;
-use petgraph::graphmap::DiGraphMap;
-use rustc_hash::FxHashSet;
+use petgraph::graphmap::GraphMap;
+use rustc_hash::{FxBuildHasher, FxHashSet};
 
 /// The functions that some roots lead to, each after the ones that it calls, recursion aside.
 pub fn reachable(module: &Module, roots: &[FuncId]) -> Vec<FuncId> {
@@ -15,9 +16,7 @@ pub fn reachable(module: &Module, roots: &[FuncId]) -> Vec<FuncId> {
             order.push(id);
         } else if seen.insert(id) {
             stack.push((id, true));
-            let (func, start) = (module.function(id), stack.len());
-            stack.extend(func.insts().flat_map(|inst| func[inst].op.callees()).map(|&callee| (callee, false)));
-            stack[start..].reverse();
+            stack.extend(module.callees(id).iter().rev().map(|&callee| (callee, false)));
         }
     }
     order
@@ -25,17 +24,16 @@ pub fn reachable(module: &Module, roots: &[FuncId]) -> Vec<FuncId> {
 
 /// The reachable functions, callees first. Those that call each other form one group.
 pub fn call_groups(module: &Module, roots: &[FuncId]) -> Vec<Vec<FuncId>> {
-    let mut calls = DiGraphMap::<FuncId, ()>::new();
+    let mut calls = GraphMap::<FuncId, (), Directed, FxBuildHasher>::default();
     for id in reachable(module, roots) {
-        let func = module.function(id);
         calls.add_node(id);
-        func.insts().flat_map(|inst| func[inst].op.callees()).for_each(|&callee| _ = calls.add_edge(id, callee, ()));
+        module.callees(id).iter().for_each(|&callee| _ = calls.add_edge(id, callee, ()));
     }
     tarjan_scc(&calls)
 }
 
 fn is_recursive(module: &Module, group: &[FuncId]) -> bool {
-    group.len() > 1 || module.function(group[0]).has(|op| op.callees().contains(&group[0]))
+    group.len() > 1 || module.callees(group[0]).contains(&group[0])
 }
 
 pub fn recursive_functions(module: &Module, roots: &[FuncId]) -> FxHashSet<FuncId> {
@@ -48,8 +46,7 @@ pub fn refresh_summaries(module: &Module, roots: &[FuncId]) -> Vec<FuncId> {
     for group in call_groups(module, roots) {
         let known = edited.len();
         edited.extend(group.iter().filter(|&&id| module.take_stale(id)));
-        let calls_renewed =
-            |&id: &FuncId| module.function(id).has(|op| op.callees().iter().any(|id| renewed.contains(id)));
+        let calls_renewed = |&id: &FuncId| module.callees(id).iter().any(|id| renewed.contains(id));
         if edited.len() > known || !renewed.is_empty() && group.iter().any(calls_renewed) {
             let before: Vec<_> = group.iter().map(|&id| module.summary(id)).collect();
             summarize_group(module, &group);

@@ -261,7 +261,12 @@ pub fn summarize(module: &Module, func: &Function) -> Summary {
     let callee_loops = |&callee: &FuncId| module.summary(callee).is_none_or(|summary| summary.loops);
     let loops =
         func.has(|op| matches!(op, Op::Parallel(_)) || op.callees().iter().any(callee_loops)) || has_cycle(func);
-    Summary { effects, params: func.params().iter().map(usage).collect(), loops }
+    Summary {
+        effects,
+        params: func.params().iter().map(usage).collect(),
+        loops,
+        is_opaque: super::is_opaque(module, func),
+    }
 }
 
 /// The fields of classes that a function, or what it calls directly, may assign. `None` if it calls something unknown.
@@ -283,8 +288,11 @@ pub fn written_fields(module: &Module, root: &Function) -> Option<FxHashSet<Fiel
     };
     visit(root, &mut work)?;
     while let Some(id) = work.pop() {
-        if seen.insert(id) {
-            visit(&*module.body(id)?, &mut work)?;
+        let func = module.body(id)?;
+        // One that only reads can at most return a field's address.
+        let may_assign = module.effects_of(id).any(Effects::WRITES) || module.types.holds_pointers(func.result);
+        if may_assign && seen.insert(id) {
+            visit(&func, &mut work)?;
         }
     }
     Some(fields)

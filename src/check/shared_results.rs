@@ -6,9 +6,9 @@ use crate::ir::{Function, Module, Op, Value};
 use crate::problem;
 use crate::program::EntryPoint;
 
-pub fn warn_of_shared_results(module: &Module, entry: &EntryPoint, diagnostics: &mut Diagnostics) {
+pub fn warn_of_shared_results(module: &Module, entries: &[EntryPoint], diagnostics: &mut Diagnostics) {
     let types = module.types;
-    for id in reachable(module, &[entry.kernel]) {
+    for id in reachable(module, &Vec::from_iter(entries.iter().map(|entry| entry.kernel))) {
         let func = &*module.function(id);
         let is_shared = |array: Value| {
             func[array].op == Op::Aggregate
@@ -23,7 +23,8 @@ pub fn warn_of_shared_results(module: &Module, entry: &EntryPoint, diagnostics: 
         };
         for store in stores().filter(|&store| is_shared(func[store].args[1]) && is_only(store)) {
             let root = root_of(func, func[store].args[0]);
-            if matches!(func[root].op, Op::Static(_)) || id == entry.kernel && comes_back(module, entry, root) {
+            let is_result = |entry: &EntryPoint| id == entry.kernel && comes_back(module, entry, root);
+            if matches!(func[root].op, Op::Static(_)) || entries.iter().any(is_result) {
                 let problem = problem!(
                     CannotComeBack,
                     "this leaves shared memory for the host, so the call will throw";

@@ -70,6 +70,8 @@ pub struct Summary {
     pub params: Vec<Usage>,
     /// Whether it or a callee has a loop, parallel or not, or is recursive.
     pub loops: bool,
+    /// Whether it or a callee may reach memory that the arguments do not lead to, or must see it in order.
+    pub is_opaque: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -112,6 +114,8 @@ struct Entry {
     method: Option<Method>,
     body: Option<Rc<Function>>,
     summary: Option<Rc<Summary>>,
+    /// Kept from when they are first asked for, since the call graph is walked after every pass.
+    callees: Option<Rc<[FuncId]>>,
     /// Whether the body is newer than the summary.
     is_stale: bool,
 }
@@ -170,7 +174,17 @@ impl<'a> Module<'a> {
 
     pub fn define(&self, id: FuncId, function: Function) {
         let entry = &mut self.functions.borrow_mut()[id.0 as usize];
-        (entry.body, entry.is_stale) = (Some(Rc::new(function)), true);
+        (entry.body, entry.callees, entry.is_stale) = (Some(Rc::new(function)), None, true);
+    }
+
+    /// What a function's instructions call, in their order.
+    pub fn callees(&self, id: FuncId) -> Rc<[FuncId]> {
+        let Entry { body, callees, .. } = &mut self.functions.borrow_mut()[id.0 as usize];
+        let find = || {
+            let func = body.as_ref().expect("a reachable function has a body");
+            func.insts().flat_map(|inst| func[inst].op.callees()).copied().collect()
+        };
+        callees.get_or_insert_with(find).clone()
     }
 
     /// Changes a copy of a function, so that the old one can be read meanwhile. Its summary is renewed after the pass.

@@ -74,6 +74,9 @@ fn move_checks(module: &Module, kernel: &mut Kernel, may_bet: bool) -> Moved {
 
 pub fn record_ranks(state: &mut State) {
     let (module, mut unwinding) = (state.module, nest::Unwinding::default());
+    if !state.functions().into_iter().any(|id| module.function(id).has(nest::is_ranked)) {
+        return;
+    }
     for kernel in state.out.kernels.iter().chain(&state.out.variants) {
         let mut ranked = reachable(module, &[kernel.id()]);
         ranked.retain(|&id| module.function(id).has(nest::is_ranked));

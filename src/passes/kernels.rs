@@ -10,8 +10,8 @@ use std::cell::LazyCell;
 
 /// Hybridizer's runtime copies no reference back.
 pub fn warn_of_shared_results(state: &mut State) {
-    for entry in state.entries.iter().filter(|_| state.module.options.host.inspects_arguments) {
-        check::warn_of_shared_results(state.module, entry, state.diagnostics);
+    if state.module.options.host.inspects_arguments {
+        check::warn_of_shared_results(state.module, &state.entries, state.diagnostics);
     }
 }
 

@@ -58,7 +58,7 @@ impl Kernel {
 fn guard_set_up(module: &Module, uses: &FieldUses, id: FuncId) -> Option<Guard> {
     let (read, func) = (set_up_reads(module, uses, id)?, &*module.function(id));
     let (parallel, nest) = func.nests().next()?;
-    let usages = module.summary(nest.body).filter(|_| !is_opaque(module, nest.body))?.params.clone();
+    let usages = module.summary(nest.body).filter(|_| !is_opaque(module, &module.function(nest.body)))?.params.clone();
     let captures = nest.captures(&func[parallel].args).iter().zip(&usages[nest.dims.len()..]);
     let written: Vec<_> = captures.filter(|(_, usage)| usage.may_write()).map(|(&capture, _)| capture).collect();
     let has_loops = module.summary(nest.body)?.loops && module.options.target == Target::Gpu;

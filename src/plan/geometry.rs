@@ -62,8 +62,10 @@ pub fn set_up_reads(module: &Module, uses: &FieldUses, id: FuncId) -> Option<Vec
     };
     allocated_bytes(module, func).filter(|&bytes| bytes <= MAX_REPEATED_BYTES)?;
     let body_writes = module.effects_of(nest.body).any(Effects::WRITES);
-    let keeps_rows =
-        || !is_opaque(module, nest.body) && module.summary(nest.body).is_some_and(|summary| summary.keeps_references());
+    let keeps_rows = || {
+        !is_opaque(module, &module.function(nest.body))
+            && module.summary(nest.body).is_some_and(|summary| summary.keeps_references())
+    };
     let is_row = |load: &Inst| {
         let is_reference = module.types.as_array(load.ty).is_some() || module.types.class_of(load.ty).is_some();
         is_reference && element_of(module, func, load.args[0]).is_some()

@@ -104,7 +104,7 @@ fn obstacle_in_kernel(module: &Module, id: FuncId, users: &Users) -> Option<&'st
     };
     if declared.into_iter().any(|declared| types.pointee(declared).is_some())
         || !func.params().iter().all(is_bounded)
-        || is_opaque(module, id)
+        || is_opaque(module, &module.function(id))
     {
         return Some("an object, a pointer or native code might reach the same memory");
     }

@@ -51,7 +51,7 @@ impl Unit {
             && written.body.unchecked_size() <= MAX_SIZE
             && written.reductions.is_empty()
             && !module.effects(&planner.b.func[member.nest].op).any(unsuited)
-            && !is_opaque(module, planner.b.func[member.nest].op.callees()[0]);
+            && !is_opaque(module, &module.function(planner.b.func[member.nest].op.callees()[0]));
         is_suited.then_some(())?;
         planner.b.loc = planner.b.func[member.nest].loc;
         let mut draft = planner.in_sequence(&[&written]);

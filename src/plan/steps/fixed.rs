@@ -17,7 +17,7 @@ pub struct FixedLoads<'a> {
 
 impl<'a> FixedLoads<'a> {
     pub fn new(module: &'a Module<'a>, uses: &FieldUses, program: &Kernel, func: &Function) -> FixedLoads<'a> {
-        let is_open = !is_opaque(module, program.id());
+        let is_open = !is_opaque(module, &module.function(program.id()));
         let makes_holders = reachable(module, &[program.id()]).into_iter().any(|id| {
             let func = module.function(id);
             func.insts().any(|inst| func[inst].op == Op::Allocate && holds_pointers(module, &func, inst))
