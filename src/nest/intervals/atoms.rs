@@ -137,7 +137,16 @@ impl Intervals<'_, '_> {
             let moved = Poly::atom(Atom::Value(counter.induction.param)).minus(&self.affine.of(start));
             Some(rest.plus(&slope.divided_by(&self.affine.of_sum(&counter.induction.step))?.times(&moved)))
         };
-        self.affine.loops.ids().rev().fold(poly.clone(), |poly, id| replaced(&poly, id).unwrap_or(poly))
+        // Inner loops come first, since their starts may bring in outer ones.
+        let next_loop = |poly: &Poly, done: Option<LoopId>| {
+            let ids = poly.atoms().filter_map(|atom| if let Atom::Iteration(id) = atom { Some(id) } else { None });
+            ids.filter(|&id| done.is_none_or(|done| id < done)).max()
+        };
+        let (mut poly, mut done) = (poly.clone(), None);
+        while let Some(id) = next_loop(&poly, done) {
+            (poly, done) = (replaced(&poly, id).unwrap_or(poly), Some(id));
+        }
+        poly
     }
 
     pub(super) fn of_counter(&mut self, param: Value) -> Option<Interval> {
