@@ -11,6 +11,7 @@ mod numeric;
 mod objects;
 mod refusals;
 mod slices;
+mod substitutes;
 mod support;
 mod text;
 mod tokens;
@@ -27,6 +28,7 @@ pub use memory::{copy as copy_elements, fill as fill_elements, fill_bytes, move_
 pub use native::is_ignored;
 pub use objects::{call_override, is_enum_operation};
 use std::rc::Rc;
+use substitutes::Substitutes;
 pub use support::{Support, identifiers};
 pub use text::new_exception;
 pub use unmatched::report_unmatched;
@@ -37,6 +39,7 @@ pub struct Intrinsics<'a> {
     users: &'a Builtins,
     is_mapped: Memo<Def, bool>,
     natives: Memo<Method, Result<Option<Rc<Native>>>>,
+    substitutes: Substitutes,
 }
 
 /// A call being expanded. An argument has its parameter's representation, except that an array or a delegate passed as
@@ -84,7 +87,13 @@ impl<'b> Call<'_, 'b> {
 impl<'a> Intrinsics<'a> {
     pub fn new(types: &Types, support: &'a Support, users: &'a Builtins) -> Intrinsics<'a> {
         let standard = Builtins::standard(types.flavor);
-        Intrinsics { support, standard, users, is_mapped: Memo::default(), natives: Memo::default() }
+        let (is_mapped, natives, substitutes) = Default::default();
+        Intrinsics { support, standard, users, is_mapped, natives, substitutes }
+    }
+
+    /// The method of our runtime that is called in place of this one of .NET's. A `.builtins` mapping wins over it.
+    pub fn substitute(&self, types: &Types, method: Method) -> Option<Method> {
+        self.substitutes.find(types, method).filter(|_| self.mapped_name(types, method).is_none())
     }
 
     /// Builds the call's meaning, if the method is one of ours, and gives its result.

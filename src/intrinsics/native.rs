@@ -78,7 +78,7 @@ impl Intrinsics<'_> {
             .flat_map(|def| types.includes(def))
             .collect();
         // A `.builtins` file cannot name a header, so its function may be in any that the program includes.
-        if !self.support.knows(&name) && self.mapped_name(types, method, call).is_some() {
+        if !self.support.knows(&name) && self.mapped_name(types, method).is_some() {
             includes = all_includes(types);
         }
         if name.contains(char::is_control)
@@ -131,7 +131,7 @@ impl Intrinsics<'_> {
 
     fn bound_name(&self, call: &Call) -> Option<(String, NativeForm)> {
         let (types, method) = (call.types(), call.method);
-        if let Some(name) = self.mapped_name(types, method, call) {
+        if let Some(name) = self.mapped_name(types, method) {
             return Some((name.to_owned(), NativeForm::Function));
         }
         let assembly = Some(types.assembly(method.def)).filter(|assembly| !assembly.is_framework)?;
@@ -149,7 +149,7 @@ impl Intrinsics<'_> {
     }
 
     /// The user's mapping, or else ours.
-    fn mapped_name(&self, types: &Types, method: Method, call: &Call) -> Option<&str> {
+    pub(super) fn mapped_name(&self, types: &Types, method: Method) -> Option<&str> {
         let owner = types.def(method.owner)?;
         let declaring_type = || types.info(owner).full_name.clone();
         if !self
@@ -158,8 +158,8 @@ impl Intrinsics<'_> {
         {
             return None;
         }
-        let parameters = call.signature.parameters.iter().map(|&ty| types.full_name(ty)).collect();
-        let key = Key { declaring_type: declaring_type(), method: call.name.to_owned(), parameters };
+        let parameters = types.signature(method).ok()?.parameters.iter().map(|&ty| types.full_name(ty)).collect();
+        let key = Key { declaring_type: declaring_type(), method: types.method_name(method), parameters };
         let Some(standard) = self.standard.get(&key) else { return self.users.get(&key).or(self.users.fallback(&key)) };
         let can_replace = |name: &&str| {
             // Hybridizer's samples map `Interlocked.Add` to `atomicAdd`, which gives the old value instead of the new.

@@ -167,6 +167,7 @@ impl Lifter<'_, '_> {
     }
 
     fn call_directly(&mut self, method: Method, args: Vec<Value>) -> Result<Value> {
+        let method = self.intrinsics.substitute(self.types, method).unwrap_or(method);
         if let Some(result) = self.intrinsics.expand(self.b, method, &args)? {
             return Ok(result);
         }

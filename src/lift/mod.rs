@@ -86,7 +86,11 @@ fn lift_method(b: &mut Builder, intrinsics: &Intrinsics, method: Method, only: O
         refuse!(InvalidIl, "a parameter has no type");
     }
     // Reached through a delegate or a virtual call.
-    if let Some(result) = intrinsics.expand(b, method, &params)? {
+    let replaced = match intrinsics.substitute(types, method) {
+        Some(substitute) => Some(b.call(substitute, &params)?),
+        None => intrinsics.expand(b, method, &params)?,
+    };
+    if let Some(result) = replaced {
         let result = coerce::coerce(b, result, types.signature(method)?.result);
         b.ret(result);
         return Ok(());
