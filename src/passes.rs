@@ -85,6 +85,7 @@ pub const PASSES: &[Pass] = &[
     Pass { name: "batch-exits", run: functions::batch_exits },
     Pass { name: "counters", run: functions::prove_counters },
     Pass { name: "version-loops", run: functions::version_loops },
+    Pass { name: "long-iterations", run: functions::speed_up_long_iterations },
     Pass { name: "widen-indices", run: functions::widen_indices },
     Pass { name: "partial-sums", run: functions::split_sums },
     // After versioning, since it turns faults into ways out of their loops.

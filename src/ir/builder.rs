@@ -309,18 +309,35 @@ impl<'a> Builder<'a> {
         [from, to, step]: [Value; 3],
         body: impl FnOnce(&mut Self, Value) -> T,
     ) -> T {
+        let mut result = None;
+        self.carrying_loop(kind, [from, to, step], &[], |b, counter, _| {
+            result = Some(body(b, counter));
+            Some(Vec::new())
+        });
+        result.expect("the body was built")
+    }
+
+    /// `for (index = from; index < to; index += step) state = body(index, state)`. Gives the last state.
+    pub fn carrying_loop(
+        &mut self,
+        kind: LoopKind,
+        [from, to, step]: [Value; 3],
+        initial: &[Value],
+        body: impl FnOnce(&mut Self, Value, &[Value]) -> Option<Vec<Value>>,
+    ) -> Option<Vec<Value>> {
         let [header, inside, after] = [(); 3].map(|()| self.func.add_block());
         let counter = self.func.add_param(header, self.ty(from), Some("index".into()));
+        let state: Vec<_> = initial.iter().map(|&value| self.func.add_param(header, self.ty(value), None)).collect();
         self.func[header].loop_kind = kind;
-        self.jump(header, &[from]);
+        self.jump(header, &[&[from], initial].concat());
         self.block = header;
         let more = self.compare(Compare::Lt, counter, to);
         self.exit(ExitKind::Branch, Some(more), &[inside, after]);
         self.block = inside;
-        let result = body(self, counter);
+        let carried = body(self, counter, &state)?;
         let next = self.binary(if self.ty(from).is_signed() { Binary::AddExact } else { Binary::Add }, counter, step);
-        self.jump(header, &[next]);
+        self.jump(header, &[&[next], &carried[..]].concat());
         self.block = after;
-        result
+        Some(state)
     }
 }

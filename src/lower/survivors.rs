@@ -191,12 +191,14 @@ impl Evacuator<'_> {
         contents: Contents,
         bytes: impl FnOnce(&mut Builder) -> Value,
     ) -> Result<Value> {
-        let address = b.cast_pointer(old, Ty::VOID);
-        let known = self.seen.iter().fold(address, |otherwise, &(other, new)| {
-            let is_same = b.compare(Compare::Eq, address, other);
+        // Each arm has the old pointer's type. A cast after they join would look as if it could misalign.
+        let (address, ty) = (b.cast_pointer(old, Ty::VOID), b.ty(old));
+        let known = self.seen.iter().fold(old, |otherwise, &(other, new)| {
+            let (is_same, new) = (b.compare(Compare::Eq, address, other), b.convert(new, ty));
             b.select(is_same, new, otherwise)
         });
-        let must_move = service(b, "hyb::is_condemned", &[self.condemned, self.mark, known], Ty::BOOL);
+        let place = b.cast_pointer(known, Ty::VOID);
+        let must_move = service(b, "hyb::is_condemned", &[self.condemned, self.mark, place], Ty::BOOL);
         let copy = |b: &mut Builder| {
             let bytes = bytes(b);
             let stays = match contents {
@@ -206,12 +208,12 @@ impl Evacuator<'_> {
             let moved = |b: &mut Builder| {
                 let new = b.ins(Op::Allocate, &[bytes], b.types().pointer(Ty::U8));
                 move_bytes(b, new, old, bytes);
-                Ok(b.cast_pointer(new, Ty::VOID))
+                Ok(b.convert(new, ty))
             };
-            b.conditional(stays, |_| Ok(address), moved)
+            b.conditional(stays, |_| Ok(old), moved)
         };
         let new = b.conditional(must_move, copy, |_| Ok(known))?;
         self.seen.push((address, new));
-        Ok(b.convert(new, b.ty(old)))
+        Ok(new)
     }
 }

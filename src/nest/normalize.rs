@@ -11,7 +11,7 @@ use crate::analysis::{
 use crate::ir::{
     Access, Block, Builder, Compare, Effects, FuncId, Function, Loc, Module, Op, Role, Value, eval, has_cycle,
 };
-use crate::opt::{self, Recomputer};
+use crate::opt::{self, InliningLimits, Recomputer};
 use crate::types::{Field, Ty};
 use rustc_hash::FxHashSet;
 
@@ -90,19 +90,8 @@ pub fn inline_helpers(module: &Module, func: &mut Function) {
             && !module.types.is_never_inlined(callee.method)
             && !callee.has(|op| op.callees().contains(&id) || matches!(op, Op::Parallel(_)))
     };
-    for _ in 0..MAX_HELPER_DEPTH {
-        let mut room = MAX_BODY_SIZE.saturating_sub(func.unchecked_size());
-        let changed = Builder::rewrite(module, func, |b, inst| {
-            let Op::Call(id) = b.func[inst].op else { return None };
-            let callee = is_wanted(id).then(|| module.function(id))?;
-            room = room.checked_sub(callee.unchecked_size())?;
-            Some(opt::inline(b, &callee, &b.func[inst].args.clone()))
-        });
-        if !changed {
-            return;
-        }
-        opt::optimize_locally(module, func);
-    }
+    let limits = InliningLimits { depth: MAX_HELPER_DEPTH, size: MAX_BODY_SIZE, measure: Function::unchecked_size };
+    opt::inline_chosen(module, func, &limits, is_wanted);
 }
 
 /// Whether the body may write through a captured pointer or span that leads into an object, and so assign a field

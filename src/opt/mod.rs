@@ -10,8 +10,11 @@ mod copy;
 mod counters;
 mod escape;
 mod flow;
+mod groups;
+mod helpers;
 mod indices;
 mod inline;
+mod invariant_loads;
 mod jam;
 mod loop_tests;
 mod loops;
@@ -33,6 +36,7 @@ mod tables;
 mod tail_calls;
 mod twins;
 mod versioning;
+mod wide_loads;
 
 use crate::ir::{FuncId, Function, GlobalId, Module, verify};
 use crate::types::FieldRef;
@@ -42,6 +46,7 @@ pub use checks::{merge_entry_values, remove_needless_checks, thin_out_checks};
 pub use copy::{Copier, unify_returns};
 pub use counters::prove_counters;
 pub use escape::drop_first_clears;
+pub use helpers::{InliningLimits, inline_chosen};
 pub use indices::widen_indices;
 pub use inline::inline;
 pub use jam::Jam;
@@ -63,6 +68,7 @@ pub use tables::make_constant_tables;
 pub use tail_calls::join_tail_calls;
 pub use twins::merge_equal_params;
 pub use versioning::version_loops;
+pub use wide_loads::widen_loads;
 
 /// Each round can show the targets of the calls that the last one inlined.
 const MAX_ROUNDS: usize = 64;

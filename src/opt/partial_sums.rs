@@ -4,11 +4,11 @@
 //! iterations still run in the author's order, so what else they do cannot tell. Iteration `k` adds to partial sum
 //! `k % 16` on every machine, and the loop as written takes the iterations that are left over.
 
-use super::{Copier, Recomputer, add_preheaders, hoist_from_headers, simplify};
+use super::groups::{self, copy_iteration, repeat};
+use super::{add_preheaders, hoist_from_headers, simplify};
 use crate::analysis::{LoopId, Loops};
-use crate::ir::{Binary, Block, Builder, Builtin, Compare, Effects, ExitKind, Function, Loc, LoopKind, MathFn};
+use crate::ir::{Binary, Block, Builder, Builtin, Compare, Effects, Function, Loc, LoopKind, MathFn};
 use crate::ir::{Module, Op, Value, eval};
-use crate::types::Ty;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// Enough to fill several vectors, which hides the latency of an addition.
@@ -87,55 +87,36 @@ fn is_sum(loops: &Loops, id: LoopId, position: usize) -> bool {
 /// Puts a loop over whole groups of iterations before the loop. `sums` are positions among the header's parameters.
 fn split(module: &Module, func: &mut Function, loops: &Loops, id: LoopId, sums: &[usize]) {
     let (source, header) = (loops.func, loops[id].header);
-    let preheader = loops.preheader(id).expect("preheaders were added");
-    let initial = source[preheader].exit.edges[0].args.clone();
-    let b = &mut Builder::new(module, func, preheader, loops.loc(id));
-    let counter = loops.counter(id).expect("the loop is counted");
-    let trips = Recomputer::in_place(source, |value| !loops.is_inside(value, id)).trips(b, &counter);
-    let (is_long, [long, short]) = (b.compare_with(Compare::Ge, trips, MIN_TRIPS.into()), new_blocks(b));
-    // The loop keeps one way in, so that it still reads as a `for`.
-    let rest = b.func.add_block();
-    let rest_params = params_like(b, rest, &source[header].params);
-    b.exit(ExitKind::Branch, Some(is_long), &[long, short]);
-    b.block = short;
-    b.jump(rest, &initial);
-    b.block = rest;
-    b.jump(header, &rest_params);
-
-    b.block = long;
-    let groups = b.binary_with(Binary::Div, trips, PARTS.into());
-    b.named("groups", groups);
-    let parts: Vec<_> = sums.iter().map(|&at| new_parts(b, source[header].params[at])).collect();
-    let count = b.int(PARTS as i32);
-    let mut state = repeat(b, "group", groups, &initial, &source[header].params, |b, _, state| {
-        repeat(b, "part", count, &state, &source[header].params, |b, part, state| {
-            let cells: Vec<_> = parts.iter().map(|&parts| b.index(parts, part)).collect();
-            let mut args = state.clone();
-            sums.iter().zip(&cells).for_each(|(&at, &cell)| args[at] = b.load(cell));
-            let mut next = copy_iteration(b, loops, id, &args);
-            for (&at, &cell) in sums.iter().zip(&cells) {
-                b.store(cell, next[at]);
-                next[at] = state[at];
-            }
-            next
-        })
+    let (_, mut b, trips) = groups::before(module, func, loops, id);
+    let is_long = b.compare_with(Compare::Ge, trips, MIN_TRIPS.into());
+    groups::run_first(&mut b, loops, id, is_long, |b, initial| {
+        let groups = b.binary_with(Binary::Div, trips, PARTS.into());
+        b.named("groups", groups);
+        let parts: Vec<_> = sums.iter().map(|&at| new_parts(b, source[header].params[at])).collect();
+        let (count, like) = (b.int(PARTS as i32), &source[header].params);
+        let mut state = repeat(b, (LoopKind::Generated, "group"), groups, initial, like, |b, _, state| {
+            repeat(b, (LoopKind::Generated, "part"), count, state, like, |b, part, state| {
+                let cells: Vec<_> = parts.iter().map(|&parts| b.index(parts, part)).collect();
+                let mut args = state.to_vec();
+                sums.iter().zip(&cells).for_each(|(&at, &cell)| args[at] = b.load(cell));
+                let mut next = copy_iteration(b, loops, id, &args, &FxHashMap::default());
+                for (&at, &cell) in sums.iter().zip(&cells) {
+                    b.store(cell, next[at]);
+                    next[at] = state[at];
+                }
+                next
+            })
+        });
+        for (&at, &parts) in sums.iter().zip(&parts) {
+            let add = |b: &mut Builder, part, total: &[Value]| {
+                let cell = b.index(parts, part);
+                let term = b.load(cell);
+                vec![b.binary(Binary::Add, total[0], term)]
+            };
+            state[at] = repeat(b, (LoopKind::Generated, "part"), count, &initial[at..=at], &like[at..=at], add)[0];
+        }
+        state
     });
-    for (&at, &parts) in sums.iter().zip(&parts) {
-        state[at] = repeat(b, "part", count, &initial[at..=at], &source[header].params[at..=at], |b, part, total| {
-            let cell = b.index(parts, part);
-            let term = b.load(cell);
-            vec![b.binary(Binary::Add, total[0], term)]
-        })[0];
-    }
-    b.jump(rest, &state);
-}
-
-fn new_blocks<const N: usize>(b: &mut Builder) -> [Block; N] {
-    [(); N].map(|()| b.func.add_block())
-}
-
-fn params_like(b: &mut Builder, block: Block, others: &[Value]) -> Vec<Value> {
-    others.iter().map(|&other| b.func.add_param(block, b.ty(other), b.func[other].name.clone())).collect()
 }
 
 /// They start at -0, which is the one number that adds nothing to every other.
@@ -148,46 +129,4 @@ fn new_parts(b: &mut Builder, sum: Value) -> Value {
         b.store(cell, nothing)
     });
     b.named(&format!("{}_parts", b.func[sum].name.as_deref().unwrap_or("sum")), parts)
-}
-
-/// A loop of `count` iterations that carries values, which are named as `like` are. Gives those after the last.
-fn repeat(
-    b: &mut Builder,
-    name: &str,
-    count: Value,
-    initial: &[Value],
-    like: &[Value],
-    body: impl FnOnce(&mut Builder, Value, Vec<Value>) -> Vec<Value>,
-) -> Vec<Value> {
-    let ([header, inside, after], ty) = (new_blocks(b), b.ty(count));
-    let (number, zero) = (b.func.add_param(header, ty, Some(name.into())), b.zero(ty));
-    let state = params_like(b, header, like);
-    b.func[header].loop_kind = LoopKind::Generated;
-    b.jump(header, &[&[zero], initial].concat());
-    b.block = header;
-    let has_more = b.compare(Compare::Lt, number, count);
-    b.exit(ExitKind::Branch, Some(has_more), &[inside, after]);
-    b.block = inside;
-    let next = body(b, number, state.clone());
-    let following = b.binary_with(if ty == Ty::I32 { Binary::AddExact } else { Binary::Add }, number, 1);
-    b.jump(header, &[&[following], &next[..]].concat());
-    b.block = after;
-    state
-}
-
-/// Runs one iteration that is known to pass the loop's test, and gives what it hands to the next.
-fn copy_iteration(b: &mut Builder, loops: &Loops, id: LoopId, args: &[Value]) -> Vec<Value> {
-    let (source, header, end) = (loops.func, loops[id].header, b.func.add_block());
-    let (mut copier, others) = (Copier::in_place(source), &loops.blocks(id)[1..]);
-    let next = params_like(b, end, &source[header].params);
-    source[header].params.iter().zip(args).for_each(|(&param, &arg)| copier.bind(param, arg));
-    copier.redirect(header, end);
-    let copies: FxHashMap<_, _> = others.iter().map(|&block| (block, copier.block(b, block))).collect();
-    source[header].insts.iter().for_each(|&inst| _ = copier.inst(b, inst));
-    let onward = source[header].exit.edges.iter().find(|edge| loops[id].contains(edge.to)).expect("a loop goes on");
-    let args: Vec<_> = onward.args.iter().map(|&arg| copier.value(b, arg)).collect();
-    b.jump(copies.get(&onward.to).copied().unwrap_or(end), &args);
-    copier.bodies(b, others);
-    (b.block, b.loc) = (end, loops.loc(id));
-    next
 }

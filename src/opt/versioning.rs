@@ -5,15 +5,16 @@
 //! original, which then ends at once. Otherwise the original does the work, and faults where .NET would.
 //!
 //! Legality: the loop counts to a fixed bound, leaves only by that test, and waits for no other thread. A check goes if
-//! it is the same in every iteration, or if its index is affine and in range at both ends. In a loop that only reads,
+//! it is the same in every iteration, or if it compares affine values and passes at both ends. In a loop that only reads,
 //! and in which no value can make anything hang or trap, any other index is clamped and noted, and the original runs
 //! from the start if one was out of range.
 
 use super::counters::{can_be_exact, make_exact};
+use super::invariant_loads::hoist_invariant_loads;
 use super::{Copier, Recomputer, add_preheaders, clean_up, hoist_from_headers};
 use crate::analysis::{Affine, Counter, LoopId, Loops, Poly};
 use crate::ir::{
-    Binary, Block, Builder, Compare, Effects, Exit, ExitKind, Function, Loc, LoopKind, Module, Op, Target, Value,
+    Binary, Block, Builder, Compare, Effects, Exit, ExitKind, Function, Loc, LoopKind, Module, Op, Target, Value, eval,
 };
 use crate::types::Ty;
 use rustc_hash::FxHashMap;
@@ -40,6 +41,12 @@ pub fn version_loops(module: &Module, func: &mut Function) -> Vec<(Loc, Outcome)
     }
     add_preheaders(func);
     hoist_from_headers(func, |loops, id| headers.contains(&loops[id].header).then(|| only_reads(module, loops, id)));
+    let source = func.clone();
+    let loops = Loops::new(&source);
+    let is_stuck = |&id: &LoopId| headers.contains(&loops[id].header) && Version::new(module, &loops, id).is_err();
+    loops.ids().filter(is_stuck).for_each(|id| hoist_invariant_loads(module, func, &loops, id));
+    func.apply_replacements();
+
     let (source, mut outcomes) = (func.clone(), Vec::new());
     let loops = Loops::new(&source);
     for id in loops.ids().filter(|&id| headers.contains(&loops[id].header)) {
@@ -82,8 +89,46 @@ fn would_gain(module: &Module, loops: &Loops, id: LoopId) -> bool {
 
 enum Check {
     Invariant,
-    Affine { start: Poly, slope: Poly, length: Value },
-    Clamped { index: Value, length: Value },
+    Affine {
+        start: Poly,
+        slope: Poly,
+        length: Value,
+    },
+    Clamped {
+        index: Value,
+        length: Value,
+    },
+    /// Any other comparison of lines, such as a span's slice makes.
+    Lines(Vec<Line>),
+}
+
+/// A 32-bit value that is `start + slope * iteration`.
+struct Line {
+    value: Value,
+    start: Poly,
+    slope: Poly,
+}
+
+/// The lines in a condition that is false throughout a loop if it is at both ends, and none of them wraps.
+fn lines_in(affine: &Affine, id: LoopId, value: Value) -> Option<Vec<Line>> {
+    let (func, data) = (affine.loops.func, &affine.loops.func[value]);
+    if affine.loops.is_invariant(value, id) {
+        return Some(Vec::new());
+    }
+    if matches!(data.ty, Ty::I32 | Ty::U32) {
+        return affine.line(value, id).map(|(start, slope)| vec![Line { value, start, slope }]);
+    }
+    let is_widened = |&arg: &Value| func[arg].op == Op::Convert && func[func[arg].args[0]].ty == Ty::U32;
+    let is_small = |arg: &Value| is_widened(arg) || func.bits(*arg).is_some_and(|bits| bits <= u32::MAX.into());
+    let keeps_order = match data.op {
+        Op::Binary(Binary::Or) => data.ty == Ty::BOOL,
+        Op::Compare(op) => !op.is_equality() && func[data.args[0]].ty.is_integer(),
+        Op::Convert => is_widened(&value) && data.ty.is_integer() && data.ty.bits() == 64,
+        Op::Binary(Binary::Add) => data.ty.is_integer() && data.ty.bits() == 64 && data.args.iter().all(is_small),
+        _ => false,
+    };
+    let operands = data.args.iter().map(|&arg| lines_in(affine, id, arg));
+    keeps_order.then(|| operands.collect::<Option<Vec<_>>>())?.map(|lines| lines.into_iter().flatten().collect())
 }
 
 struct Version<'a> {
@@ -118,12 +163,14 @@ impl<'a> Version<'a> {
             if is_invariant_check(fault) {
                 return Some(Check::Invariant);
             }
-            let (Op::Compare(Compare::Ge), &[index, length]) = (&condition.op, &condition.args[..]) else {
-                return None;
+            let (index, length) = match (&condition.op, &condition.args[..]) {
+                (Op::Compare(Compare::Ge), &[index, length])
+                    if source[index].ty == Ty::U32 && loops.is_invariant(length, id) =>
+                {
+                    (index, length)
+                }
+                _ => return lines_in(&affine, id, source[fault].args[0]).map(Check::Lines),
             };
-            if source[index].ty != Ty::U32 || !loops.is_invariant(length, id) {
-                return None;
-            }
             let clamped = (clampable.get(&without_sign_casts(source, index)) == Some(&true))
                 .then_some(Check::Clamped { index, length });
             affine.line(index, id).map(|(start, slope)| Check::Affine { start, slope, length }).or(clamped)
@@ -179,7 +226,37 @@ impl<'a> Version<'a> {
                         conditions.push(b.compare(Compare::Lt, at, length));
                     }
                 }
+                Check::Lines(lines) => conditions.extend(self.passes_at_ends(b, &mut recomputer, fault, lines, last)),
             }
+        }
+        conditions
+    }
+
+    fn passes_at_ends(
+        &self,
+        b: &mut Builder,
+        outside: &mut Recomputer,
+        fault: Value,
+        lines: &[Line],
+        last: Value,
+    ) -> Vec<Value> {
+        let (source, mut conditions) = (self.loops.func, Vec::new());
+        let mut ends = [(); 2].map(|()| Recomputer::in_place(source, |value| !self.loops.is_inside(value, self.id)));
+        for line in lines {
+            let (ty, start, slope) =
+                (source[line.value].ty, outside.poly(b, &line.start), outside.poly(b, &line.slope));
+            let start = b.convert(start, ty);
+            let [first, slope] = [start, slope].map(|value| b.convert(value, Ty::I64));
+            let rise = b.binary(Binary::Mul, slope, last);
+            let (end, (least, greatest)) = (b.binary(Binary::Add, first, rise), eval::range(ty));
+            conditions.push(b.compare_with(Compare::Ge, end, least as u64));
+            conditions.push(b.compare_with(Compare::Le, end, greatest as u64));
+            ends[0].bind(line.value, start);
+            ends[1].bind(line.value, b.convert(end, ty));
+        }
+        for mut end in ends {
+            let fails = end.value(b, source[fault].args[0]);
+            conditions.push(b.not(fails));
         }
         conditions
     }

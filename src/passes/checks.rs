@@ -1,8 +1,7 @@
 //! Applies the passes that keep checks from costing a loop its schedule.
 
 use super::State;
-use crate::analysis::reachable;
-use crate::ir::{Module, Op};
+use crate::ir::{FuncId, Module, Op};
 use crate::nest::{self, Moved};
 use crate::plan::{Geometry, Kernel, Purpose};
 use crate::{check, opt};
@@ -74,15 +73,14 @@ fn move_checks(module: &Module, kernel: &mut Kernel, may_bet: bool) -> Moved {
 
 pub fn record_ranks(state: &mut State) {
     let (module, mut unwinding) = (state.module, nest::Unwinding::default());
-    if !state.functions().into_iter().any(|id| module.function(id).has(nest::is_ranked)) {
-        return;
-    }
-    for kernel in state.out.kernels.iter().chain(&state.out.variants) {
-        let mut ranked = reachable(module, &[kernel.id()]);
-        ranked.retain(|&id| module.function(id).has(nest::is_ranked));
-        if kernel.geometry == Geometry::Fork && !ranked.is_empty() {
+    let is_ranked = |&id: &FuncId| module.function(id).has(nest::is_ranked);
+    let ranked: Vec<_> = state.functions().into_iter().filter(is_ranked).collect();
+    for kernel in state.out.kernels.iter().chain(&state.out.variants).filter(|kernel| kernel.geometry == Geometry::Fork)
+    {
+        // Only a parallel loop's own body is ever ranked.
+        if module.function(kernel.id()).nests().any(|(_, nest)| is_ranked(&nest.body)) {
             module.edit(kernel.id(), |func| nest::stop_after_ranked_loops(module, func));
         }
-        ranked.iter().for_each(|&id| module.edit(id, |body| nest::record_ranks(module, body, &mut unwinding)));
     }
+    ranked.into_iter().for_each(|id| module.edit(id, |body| nest::record_ranks(module, body, &mut unwinding)));
 }

@@ -1,11 +1,12 @@
 //! Applies the passes that work on one function at a time.
 
 use super::{State, float_mode_of};
-use crate::analysis::reachable;
+use crate::analysis::{LoopDepths, reachable};
 use crate::ir::{Access, Effects, FuncId, Function, Loc, Op, Target, has_cycle};
-use crate::plan::{Geometry, Kernel};
+use crate::plan::{Geometry, Kernel, Purpose};
 use crate::report::{Remark, Run};
 use crate::{lower, opt};
+use rustc_hash::FxHashSet;
 use std::collections::BTreeSet;
 
 pub fn narrow_math(state: &mut State) {
@@ -62,6 +63,40 @@ pub fn version_loops(state: &mut State) {
             outcomes
                 .map(|(loc, outcome)| (loc, outcome.map_or_else(Remark::ChecksStay, |()| Remark::ChecksOutsideLoop))),
         );
+    }
+}
+
+/// For the parallel loops whose inner loops no schedule has shared out, so that each thread is left with much to do.
+pub fn speed_up_long_iterations(state: &mut State) {
+    /// Such loops often have few iterations, and larger blocks would leave most multiprocessors without one.
+    const BLOCK_THREADS: u32 = 64;
+    let (module, out) = (state.module, &mut state.out);
+    if module.options.target != Target::Gpu || state.settings.general_only {
+        return;
+    }
+    let copied: FxHashSet<_> = out.variants.iter().filter_map(|copy| Some(copy.variant.as_ref()?.of)).collect();
+    let scheduled = out.variants.iter().filter(|copy| copy.entry.launch_bounds.0 != 0);
+    let scheduled: FxHashSet<_> = scheduled.filter_map(|copy| Some(copy.variant.as_ref()?.of)).collect();
+    let is_usual = |kernel: &&mut Kernel| match &kernel.variant {
+        Some(variant) => {
+            matches!(variant.purpose, Purpose::Fast | Purpose::Checked) && !scheduled.contains(&variant.of)
+        }
+        None => !copied.contains(&kernel.id()),
+    };
+    let (mut roots, mut depths) = (Vec::new(), LoopDepths::default());
+    for kernel in out.kernels.iter_mut().chain(&mut out.variants).filter(is_usual) {
+        let is_open = kernel.geometry == Geometry::Loop && kernel.entry.launch_bounds.0 == 0;
+        if is_open && depths.of(module, kernel.id()) > 1 {
+            // Gathered additions are best with few blocks.
+            if !module.function(kernel.id()).has(Op::is_atomic_addition) {
+                kernel.entry.launch_bounds = (BLOCK_THREADS, 0);
+            }
+            roots.push(kernel.id());
+        }
+    }
+    for id in reachable(module, &roots).into_iter().filter(|&id| has_cycle(&module.function(id))) {
+        let widened = module.edit(id, |func| opt::widen_loads(module, func));
+        remark(state, id, widened.into_iter().map(|loc| (loc, Remark::WideLoads)));
     }
 }
 

@@ -138,6 +138,7 @@ pub enum Remark {
     ChecksStay(&'static str),
     /// With the steps of a batch.
     BatchedExits(i32),
+    WideLoads,
     MergedThreads(u64),
     PlainInterior,
     Transposed,
@@ -180,6 +181,7 @@ impl Display for Remark {
             Remark::ChecksOutsideLoop => write!(f, "its checks are made once, outside it"),
             Remark::ChecksStay(why) => write!(f, "each iteration makes its own checks, because {why}"),
             Remark::BatchedExits(steps) => write!(f, "a long run of it branches only once in {steps} iterations"),
+            Remark::WideLoads => write!(f, "it loads 16 bytes at a time, where its rows are aligned for that"),
             Remark::MergedThreads(count) => write!(f, "one thread then runs it for {count}, which share their loads"),
             Remark::PlainInterior => write!(f, "its tests and clamps of a position are made only near the borders"),
             Remark::Transposed => write!(f, "the loads that run across its stores go through shared memory"),

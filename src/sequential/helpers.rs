@@ -31,19 +31,8 @@ fn inline_helpers(module: &Module, program: &mut Function) {
         let is_heavy = summary.loops || summary.effects.any(Effects::ALLOCATES) || callee.has(moves_bytes);
         is_heavy && matches!(callee.role, Role::Method | Role::Dispatcher) && !recursive.contains(&id)
     };
-    for _ in 0..MAX_DEPTH {
-        let mut room = MAX_PROGRAM_SIZE.saturating_sub(program.size());
-        let changed = Builder::rewrite(module, program, |b, inst| {
-            let Op::Call(id) = b.func[inst].op else { return None };
-            let callee = is_wanted(id).then(|| module.function(id))?;
-            room = room.checked_sub(callee.size())?;
-            Some(opt::inline(b, &callee, &b.func[inst].args.clone()))
-        });
-        if !changed {
-            return;
-        }
-        opt::optimize_locally(module, program);
-    }
+    let limits = opt::InliningLimits { depth: MAX_DEPTH, size: MAX_PROGRAM_SIZE, measure: Function::size };
+    opt::inline_chosen(module, program, &limits, is_wanted);
 }
 
 fn moves_bytes(op: &Op) -> bool {

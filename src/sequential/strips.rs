@@ -118,18 +118,6 @@ pub fn carry_through(
     initial: &[Value],
     body: impl FnOnce(&mut Builder, Value, &[Value]) -> Option<Vec<Value>>,
 ) -> Option<Vec<Value>> {
-    let [header, inside, after] = [(); 3].map(|()| b.func.add_block());
-    let (counter, zero) = (b.func.add_param(header, b.ty(end), Some("index".into())), b.zero(b.ty(end)));
-    let state: Vec<_> = initial.iter().map(|&value| b.func.add_param(header, b.ty(value), None)).collect();
-    b.func[header].loop_kind = LoopKind::Generated;
-    b.jump(header, &[&[zero], initial].concat());
-    b.block = header;
-    let has_more = b.compare(Compare::Lt, counter, end);
-    b.exit(ExitKind::Branch, Some(has_more), &[inside, after]);
-    b.block = inside;
-    let next = body(b, counter, &state)?;
-    let following = b.binary(Binary::Add, counter, step);
-    b.jump(header, &[&[following], &next[..]].concat());
-    b.block = after;
-    Some(state)
+    let zero = b.zero(b.ty(end));
+    b.carrying_loop(LoopKind::Generated, [zero, end, step], initial, body)
 }

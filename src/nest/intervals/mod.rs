@@ -84,7 +84,9 @@ impl<'a, 'b> Intervals<'a, 'b> {
         let loops = self.affine.loops;
         // What a loop's own test says is in its counter's bounds already.
         let is_loop_test = |test| {
-            loops.ids().any(|id| loops.func[loops[id].header].exit.value == Some(test) && self.counter(id).is_some())
+            loops
+                .around(test)
+                .any(|id| loops.func[loops[id].header].exit.value == Some(test) && self.counter(id).is_some())
         };
         let branches: Vec<_> = loops.branches_to(block).filter(|&(test, _)| !is_loop_test(test)).collect();
         branches.into_iter().for_each(|fact| self.learn(fact));
