@@ -127,7 +127,13 @@ fn auto_takes_the_cpu_only_when_it_must_and_says_why() -> Result<()> {
         run("A driver that does not start", "803", "")?;
         fs::remove_file(folder.join("libCase_OMP.so"))?;
         run("No CPU satellite", "0", "209")?;
-        ensure!(text.matches("hybridizer:").count() == 4, "{text}");
+        run("No CPU satellite and no GPU", "100", "")?;
+        write(folder.join("Case_CUDA.dll"), "not a library")?;
+        run("A broken satellite and no GPU", "100", "")?;
+        fs::remove_file(folder.join("Case_CUDA.dll"))?;
+        run("No satellite and no GPU", "100", "")?;
+        run("No satellite", "0", "0")?;
+        ensure!(text.matches("hybridizer:").count() == 7, "{text}");
         insta::assert_snapshot!("auto", text);
         Ok(())
     })

@@ -10,12 +10,17 @@ public sealed partial class HybRunner
 
     /// <summary>Runs a lambda or a method once, with the meaning that it has in .NET. Its loops use the whole device.</summary>
     [MethodImpl(Call.Hot)]
-    public void Run(Action body) => Invoke(body, CallKind.Run, 1, 1, 0, default);
+    public void Run(Action body)
+    {
+        if (ManagedCalls != null) ManagedCalls.Run(body);
+        else Invoke(body, CallKind.Run, 1, 1, 0, default);
+    }
 
     /// <inheritdoc cref="Run(Action)"/>
     /// <returns>What it returns.</returns>
     public unsafe T Run<T>(Func<T> body)
     {
+        if (ManagedCalls != null) return ManagedCalls.Run(body);
         T result = default!;
         Invoke(body, CallKind.Run, 1, 1, 0, new() { Result = Unsafe.AsPointer(ref result) });
         return result;
@@ -24,7 +29,8 @@ public sealed partial class HybRunner
     /// <summary>As <see cref="Run(Action)"/>, but no thread waits for the GPU. Leave its data alone until the task ends.</summary>
     /// <param name="body">A lambda or a method.</param>
     /// <param name="cancellationToken">Ends the call between two launches. Nothing is then copied back.</param>
-    public Task RunAsync(Action body, CancellationToken cancellationToken = default) => InvokeAsync(body, null, cancellationToken);
+    public Task RunAsync(Action body, CancellationToken cancellationToken = default) =>
+        ManagedCalls?.RunAsync(body, cancellationToken) ?? InvokeAsync(body, null, cancellationToken);
 
     /// <inheritdoc cref="RunAsync(Action, CancellationToken)"/>
     public Task<T> RunAsync<T>(Func<T> body, CancellationToken cancellationToken = default)
@@ -36,18 +42,24 @@ public sealed partial class HybRunner
         }
 
         var results = new T[1];
-        return ResultOf(InvokeAsync(body, results, cancellationToken), results);
+        return ResultOf(ManagedCalls?.RunAsync(body, results, cancellationToken) ?? InvokeAsync(body, results, cancellationToken), results);
     }
 
     /// <summary>Runs the body for each index of a range, in no order, as <c>Parallel.For</c> does.</summary>
     [MethodImpl(Call.Hot)]
-    public unsafe void For(int fromInclusive, int toExclusive, Action<int> body) =>
-        Invoke(body, CallKind.For, default, default, 0, new() { From = &fromInclusive, To = &toExclusive });
+    public unsafe void For(int fromInclusive, int toExclusive, Action<int> body)
+    {
+        if (ManagedCalls != null) ManagedCalls.For(fromInclusive, toExclusive, body);
+        else Invoke(body, CallKind.For, default, default, 0, new() { From = &fromInclusive, To = &toExclusive });
+    }
 
     /// <inheritdoc cref="For(int, int, Action{int})"/>
     [MethodImpl(Call.Hot)]
-    public unsafe void For(long fromInclusive, long toExclusive, Action<long> body) =>
-        Invoke(body, CallKind.For, default, default, 0, new() { From = &fromInclusive, To = &toExclusive });
+    public unsafe void For(long fromInclusive, long toExclusive, Action<long> body)
+    {
+        if (ManagedCalls != null) ManagedCalls.For(fromInclusive, toExclusive, body);
+        else Invoke(body, CallKind.For, default, default, 0, new() { From = &fromInclusive, To = &toExclusive });
+    }
 
     /// <summary>Runs a lambda or a method once on each thread of a grid. All threads share what it captures.</summary>
     /// <param name="grid">The number of blocks.</param>
@@ -58,7 +70,9 @@ public sealed partial class HybRunner
     public void Launch(dim3 grid, dim3 block, Action body, int sharedBytes = 0)
     {
         ArgumentOutOfRangeException.ThrowIfNegative(sharedBytes);
-        Invoke(body, CallKind.Launch, Given(grid, nameof(grid)), Given(block, nameof(block)), sharedBytes, default);
+        (grid, block) = (Given(grid, nameof(grid)), Given(block, nameof(block)));
+        if (ManagedCalls != null) ManagedCalls.Launch(grid, block, body);
+        else Invoke(body, CallKind.Launch, grid, block, sharedBytes, default);
     }
 
     /// <inheritdoc cref="Launch(dim3, dim3, Action, int)"/>

@@ -16,7 +16,7 @@ public sealed partial class HybRunner
     public KeepScope Keep(params object?[] roots)
     {
         ArgumentNullException.ThrowIfNull(roots);
-        isDebugBuild ??= satellite.Assemblies.Append(Assembly.GetEntryAssembly()).Any(IsUsersDebugBuild);
+        isDebugBuild ??= ManagedCalls == null && satellite.Assemblies.Append(Assembly.GetEntryAssembly()).Any(IsUsersDebugBuild);
         return new KeepScope(roots, isDebugBuild.Value);
     }
 

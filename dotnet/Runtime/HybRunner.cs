@@ -47,9 +47,10 @@ public sealed partial class HybRunner
 
     /// <summary>
     /// Loads the satellite that HYBRIDIZER_SATELLITE names, or else the one beside the application: CUDA if a GPU
-    /// here can run it, and otherwise OMP. On a machine with a GPU, it says once on standard error why it took OMP.
+    /// here can run it, and otherwise OMP, or else <see cref="Managed"/>. It says once on standard error why it took that, and
+    /// on a machine with a GPU, why it took OMP.
     /// </summary>
-    public static HybRunner Auto() => new(FlavorChoice.ChooseSatellite(), null, searches: true);
+    public static HybRunner Auto() => FlavorChoice.ChooseSatellite() is { } path ? new(path, null, searches: true) : Managed();
 
     static HybRunner Open(string? name, HybridizerFlavor flavor) =>
         new(name == null ? SatelliteSearch.Default(flavor) : SatelliteSearch.Named(name), flavor, name == null);
@@ -61,7 +62,7 @@ public sealed partial class HybRunner
         Gpu.TrimAll();
     }
 
-    public HybridizerFlavor Flavor => satellite.Flavor;
+    public HybridizerFlavor Flavor => ManagedCalls == null ? satellite.Flavor : HybridizerFlavor.Managed;
 
     /// <summary>Keeps ordinary arrays on the GPU between launches. All runners share it.</summary>
     public CudaMarshaler Marshaller => CudaMarshaler.Instance;
@@ -113,6 +114,7 @@ public sealed partial class HybRunner
 
     EntryPoints EntryPointsOf(Type type, bool hasInstance)
     {
+        if (ManagedCalls != null) return ManagedEntryPoints.Of(type, hasInstance);
         EntryPoints found = satellite.EntryPointsOf(type, hasInstance);
         for (Type? level = type; searches && found.IsEmpty && level != null; level = level.BaseType)
             if (SatelliteSearch.Of(level.Assembly, Flavor) is { } path)
@@ -122,6 +124,7 @@ public sealed partial class HybRunner
 
     internal IntPtr CollectiveOf(string name, Type item, Type? second)
     {
+        if (ManagedCalls != null) return ManagedCalls.CollectiveOf(name, item, second);
         IntPtr export = satellite.CollectiveOf(name, item, second);
         if (export == 0 && searches)
             foreach (Satellite library in libraries ??= [.. SatelliteSearch.OfLibraries(Flavor).Select(Satellite.Load)])
@@ -133,11 +136,8 @@ public sealed partial class HybRunner
     }
 
     /// <summary>How many blocks of an entry point fit on one multiprocessor at once.</summary>
-    public int MaxBlocksPerSM(MethodInfo method, int threadsPerBlock, int shared = 0)
-    {
-        CompiledKernel kernel = EntryPointsOf(method.DeclaringType!, hasInstance: false).Single(method);
-        return Call.MaxBlocksPerSM(this, kernel, threadsPerBlock, shared);
-    }
+    public int MaxBlocksPerSM(MethodInfo method, int threadsPerBlock, int shared = 0) =>
+        EntryPointsOf(method.DeclaringType!, hasInstance: false).MaxBlocksPerSM(this, method, threadsPerBlock, shared);
 
     /// <inheritdoc cref="MaxBlocksPerSM(MethodInfo, int, int)"/>
     public int MaxBlocksPerSM(Delegate method, int threadsPerBlock, int shared = 0) =>

@@ -48,7 +48,7 @@ public sealed class KernelProxy : IDynamicMetaObjectProvider
 
     /// <summary>How many blocks of an entry point fit on one multiprocessor at once.</summary>
     public int MaxBlocksPerSM(string method, int threadsPerBlock, int shared = 0) =>
-        Call.MaxBlocksPerSM(Runner, entryPoints.Single(method), threadsPerBlock, shared);
+        entryPoints.MaxBlocksPerSM(Runner, entryPoints.Single(method), threadsPerBlock, shared);
 
     /// <inheritdoc cref="MaxBlocksPerSM(string, int, int)"/>
     public int MaxBlocksPerSM(MethodInfo method, int threadsPerBlock, int shared = 0) =>

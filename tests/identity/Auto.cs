@@ -1,10 +1,15 @@
 using System;
 using Hybridizer.Runtime.CUDAImports;
 
-HybRunner.Auto();
+try { HybRunner.Auto(); }
+catch (Exception error)
+{
+    Console.WriteLine(error.GetType().Name);
+    return;
+}
 HybRunner runner = HybRunner.Auto();
 int[] answer = [0];
-if (runner.Flavor == HybridizerFlavor.OMP) runner.Wrap(new Kernels()).Answer(answer);
+if (runner.Flavor != HybridizerFlavor.CUDA) runner.Wrap(new Kernels()).Answer(answer);
 Console.WriteLine($"{runner.Flavor} {answer[0]}");
 
 class Kernels

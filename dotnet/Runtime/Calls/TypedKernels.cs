@@ -23,17 +23,25 @@ internal sealed class TypedKernels(Satellite satellite, bool searches)
     [MethodImpl(Call.Hot)]
     public TypedKernel Of(ref Delegate body, CallKind kind)
     {
-        ArgumentNullException.ThrowIfNull(body);
-        while (body.Target is Delegate inner && body.Method.DeclaringType == inner.GetType() && Marshaller.HasSingleTarget(body))
-            body = inner;
-        if (!Marshaller.HasSingleTarget(body))
-            throw new ArgumentException($"{kind} cannot take a multicast delegate: a kernel is one method.", nameof(body));
+        body = Unwrap(body, kind);
         if (!CanReadCode) return Find(body, kind);
         var (code, staticCode, target) = (CodeOf(body), StaticCodeOf(body), body.Target?.GetType());
         ref Known? known = ref recent[(byte)((code ^ staticCode) >> 3)];
         if (known is { } last && last.Code == code && last.StaticCode == staticCode && (object?)last.Target == target && last.Kind == kind)
             return last.Kernel;
         return (known = new Known(code, staticCode, target, kind, Find(body, kind))).Kernel;
+    }
+
+    /// <summary>The one delegate that does the work.</summary>
+    [MethodImpl(Call.Inline)]
+    public static Delegate Unwrap(Delegate body, CallKind kind)
+    {
+        ArgumentNullException.ThrowIfNull(body);
+        while (body.Target is Delegate inner && body.Method.DeclaringType == inner.GetType() && Marshaller.HasSingleTarget(body))
+            body = inner;
+        if (!Marshaller.HasSingleTarget(body))
+            throw new ArgumentException($"{kind} cannot take a multicast delegate: a kernel is one method.", nameof(body));
+        return body;
     }
 
     TypedKernel Find(Delegate body, CallKind kind)

@@ -54,6 +54,9 @@ public enum HybridizerFlavor
     HYBOP = 10,
     AVX512 = 11,
     HIP = 13,
+
+    /// <summary>Not compiled: <see cref="HybRunner.Managed"/> runs kernels as .NET code.</summary>
+    Managed = 64,
 }
 
 /// <summary>Keeps a member out of the named flavors, or out of all if none is named.</summary>

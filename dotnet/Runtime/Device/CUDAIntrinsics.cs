@@ -1,26 +1,27 @@
 using System.Diagnostics;
 using System.Threading;
+using Hybridizer.Runtime.CUDAImports.Host;
 
 namespace Hybridizer.Runtime.CUDAImports;
 
-/// <summary>CUDA's device functions, under their own names. On the CLR they act as in a block of one thread.</summary>
+/// <summary>CUDA's device functions, under their own names. Outside a runner's call they act as in a block of one thread.</summary>
 public static partial class CUDAIntrinsics
 {
     /// <summary>Waits for every thread of the block that has not ended.</summary>
     [IntrinsicFunction("__syncthreads")]
-    public static void __syncthreads() { }
+    public static void __syncthreads() => Synchronization.SyncBlock();
 
     /// <summary>A block barrier that counts the threads that pass true.</summary>
     [IntrinsicFunction("__syncthreads_count")]
-    public static int __syncthreads_count(bool predicate) => predicate ? 1 : 0;
+    public static int __syncthreads_count(bool predicate) => Synchronization.CountInBlock(predicate);
 
     /// <summary>A block barrier that tells whether all threads pass true.</summary>
     [IntrinsicFunction("__syncthreads_and")]
-    public static bool __syncthreads_and(bool predicate) => predicate;
+    public static bool __syncthreads_and(bool predicate) => Synchronization.CountInBlock(!predicate) == 0;
 
     /// <summary>A block barrier that tells whether any thread passes true.</summary>
     [IntrinsicFunction("__syncthreads_or")]
-    public static bool __syncthreads_or(bool predicate) => predicate;
+    public static bool __syncthreads_or(bool predicate) => Synchronization.CountInBlock(predicate) != 0;
 
     /// <summary>The block sees this thread's earlier accesses before its later ones.</summary>
     [IntrinsicFunction("__threadfence_block")]
@@ -43,11 +44,11 @@ public static partial class CUDAIntrinsics
 
     /// <summary>The calling thread's position in its warp.</summary>
     [IntrinsicFunction("hyb::lane_id")]
-    public static int __laneid() => 0;
+    public static int __laneid() => GpuThread.Current?.Lane ?? 0;
 
     /// <summary>The multiprocessor, or the CPU worker, that runs the calling thread.</summary>
     [IntrinsicFunction("hyb::sm_id")]
-    public static int __smid() => 0;
+    public static int __smid() => (int)(GpuThread.Current?.Block.Number % Environment.ProcessorCount ?? 0);
 
     /// <summary>The multiprocessor's cycle counter; on a CPU, a monotonic clock.</summary>
     [IntrinsicFunction("clock64")]
@@ -70,5 +71,5 @@ public static class ThreadFunctions
 {
     /// <inheritdoc cref="CUDAIntrinsics.__syncthreads"/>
     [IntrinsicFunction("__syncthreads")]
-    public static void SyncThreads() { }
+    public static void SyncThreads() => Synchronization.SyncBlock();
 }

@@ -1,4 +1,6 @@
 using System.Runtime.CompilerServices;
+using System.Security;
+using Hybridizer.Runtime.CUDAImports.Host;
 using static Hybridizer.Runtime.CUDAImports.CUDAIntrinsics;
 
 namespace Hybridizer.Runtime.CUDAImports;
@@ -12,6 +14,7 @@ public static class cooperative_groups
 
     /// <summary>The lanes that happen to make this call together.</summary>
     [MethodImpl(MethodImplOptions.AggressiveInlining)] // the CPU flavor tells groups apart by the place of the call
+    [DynamicSecurityMethod]
     public static coalesced_group coalesced_threads() => new(__activemask());
 
     public static void sync(thread_group group) => group.sync();
@@ -68,10 +71,10 @@ public readonly struct thread_block
 
     // Natives, because a kernel that reads a y index in C# is taken to want a two-dimensional launch.
     [IntrinsicFunction("hyb::block_size")]
-    internal static uint Size() => 1;
+    internal static uint Size() => (uint)(GpuThread.Current?.Block.Grid.ThreadsPerBlock ?? 1);
 
     [IntrinsicFunction("hyb::block_rank")]
-    internal static uint Rank() => 0;
+    internal static uint Rank() => (uint)(GpuThread.Current?.Rank ?? 0);
 }
 
 /// <summary>All threads of the launch.</summary>
@@ -90,13 +93,13 @@ public readonly struct grid_group
     public void sync() => Sync();
 
     [IntrinsicFunction("hyb::grid_size")]
-    private static uint Size() => 1;
+    private static uint Size() => (uint)(GpuThread.Current?.Block.Grid.ThreadCount ?? 1);
 
     [IntrinsicFunction("hyb::grid_rank")]
-    private static uint Rank() => 0;
+    private static uint Rank() => (uint)(GpuThread.Current?.RankInGrid ?? 0);
 
     [IntrinsicFunction("hyb::grid_sync")]
-    private static void Sync() { }
+    private static void Sync() => Synchronization.SyncGrid();
 }
 
 /// <summary>Any set of lanes of one warp, ranked in the order of the lanes.</summary>

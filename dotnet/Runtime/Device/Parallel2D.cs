@@ -1,5 +1,6 @@
 using System;
 using System.Threading.Tasks;
+using Hybridizer.Runtime.CUDAImports.Host;
 
 namespace Hybridizer.Runtime.CUDAImports;
 
@@ -11,9 +12,13 @@ public static class Parallel2D
     /// columns, for a body that takes <c>(x, y)</c>.
     /// </summary>
     public static void For(int fromJInclusive, int toJExclusive, int fromIInclusive, int toIExclusive, Action<int,
-        int> action) =>
-        Parallel.For(fromJInclusive, toJExclusive, j =>
-        {
-            for (int i = fromIInclusive; i < toIExclusive; i++) action(i, j);
-        });
+        int> action)
+    {
+        if (GpuThread.Current != null) SharedLoops.ForRectangle(fromJInclusive, toJExclusive, fromIInclusive, toIExclusive, action);
+        else
+            Parallel.For(fromJInclusive, toJExclusive, j =>
+            {
+                for (int i = fromIInclusive; i < toIExclusive; i++) action(i, j);
+            });
+    }
 }

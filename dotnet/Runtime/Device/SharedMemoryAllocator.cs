@@ -1,3 +1,6 @@
+using System.Security;
+using Hybridizer.Runtime.CUDAImports.Host;
+
 namespace Hybridizer.Runtime.CUDAImports;
 
 /// <summary>Hands out arrays in the block's shared memory: CUDA's <c>__shared__</c>.</summary>
@@ -7,8 +10,10 @@ public struct SharedMemoryAllocator<T> where T : struct
     /// An array that all threads of the block share until the calling method returns. It starts with any content.
     /// Every thread must ask for the same count.
     /// </summary>
-    public readonly T[] Allocate(int count) => new T[count];
+    [DynamicSecurityMethod]
+    public readonly T[] Allocate(int count) => SharedArrays.Allocate<T>(count);
 
     /// <inheritdoc cref="Allocate"/>
-    public readonly T[] allocate(int count) => new T[count];
+    [DynamicSecurityMethod]
+    public readonly T[] allocate(int count) => SharedArrays.Allocate<T>(count);
 }

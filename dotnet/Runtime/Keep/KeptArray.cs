@@ -53,6 +53,14 @@ internal sealed class KeptArray(KeptBlock block, Array array, long offset, long 
         return null;
     }
 
+    /// <summary>For .NET code, which may use any of them and works on the host's arrays.</summary>
+    public static void BringBackFromGpus()
+    {
+        foreach (KeptBlock block in blocks ?? [])
+            if (block.Home != null)
+                using (Turn.For(block, writes: true)) block.UseHost(writes: true);
+    }
+
     /// <summary>Gives the arrays' blocks, new or not, each with one more holder.</summary>
     public static KeptBlock[] Hold(List<ReachedArray> arrays, bool isWatched)
     {

@@ -4,50 +4,36 @@ using System.Reflection;
 
 namespace Hybridizer.Runtime.CUDAImports.Host;
 
-/// <summary>The entry points that a satellite has for a wrapped type, and the binding of calls to them.</summary>
-internal sealed class EntryPoints
+/// <summary>The entry points of a wrapped type, and the binding of calls to them.</summary>
+internal abstract class EntryPoints(Type type, bool hasInstance, IEnumerable<MethodInfo> methods)
 {
-    readonly Satellite satellite;
-    readonly Type type;
-    readonly bool hasInstance;
-    readonly ILookup<string, (KernelEntry Entry, MethodInfo Method)> byName;
-
-    public EntryPoints(Satellite satellite, Type type, bool hasInstance)
-    {
-        (this.satellite, this.type, this.hasInstance) = (satellite, type, hasInstance);
-        byName = satellite.Manifest.Kernels
-            .Where(entry => entry.Call == CallKind.Wrap)
-            .Where(entry => satellite.FindType(entry.Owner) is { } owner && owner.IsAssignableFrom(type))
-            .Select(entry => (entry, method: satellite.Methods.Find(entry) ?? throw new MissingMethodException(
-                $"The satellite '{satellite.Path}' is stale: {type.Name} has lost its entry point {entry.Name}." +
-                " Rebuild it.")))
-            .ToLookup(kernel => kernel.method.Name);
-    }
+    readonly ILookup<string, MethodInfo> byName = methods.ToLookup(method => method.Name);
 
     public bool IsEmpty => byName.Count == 0;
 
+    /// <summary>Where they were looked for, as the start of a sentence.</summary>
+    protected abstract string Source { get; }
+
     public bool Has(string name) => byName.Contains(name);
 
-    public CompiledKernel Single(string name) => byName[name].ToArray() switch
+    public MethodInfo Single(string name) => byName[name].ToArray() switch
     {
         [] => throw Missing(name),
-        [var only] => satellite.KernelOf(only.Entry, only.Method),
+        [var only] => only,
         _ => throw new AmbiguousMatchException(
             $"{type.Name}.{name} has several entry points. Pass a delegate to one of them."),
     };
 
-    public CompiledKernel Single(MethodInfo method)
-    {
-        foreach (var (entry, known) in byName[method.Name])
-            if (known.HasSameMetadataDefinitionAs(method)
-                && known.GetGenericArguments().SequenceEqual(method.GetGenericArguments()))
-                return satellite.KernelOf(entry, known);
-        throw Missing(method.Name);
-    }
-
     public MissingMethodException Missing(string name) => new(
-        $"The satellite '{satellite.Path}' has no entry point {type.Name}.{name}. Mark it [EntryPoint] and rebuild." +
+        $"{Source} has no entry point {type.Name}.{name}. Mark it [EntryPoint] and rebuild." +
         (IsEmpty ? "" : $" It has: {string.Join(", ", byName.Select(group => group.Key))}."));
+
+    public abstract int MaxBlocksPerSM(HybRunner runner, MethodInfo method, int threads, int sharedBytes);
+
+    protected abstract Expression CallOf(Overload chosen, Expression proxy);
+
+    /// <summary>The instance of a generic method that a call may mean, or null if there is none.</summary>
+    protected virtual MethodInfo? Instantiate(MethodInfo method, Type[] typeArguments, Operand[] operands) => method;
 
     public DynamicMetaObject Bind(
         InvokeMemberBinder binder, Expression proxy, DynamicMetaObject[] arguments, BindingRestrictions rules)
@@ -56,22 +42,20 @@ internal sealed class EntryPoints
         string? NameOf(int i) => i < positional ? null : binder.CallInfo.ArgumentNames[i - positional];
         Operand[] operands = [.. arguments.Select((value, i) => new Operand(value, NameOf(i), IsConstant(binder, i)))];
         Overload chosen = Choose(binder.Name, TypeArguments(binder), operands);
-        Signature signature = satellite.KernelOf(chosen.Entry, chosen.Method).SignatureFor(chosen.RawPointers);
         foreach (Operand operand in operands) rules = rules.Merge(operand.Restrictions);
-        return new DynamicMetaObject(signature.CallWith(proxy, chosen.Arguments), rules);
+        return new DynamicMetaObject(CallOf(chosen, proxy), rules);
     }
 
     Overload Choose(string name, Type[] typeArguments, Operand[] operands)
     {
         Overload[] fitting = [.. byName[name]
-            .Where(kernel => typeArguments is [] || kernel.Method.GetGenericArguments().SequenceEqual(typeArguments))
-            .Select(kernel => new Overload(kernel.Entry, kernel.Method, operands))
+            .Select(method => Instantiate(method, typeArguments, operands)).OfType<MethodInfo>()
+            .Where(method => typeArguments is [] || method.GetGenericArguments().SequenceEqual(typeArguments))
+            .Select(method => new Overload(method, operands))
             .Where(overload => overload.TryBind())];
         string call = $"{type.Name}.{name}{List(typeArguments)}({string.Join(", ", (object[])operands)})";
         if (fitting.Length == 0)
-            throw new MissingMethodException(
-                $"No entry point fits the call {call}. The satellite has:" +
-                $" {Describe(byName[name].Select(kernel => kernel.Method))}.");
+            throw new MissingMethodException($"No entry point fits the call {call}. There are: {Describe(byName[name])}.");
 
         Overload chosen = Array.Find(fitting, best => fitting.All(other => other == best || best.IsBetterThan(other)))
             ?? throw new AmbiguousMatchException(

@@ -31,6 +31,10 @@ internal sealed class Operand
         if (Type != null) Value = Expression.Convert(Value, Type);
     }
 
+    /// <summary>The parameter that it is for, or -1.</summary>
+    public int PositionIn(ParameterInfo[] parameters, int ownPosition) =>
+        Name == null ? ownPosition : Array.FindIndex(parameters, parameter => parameter.Name == Name);
+
     /// <summary>The argument as the stub takes it, or null if it does not convert.</summary>
     public Expression? ConvertTo(ParameterInfo parameter)
     {
@@ -69,9 +73,8 @@ internal sealed class Operand
 }
 
 /// <summary>An entry point that a call's arguments fit.</summary>
-internal sealed class Overload(KernelEntry entry, MethodInfo method, Operand[] operands)
+internal sealed class Overload(MethodInfo method, Operand[] operands)
 {
-    public readonly KernelEntry Entry = entry;
     public readonly MethodInfo Method = method;
     /// <summary>By parameter.</summary>
     public readonly Expression[] Arguments = new Expression[method.GetParameters().Length];
@@ -86,7 +89,7 @@ internal sealed class Overload(KernelEntry entry, MethodInfo method, Operand[] o
         for (int i = 0; i < operands.Length; i++)
         {
             Operand operand = operands[i];
-            int at = operand.Name == null ? i : Array.FindIndex(parameters, p => p.Name == operand.Name);
+            int at = operand.PositionIn(parameters, i);
             if (at < 0 || at >= parameters.Length || Arguments[at] != null) return false;
             if (operand.ConvertTo(parameters[at]) is not { } converted) return false;
             (Arguments[at], RawPointers[at]) = (converted, operand.IsRawPointerFor(parameters[at]));

@@ -60,7 +60,7 @@ internal static unsafe class Geometry
     }
 
     [MethodImpl(Call.Inline)]
-    static dim3 Spread(long count, bool isFlat)
+    public static dim3 Spread(long count, bool isFlat)
     {
         int rows = 1;
         while (!isFlat && 4L * rows * rows <= count) rows *= 2;

@@ -193,6 +193,16 @@ public abstract unsafe class ResidentArray : IDisposable
 
     internal static IntPtr AddressOf(Array pinned) => (IntPtr)Unsafe.AsPointer(ref Bytes.OfArray(pinned));
 
+    /// <summary>An array as a value of this type. A resident array that is made for it must never reach a satellite.</summary>
+    internal static object Around(Array array, Type type)
+    {
+        if (type.IsArray) return array;
+        Type made = type.IsAbstract ? typeof(ResidentArrayGeneric<>).MakeGenericType(type.GenericTypeArguments) : type;
+        var resident = (ResidentArray)Activator.CreateInstance(made, array.LongLength)!;
+        resident.host = array;
+        return resident;
+    }
+
     /// <summary>The resident array whose host copy this is, if any.</summary>
     [MethodImpl(Call.Hot)]
     internal static ResidentArray? Owning(Array array) =>

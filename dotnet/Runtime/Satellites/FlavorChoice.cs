@@ -10,21 +10,42 @@ internal static unsafe class FlavorChoice
 {
     const HybridizerFlavor OnGpu = HybridizerFlavor.CUDA, OnCpu = HybridizerFlavor.OMP;
 
-    public static string ChooseSatellite()
+    /// <summary>Null where kernels have to run as .NET code.</summary>
+    public static string? ChooseSatellite()
     {
         if (SatelliteSearch.FromEnvironment() is { } chosen) return chosen;
 
         string? gpu = null;
         if (cuda.IsCudaAvailable())
             gpu = SatelliteSearch.Own(OnGpu) ?? (SatelliteSearch.Own(OnCpu) == null ? SatelliteSearch.Other(OnGpu) : null);
-        // With nothing to fall back on, the first call says what is wrong.
-        if (gpu != null && !SatelliteSearch.HasAny(OnCpu)) return gpu;
+        bool hasCpu = SatelliteSearch.HasAny(OnCpu);
+        // A satellite that is stale or broken is an error, which the fallback to .NET code must not hide.
+        if (!hasCpu && (gpu ?? SatelliteSearch.Own(OnGpu)) is { } unused) Validate(unused);
         string? obstacle = gpu == null ? WhyNoCudaSatelliteRuns() : WhyItCannotRun(gpu);
         if (gpu != null && obstacle == null) return gpu;
 
+        if (!hasCpu && (gpu != null || !cuda.IsCudaAvailable()))
+        {
+            Notices.Tell(
+                $"kernels run as ordinary .NET code, which is slower, because {obstacle ?? "there is no NVIDIA GPU."} There is no" +
+                $" {SatelliteSearch.OwnName(OnCpu)} either: building that needs a C++ compiler. Call HybRunner.Managed() to choose this.");
+            return null;
+        }
         string cpu = SatelliteSearch.Own(OnCpu) ?? SatelliteSearch.Other(OnCpu) ?? throw SatelliteSearch.NoneFound();
         if (obstacle != null) Notices.Tell($"kernels run on the CPU, because {obstacle}");
         return cpu;
+    }
+
+    static void Validate(string path)
+    {
+        try
+        {
+            Satellite.Load(path);
+        }
+        catch (DllNotFoundException error) when (!Driver.IsLoaded && error.Message.Contains("libcuda.so"))
+        {
+            // It is linked against the driver, which is all that is wrong.
+        }
     }
 
     /// <summary>Null on a machine with no GPU, where the CPU is no surprise.</summary>

@@ -18,6 +18,7 @@ internal static class HotReload
     internal static void ClearCache(Type[]? updatedTypes)
     {
         foreach (Satellite satellite in Satellite.All) satellite.LookForEdits();
+        ManagedKernel.ForgetAll();
     }
 
     /// <summary>

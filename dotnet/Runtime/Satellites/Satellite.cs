@@ -215,5 +215,5 @@ internal sealed unsafe class Satellite
 
     public EntryPoints EntryPointsOf(Type type, bool hasInstance) =>
         entryPoints.GetOrAdd(
-            (type, hasInstance), static (key, self) => new EntryPoints(self, key.Item1, key.Item2), this);
+            (type, hasInstance), static (key, self) => new CompiledEntryPoints(self, key.Item1, key.Item2), this);
 }
