@@ -24,6 +24,8 @@ pub struct Settings {
     pub host: Option<Host>,
     /// Has upstream's runtime send lengths with its arrays.
     pub hybrid_arrays: bool,
+    /// The width of `Vector<T>`. `None` is what .NET gives it on this machine, but for Hybridizer's runtime.
+    pub vector_bits: Option<u32>,
     /// Takes the report in place of standard output, after what it has.
     pub report_file: Option<PathBuf>,
 }
@@ -45,6 +47,7 @@ pub fn compile(
         Options { checked: check_inputs(loader, settings, host, diagnostics), host: host.traits(library), target };
     types.tracks_covariance = options.checked && options.host.inspects_arguments;
     types.memory_holds_array = options.host.inspects_arguments;
+    types.vector_bytes = settings.vector_bits.or((host == Host::Open).then(own_vector_bits)).map(|bits| bits / 8);
     let module = Module::new(&types, options);
     let intrinsics = Intrinsics::new(&types, &support, builtins);
     let program = Program::new(&module, &intrinsics);
@@ -74,6 +77,15 @@ pub fn compile(
     }
     (!diagnostics.has_errors())
         .then(|| emit::render(flavor, target, settings.passes.float_mode, &support, &unit, &exports))
+}
+
+/// .NET leaves AVX-512 aside unless it is told otherwise.
+fn own_vector_bits() -> u32 {
+    #[cfg(target_arch = "x86_64")]
+    if std::arch::is_x86_feature_detected!("avx2") {
+        return 256;
+    }
+    128
 }
 
 fn write_report(text: &str, settings: &Settings) -> Result<(), Diagnostic> {

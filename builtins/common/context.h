@@ -9,7 +9,7 @@ struct fault_record {
 }
 
 //: hyb::services hyb::context [host device]
-//: needs: hyb::launch hyb::workspace_header hyb::fault_record hyb::meet_grid? HYB_DEFERS_FAULTS?
+//: needs: hyb::launch hyb::workspace_header hyb::fault_record hyb::meet_grid? HYB_DEFERS_FAULTS? HYB_DRAWS?
 namespace hyb {
 struct chunk;
 struct slab;
@@ -43,6 +43,9 @@ struct context : services {
 #ifdef HYB_DEFERS_FAULTS
     int deferred_site = -1;
     long long deferred_values[7] = {};
+#endif
+#ifdef HYB_DRAWS
+    unsigned long long random_state[2] = {};
 #endif
 
     __device__ explicit context(const services& s) : services(s) {}

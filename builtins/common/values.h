@@ -74,3 +74,10 @@ static HYB_NOINLINE __device__ void fill_many_bytes(void* to, unsigned char valu
     fill_bytes(to, value, n);
 }
 }
+
+//: hyb::align_up [device pure]
+namespace hyb {
+static inline __device__ unsigned long long* align_up(unsigned long long* address, unsigned long long alignment) {
+    return (unsigned long long*)((char*)address + ((0 - (size_t)address) & (alignment - 1)));
+}
+}

@@ -79,6 +79,8 @@ pub fn write(module: &Module, unit: &Unit, world: &ClosedWorld, lowered: &Lowere
         .zip(symbols)
         .map(|(kernel, symbol)| {
             let entry = writer.kernel(kernel, lowered, symbol);
+            let vector_bytes = types.vector_bytes.filter(|_| world.vector_kernels.contains(&kernel.id()));
+            let entry = with(entry, json!({ "vectorBits": vector_bytes.map(|bytes| 8 * bytes) }));
             with(entry, plans.members.get(&kernel.id()).cloned().unwrap_or_default())
         })
         .collect();
@@ -392,6 +394,7 @@ impl Writer<'_> {
             "parameter": site.message.parameter().map(|name| &**name),
             "format": site.message.format(),
             "endsLine": site.message.0.last() == Some(&Part::NewLine),
+            "toListeners": site.message.0.first() == Some(&Part::ToListeners),
             "arguments": site.message.value_types().map(|ty| self.index(ty)).collect::<Vec<_>>(),
             "file": span.as_ref().map(|span| &*span.file),
             "line": span.as_ref().map(|span| span.line),

@@ -7,6 +7,7 @@ use crate::pipeline::Settings;
 use crate::program::FloatMode;
 use crate::types::Flavor;
 use crate::{emit, problem, toolchain};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand};
 use std::path::PathBuf;
 
@@ -69,6 +70,9 @@ pub struct Transcode {
     /// Like --fma and --reassociate, and also allow approximate float division, sine, exponential and logarithm
     #[arg(long)]
     fast_math: bool,
+    /// The width of Vector<T> where the program will run: 128, 256 or 512 [default: as on this machine]
+    #[arg(long, value_name = "BITS", hide_possible_values = true, value_parser = PossibleValuesParser::new(["128", "256", "512"]).try_map(|bits| bits.parse::<u32>()))]
+    vector_bits: Option<u32>,
     /// Write only the general form of each kernel and loop, without faster copies for special cases
     #[arg(long)]
     no_specialize: bool,
@@ -90,7 +94,7 @@ pub struct Transcode {
     #[arg(long, hide = true)]
     dump_ir: bool,
     /// Prints the IR after a pass to standard error.
-    #[arg(long, hide = true, value_name = "PASS", value_parser = clap::builder::PossibleValuesParser::new(PASSES.iter().map(|pass| pass.name)))]
+    #[arg(long, hide = true, value_name = "PASS", value_parser = PossibleValuesParser::new(PASSES.iter().map(|pass| pass.name)))]
     dump_ir_after: Option<String>,
     /// Gives the CPU flavor the GPU's schedules, so that tests can run them without a GPU.
     #[arg(long, hide = true)]
@@ -158,6 +162,7 @@ impl Transcode {
             line_info: self.generate_line_info,
             host: self.upstream.host(),
             hybrid_arrays: self.upstream.use_hybrid_arrays,
+            vector_bits: self.vector_bits,
             report_file: self.report_file.clone(),
         }
     }

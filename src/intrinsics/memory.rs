@@ -1,6 +1,7 @@
 //! Pointers and raw memory: `Unsafe`, and the leaves under `Span<T>`.
 
-use super::{Call, Expansion};
+use super::helpers::call_helper;
+use super::{Call, Expansion, vectors};
 use crate::diag::Result;
 use crate::ir::{Access, Binary, Builder, Compare, Effects, Op, Value};
 use crate::refuse;
@@ -28,6 +29,9 @@ pub fn expand(call: &mut Call, class: &str) -> Expansion {
         ("SpanHelpers", "ClearWithoutReferences", &[data, count]) => {
             let zero = b.zero(Ty::U8);
             fill_bytes(b, data, zero, count)
+        }
+        ("Buffers.SharedArrayPool`1" | "Buffers.ConfigurableArrayPool`1", "Rent" | "Return", [_, args @ ..]) => {
+            call_helper(b, "Pools", call.name, &types.arguments(call.method.owner), args)?
         }
         ("Threading.Volatile", "Read", &[address]) if types.is_scalar(result) => {
             b.ins(Op::Load(Access::Volatile), &[address], result)
@@ -127,11 +131,11 @@ fn expand_unsafe(call: &mut Call) -> Expansion {
         }
         ("Read" | "ReadUnaligned", &[address]) => {
             let address = b.cast_pointer(address, element);
-            b.ins(Op::Load(access), &[address], element)
+            vectors::load(b, address, element, access)
         }
         ("Write" | "WriteUnaligned", &[address, value]) => {
             let address = b.cast_pointer(address, element);
-            b.ins(Op::Store(access), &[address, value], Ty::VOID)
+            vectors::store(b, address, value, access)
         }
         ("Copy", &[to, from]) => {
             let (to, from) = (b.cast_pointer(to, element), b.cast_pointer(from, element));

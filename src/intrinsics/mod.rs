@@ -4,19 +4,24 @@
 
 mod arrays;
 mod builtins;
+mod debug;
 mod device;
+mod helpers;
 mod memory;
 mod native;
 mod numeric;
 mod objects;
+mod random;
 mod refusals;
 mod slices;
+mod strings;
 mod substitutes;
 mod support;
 mod text;
 mod tokens;
 mod unmatched;
 mod upstream;
+mod vectors;
 mod versions;
 
 use crate::diag::Result;
@@ -24,14 +29,17 @@ use crate::ir::{Builder, Native, Value};
 use crate::types::{Def, Memo, Method, RUNTIME, Signature, Ty, Types};
 pub use arrays::constant_data;
 pub use builtins::Builtins;
+pub use helpers::{helper_class, helper_method};
 pub use memory::{copy as copy_elements, fill as fill_elements, fill_bytes, move_bytes};
 pub use native::is_ignored;
-pub use objects::{call_override, is_enum_operation};
+pub use objects::{call_override, default_comparer, is_enum_operation};
 use std::rc::Rc;
+pub use strings::{make_strings, new_string, why_no_string};
 use substitutes::Substitutes;
 pub use support::{Support, identifiers};
 pub use text::new_exception;
 pub use unmatched::report_unmatched;
+pub use vectors::depends_on_vector_width;
 
 pub struct Intrinsics<'a> {
     pub support: &'a Support,
@@ -118,14 +126,20 @@ impl<'a> Intrinsics<'a> {
         if let Some(value) = self.expand_native(call)? {
             return Ok(Some(value));
         }
-        let Some(class) = info.full_name.strip_prefix("System.") else {
+        vectors::note_width(call);
+        let Some(class) = info.full_name.strip_prefix("System.").or((info.full_name == "Interop").then_some("Interop"))
+        else {
             return refusals::expand(call, &info.full_name);
         };
         let subjects = [
             memory::expand,
             slices::expand,
             arrays::expand,
+            vectors::expand,
             numeric::expand,
+            random::expand,
+            strings::expand,
+            debug::expand,
             text::expand,
             objects::expand,
             device::expand,

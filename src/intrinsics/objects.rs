@@ -1,5 +1,6 @@
 //! What the runtime itself answers about objects and types, answered at compile time.
 
+use super::helpers::call_helper;
 use super::{Call, Expansion};
 use crate::diag::Result;
 use crate::ir::{Binary, Builder, Compare, Op, Value};
@@ -52,10 +53,15 @@ pub fn expand(call: &mut Call, class: &str) -> Expansion {
         },
         ("Activator", "CreateInstance", [], Some(ty)) => create_instance(b, ty)?,
         ("Collections.Generic.EqualityComparer`1", "get_Default", [], Some(ty)) => {
-            singleton(b, comparer(types, ty, "EqualityComparer", "IEquatable`1")?, result)
+            singleton(b, "comparer", default_comparer(types, ty, "EqualityComparer")?, result)
+        }
+        ("Collections.Generic.ObjectEqualityComparer`1", "GetHashCode", &[_, id], Some(ty))
+            if types.is(ty, "System.Type") =>
+        {
+            call_helper(b, "TypeHashes", "Of", &[], &[id])?
         }
         ("Collections.Generic.Comparer`1", "get_Default", [], Some(ty)) => {
-            singleton(b, comparer(types, ty, "Comparer", "IComparable`1")?, result)
+            singleton(b, "comparer", default_comparer(types, ty, "Comparer")?, result)
         }
         (
             "Collections.Generic.ArraySortHelper`1" | "Collections.Generic.ArraySortHelper`2",
@@ -65,7 +71,7 @@ pub fn expand(call: &mut Call, class: &str) -> Expansion {
         ) => {
             let is_comparable = types.is_assignable(ty, types.system("IComparable`1", &[ty])?)?;
             let name = if is_comparable { class.replace(".ArraySort", ".GenericArraySort") } else { class.into() };
-            singleton(b, types.system(&name, &types.arguments(call.method.owner))?, result)
+            singleton(b, "comparer", types.system(&name, &types.arguments(call.method.owner))?, result)
         }
         // Every channel of a `Color` leads here, but only for `SystemColors`.
         ("Drawing.KnownColorTable", "GetSystemColorArgb", ..) => {
@@ -246,8 +252,15 @@ fn create_instance(b: &mut Builder, ty: Ty) -> Result<Value> {
     Ok(b.load(value))
 }
 
-/// The class that .NET picks for a default comparer.
-fn comparer(types: &Types, ty: Ty, kind: &str, interface: &str) -> Result<Ty> {
+/// The class that .NET picks for a default comparer. `kind` is `Comparer` or `EqualityComparer`.
+pub fn default_comparer(types: &Types, ty: Ty, kind: &str) -> Result<Ty> {
+    // From .NET 9 on.
+    if ty == types.string
+        && let Ok(own) = types.system(&format!("Collections.Generic.String{kind}"), &[])
+    {
+        return Ok(own);
+    }
+    let interface = if kind == "Comparer" { "IComparable`1" } else { "IEquatable`1" };
     let (prefix, argument) = match types.nullable_of(ty) {
         _ if types.is_assignable(ty, types.system(interface, &[ty])?)? => ("Generic", ty),
         Some(inner) => ("Nullable", inner),
@@ -257,7 +270,7 @@ fn comparer(types: &Types, ty: Ty, kind: &str, interface: &str) -> Result<Ty> {
     types.system(&format!("Collections.Generic.{prefix}{kind}`1"), &[argument])
 }
 
-fn singleton(b: &mut Builder, class: Ty, ty: Ty) -> Value {
-    let object = b.global(b.module.object_literal("comparer", class, &[]));
+pub(super) fn singleton(b: &mut Builder, name: &str, class: Ty, ty: Ty) -> Value {
+    let object = b.global(b.module.object_literal(name, class, &[]));
     b.convert(object, ty)
 }

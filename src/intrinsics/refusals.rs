@@ -8,16 +8,20 @@ use crate::refuse;
 use crate::types::Ty;
 
 const ON_THE_HOST: &str = "do this on the host and pass the result";
+/// For what has a substitute.
+const WITH_OUR_RUNTIME: &str = "it can with the runtime of the OpenHybridizer package";
 
 /// The first prefix of `Namespace.Type::Method` that matches decides; no advice means that it is compiled.
 const RULES: &[(&str, Option<&str>)] = &[
     ("System.IO.", Some("read and write files on the host, and pass arrays")),
+    ("System.Net.IPAddress::HostToNetworkOrder", None),
+    ("System.Net.IPAddress::NetworkToHostOrder", None),
     ("System.Net.", Some(ON_THE_HOST)),
     ("System.Console::", Some("only Console.Write and WriteLine work in a kernel")),
     ("System.Linq.", Some("write the query as a loop")),
-    ("System.Text.Rune::", None),
     ("System.Text.RegularExpressions.", Some(ON_THE_HOST)),
-    ("System.Text.", Some("build text on the host; a kernel can print with Console.WriteLine")),
+    ("System.Text.Json.", Some(ON_THE_HOST)),
+    ("System.Text.Encoding::", Some("use System.Text.Ascii or System.Text.Unicode.Utf8, or do this on the host")),
     ("System.Reflection.", Some(ON_THE_HOST)),
     ("System.Activator::", Some("use 'new'")),
     ("Microsoft.CSharp.", Some("replace 'dynamic' by a static type or a generic parameter")),
@@ -33,18 +37,18 @@ const RULES: &[(&str, Option<&str>)] = &[
     ("System.Threading.Tasks.ParallelLoopState::", Some("set a flag with Volatile.Write, and return from the body")),
     ("System.Threading.", Some("use Parallel.For or the thread indices for parallel work")),
     ("System.Diagnostics.", Some(ON_THE_HOST)),
+    ("System.Environment::get_Is64BitProcess", None),
     ("System.Environment::", Some(ON_THE_HOST)),
     ("System.GC::", Some(ON_THE_HOST)),
     ("System.Guid::NewGuid", Some(ON_THE_HOST)),
     ("System.DateTime::get_Now", Some(ON_THE_HOST)),
     ("System.DateTime::get_UtcNow", Some(ON_THE_HOST)),
-    ("System.Random::", Some("use the cuRAND device API, or a small generator of your own")),
-    ("System.Globalization.CultureInfo::", Some(ON_THE_HOST)),
+    ("System.Globalization.CultureInfo::", Some("a kernel has only the current and the invariant culture")),
     ("System.Runtime.InteropServices.Marshal::", Some("use 'new', stackalloc or 'sizeof'")),
-    ("System.Runtime.InteropServices.NativeMemory::", Some("use 'new' or stackalloc")),
     ("System.Runtime.Intrinsics.X86.", Some("use Vector128<T> or scalars")),
     ("System.Runtime.Intrinsics.Arm.", Some("use Vector128<T> or scalars")),
-    ("System.Buffers.ArrayPool", Some("use 'new' or stackalloc")),
+    ("System.Buffers.ArrayPool`1::.ctor", None),
+    ("System.Buffers.ArrayPool", Some(WITH_OUR_RUNTIME)),
     ("System.Delegate::", Some("a delegate on the device has exactly one method")),
     ("System.MulticastDelegate::", Some("a delegate on the device has exactly one method")),
     ("System.Exception::", Some("an exception on the device can only be thrown")),

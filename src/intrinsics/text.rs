@@ -1,17 +1,19 @@
 //! Console output, string building and exceptions. The device only collects values; the host formats them.
 
+use super::helpers::helper_class;
+use super::strings::{has_strings, is_span_of_chars};
 use super::{Call, Expansion, memory};
 use crate::diag::Result;
 use crate::ir::{Builder, Cause, Fault, Message, Op, Part, Value};
 use crate::refuse;
-use crate::types::{Field, Method, Ty};
+use crate::types::{Field, Method, Ty, Types};
 use std::rc::Rc;
 
 /// Text under construction.
 #[derive(Default)]
-struct Pieces {
-    parts: Vec<Part>,
-    values: Vec<Value>,
+pub(super) struct Pieces {
+    pub parts: Vec<Part>,
+    pub values: Vec<Value>,
 }
 
 impl Pieces {
@@ -19,7 +21,7 @@ impl Pieces {
         Pieces { parts: vec![Part::Unknown], values: Vec::new() }
     }
 
-    fn push(&mut self, b: &Builder, value: Value, declared: Ty, spec: &str) {
+    pub fn push(&mut self, b: &Builder, value: Value, declared: Ty, spec: &str) {
         // An array or a delegate prints as the name of its type.
         if b.types().is_reference(declared) && b.types().class_of(b.ty(value)).is_none() {
             return self.parts.push(Part::Unknown);
@@ -28,7 +30,12 @@ impl Pieces {
         self.values.push(value);
     }
 
-    fn literal(&mut self, text: &str) {
+    pub fn append(&mut self, other: Pieces) {
+        self.parts.extend(other.parts);
+        self.values.extend(other.values);
+    }
+
+    pub fn literal(&mut self, text: &str) {
         self.parts.push(Part::Literal(text.into()));
     }
 
@@ -59,12 +66,6 @@ pub fn expand(call: &mut Call, class: &str) -> Expansion {
             pieces.parts.extend((call.name == "WriteLine").then_some(Part::NewLine));
             return Ok(Some(b.ins(Op::Print(Message::new(pieces.parts)), &pieces.values, Ty::VOID)));
         }
-        ("Diagnostics.Debug" | "Diagnostics.Trace", "Assert", [(holds, _), ..]) => {
-            let fails = b.not(*holds);
-            return b
-                .fault_if(fails, "InvalidOperationException", "An assertion failed.", &[])
-                .map(|()| Some(b.nothing()));
-        }
         ("ArgumentNullException", "ThrowIfNull", &[(value, _), (name, _)]) => {
             let is_set = b.is_set(value);
             let fault =
@@ -74,10 +75,12 @@ pub fn expand(call: &mut Call, class: &str) -> Expansion {
         }
         _ if !returns_text => return Ok(None),
         ("String", "ToString", [(text, _), ..]) => return Ok(Some(*text)),
-        ("String", "Concat", _) => match spread(b, &typed) {
-            Some(items) => concatenate(b, &items),
-            None => Pieces::unknown(),
-        },
+        ("String", "Concat", _) if let Some(items) = spread(b, &typed) => concatenate(b, &items),
+        _ if is_made_by_il(types, class, call.method) => return Ok(None),
+        ("String", "Join", [separator, items]) if let Some(items) = spread(b, &[*items]) => {
+            let separated = items.into_iter().flat_map(|item| [*separator, item]);
+            concatenate(b, &Vec::from_iter(separated.skip(1)))
+        }
         ("String", "Format", _) => format(b, &typed),
         (_, "ToString", &[(this, declared), ref rest @ ..]) if call.signature.has_this => {
             let mut pieces = Pieces::default();
@@ -87,6 +90,9 @@ pub fn expand(call: &mut Call, class: &str) -> Expansion {
                 [] => pieces.push(b, value, declared, ""),
                 [(format, _)] if let Some(format) = b.module.string(b.func, *format) => {
                     pieces.push(b, value, declared, &format!(":{format}"))
+                }
+                _ if let Some(formatted) = with_format(b, value, declared, rest) => {
+                    pieces.push(b, formatted, b.ty(formatted), "")
                 }
                 _ => pieces = Pieces::unknown(),
             }
@@ -98,6 +104,33 @@ pub fn expand(call: &mut Call, class: &str) -> Expansion {
         _ => return Ok(None),
     };
     Ok(Some(pieces.into_text(b)))
+}
+
+/// Whether a method that gives a string is compiled. The others would need reflection, or the host's resources.
+fn is_made_by_il(types: &Types, class: &str, method: Method) -> bool {
+    let is_object = |&ty: &Ty| ty == types.object || types.as_array(ty).is_some_and(|(item, _)| item == types.object);
+    let takes_object = || {
+        let parameters = types.parameters(method).unwrap_or_default();
+        parameters.iter().any(|ty| is_object(ty) || types.arguments(*ty).iter().any(is_object))
+    };
+    let is_compiled = match (class, &*types.method_name(method)) {
+        ("String", "Format" | "Normalize" | "Intern" | "IsInterned" | "ReplaceLineEndings") => false,
+        ("String" | "Convert", _) => !takes_object(),
+        ("Text.StringBuilder" | "Text.ValueStringBuilder", _) => true,
+        _ => is_span_of_chars(types, method.owner),
+    };
+    is_compiled && has_strings(types)
+}
+
+/// A value with the operands of its `ToString(format, provider)`, as the runtime's `Formatted<T>`.
+fn with_format(b: &mut Builder, value: Value, declared: Ty, operands: &[(Value, Ty)]) -> Option<Value> {
+    let types = b.types();
+    let mut fields = [value, b.zero(types.repr(types.string)), b.zero(types.object_pointer())];
+    for &(operand, ty) in operands {
+        let position = [ty == types.string, types.is(ty, "System.IFormatProvider")].iter().position(|&is| is)?;
+        fields[position + 1] = operand;
+    }
+    Some(b.ins(Op::Aggregate, &fields, helper_class(types, "Formatted`1", &[declared])?))
 }
 
 /// What stands for `Console.Out`.
@@ -119,7 +152,9 @@ fn spread(b: &mut Builder, args: &[(Value, Ty)]) -> Option<Vec<(Value, Ty)>> {
         Some((element, _)) => (b.extract(list, 0), b.extract(list, 1), element),
         None if types.is(declared, "System.ReadOnlySpan`1") => {
             // The C# compiler builds it with a helper that takes the length last.
-            let count = *b.func[list].args.last()?;
+            let is_built = |id| b.module.method(id).is_some_and(|method| b.module.is_compiler_helper(method));
+            let count =
+                *b.func[list].args.last().filter(|_| matches!(b.func[list].op, Op::Call(id) if is_built(id)))?;
             let span = b.spill(list);
             (memory::span_parts(b, span).ok()?.0, count, types.arguments(declared)[0])
         }
@@ -135,7 +170,7 @@ fn spread(b: &mut Builder, args: &[(Value, Ty)]) -> Option<Vec<(Value, Ty)>> {
 }
 
 /// A composite format and its arguments.
-fn format(b: &mut Builder, args: &[(Value, Ty)]) -> Pieces {
+pub(super) fn format(b: &mut Builder, args: &[(Value, Ty)]) -> Pieces {
     let mut parse = || {
         let (format, items) = (b.module.string(b.func, args[0].0)?, spread(b, &args[1..])?);
         let (mut pieces, mut rest) = (Pieces::default(), format.as_str());
@@ -159,13 +194,20 @@ fn format(b: &mut Builder, args: &[(Value, Ty)]) -> Pieces {
     parse().unwrap_or_else(Pieces::unknown)
 }
 
-/// The handler of an interpolated string keeps the text so far in its first reference field.
-fn interpolate(b: &mut Builder, name: &str, handler: Value, args: &[(Value, Ty)]) -> Result<Value> {
+/// The handler of an interpolated string keeps the text so far in its first reference field, or in the handler that it wraps.
+pub(super) fn text_so_far(b: &mut Builder, handler: Value) -> Result<Value> {
     let (types, owner) = (b.types(), b.pointee(handler));
-    let Some(index) = types.layout(owner)?.fields.iter().position(|field| types.class_of(field.ty).is_some()) else {
+    let fields = &types.layout(owner)?.fields;
+    let index = fields.iter().position(|field| types.class_of(field.ty).is_some());
+    if index.is_none() && fields.len() != 1 {
         refuse!(DynamicText, "this version of .NET builds interpolated strings in a way that we do not know");
-    };
-    let so_far = b.field_address(handler, Field { owner, index: index as u32 });
+    }
+    let address = b.field_address(handler, Field { owner, index: index.unwrap_or(0) as u32 });
+    if index.is_some() { Ok(address) } else { text_so_far(b, address) }
+}
+
+pub(super) fn interpolate(b: &mut Builder, name: &str, handler: Value, args: &[(Value, Ty)]) -> Result<Value> {
+    let (types, so_far) = (b.types(), text_so_far(b, handler)?);
     let mut pieces = Pieces::default();
     if name != ".ctor" {
         let text = b.load(so_far);

@@ -108,17 +108,17 @@ impl Builder<'_> {
                 Some(self.ins(Op::Fault(fault), &[&[always], &exception.args[..]].concat(), ty))
             }
             (Op::Text(message), _) => {
-                self.flatten(message, args).map(|(message, args)| self.ins(Op::Text(message), &args, ty))
+                self.flatten(op, message, args).map(|(message, args)| self.ins(Op::Text(message), &args, ty))
             }
             (Op::Print(message), _) => {
-                self.flatten(message, args).map(|(message, args)| self.ins(Op::Print(message), &args, ty))
+                self.flatten(op, message, args).map(|(message, args)| self.ins(Op::Print(message), &args, ty))
             }
             (Op::Exception(fault), _) => {
-                let (message, args) = self.flatten(&fault.message, args)?;
+                let (message, args) = self.flatten(op, &fault.message, args)?;
                 Some(self.ins(Op::Exception(Rc::new(Fault { message, ..Fault::clone(fault) })), &args, ty))
             }
             (Op::Fault(fault), [condition, values @ ..]) if fault.order == super::Order::Any => {
-                let (message, mut args) = self.flatten(&fault.message, values)?;
+                let (message, mut args) = self.flatten(op, &fault.message, values)?;
                 args.insert(0, *condition);
                 Some(self.ins(Op::Fault(Rc::new(Fault { message, ..Fault::clone(fault) })), &args, ty))
             }

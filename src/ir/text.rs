@@ -1,7 +1,7 @@
 //! Text that the host formats: what a kernel prints, and the messages of its exceptions.
 
-use super::{Builder, Op, Value, Values};
-use crate::types::{Field, Ty};
+use super::{Binary, Builder, Op, Value, Values};
+use crate::types::{Field, Ty, Types};
 use std::rc::Rc;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -13,6 +13,8 @@ pub enum Part {
     Parameter(Option<Rc<str>>),
     /// The host's line ending, at the end of what `WriteLine` prints.
     NewLine,
+    /// Not text, but the sign that what follows is for the host's trace listeners, and not for its console.
+    ToListeners,
     /// Text that we do not know, such as one of .NET's resources.
     Unknown,
 }
@@ -46,6 +48,11 @@ impl Message {
         })
     }
 
+    /// Whether its text is the same at any later time. An object that it shows may change.
+    fn is_settled(&self, types: &Types) -> bool {
+        self.value_types().all(|ty| ty == types.string || !types.holds_pointers(types.repr(ty)))
+    }
+
     pub fn parameter(&self) -> Option<&Rc<str>> {
         self.0.iter().find_map(|part| if let Part::Parameter(name) = part { name.as_ref() } else { None })
     }
@@ -56,7 +63,7 @@ impl Message {
         let text = |part: &Part| match part {
             Part::Literal(text) => Some(text.replace('{', "{{").replace('}', "}}")),
             Part::Value(_, spec) => Some(format!("{{{}{spec}}}", indices.next()?)),
-            Part::Parameter(_) => Some(String::new()),
+            Part::Parameter(_) | Part::ToListeners => Some(String::new()),
             Part::NewLine => Some("\n".into()),
             Part::Unknown => None,
         };
@@ -65,8 +72,22 @@ impl Message {
 }
 
 impl Builder<'_> {
+    /// The size of the image of a string with a `long` number of characters: a header, the length, and a final zero too.
+    pub fn string_bytes(&mut self, length: Value) -> Value {
+        let text = self.binary_with(Binary::Mul, length, 2);
+        self.binary_with(Binary::Add, text, 8 + 4 + 2)
+    }
+
+    /// The same of a string that exists.
+    pub fn bytes_of_string(&mut self, text: Value) -> Value {
+        let address = self.field_address(text, Field { owner: self.types().image(self.types().string), index: 0 });
+        let length = self.load(address);
+        let length = self.convert(length, Ty::I64);
+        self.string_bytes(length)
+    }
+
     /// Takes into a message the constant strings, texts and boxes among its values. `None` if there are none.
-    pub(super) fn flatten(&mut self, message: &Message, values: &[Value]) -> Option<(Message, Values)> {
+    pub(super) fn flatten(&mut self, op: &Op, message: &Message, values: &[Value]) -> Option<(Message, Values)> {
         if message.value_types().all(|ty| ty != Ty::VOID && ty.primitive().is_some()) {
             return None;
         }
@@ -87,10 +108,12 @@ impl Builder<'_> {
             let value = values.next()?;
             let (object, is_reference) = (self.func.uncast(value), self.types().is_reference(*declared));
             let exact = self.exact_type(value).filter(|&exact| is_reference && exact != *declared);
-            match (&self.func[object].op, self.module.string(self.func, value), exact) {
+            // A literal cannot hold a lone surrogate, which a real string must keep.
+            let is_exact = |text: &String| !matches!(op, Op::Text(_)) || !text.contains(char::REPLACEMENT_CHARACTER);
+            match (&self.func[object].op, self.module.string(self.func, value).filter(is_exact), exact) {
                 (_, Some(text), _) if spec.is_empty() && is_reference => parts.push(Part::Literal(text.into())),
                 (Op::Const(0), ..) if spec.is_empty() && is_reference => {}
-                (Op::Text(inner), ..) if spec.is_empty() => {
+                (Op::Text(inner), ..) if spec.is_empty() && inner.is_settled(self.types()) => {
                     parts.extend(inner.0.iter().cloned());
                     kept.extend(self.func[object].args.iter().copied());
                 }

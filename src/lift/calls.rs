@@ -3,7 +3,7 @@
 use super::Lifter;
 use super::coerce::{coerce, is_misfit};
 use crate::diag::{Problem, Result};
-use crate::intrinsics::new_exception;
+use crate::intrinsics::{new_exception, new_string};
 use crate::ir::{Op, Value};
 use crate::metadata::{Il, Instruction};
 use crate::types::{Callee, Category, Method, Ty, Types};
@@ -201,10 +201,7 @@ impl Lifter<'_, '_> {
             return new_exception(self.b, constructor, &args);
         }
         if class == types.string {
-            refuse!(
-                DynamicText,
-                "a kernel cannot make a new string; work on a Span<char>, or build the text on the host"
-            );
+            return new_string(self.b, constructor, &args);
         }
         if types.class_of(ty) != Some(class) {
             refuse!(HostOnly, "a '{}' can only be made on the host", types.display(class); "pass it to the kernel");

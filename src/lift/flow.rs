@@ -49,6 +49,11 @@ pub struct State {
     counters: Counters,
 }
 
+fn has_lane_loops(class: &str) -> bool {
+    class.starts_with("System.Runtime.Intrinsics.")
+        || matches!(class, "System.Numerics.Vector" | "System.Numerics.Vector`1")
+}
+
 impl State {
     pub fn new(types: &Types, method: Method, body: &Body) -> State {
         let mut state = State::default();
@@ -57,10 +62,7 @@ impl State {
             state.loop_heads.extend(instruction.il.targets().iter().filter(|&&target| target <= instruction.offset));
         }
         state.leaders.extend(body.clauses.iter().map(|clause| clause.handler.start));
-        if types.is_library(method.owner)
-            && body.clauses.is_empty()
-            && types.full_name(method.owner).starts_with("System.Runtime.Intrinsics.")
-        {
+        if types.is_library(method.owner) && body.clauses.is_empty() && has_lane_loops(&types.full_name(method.owner)) {
             let address = |instruction: &Instruction| {
                 if let Il::LocalAddress(local) = instruction.il { Some(local) } else { None }
             };

@@ -3,9 +3,11 @@
 //! A pointer is *fresh* if it may point to memory allocated in the region, and *old* if it may point to any other. The
 //! region is contained if no fresh pointer is stored in old memory, or leaves it as a value.
 
+use super::links::{Links, has_places};
 use crate::ir::{Block, Builtin, Effects, ExitKind, Function, Loop, Module, Op, Usage, Value};
-use crate::types::{Ty, TyKind, Types};
+use crate::types::{Memo, Ty};
 use rustc_hash::FxHashMap;
+use std::cell::OnceCell;
 
 #[derive(Clone, Copy, Default, PartialEq)]
 pub struct Age {
@@ -23,19 +25,15 @@ pub struct Region<'a> {
     /// Whether fresh memory may hold an old pointer through which more pointers could be stored.
     fresh_holds_old: bool,
     leaks: bool,
+    links: OnceCell<Links>,
+    can_link: Memo<(Ty, Depth), bool>,
 }
 
-/// Whether a pointer could be stored through a value of this type.
-fn can_link(types: &Types, ty: Ty) -> bool {
-    match types.kind(ty) {
-        TyKind::Pointer(inner) | TyKind::Array(inner, _) => {
-            inner == Ty::VOID
-                || types.holds_pointers(inner)
-                || types.class_of_image(inner).is_some_and(|class| !types.is_sealed(class))
-        }
-        TyKind::Primitive(_) => false,
-        _ => types.layout_or_opaque(ty).fields.iter().any(|field| can_link(types, field.ty)),
-    }
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Depth {
+    Any,
+    /// Through the pointers that are loaded through the value.
+    Beyond,
 }
 
 impl<'a> Region<'a> {
@@ -59,7 +57,18 @@ impl<'a> Region<'a> {
                 ages.insert(func[clear].args[0], Age { fresh: true, old: false });
             }
         }
-        Region { module, func, blocks, as_loop, ages, fresh_holds_old: false, leaks: false }
+        let (links, can_link) = Default::default();
+        Region { module, func, blocks, as_loop, ages, fresh_holds_old: false, leaks: false, links, can_link }
+    }
+
+    /// Whether a pointer could be stored through a value, into old memory.
+    fn is_old_link(&self, value: Value, depth: Depth) -> bool {
+        let (types, ty) = (self.module.types, self.func[value].ty);
+        let can_link = || {
+            let links = self.links.get_or_init(|| Links::find(self.module, self.func));
+            if depth == Depth::Any { links.reach(types, ty) } else { links.reach_beyond(types, ty) }
+        };
+        self.age(value).old && has_places(types, ty) && self.can_link.get((ty, depth), can_link)
     }
 
     pub fn age(&self, value: Value) -> Age {
@@ -106,14 +115,13 @@ impl<'a> Region<'a> {
     fn visit_inst(&mut self, inst: Value) {
         let (types, data) = (self.module.types, &self.func[inst]);
         let ages: Vec<_> = data.args.iter().map(|&arg| self.age(arg)).collect();
-        let is_old_link = |position: usize| ages[position].old && can_link(types, self.func[data.args[position]].ty);
         let mut age = Age { fresh: ages.iter().any(|age| age.fresh), old: ages.iter().any(|age| age.old) };
         match &data.op {
             Op::Allocate => age = Age { fresh: true, old: false },
             Op::Load(_) => age.old |= age.fresh && self.fresh_holds_old,
             Op::Store(_) => {
                 self.leaks |= ages[0].old && ages[1].fresh;
-                self.fresh_holds_old |= ages[0].fresh && is_old_link(1);
+                self.fresh_holds_old |= ages[0].fresh && self.is_old_link(data.args[1], Depth::Any);
             }
             Op::Convert if types.pointee(data.ty).is_none() => self.leaks |= age.fresh,
             Op::Convert => age.old |= types.pointee(self.func[data.args[0]].ty).is_none(),
@@ -125,13 +133,15 @@ impl<'a> Region<'a> {
                 age.fresh |= self.module.effects(op).any(Effects::ALLOCATES);
                 for (position, own) in ages.iter().enumerate() {
                     let usage = self.usage(inst, position);
-                    let reaches_old = is_old_link(position) || own.fresh && self.fresh_holds_old;
-                    self.leaks |= age.fresh
-                        && reaches_old
-                        && (usage.links
-                            || usage.captures
-                            || usage.captures_deep && self.module.effects(op).any(Effects::WRITES));
-                    self.fresh_holds_old |= age.fresh && is_old_link(position) && usage.captures_deep;
+                    let is_old_link = |depth| self.is_old_link(data.args[position], depth);
+                    let reaches_old = |depth| own.fresh && self.fresh_holds_old || is_old_link(depth);
+                    let writes = self.module.effects(op).any(Effects::WRITES);
+                    let leaks = age.fresh
+                        && ((usage.links || usage.captures) && reaches_old(Depth::Any)
+                            || usage.captures_deep && writes && reaches_old(Depth::Beyond));
+                    let holds_old = age.fresh && usage.captures_deep && is_old_link(Depth::Beyond);
+                    self.leaks |= leaks;
+                    self.fresh_holds_old |= holds_old;
                 }
                 age.old |= matches!(op, Op::Native(_)) || age.fresh && self.fresh_holds_old;
             }

@@ -6,6 +6,7 @@ mod containment;
 mod expand;
 mod fork;
 mod frames;
+mod links;
 mod publish;
 mod services;
 mod shared;

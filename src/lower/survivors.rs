@@ -152,10 +152,13 @@ impl Evacuator<'_> {
         };
         let new = self.block(b, old, Contents::Object, |b| {
             let (id, size) = (b.type_of(old), b.constant(Ty::I64, types.size(first).into()));
-            others.iter().fold(size, |otherwise, &image| {
+            let size = others.iter().fold(size, |otherwise, &image| {
                 let (is_it, size) = (is(b, id, image), b.constant(Ty::I64, types.size(image).into()));
                 b.select(is_it, size, otherwise)
-            })
+            });
+            let string = types.image(types.string);
+            let is_string = if images.contains(&string) { is(b, id, string) } else { b.bool(false) };
+            b.conditional(is_string, |b| Ok(b.bytes_of_string(old)), |_| Ok(size)).expect("neither arm can fail")
         })?;
         // What stays where it is was there before the loop, and so leads to nothing that moves.
         let has_moved = b.compare(Compare::Ne, old, new);

@@ -16,6 +16,7 @@ mod indices;
 mod inline;
 mod invariant_loads;
 mod jam;
+mod joined_messages;
 mod loop_tests;
 mod loops;
 mod messages;
@@ -92,6 +93,7 @@ pub fn optimize(module: &Module, world: &dyn World, func: &mut Function) {
         changed =
             changed || escape::move_to_stack(module, func) || captures::forward_stable_fields(module, world, func);
         verify(module, func, "escape analysis");
+        changed = changed || joined_messages::raise_before_joins(module, func);
         changed = changed || messages::split_chosen_messages(module, func);
         if !changed {
             return func.compact();

@@ -76,8 +76,8 @@ fn should_inline(b: &Builder, id: FuncId, callee: &Function, args: &[Value]) -> 
         return false;
     }
     // These have a meaning only in a kernel's own body, or beside the code that made their operands.
-    if callee
-        .has(|op| matches!(op, Op::AllocateShared(_) | Op::Parallel(_) | Op::Text(_) | Op::Exception(_) | Op::Throw))
+    if callee.has(|op| matches!(op, Op::AllocateShared(_) | Op::Parallel(_) | Op::Exception(_) | Op::Throw))
+        || hands_out_text(module, callee)
     {
         return true;
     }
@@ -137,5 +137,24 @@ fn should_inline(b: &Builder, id: FuncId, callee: &Function, args: &[Value]) -> 
         false if is_accessor || is_generated => SMALL,
         false => 0,
     };
-    size <= limit || args.iter().zip(&summary.params).any(gains_from)
+    size <= limit
+        || is_library && has_constant_comparison(b, callee, args)
+        || args.iter().zip(&summary.params).any(gains_from)
+}
+
+/// Whether a text that it makes may reach its caller, and there go to the console or into an exception.
+fn hands_out_text(module: &Module, callee: &Function) -> bool {
+    let types = module.types;
+    let is_reference_to_variable = |ty: Ty| types.pointee(ty).is_some() && types.class_of(ty).is_none();
+    let is_text = |ty: Ty| types.class_of(ty).is_some_and(|class| class == types.string || class == types.object);
+    callee.has(|op| matches!(op, Op::Text(_)))
+        && (is_text(callee.result) || callee.params().iter().any(|&param| is_reference_to_variable(callee[param].ty)))
+}
+
+/// An ordinal comparison of strings then loses the code for cultures, and with it what the host must send.
+fn has_constant_comparison(b: &Builder, callee: &Function, args: &[Value]) -> bool {
+    let types = b.types();
+    let is_kind = |ty| types.is(ty, "System.StringComparison") || types.is(ty, "System.Globalization.CompareOptions");
+    let parameters = types.parameters(callee.method).unwrap_or_default();
+    args.iter().zip(parameters).any(|(&arg, ty)| b.func.bits(arg).is_some() && is_kind(ty))
 }

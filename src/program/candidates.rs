@@ -1,7 +1,7 @@
 //! The classes and the delegates that the host might pass where a type is declared.
 
 use super::host::HostUses;
-use super::{Program, crossing};
+use super::{Program, crossing, library_classes};
 use crate::ir::NamedFields;
 use crate::metadata::AssemblyId;
 use crate::types::{Category, Method, Ty};
@@ -26,6 +26,9 @@ impl Program<'_> {
         let mut classes = IndexSet::from([declared]);
         classes.extend((types.is_assignable(types.string, declared) == Ok(true)).then_some(types.string));
         classes.extend(self.suppliers(wanted).iter().flat_map(|uses| uses.subtypes(types).of(types, declared)));
+        if self.module.options.host.inspects_arguments {
+            classes.extend(library_classes::behind(types, declared));
+        }
         let is_object = |class: Ty| {
             types.class_of(types.repr(class)) == Some(class)
                 || matches!(types.category(class), Some(Category::Struct | Category::Enum(_)))

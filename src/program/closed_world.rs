@@ -5,10 +5,11 @@ use super::growth::Growth;
 use super::hazards::Hazards;
 use super::launch_needs::LaunchNeeds;
 use super::static_constructors::StaticConstructors;
-use super::{EntryPoint, Program, boxed_arrays, calls, entry};
+use super::{EntryPoint, Program, boxed_arrays, calls, entry, type_hashes};
 use crate::analysis::reachable;
 use crate::diag::Diagnostics;
-use crate::ir::NamedFields;
+use crate::intrinsics::depends_on_vector_width;
+use crate::ir::{FuncId, NamedFields};
 use crate::types::{Method, Ty};
 use indexmap::{IndexMap, IndexSet};
 
@@ -22,6 +23,8 @@ pub struct ClosedWorld {
     pub refused_methods: IndexMap<Method, String>,
     pub named_fields: NamedFields,
     pub launch_needs: LaunchNeeds,
+    /// The kernels that are right only where `Vector<T>` has the width that they were compiled for.
+    pub vector_kernels: IndexSet<FuncId>,
 }
 
 impl ClosedWorld {
@@ -32,8 +35,14 @@ impl ClosedWorld {
         let kernels: Vec<_> = entries.iter().map(|entry| entry.kernel).collect();
         program.report_problems(&kernels, diagnostics);
         let (graph, arrays, named_fields) = (growth.call_graph(), growth.boxed_arrays(), growth.named_fields());
-        let (host_classes, host_methods, refused_methods) = growth.into_host_sets();
         let functions = reachable(module, &kernels);
+        type_hashes::define(module, &functions, growth.classes());
+        let (host_classes, host_methods, refused_methods) = growth.into_host_sets();
+        let has_vectors =
+            |ids: &[FuncId]| ids.iter().any(|&id| depends_on_vector_width(module.types, &module.function(id)));
+        let suspects = if has_vectors(&functions) { &kernels[..] } else { &[] };
+        let vector_kernels =
+            suspects.iter().copied().filter(|&kernel| has_vectors(&reachable(module, &[kernel]))).collect();
         if !arrays.is_empty() {
             functions.iter().for_each(|&id| boxed_arrays::compare_through_boxes(module, id, &arrays));
         }
@@ -63,6 +72,6 @@ impl ClosedWorld {
             }
             false => LaunchNeeds::default(),
         };
-        ClosedWorld { host_classes, host_methods, refused_methods, named_fields, launch_needs }
+        ClosedWorld { host_classes, host_methods, refused_methods, named_fields, launch_needs, vector_kernels }
     }
 }

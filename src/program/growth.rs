@@ -118,6 +118,11 @@ impl<'a> Growth<'a> {
         self.state.named_fields.clone()
     }
 
+    /// Those that objects on the device can have.
+    pub fn classes(&self) -> impl Iterator<Item = Ty> {
+        self.state.classes.all()
+    }
+
     pub fn boxed_arrays(&self) -> Vec<Ty> {
         self.state.classes.all().filter(|&class| self.program.module.types.as_array(class).is_some()).collect()
     }

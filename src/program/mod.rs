@@ -18,6 +18,7 @@ mod host;
 mod host_writes;
 mod initializers;
 mod launch_needs;
+mod library_classes;
 mod problems;
 mod reach;
 mod static_constructors;
@@ -25,11 +26,12 @@ mod statics;
 mod subtype_test;
 mod subtypes;
 mod traffic;
+mod type_hashes;
 mod vetting;
 
 use crate::analysis::summarize;
 use crate::diag::{Problem, Result};
-use crate::intrinsics::{Intrinsics, is_ignored};
+use crate::intrinsics::{Intrinsics, depends_on_vector_width, is_ignored};
 use crate::ir::{Block, Builder, FuncId, Function, GlobalId, Module, Role};
 use crate::metadata::{AssemblyId, Il, Instruction};
 use crate::types::{Def, Field, FieldRef, Memo, Method, Ty};
@@ -292,7 +294,11 @@ impl interp::World for Program<'_> {
     fn lifted(&self, id: FuncId) -> Option<Rc<Function>> {
         self.lifted.get(id, || {
             let method = self.module.method(id).filter(|&method| !self.differs_on_host(method))?;
-            Some(Rc::new(lift::lift(self.module, self.intrinsics, method)))
+            let func = lift::lift(self.module, self.intrinsics, method);
+            // A constant would leave no trace of the width for the runtime to check, so the host computes the value.
+            let is_for_host =
+                self.module.options.host.sends_statics && depends_on_vector_width(self.module.types, &func);
+            (!is_for_host).then(|| Rc::new(func))
         })
     }
 

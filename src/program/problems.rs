@@ -1,11 +1,12 @@
 //! Finds what has survived optimisation and cannot be compiled, and reports it at the user's line.
 
 use super::{EntryPoint, Program, crossing};
-use crate::analysis::reachable;
+use crate::analysis::{reachable, summarize};
 use crate::diag::{Code, Diagnostic, Diagnostics, Problem, Result};
+use crate::intrinsics::make_strings;
 use crate::ir::{Builder, Fault, FuncId, Function, Loc, Message, Module, NamedFields, Op, Part, Role, Value};
 use crate::opt::{self, World};
-use crate::types::{Category, Ty, Types};
+use crate::types::{FieldRef, Ty, Types};
 use crate::{problem, refuse};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::VecDeque;
@@ -22,10 +23,14 @@ pub fn in_one_line(diagnostic: &Diagnostic) -> String {
     format!("{at}{}: {}", diagnostic.problem.code, diagnostic.problem.message)
 }
 
-fn is_printable(types: &Types, declared: Ty) -> bool {
-    declared.primitive().is_some() && declared != Ty::VOID
-        || matches!(types.category(declared), Some(Category::Enum(_)))
-        || types.is(declared, "System.Half")
+/// Whether the host can send a static field of a library: a seed, so that hashes agree with its own, something of a culture's,
+/// or one that our runtime has for kernels.
+fn is_sent(types: &Types, field: FieldRef) -> bool {
+    const OWNERS: [&str; 4] =
+        ["System.HashCode", "System.Marvin", "System.CultureAwareComparer", "System.Globalization.CompareInfo"];
+    let name = types.full_name(field.owner);
+    OWNERS.contains(&&*name)
+        || name.strip_prefix(crate::types::RUNTIME).is_some_and(|rest| rest.starts_with(".Substitutes."))
 }
 
 /// Gives up a fault's message where the device cannot collect its values: the exception's type is what matters.
@@ -34,7 +39,7 @@ pub fn drop_unprintable_messages(module: &Module, func: &mut Function) {
         let Op::Fault(fault) = b.func[inst].op.clone() else { return None };
         let values: Vec<_> = fault.message.value_types().collect();
         let is_fine = values.len() <= MAX_FAULT_VALUES
-            && values.iter().all(|&ty| is_printable(b.types(), ty))
+            && values.iter().all(|&ty| b.types().is_printable(ty))
             && fault.message.format().is_some();
         let plain = Fault {
             message: Message::new(
@@ -64,10 +69,7 @@ fn check(module: &Module, func: &Function, inst: Value) -> Result<()> {
         {
             return Err(crate::lift::no_body(types, func.method));
         }
-        Op::Text(_) => refuse!(
-            DynamicText,
-            "a kernel cannot make a new string; build text only where it goes straight to Console.Write or into an exception"
-        ),
+        Op::Text(message) => return Err(crate::intrinsics::why_no_string(types, message)),
         Op::Throw => refuse!(
             UnsupportedOperation,
             "the device can throw only an exception that it makes on the spot; write 'throw new ...' in each branch"
@@ -80,7 +82,7 @@ fn check(module: &Module, func: &Function, inst: Value) -> Result<()> {
             "this text cannot be printed from a kernel; use a constant format, or an interpolated string, of numbers and strings"
         ),
         Op::Print(message) => {
-            if let Some(ty) = message.value_types().find(|&ty| !is_printable(types, ty) && ty != types.string) {
+            if let Some(ty) = message.value_types().find(|&ty| !types.is_printable(ty) && ty != types.string) {
                 refuse!(
                     DynamicText,
                     "a kernel prints numbers, enums and strings, not a '{}'; print its fields",
@@ -111,8 +113,7 @@ fn check_value(module: &Module, func: &Function, value: Value) -> Result<()> {
                 "use a local variable"
             )
         }
-        // `HashCode`'s seed is only a number, so it can be sent, and hashes then agree with the host's.
-        Op::Static(field) if types.is_library(field.owner) && !types.is(field.owner, "System.HashCode") => {
+        Op::Static(field) if types.is_library(field.owner) && !is_sent(types, field) => {
             refuse!(
                 StaticState,
                 "this needs '{}', which is state of the .NET runtime", types.display_field(field);
@@ -212,8 +213,29 @@ impl Program<'_> {
                     drop_unprintable_messages(self.module, func);
                 });
             }
+            if self.module.function(id).has(|op| matches!(op, Op::Text(_) | Op::Print(_))) {
+                self.make_strings(id);
+            }
         }
         self.module.function(id)
+    }
+
+    /// Formatting a value can bring in more texts, those of its `ToString`.
+    fn make_strings(&self, id: FuncId) {
+        const MAX_NESTING: usize = 16;
+        let (module, mut func) = (self.module, Function::clone(&self.module.function(id)));
+        let rounds = (0..MAX_NESTING).take_while(|_| {
+            let has_made = make_strings(module, &mut func);
+            if has_made {
+                opt::optimize(module, self, &mut func);
+                drop_unprintable_messages(module, &mut func);
+            }
+            has_made
+        });
+        if rounds.count() > 0 {
+            module.set_summary(id, summarize(module, &func));
+            module.define(id, func);
+        }
     }
 
     /// Drops the entry points that reach something that cannot be compiled.

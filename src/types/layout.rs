@@ -5,7 +5,7 @@
 
 use super::{Def, FieldRef, Flavor, Ty, TyKind, Types};
 use crate::diag::Result;
-use crate::metadata::Token;
+use crate::metadata::{Primitive, Token};
 use crate::{problem, refuse};
 use std::rc::Rc;
 
@@ -130,10 +130,13 @@ impl Types<'_> {
     pub fn lanes(&self, ty: Ty) -> Option<(Ty, u32)> {
         let TyKind::Named(def, _) = self.kind(ty) else { return None };
         let info = self.info(def);
-        let bits: u32 =
-            info.full_name.strip_prefix("System.Runtime.Intrinsics.Vector")?.strip_suffix("`1")?.parse().ok()?;
+        let bytes = match info.full_name.as_str() {
+            "System.Numerics.Vector`1" => self.vector_bytes?,
+            name => name.strip_prefix("System.Runtime.Intrinsics.Vector")?.strip_suffix("`1")?.parse::<u32>().ok()? / 8,
+        };
         let element = *self.arguments(ty).first()?;
-        (info.is_library && (element.is_integer() || element.is_float())).then_some((element, bits / 8))
+        let is_number = element.is_float() || element.is_integer() && element != Ty::of(Primitive::Char);
+        (info.is_library && is_number).then_some((element, bytes))
     }
 
     fn compute_layout(&self, ty: Ty) -> Result<Layout> {
@@ -185,7 +188,9 @@ impl Types<'_> {
             TyKind::Named(def, _) => match self.lanes(ty) {
                 Some((element, bytes)) => {
                     let lanes = (0..bytes / self.size(element)).map(|lane| member(format!("e{lane}"), element));
-                    Ok(Layout { placement: bytes, ..self.in_order(ty, lanes.collect(), 0, 0)? })
+                    // To .NET's layout, a `Vector<T>` is made of `ulong`s.
+                    let placement = if self.is(ty, "System.Numerics.Vector`1") { 8 } else { bytes };
+                    Ok(Layout { placement, ..self.in_order(ty, lanes.collect(), 0, 0)? })
                 }
                 None => self.struct_layout(ty, def),
             },
@@ -214,11 +219,14 @@ impl Types<'_> {
 
     fn struct_layout(&self, ty: Ty, def: Def) -> Result<Layout> {
         let (assembly, info) = (self.assembly(def), self.info(def));
-        if matches!(info.full_name.as_str(), "System.Numerics.Vector`1" | "System.TypedReference") {
+        if info.full_name == "System.TypedReference" {
+            refuse!(UnsupportedType, "'TypedReference' has no meaning on the device"; "use a 'ref'");
+        }
+        if info.full_name == "System.Numerics.Vector`1" && self.vector_bytes.is_none() {
             refuse!(
                 UnsupportedType,
-                "'{}' depends on the host's processor; use Vector4, Vector128<T> or scalars",
-                self.display(ty)
+                "'{}' depends on the host's processor, which Hybridizer's runtime does not check", self.display(ty);
+                "state its width with --vector-bits"
             );
         }
         let flags = assembly.type_def(def.row()).flags;

@@ -251,6 +251,8 @@ pub struct Types<'a> {
     pub tracks_covariance: bool,
     /// Whether a `Memory<T>` holds a `T[]` in place of an `object`, which an array cannot be. Likewise set at the start.
     pub memory_holds_array: bool,
+    /// The size of a `Vector<T>`. Without one it is refused. Likewise set at the start.
+    pub vector_bytes: Option<u32>,
     /// Whether the flavor's support code defines a native name.
     knows_native: &'a dyn Fn(&str) -> bool,
     core: AssemblyId,
@@ -276,6 +278,7 @@ impl<'a> Types<'a> {
             flavor,
             tracks_covariance: false,
             memory_holds_array: false,
+            vector_bytes: None,
             knows_native,
             core: loader.core()?,
             kinds: Interner::default(),
@@ -446,6 +449,11 @@ impl<'a> Types<'a> {
             Some(Category::Enum(primitive)) => Ty::of(primitive),
             _ => ty,
         }
+    }
+
+    /// Whether the host can format a value of a declared type from its bytes.
+    pub fn is_printable(&self, declared: Ty) -> bool {
+        self.underlying(declared).primitive().is_some() && declared != Ty::VOID || self.is(declared, "System.Half")
     }
 
     /// The `T` of a `Nullable<T>`.

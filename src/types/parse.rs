@@ -18,8 +18,8 @@ impl Types<'_> {
         let parts = split_outside_brackets(text, ',');
         let (path, suffixes) = parts[0].split_at(parts[0].find('[').unwrap_or(parts[0].len()));
         let def = match parts.get(1) {
-            Some(assembly) => self.find_path(self.loader.find(assembly).ok()?, path)?,
-            None => self.find_path(from, path).or_else(|| self.find_path(self.core, path))?,
+            Some(assembly) => self.parse_definition(self.loader.find(assembly).ok()?, path)?,
+            None => self.parse_definition(from, path).or_else(|| self.parse_definition(self.core, path))?,
         };
 
         let (mut arguments, mut ranks) = (Vec::new(), Vec::new());
@@ -43,7 +43,8 @@ impl Types<'_> {
         Some(ranks.into_iter().fold(self.named(def, &arguments).ok()?, |element, rank| self.array(element, rank)))
     }
 
-    fn find_path(&self, assembly: AssemblyId, path: &str) -> Option<Def> {
+    /// From a name with no type arguments and no assembly.
+    pub fn parse_definition(&self, assembly: AssemblyId, path: &str) -> Option<Def> {
         let mut names = path.split('+');
         let outermost = names.next()?;
         let (namespace, name) = outermost.rsplit_once('.').unwrap_or(("", outermost));

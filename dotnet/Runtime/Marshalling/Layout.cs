@@ -62,6 +62,7 @@ internal sealed class Layout
         (Kind, Type, Size, Align, Rank) = (entry.Kind, type, entry.Size, entry.Align, entry.Rank);
         (ManagedSize, IsCovariant) = (SizeOf(type), entry.IsCovariant);
         HoldsReferences = HasReferences(type);
+        if (Size != ManagedSize && VectorWidth.Decides(type)) VectorWidth.Require(8 * Size, satellite);
         if (Kind == TypeKind.Struct && type.IsValueType)
         {
             Members = [.. entry.Fields.SelectMany(MembersOf)];

@@ -195,6 +195,7 @@ internal sealed unsafe partial class Marshaller
     IntPtr SendObject(object value, Access access)
     {
         if (value is CancellationTokenSource source) return SendTokenSource(source);
+        if (value is Substitutes.KernelCulture culture) value = culture.ForThisThread();
         int index = nodes.Find(value);
         if (index < 0 || nodes[index].Kind != NodeKind.Object)
         {

@@ -33,6 +33,7 @@ internal sealed unsafe class CompiledKernel
     public CompiledKernel(Satellite satellite, KernelEntry entry, MethodInfo method)
     {
         (Satellite, Entry, Method) = (satellite, entry, method);
+        if (entry.VectorBits != 0) VectorWidth.Require(entry.VectorBits, satellite);
         wrapper = (delegate* unmanaged<Launch*, byte*, int>)satellite.Export(entry.Symbol);
         launcher = Launcher.Of(satellite, entry);
         BlockBytes = Math.Max(entry.Size, launcher?.FrameBytes ?? 0);

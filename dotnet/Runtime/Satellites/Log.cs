@@ -1,9 +1,11 @@
+#define TRACE
+using System.Diagnostics;
 using System.Runtime.InteropServices;
 using System.Text;
 
 namespace Hybridizer.Runtime.CUDAImports.Host;
 
-/// <summary>Writes what a kernel printed to <see cref="Console.Out"/>.</summary>
+/// <summary>Writes what a kernel printed to <see cref="Console.Out"/>, or to the trace listeners.</summary>
 internal static unsafe class Log
 {
     public const int HeaderBytes = 16;
@@ -26,6 +28,11 @@ internal static unsafe class Log
                 Type type = SiteValues.TypeOf(kernel.Satellite, site.Arguments[i]);
                 values[i] = type == typeof(string) ? TakeString(ref records) : SiteValues.Box(type, Take(ref records));
             }
+            if (site.IsForListeners)
+            {
+                Tell(string.Format(site.Format ?? "", values), site.EndsLine);
+                continue;
+            }
             text.AppendFormat(Console.Out.FormatProvider, site.Format ?? "", values);
             if (site.EndsLine) text.Remove(text.Length - 1, 1).Append(Console.Out.NewLine);
         }
@@ -34,6 +41,12 @@ internal static unsafe class Log
             Console.Error.WriteLine(
                 $"hybridizer: some output of {kernel.Name} was dropped. Set HybRunner.LogBytes to at least" +
                 $" {tried + HeaderBytes} to keep it all.");
+    }
+
+    static void Tell(string text, bool endsLine)
+    {
+        if (endsLine) Trace.WriteLine(text[..^1]);
+        else Trace.Write(text);
     }
 
     static ReadOnlySpan<byte> Fetch(Gpu? gpu, IntPtr address, int count)

@@ -114,7 +114,7 @@ internal sealed class SiteEntry(Json json)
     public readonly string? Exception = json.Text("exception"), Parameter = json.Text("parameter");
     public readonly string? Format = json.Text("format"), File = json.Text("file"), Method = json.Text("method");
     public readonly int Line = json.Int("line");
-    public readonly bool EndsLine = json.Flag("endsLine");
+    public readonly bool EndsLine = json.Flag("endsLine"), IsForListeners = json.Flag("toListeners");
     public readonly int[] Arguments = json.List("arguments", item => item.Value.GetInt32());
 }
 
@@ -122,7 +122,7 @@ internal sealed class KernelEntry(Json json) : MemberEntry(json)
 {
     public readonly string Name = json.Text("name")!, Symbol = json.Text("symbol")!;
     public readonly CallKind Call = Enum.Parse<CallKind>(json.Text("call") ?? "wrap", ignoreCase: true);
-    public readonly int Size = json.Int("size"), Line = json.Int("line");
+    public readonly int Size = json.Int("size"), Line = json.Int("line"), VectorBits = json.Int("vectorBits");
     public readonly int? BlockAddress = json.Member("blockAddress")?.Value.GetInt32();
     public readonly string? OpenGridNotice = json.Text("openGridNotice")?.TrimEnd();
     public ArgumentEntry[] Arguments { get; private set; } = json.List("arguments", item => new ArgumentEntry(item));

@@ -174,12 +174,7 @@ impl<'a> Tracer<'a> {
     fn object(&self, b: &mut Builder, object: Value, path: Path) -> Option<()> {
         let (types, image) = (b.types(), b.pointee(object));
         if types.class_of_image(image) == Some(types.string) {
-            let words = b.cast_pointer(object, Ty::U64);
-            let length = b.at_offset(words, 8, Ty::I32);
-            let length = b.load(length);
-            let length = b.convert(length, Ty::I64);
-            let text = b.binary_with(Binary::Mul, length, 2);
-            let bytes = b.binary_with(Binary::Add, text, types.size(image).into());
+            let bytes = b.bytes_of_string(object);
             keep(b, object, bytes);
             return Some(());
         }

@@ -1,0 +1,25 @@
+//! `System.Random`. A seeded one is compiled from .NET's IL. All others draw from their thread's own generator and not from
+//! their state, so threads can share one.
+
+use super::objects::singleton;
+use super::{Call, Expansion, memory};
+use crate::types::Ty;
+
+/// `class` is a name below `System`, or `Interop`.
+pub fn expand(call: &mut Call, class: &str) -> Expansion {
+    Ok(Some(match (class, call.name, call.args) {
+        ("Random+XoshiroImpl", "NextUInt64", [_]) => call.native("hyb::random_bits", &[], Ty::U64),
+        ("Random+XoshiroImpl", "NextBytes", &[_, span]) if call.types().as_array(call.b.ty(span)).is_none() => {
+            let span = call.b.spill(span);
+            let (data, length) = memory::span_parts(call.b, span)?;
+            call.native("hyb::random_bytes", &[data, length], Ty::VOID)
+        }
+        ("Random+ThreadSafeRandom", "get_LocalRandom", []) => {
+            let ty = call.result();
+            singleton(call.b, "shared_random", call.signature.result, ty)
+        }
+        // It seeds a new generator, which may go on in the host, and a dictionary's randomised comparer.
+        ("Interop", "GetRandomBytes", &[data, length]) => call.native("hyb::random_bytes", &[data, length], Ty::VOID),
+        _ => return Ok(None),
+    }))
+}
