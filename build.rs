@@ -1,4 +1,4 @@
-//! Embeds the support code and the host runtime's sources, so that the binary works on its own.
+//! Embeds the support code and the C# sources of the runtime and of NVRTC's caller, so that the binary works on its own.
 
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
@@ -8,6 +8,7 @@ fn main() {
     let mut code = String::new();
     embed(&mut code, "SUPPORT_FILES", "builtins", &["h", "cuh", "builtins"]);
     embed(&mut code, "RUNTIME_SOURCES", "dotnet/Runtime", &["cs"]);
+    embed(&mut code, "NVRTC_SOURCES", "dotnet/Nvrtc", &["cs"]);
     let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
     fs::write(out.join("embedded.rs"), code).expect("OUT_DIR is writable");
 }

@@ -20,6 +20,8 @@ pub struct Settings {
     /// `None` goes by the flavor.
     pub target: Option<Target>,
     pub line_info: bool,
+    /// Also writes what NVRTC builds a satellite from, unless the program needs exports.
+    pub portable: bool,
     /// `None` goes by the runtime assembly that the inputs use.
     pub host: Option<Host>,
     /// Has upstream's runtime send lengths with its arrays.
@@ -30,14 +32,14 @@ pub struct Settings {
     pub report_file: Option<PathBuf>,
 }
 
-/// The text of the flavor's file, or `None` if there are errors.
+/// The text of the flavor's files, or `None` if there are errors.
 pub fn compile(
     loader: &Loader,
     builtins: &Builtins,
     flavor: Flavor,
     settings: &Settings,
     diagnostics: &mut Diagnostics,
-) -> Option<String> {
+) -> Option<emit::Output> {
     let support = Support::new(flavor);
     let knows_native = |name: &str| support.knows(name);
     let mut types = Types::new(loader, flavor, &knows_native).map_err(|problem| diagnostics.push(problem)).ok()?;
@@ -75,8 +77,18 @@ pub fn compile(
         let sources = abi::upstream::Sources { program, world, lowered, survey, wrappers };
         exports.upstream = Some(abi::upstream::exports(&sources, &mut unit, settings.hybrid_arrays, diagnostics));
     }
+    let is_portable = settings.portable && target == Target::Gpu && host == Host::Open && !imports_satellite(loader);
     (!diagnostics.has_errors())
-        .then(|| emit::render(flavor, target, settings.passes.float_mode, &support, &unit, &exports))
+        .then(|| emit::render(flavor, target, settings.passes.float_mode, &support, &unit, &exports, is_portable))
+}
+
+/// Whether an input has a `DllImport` of a wrapper, or of anything else in its own CUDA satellite.
+fn imports_satellite(loader: &Loader) -> bool {
+    loader.inputs().iter().map(|&id| loader.get(id)).any(|assembly| {
+        let own = format!("{}_CUDA", assembly.name());
+        let is_own = |library: &str| library.strip_suffix(".dll").unwrap_or(library).ends_with(&own);
+        assembly.native_imports().any(|(library, symbol)| is_own(library) || symbol.starts_with("hybridizer_"))
+    })
 }
 
 /// .NET leaves AVX-512 aside unless it is told otherwise.

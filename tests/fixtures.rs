@@ -55,27 +55,40 @@ fn test(fixture: &Fixture, build: Build, folder: &Path) -> Result<()> {
         && fixture.has_schedules()?
         && (build == Build::Release || fixture.name.starts_with("parallel/") || fixture.asks_for_mock_driver())
     {
-        let source = program.transcode(Flavor::Omp, &[flags(build), &["--schedule", "gpu"]].concat())?;
+        let is_on_mock = fixture.asks_for_mock_driver() || build == Build::Release && fixture.suits_mock_driver()?;
+        let is_portable = is_on_mock && build == Build::Release && !fixture.tries_exports()?;
+        let schedule = [&["--schedule", "gpu"][..], if is_portable { &["--portable"] } else { &[] }].concat();
+        let source = program.transcode(Flavor::Omp, &[flags(build), &schedule].concat())?;
         let (satellite, disguised) = build_for_mock(&source, &includes)?;
         program.assembly.run(Flavor::Omp, &satellite)?.passed().context("with the GPU's schedules")?;
-        if fixture.asks_for_mock_driver() || build == Build::Release && fixture.suits_mock_driver()? {
+        if is_on_mock {
             program.assembly.on_mock_driver(&disguised).finish()?.passed().context("on the mock driver")?;
         }
     }
     if fixture.flavors.contains(&Flavor::Cuda) {
-        let source = program.transcode(Flavor::Cuda, flags(build))?;
+        let source = program.transcode(Flavor::Cuda, &[flags(build), &["--portable"]].concat())?;
+        let kernels = portable_source(&source);
         if has_gpu() {
-            let mut command = program.assembly.command();
-            command.arg("CUDA").arg(build_cuda(&source, &includes)?);
             // Each route to the GPU gets one of the builds.
-            command.env("HYBRIDIZER_LAUNCH", if build == Build::Debug { "exports" } else { "driver" });
-            command.finish()?.passed()?;
+            let (satellite, route) = match kernels.filter(|_| build == Build::Release) {
+                Some(kernels) => (build_portable(&kernels, "native", &includes)?, "driver"),
+                None => (build_cuda(&source, &includes)?, "exports"),
+            };
+            program.assembly.command().arg("CUDA").arg(satellite).env("HYBRIDIZER_LAUNCH", route).finish()?.passed()?;
         } else if fixture.builds.last() == Some(&build) {
-            // nvcc is the slowest step, and the builds differ in IL more than in what they ask of CUDA.
-            check_cuda(&source, &includes)?;
+            // This is the slowest step, and the builds differ in IL more than in what they ask of CUDA.
+            match kernels.filter(|_| !is_for_nvcc(fixture)) {
+                Some(kernels) => _ = build_portable(&kernels, "75", &includes)?,
+                None => check_cuda(&source, &includes)?,
+            }
         }
     }
     Ok(())
+}
+
+/// With no GPU, nvcc compiles about one fixture in three, and NVRTC the rest.
+fn is_for_nvcc(fixture: &Fixture) -> bool {
+    fixture.name.bytes().map(usize::from).sum::<usize>().is_multiple_of(3)
 }
 
 /// One build has `#line` directives and no checks, and the other the defaults, so that all those forms are compiled.
@@ -89,7 +102,8 @@ fn start_prebuilt(prebuilt: &Path) -> Result<()> {
         fs::remove_dir_all(&programs)?;
     }
     fs::create_dir_all(programs)?;
-    for file in [repository().join("tests/prebuilt/run"), runtime()] {
+    let nvrtc = ["dll", "runtimeconfig.json"].map(|end| runtime().with_file_name(format!("Hybridizer.Nvrtc.{end}")));
+    for file in [repository().join("tests/prebuilt/run"), runtime()].into_iter().chain(nvrtc) {
         copy_into(&file, prebuilt)?;
     }
     Ok(())
@@ -99,7 +113,7 @@ fn start_prebuilt(prebuilt: &Path) -> Result<()> {
 fn prebuild(fixture: &Fixture, build: Build, prebuilt: &Path) -> Result<()> {
     let folder = prebuilt.join("programs").join(format!("{}-{build:?}", fixture.name.replace('/', "-")));
     fs::create_dir_all(&folder)?;
-    fixture.compile(&folder, build)?.transcode(Flavor::Cuda, flags(build))?;
+    fixture.compile(&folder, build)?.transcode(Flavor::Cuda, &[flags(build), &["--portable"]].concat())?;
     for header in entries(fixture.folder())?.iter().filter(|file| has_extension(file, &["h", "hpp", "cuh"])) {
         copy_into(header, &folder)?;
     }

@@ -47,6 +47,16 @@ impl User {
         command
     }
 
+    /// With nothing on the path but .NET and a shell.
+    fn bare_dotnet(&self, folder: &str, arguments: &[&str]) -> Result<Command> {
+        let (mut command, shell) = (self.dotnet(folder, arguments), self.home.join("shell"));
+        if fs::create_dir(&shell).is_ok() {
+            std::os::unix::fs::symlink("/bin/sh", shell.join("sh"))?;
+        }
+        command.env("PATH", std::env::join_paths([TOOLS.variable("DOTNET_ROOT").unwrap().into(), shell])?);
+        Ok(command)
+    }
+
     /// Makes the project `name` from the template.
     fn new_project(&self, name: &str) -> Result<PathBuf> {
         let package = FEED.join(format!("OpenHybridizer.Templates.{}.nupkg", env!("CARGO_PKG_VERSION")));
@@ -54,22 +64,27 @@ impl User {
         self.dotnet(".", &["new", "hybridizer", "--name", name, "--no-update-check"]).succeed()?;
         Ok(self.home.join(name))
     }
+
+    /// `App` references the project `Library`, whose folder this gives, and the package that `Packed` will make.
+    fn new_solution(&self) -> Result<PathBuf> {
+        let (packed, library) = (self.new_project("Packed")?, self.home.join("Library"));
+        edit(&packed.join("Packed.csproj"), "<OutputType>Exe</OutputType>", "")?;
+        fs::remove_file(packed.join("Program.cs"))?;
+        write(packed.join("Packed.cs"), include_str!("projects/Packed.cs"))?;
+
+        write(library.join("Library.csproj"), &fs::read_to_string(packed.join("Packed.csproj"))?)?;
+        write(library.join("Library.cs"), include_str!("projects/Library.cs"))?;
+        write(library.join("factor.h"), "#define FACTOR 2\n")?;
+        write(self.home.join("App/App.csproj"), include_str!("projects/Consumer.csproj"))?;
+        write(self.home.join("App/App.cs"), include_str!("projects/Consumer.cs"))?;
+        Ok(library)
+    }
 }
 
 fn edit(file: &Path, from: &str, to: &str) -> Result<()> {
     let text = fs::read_to_string(file)?;
     assert!(text.contains(from), "no '{from}' in {text}");
     write(file, &text.replace(from, to))
-}
-
-/// Whether a fat binary in the library has an entry of kind 1. The text itself is compressed.
-fn has_ptx(library: &[u8]) -> bool {
-    let number = |at: usize, bytes: usize| library[at..][..bytes].iter().rfold(0, |n, &byte| n << 8 | byte as usize);
-    memchr::memmem::find_iter(library, &[0x50, 0xed, 0x55, 0xba, 1, 0, 16, 0]).any(|start| {
-        let end = start + 16 + number(start + 8, 8);
-        let next = |&at: &usize| Some(at + number(at + 4, 4) + number(at + 8, 8)).filter(|&next| next < end);
-        std::iter::successors(Some(start + 16), next).any(|at| number(at, 2) == 1)
-    })
 }
 
 #[test]
@@ -108,7 +123,6 @@ fn a_new_project_runs_rebuilds_only_what_changed_and_cleans() -> Result<()> {
         let satellites = ["First_CUDA.dll", "libFirst_OMP.so"].map(|name| project.join("bin/Debug/net10.0").join(name));
         let dates = || satellites.each_ref().map(|file| fs::metadata(file).unwrap().modified().unwrap());
 
-        // nvcc links with g++, so this sees both flavors being built.
         let (spy, log) = (scratch.join("spy/g++"), scratch.join("spy/log"));
         let real = TOOLS.locate("g++")?;
         write(&spy, &format!("#!/bin/sh\necho >>'{}'\nexec '{}' \"$@\"\n", log.display(), real.display()))?;
@@ -117,13 +131,16 @@ fn a_new_project_runs_rebuilds_only_what_changed_and_cleans() -> Result<()> {
 
         assert_eq!(dotnet(&["run"])?.stdout, "11, 22, 33, 44\n");
         let cuda = fs::read(&satellites[0])?;
-        assert!(has_ptx(&cuda));
+        let compiled =
+            || fs::metadata(project.join("obj/Debug/net10.0/hybridizer/hybridizer.kernels.cu.record"))?.modified();
+        let first_compiled = compiled()?;
         fs::remove_file(&log)?;
 
         edit(&project.join("Program.cs"), "[1, 2,", "[5, 6,")?;
         write(project.join("Another.cs"), "class Unused { void Method() { } }")?;
         assert_eq!(dotnet(&["run"])?.stdout, "15, 26, 33, 44\n");
         assert!(!log.exists() && fs::read(&satellites[0])? != cuda, "a host-only edit is patched in");
+        assert_eq!(compiled()?, first_compiled);
 
         let built = dates();
         let idle = dotnet(&["build", "--verbosity", "normal"])?.stdout;
@@ -136,6 +153,12 @@ fn a_new_project_runs_rebuilds_only_what_changed_and_cleans() -> Result<()> {
         assert!(reported.contains("Program.cs(9): loop over i: parallel"), "{reported}");
         let reported = dotnet(&["build", "-p:HybridizerFlags=--report", "-tl:off"])?.stdout;
         assert!(reported.contains("loop over i: parallel") && reported.contains(" 0 Warning(s)"), "{reported}");
+
+        dotnet(&["build", "-p:HybridizerNvccFlags=-lineinfo", "-p:HybridizerArchitectures=75"])?;
+        assert!(
+            cuda.starts_with(b"MZ") && fs::read(&satellites[0])?.starts_with(b"\x7fELF"),
+            "flags for nvcc choose it"
+        );
 
         user.dotnet("First", &["clean"]).succeed()?;
         assert!(!satellites.iter().any(|file| file.exists()));
@@ -150,17 +173,8 @@ fn satellites_follow_projects_packages_and_edits() -> Result<()> {
     in_scratch(|scratch| {
         let user = User::new(scratch)?;
         let dotnet = |folder, arguments| user.dotnet(folder, arguments).env("HybridizerFlavors", "omp").succeed();
-        let (packed, library) = (user.new_project("Packed")?, user.home.join("Library"));
-        edit(&packed.join("Packed.csproj"), "<OutputType>Exe</OutputType>", "")?;
-        fs::remove_file(packed.join("Program.cs"))?;
-        write(packed.join("Packed.cs"), include_str!("projects/Packed.cs"))?;
+        let library = user.new_solution()?;
         dotnet("Packed", &["pack"])?;
-
-        write(library.join("Library.csproj"), &fs::read_to_string(packed.join("Packed.csproj"))?)?;
-        write(library.join("Library.cs"), include_str!("projects/Library.cs"))?;
-        write(library.join("factor.h"), "#define FACTOR 2\n")?;
-        write(user.home.join("App/App.csproj"), include_str!("projects/Consumer.csproj"))?;
-        write(user.home.join("App/App.cs"), include_str!("projects/Consumer.cs"))?;
 
         let built = dotnet("App", &["build", "--configuration", "Release"])?.stdout;
         assert!(built.contains(" 0 Warning(s)"), "{built}");
@@ -177,6 +191,30 @@ fn satellites_follow_projects_packages_and_edits() -> Result<()> {
         dotnet("App", &["publish", "--output", "../published"])?;
         assert_eq!(dotnet(".", &["published/App.dll"])?.stdout, "22 44; 3 6; 8\n");
         assert!(!user.home.join("published/Library_CUDA.dll").exists());
+        Ok(())
+    })
+}
+
+/// On the mock driver real GPU code does nothing, but each satellite that is loaded gets a line.
+#[test]
+fn gpu_code_needs_only_the_sdk_and_travels_in_packages_and_single_files() -> Result<()> {
+    in_scratch(|scratch| {
+        let user = User::new(scratch)?;
+        user.new_solution()?;
+        let packed = user.bare_dotnet("Packed", &["pack", "-tl:off"])?.succeed()?.stdout;
+        assert!(packed.contains("the OMP flavor is skipped") && !packed.contains("warning"), "{packed}");
+        let loaded = |mut program: Command| -> Result<usize> {
+            Ok(program.env("LD_LIBRARY_PATH", &*MOCK).succeed()?.stderr.matches("mock: loaded").count())
+        };
+        user.bare_dotnet("App", &["build", "--configuration", "Release"])?.succeed()?;
+        assert_eq!(loaded(user.dotnet(".", &["App/bin/Release/net10.0/App.dll"]))?, 2);
+
+        edit(&user.home.join("App/App.cs"), "Console.", "runner.Run(() => sum[0] = 1);\nConsole.")?;
+        // The analyzer comes in a package from the network.
+        let single = ["-p:PublishSingleFile=true", "-p:EnableSingleFileAnalyzer=false", "--no-self-contained"];
+        user.bare_dotnet("App", &["publish", "--output", "../published"])?.args(single).succeed()?;
+        fs::rename(user.home.join("published/App"), scratch.join("App"))?;
+        assert_eq!(loaded(TOOLS.command(scratch.join("App")))?, 3);
         Ok(())
     })
 }
@@ -212,11 +250,7 @@ fn problems_are_build_errors() -> Result<()> {
 
         fails_with(user.dotnet("Broken", &["build", "-p:HybridizerFlavors=AVX"]), "The flavors are CUDA and OMP")?;
 
-        let root = PathBuf::from(TOOLS.variable("DOTNET_ROOT").unwrap());
-        let mut without_gxx = user.dotnet("Broken", &["build", "-p:HybridizerFlavors=OMP"]);
-        std::os::unix::fs::symlink("/bin/sh", scratch.join("sh"))?;
-        without_gxx.env("PATH", std::env::join_paths([&root, scratch])?);
-        fails_with(without_gxx, "install g++")?;
+        fails_with(user.bare_dotnet("Broken", &["build", "-p:HybridizerFlavors=OMP"])?, "install g++")?;
 
         edit(&kernels, "b[i]", "File.ReadAllBytes(\"b\")[i]")?;
         fails_with(user.dotnet("Broken", &["build"]), "Program.cs(9,29): error HYB0101")

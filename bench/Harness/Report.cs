@@ -5,8 +5,8 @@ namespace Bench;
 /// <summary>A table of times. A measurement that fails is reported and becomes NaN, and the others still run.</summary>
 abstract class Report
 {
-    /// <summary>The folder of a second compiler's output, if there is one to compare with.</summary>
-    const string Other = "other";
+    /// <summary>The folder of a second compiler's output, or of nvcc's builds, if there is one to compare with.</summary>
+    static readonly string Other = Environment.GetEnvironmentVariable("BENCH_OTHER") ?? "other";
 
     const int CellWidth = 12;
 
@@ -29,7 +29,7 @@ abstract class Report
     {
         if (compared.Count == 0) return;
         string[] modes = [.. compared.Select(time => time.Mode).Distinct()];
-        Console.WriteLine(Line("other compiler", [.. modes, .. modes.Select(_ => "ours/other")]));
+        Console.WriteLine(Line($"other: {Other}/", [.. modes, .. modes.Select(_ => "ours/other")]));
         foreach (var row in compared.GroupBy(time => time.Row))
         {
             var blank = (row.Key, Mode: "", Ours: double.NaN, Other: double.NaN);

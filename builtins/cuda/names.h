@@ -29,6 +29,6 @@ The traits of CUDA's own functions. The CPU flavor defines the same names.
 #define __sqrtf sqrtf
 
 //: double4 [host device]
-#if CUDART_VERSION >= 13000
+#if __CUDACC_VER_MAJOR__ >= 13
 #define double4 double4_16a  // the same layout, under the name that is not deprecated
 #endif

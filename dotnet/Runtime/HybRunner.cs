@@ -27,6 +27,7 @@ public sealed partial class HybRunner
         if (wanted != null && wanted != Flavor)
             throw new ArgumentException($"'{path}' is a satellite of the {Flavor} flavor, not of the {wanted} flavor.");
         if (Flavor == HybridizerFlavor.CUDA) Driver.Status.Check($"run '{path}'");
+        (satellite.Code as PortableCode)?.RequireGpu();
     }
 
     /// <summary>Loads a CUDA satellite, and throws if there is no GPU.</summary>

@@ -14,7 +14,7 @@ use serde_json::{Value as Json, json};
 /// A kernel in the table of `hybridizer_function`.
 #[derive(Serialize)]
 pub struct Listed {
-    name: String,
+    pub name: String,
     geometry: &'static str,
     traits: Vec<&'static str>,
 }

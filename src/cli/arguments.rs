@@ -55,6 +55,9 @@ pub struct Transcode {
     /// Add #line directives, so that debuggers and profilers show the C# source
     #[arg(long, alias = "line-info")]
     generate_line_info: bool,
+    /// Also write the device code alone, from which 'satellite' builds with NVRTC and needs no nvcc
+    #[arg(long)]
+    portable: bool,
     /// Check indices, null references, casts and divisors [default]
     #[arg(long, overrides_with = "unchecked")]
     checked: bool,
@@ -133,6 +136,18 @@ impl Transcode {
         self.folder().join(emit::file_name(flavor))
     }
 
+    /// Removes what an earlier run has left of a flavor.
+    pub fn remove_output(&self, flavor: Flavor) {
+        emit::remove_output(&self.output(flavor));
+        self.remove_portable_output(flavor);
+    }
+
+    pub fn remove_portable_output(&self, flavor: Flavor) {
+        if flavor == Flavor::Cuda {
+            emit::PORTABLE_FILES.iter().for_each(|name| emit::remove_output(&self.folder().join(name)));
+        }
+    }
+
     pub fn flavors(&self, diagnostics: &mut Diagnostics) -> Vec<Flavor> {
         let names: Vec<_> = items(&self.flavors).flat_map(|item| item.split(',')).map(str::trim).collect();
         if names.is_empty() {
@@ -160,6 +175,7 @@ impl Transcode {
             },
             target: self.schedule.map(|Schedule::Gpu| Target::Gpu),
             line_info: self.generate_line_info,
+            portable: self.portable,
             host: self.upstream.host(),
             hybrid_arrays: self.upstream.use_hybrid_arrays,
             vector_bits: self.vector_bits,

@@ -33,7 +33,7 @@ pub fn main() -> ExitCode {
 fn run_command(command: Command) -> ExitCode {
     let outcome = std::panic::catch_unwind(|| match command {
         Command::Run(arguments) => toolchain::run(arguments),
-        Command::Satellite(arguments) => toolchain::satellite(arguments).map(|()| ExitCode::SUCCESS),
+        Command::Satellite(arguments) => toolchain::satellite(arguments),
     });
     match outcome {
         Ok(Ok(code)) => code,
@@ -101,8 +101,8 @@ fn run_transcode(arguments: &Transcode) -> ExitCode {
         let named = arguments.flavors(&mut misspelt);
         let stale = if misspelt.has_errors() { &[Flavor::Cuda, Flavor::Omp] } else { &named[..] };
         let others = stale.iter().flat_map(|&flavor| arguments.upstream.jit_files(flavor));
-        let files = others.map(|(name, _)| arguments.folder().join(name));
-        stale.iter().map(|&flavor| arguments.output(flavor)).chain(files).for_each(|file| emit::remove_output(&file));
+        others.for_each(|(name, _)| emit::remove_output(&arguments.folder().join(name)));
+        stale.iter().for_each(|&flavor| arguments.remove_output(flavor));
     }
     code.into()
 }
@@ -124,22 +124,26 @@ fn transcode(arguments: &Transcode) -> Diagnostics {
         })
         .collect();
     if arguments.skip_empty && diagnostics.found_no_kernels() {
-        flavors.iter().for_each(|&flavor| emit::remove_output(&arguments.output(flavor)));
+        flavors.iter().for_each(|&flavor| arguments.remove_output(flavor));
         return Diagnostics::default();
     }
     report_unmatched(&builtins, &loader, &mut diagnostics);
     if !diagnostics.has_errors() {
-        files.iter().for_each(|(flavor, text)| write_files(arguments, *flavor, text, &mut diagnostics));
+        files.iter().for_each(|(flavor, output)| write_files(arguments, *flavor, output, &mut diagnostics));
     }
     diagnostics
 }
 
-fn write_files(arguments: &Transcode, flavor: Flavor, text: &str, diagnostics: &mut Diagnostics) {
-    let folder = arguments.folder();
+fn write_files(arguments: &Transcode, flavor: Flavor, output: &emit::Output, diagnostics: &mut Diagnostics) {
+    let (folder, text) = (arguments.folder(), &output.source);
     if let Err(error) = emit::write_output(&arguments.output(flavor), text.as_bytes()) {
         return diagnostics.push(error);
     }
-    for (name, text) in arguments.upstream.jit_files(flavor) {
+    if output.portable.is_none() {
+        arguments.remove_portable_output(flavor);
+    }
+    let portable = emit::PORTABLE_FILES.into_iter().zip(output.portable.iter().flatten().map(String::as_str));
+    for (name, text) in portable.chain(arguments.upstream.jit_files(flavor).iter().copied()) {
         emit::write_output(&folder.join(name), text.as_bytes()).unwrap_or_else(|error| diagnostics.push(error));
     }
     for (name, source) in arguments.upstream.headers() {

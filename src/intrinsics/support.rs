@@ -108,13 +108,24 @@ fn parse_file(text: &'static str) -> Vec<Section> {
     sections
 }
 
+fn sections_in(folder: &str) -> impl Iterator<Item = Section> {
+    let files = SUPPORT_FILES.iter().filter(move |(path, _)| path.split_once('/').is_some_and(|(it, _)| it == folder));
+    files.flat_map(|(_, text)| parse_file(text))
+}
+
 impl Support {
     pub fn new(flavor: Flavor) -> Support {
         // The flavor's own base comes first, since its pragmas must precede every header.
-        let folders = [format!("{}/", flavor.name().to_lowercase()), "common/".into()];
-        let files =
-            folders.iter().flat_map(|folder| SUPPORT_FILES.iter().filter(move |(path, _)| path.starts_with(folder)));
-        let sections: Vec<_> = files.flat_map(|(_, text)| parse_file(text)).collect();
+        Support::of(sections_in(&flavor.name().to_lowercase()).chain(sections_in("common")).collect())
+    }
+
+    /// CUDA's sections, but with a start that includes no standard header.
+    pub fn for_nvrtc() -> Support {
+        let named = Support::new(Flavor::Cuda).sections.into_iter().filter(|section| section.names != [ALWAYS]);
+        Support::of(sections_in("nvrtc").chain(named).collect())
+    }
+
+    fn of(sections: Vec<Section>) -> Support {
         let mut by_name = FxHashMap::<_, Vec<_>>::default();
         for (index, section) in sections.iter().enumerate() {
             section.names.iter().for_each(|&name| by_name.entry(name).or_default().push(index));

@@ -286,6 +286,14 @@ impl Assembly {
         self.tables.assembly_ref.iter().map(|row| (self.string(row.name), row.major_version))
     }
 
+    /// The library and the symbol of each `DllImport`.
+    pub fn native_imports(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.tables.impl_map.iter().filter_map(|row| {
+            let library = self.tables.module_ref.get(row.import_scope.0.wrapping_sub(1))?;
+            Some((self.string(library.name), self.string(row.import_name)))
+        })
+    }
+
     pub fn rows(&self, table: u8) -> Range<u32> {
         let tables = &self.tables;
         let count = match table {

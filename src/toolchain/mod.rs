@@ -1,9 +1,11 @@
 //! The outside tools: finding .NET, a C++ compiler and a GPU, and the commands that drive them.
 
 mod cache;
+mod csharp;
 mod dotnet;
 mod gpu;
 mod native;
+mod nvrtc;
 mod run;
 mod satellite;
 mod tools;

@@ -1,4 +1,4 @@
-//! `hybridizer run`: csc, this compiler, g++ or nvcc, and then the program.
+//! `hybridizer run`: csc, this compiler, NVRTC or g++, and then the program.
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -7,10 +7,12 @@ use std::{env, fs, io, path};
 
 use anyhow::{Context, Result, bail};
 
+use super::csharp::CSharp;
 use super::gpu::Gpu;
 use super::native::Native;
+use super::nvrtc::{self, Outcome};
 use super::tools::{identity, step};
-use super::{Framework, IMPLICIT_USINGS, Sdk, Tools, cache};
+use super::{Tools, cache};
 use crate::embedded::RUNTIME_SOURCES;
 use crate::{emit, types};
 
@@ -106,30 +108,38 @@ pub fn run(args: RunArgs) -> Result<ExitCode> {
     let files = args.files.iter().map(path::absolute).collect::<io::Result<Vec<_>>>()?;
 
     let gpu = choose_gpu(args.flavor)?;
-    let (flavor, toolchain) = match gpu {
-        Some(gpu) => (types::Flavor::Cuda, if gpu.runs_cuda_13() { "nvcc" } else { "nvcc12" }),
-        None => (types::Flavor::Omp, "g++"),
-    };
-    let builder = Builder::new(Tools::provide(&["dotnet", toolchain])?)?;
+    let flavor = if gpu.is_some() { types::Flavor::Cuda } else { types::Flavor::Omp };
+    let tools = Tools::provide(if gpu.is_some() { &["dotnet"] } else { &["dotnet", "g++"] })?;
+    let dotnet = tools.locate("dotnet")?;
+    let csharp = CSharp::find(&tools, dotnet.parent().context("dotnet has no folder")?, DOTNET_MAJOR)?;
+    let builder = Builder { tools: &tools, csharp: &csharp, files: &files, options: &args.options };
 
-    let cache = cache::root()?;
-    let native = Native::find(&builder.tools, flavor, None)?;
-    let compilers = [identity(&env::current_exe()?), identity(&native.program)];
-    let key = (&files, texts, &args.options, gpu, compilers, &builder.sdk, &builder.framework);
-    let folder = cache::entry(&cache, key, |folder| {
-        fs::copy(builder.runtime(&cache)?, folder.join(RUNTIME))?;
-        builder.program(folder, &files, &args.options)?;
-        builder.transcode(folder, flavor, &args.options)?;
-        builder.satellite(folder, flavor, &native, &files)
+    let cxx = match gpu.is_none().then(|| Native::find(&tools, flavor, None)).transpose() {
+        Err(missing) if args.flavor.is_none() => {
+            eprintln!("hybridizer: the OMP flavor is skipped, because {missing:#}");
+            None
+        }
+        found => found?,
+    };
+    let compilers = (identity(&env::current_exe()?), cxx.as_ref().map(|cxx| identity(&cxx.program)));
+    let key = (&files, texts, &args.options, gpu, compilers, &csharp.sdk, &csharp.framework);
+    let folder = cache::entry(&cache::root()?, key, |folder| {
+        fs::copy(csharp.embedded(RUNTIME, RUNTIME_SOURCES, "-target:library")?, folder.join(RUNTIME))?;
+        builder.program(folder)?;
+        builder.transcode(folder, flavor)?;
+        match (gpu, &cxx) {
+            (Some(gpu), _) => builder.gpu_satellite(folder, gpu),
+            (None, Some(cxx)) => builder.native_satellite(folder, flavor, &tools, cxx),
+            (None, None) => Ok(Vec::new()),
+        }
     })?;
 
     if args.options.report {
         eprint!("{}", fs::read_to_string(folder.join(REPORT)).context("cannot read the report")?);
     }
 
-    let mut program = builder.tools.command(&builder.dotnet);
-    program.arg(folder.join(PROGRAM)).args(args.arguments);
-    program.env("HYBRIDIZER_SATELLITE", folder.join(satellite_name(flavor)));
+    let (mut program, satellite) = (csharp.start(&folder.join(PROGRAM)), folder.join(satellite_name(flavor)));
+    program.args(&args.arguments).envs(satellite.exists().then_some(("HYBRIDIZER_SATELLITE", &satellite)));
     hand_over(program).context("cannot start the program")
 }
 
@@ -165,85 +175,68 @@ fn choose_gpu(flavor: Option<Flavor>) -> Result<Option<Gpu>> {
     Ok(gpu)
 }
 
-struct Builder {
-    tools: Tools,
-    dotnet: PathBuf,
-    sdk: Sdk,
-    framework: Framework,
+struct Builder<'a> {
+    tools: &'a Tools,
+    csharp: &'a CSharp<'a>,
+    files: &'a [PathBuf],
+    options: &'a Options,
 }
 
-impl Builder {
-    fn new(tools: Tools) -> Result<Builder> {
-        let dotnet = tools.locate("dotnet")?;
-        let root = dotnet.parent().context("dotnet has no folder")?;
-        let (sdk, framework) = (Sdk::find(root, DOTNET_MAJOR)?, Framework::find(root, DOTNET_MAJOR)?);
-        Ok(Builder { tools, dotnet, sdk, framework })
-    }
-
-    /// The host runtime, from the sources inside this binary.
-    fn runtime(&self, cache: &Path) -> Result<PathBuf> {
-        let folder = cache::entry(cache, (RUNTIME_SOURCES, &self.sdk, &self.framework), |folder| {
-            let sources = tempfile::tempdir_in(folder)?;
-            let mut files = Vec::new();
-            for (name, text) in RUNTIME_SOURCES {
-                let file = sources.path().join(name);
-                fs::create_dir_all(file.parent().unwrap_or(sources.path()))?;
-                fs::write(&file, text)?;
-                files.push(file);
-            }
-            self.csc(&folder.join(RUNTIME), &files, &["-target:library", "-optimize+", "-warn:0"])?;
-            Ok(Vec::new())
-        })?;
-        Ok(folder.join(RUNTIME))
-    }
-
-    fn program(&self, folder: &Path, files: &[PathBuf], options: &Options) -> Result<()> {
+impl Builder<'_> {
+    fn program(&self, folder: &Path) -> Result<()> {
         let runtime = format!("-reference:\"{}\"", folder.join(RUNTIME).display());
-        let build = if options.debug { "-optimize- -define:DEBUG" } else { "-optimize+" };
+        let build = if self.options.debug { "-optimize- -define:DEBUG" } else { "-optimize+" };
         // Annotations alone, so that a program gets no warnings whether or not it uses them.
         let flags = [&runtime, build, "-debug:portable", "-nullable:annotations", "-features:FileBasedProgram"];
-        self.csc(&folder.join(PROGRAM), files, &flags)?;
-        Ok(fs::write(folder.join(PROGRAM).with_extension("runtimeconfig.json"), self.framework.runtime_config())?)
+        self.csharp.compile(&folder.join(PROGRAM), self.files, &flags)
     }
 
-    fn csc(&self, output: &Path, files: &[PathBuf], flags: &[&str]) -> Result<()> {
-        let usings = output.with_extension("Usings.cs");
-        fs::write(&usings, IMPLICIT_USINGS)?;
-        let quoted = |flag: &str, file: &Path| format!("{flag}\"{}\"", file.display());
-        let mut lines = vec!["-nologo -nostdlib -unsafe -deterministic -nowarn:1701,1702".to_owned()];
-        lines.push(format!("-define:{}", self.framework.symbols().join(";")));
-        lines.extend(flags.iter().map(|&flag| flag.to_owned()));
-        lines.extend(self.framework.references().iter().map(|file| quoted("-reference:", file)));
-        lines.extend(self.framework.generators().iter().map(|file| quoted("-analyzer:", file)));
-        lines.extend(files.iter().chain([&usings]).map(|file| quoted("", file)));
-        lines.push(quoted("-out:", output));
-
-        // The references alone can exceed the longest command line on Windows.
-        let response = output.with_extension("rsp");
-        fs::write(&response, lines.join("\n"))?;
-        let mut csc = self.tools.command(&self.dotnet);
-        step("the C# compiler", csc.arg(self.sdk.csc()).arg("-noconfig").arg(format!("@{}", response.display())))
-    }
-
-    fn transcode(&self, folder: &Path, flavor: types::Flavor, options: &Options) -> Result<()> {
+    fn transcode(&self, folder: &Path, flavor: types::Flavor) -> Result<()> {
         let mut compiler = self.tools.command(env::current_exe()?);
-        compiler.arg("--dll-fullpaths").arg(folder.join(PROGRAM)).args(["--flavors", flavor.name()]);
-        compiler.arg("--working-directory").arg(folder).arg("--generate-line-info").args(options.compiler_flags());
+        compiler.arg("--dll-fullpaths").arg(folder.join(PROGRAM)).args(["--flavors", flavor.name(), "--portable"]);
+        compiler.arg("--working-directory").arg(folder).arg("--generate-line-info").args(self.options.compiler_flags());
         compiler.arg("--report-file").arg(folder.join(REPORT));
         step("compiling the kernels", &mut compiler)
     }
 
-    /// Returns the user's headers that went into it, which are looked for beside the C# files.
-    fn satellite(
+    /// The user's headers are looked for beside the C# files.
+    fn include_flags(&self) -> impl Iterator<Item = OsString> {
+        self.files.iter().filter_map(|file| file.parent()).flat_map(|include| ["-I".into(), include.into()])
+    }
+
+    /// Returns the user's headers that went into it.
+    fn gpu_satellite(&self, folder: &Path, gpu: Gpu) -> Result<Vec<PathBuf>> {
+        let flavor = types::Flavor::Cuda;
+        let (source, output) = (&folder.join(emit::PORTABLE_FILES[0]), &folder.join(satellite_name(flavor)));
+        let flags = &self.include_flags().collect::<Vec<_>>();
+        let request = nvrtc::Request { source, output, architectures: Some("native"), may_download: true, flags };
+        let refusal = match source.exists().then(|| nvrtc::build(self.tools, &request)).transpose()? {
+            Some(Outcome::Built(headers)) => return Ok(headers),
+            Some(Outcome::BadCode(errors)) => bail!("NVRTC failed:\n{errors}"),
+            Some(Outcome::BadHeader(errors)) => Some(format!("NVRTC failed:\n{errors}")),
+            Some(Outcome::Unavailable(why)) => Some(why),
+            Some(Outcome::NeedsDownload) | None => None,
+        };
+        // An nvcc that is there can stand in for NVRTC. One is installed only for a program that needs exports.
+        if let (Some(refusal), Err(_)) = (refusal, Native::find(self.tools, flavor, None)) {
+            bail!(refusal);
+        }
+        let tools = Tools::provide(&[if gpu.runs_cuda_13() { "nvcc" } else { "nvcc12" }])?;
+        self.native_satellite(folder, flavor, &tools, &Native::find(&tools, flavor, None)?)
+    }
+
+    /// Likewise.
+    fn native_satellite(
         &self,
         folder: &Path,
         flavor: types::Flavor,
+        tools: &Tools,
         native: &Native,
-        files: &[PathBuf],
     ) -> Result<Vec<PathBuf>> {
-        let mut flags = Vec::from_iter((flavor == types::Flavor::Cuda).then(|| "-arch=native".into()));
-        flags.extend(files.iter().filter_map(|file| file.parent()).flat_map(|include| ["-I".into(), include.into()]));
-        native.build(&self.tools, &folder.join(emit::file_name(flavor)), &folder.join(satellite_name(flavor)), &flags)
+        let flags =
+            (flavor == types::Flavor::Cuda).then(|| "-arch=native".into()).into_iter().chain(self.include_flags());
+        let (source, output) = (folder.join(emit::file_name(flavor)), folder.join(satellite_name(flavor)));
+        native.build(tools, &source, &output, &flags.collect::<Vec<_>>())
     }
 }
 

@@ -1,22 +1,27 @@
-//! `hybridizer satellite`: the native build, which it skips if it can.
+//! `hybridizer satellite`: chooses between NVRTC and a native compiler, and skips the native build if it can.
 //!
 //! Any edit to an assembly changes its module id, and so the manifest. If nothing else in the generated file has
 //! changed, the new text is written over the old in the finished library.
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+use std::process::ExitCode;
 use std::{fs, path};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::cache::{fingerprint, hash};
 use super::gpu::Gpu;
 use super::native::Native;
+use super::nvrtc::{self, Outcome};
 use super::tools::{Tools, identity};
+use crate::emit::PORTABLE_FILES;
 use crate::types::Flavor;
 
 const MANIFEST: &str = "HYB_EXPORT const char* hybridizer_manifest()";
+/// The exit code under `--announce-download`.
+const NEEDS_DOWNLOAD: u8 = 3;
 
 #[derive(clap::Args)]
 pub struct SatelliteArgs {
@@ -31,9 +36,17 @@ pub struct SatelliteArgs {
     #[arg(long, value_name = "LIST")]
     architectures: Option<String>,
 
-    /// [default: nvcc for CUDA; g++ for the CPU, or on Windows cl]
+    /// [default: for CUDA, NVRTC if the source was written with --portable, or else nvcc; for the CPU, g++ or cl]
     #[arg(long, value_name = "PROGRAM")]
     compiler: Option<PathBuf>,
+
+    /// For the MSBuild targets, if the user has named no flavors: without its compiler, a flavor is only skipped.
+    #[arg(long, hide = true)]
+    optional: bool,
+
+    /// For those too: exits instead of fetching NVRTC, so that they can show what takes the time.
+    #[arg(long, hide = true)]
+    announce_download: bool,
 
     /// More flags for that compiler. The current folder is on its include path
     #[arg(last = true, value_name = "FLAGS")]
@@ -49,16 +62,84 @@ struct Record {
     files: Vec<(PathBuf, String)>,
 }
 
-pub fn satellite(args: SatelliteArgs) -> Result<()> {
-    let (source, output) = (path::absolute(&args.source)?, path::absolute(&args.output)?);
-    let text = fs::read_to_string(&source).with_context(|| format!("cannot read {}", args.source.display()))?;
-    let flavor = if source.extension().is_some_and(|extension| extension == "cu") { Flavor::Cuda } else { Flavor::Omp };
+pub fn satellite(args: SatelliteArgs) -> Result<ExitCode> {
     let tools = Tools::inherited();
-    let native = Native::find(&tools, flavor, args.compiler.as_deref())?;
+    let is_cuda = args.source.extension().is_some_and(|extension| extension == "cu");
+    let flavor = if is_cuda { Flavor::Cuda } else { Flavor::Omp };
+    let kernels = args.source.with_file_name(PORTABLE_FILES[0]);
+    let is_portable = is_cuda && kernels.is_file() && args.compiler.is_none();
+    let source = match args.source == kernels {
+        true => kernels.with_file_name(crate::emit::file_name(flavor)),
+        false => args.source.clone(),
+    };
+
+    let refusal = match is_portable.then(|| build_portable(&tools, &args, &kernels)).transpose()? {
+        Some(Outcome::Built(headers)) => return list_headers(&source, &headers).map(|()| ExitCode::SUCCESS),
+        Some(Outcome::NeedsDownload) => return Ok(NEEDS_DOWNLOAD.into()),
+        Some(Outcome::BadCode(errors)) => return Ok(fail_with(&errors)),
+        refusal => refusal,
+    };
+    if is_cuda {
+        // By this file, the MSBuild targets know a portable satellite.
+        let _ = fs::remove_file(kernels.with_added_extension("record"));
+    }
+    let is_optional = args.optional && args.compiler.is_none();
+    let native = Native::find(&tools, flavor, args.compiler.as_deref());
+    if native.is_err() {
+        let _ = fs::remove_file(&args.output);
+    }
+    match (native, refusal) {
+        (Ok(native), refusal) => {
+            if let Some(Outcome::BadHeader(why) | Outcome::Unavailable(why)) = refusal {
+                let why = why.lines().next().unwrap_or_default().replace(": error : NVRTC", "");
+                let why = why.split(". ").next().unwrap_or_default();
+                eprintln!("hybridizer: nvcc builds the CUDA flavor, for this platform only: {why}");
+            }
+            build_native(&tools, &native, &source, flavor, &args)?
+        }
+        (Err(_), Some(Outcome::BadHeader(errors))) => return Ok(fail_with(&errors)),
+        (Err(_), Some(Outcome::Unavailable(why))) if is_optional => {
+            eprintln!("hybridizer : warning : the CUDA flavor is skipped, so kernels will not run on a GPU. {why}")
+        }
+        (Err(_), Some(Outcome::Unavailable(why))) => bail!(why),
+        (Err(missing), _) if is_optional => {
+            eprintln!("hybridizer: the {} flavor is skipped, because {missing:#}", flavor.name())
+        }
+        (Err(missing), _) => return Err(missing),
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn fail_with(errors: &str) -> ExitCode {
+    eprintln!("{errors}");
+    ExitCode::FAILURE
+}
+
+fn build_portable(tools: &Tools, args: &SatelliteArgs, source: &Path) -> Result<Outcome> {
+    let (output, architectures, flags) = (&args.output, args.architectures.as_deref(), &args.flags);
+    let request = nvrtc::Request { source, output, architectures, may_download: !args.announce_download, flags };
+    let outcome = nvrtc::build(tools, &request);
+    // A failure leaves no satellite of an earlier build. Where nvcc may step in, its own may still be current.
+    if !matches!(outcome, Ok(Outcome::Built(_) | Outcome::BadHeader(_) | Outcome::Unavailable(_))) {
+        let _ = fs::remove_file(output);
+    }
+    outcome
+}
+
+/// For a build system, which can then tell without us that nothing has changed.
+fn list_headers(source: &Path, headers: &[PathBuf]) -> Result<()> {
+    let lines: String = headers.iter().map(|header| format!("{}\n", header.display())).collect();
+    fs::write(source.with_added_extension("headers"), lines)
+        .with_context(|| format!("cannot write beside {}", source.display()))
+}
+
+fn build_native(tools: &Tools, native: &Native, source: &Path, flavor: Flavor, args: &SatelliteArgs) -> Result<()> {
+    let text = fs::read_to_string(source).with_context(|| format!("cannot read {}", source.display()))?;
+    let (source, output) = (path::absolute(source)?, path::absolute(&args.output)?);
 
     let mut flags = vec![OsString::from("-I.")];
     if flavor == Flavor::Cuda {
-        let list = args.architectures.unwrap_or_else(|| default_architectures(&native, &tools));
+        let list = args.architectures.clone().unwrap_or_else(|| default_architectures(native, tools));
         flags.extend(architecture_flags(&list)?.into_iter().map(OsString::from));
     }
     flags.extend(args.flags.iter().cloned());
@@ -86,17 +167,14 @@ pub fn satellite(args: SatelliteArgs) -> Result<()> {
         }
         None => {
             fs::create_dir_all(output.parent().unwrap_or(Path::new("."))).with_context(cannot_write)?;
-            native.build(&tools, &source, &output, &flags)?
+            native.build(tools, &source, &output, &flags)?
         }
     };
 
-    // For a build system, which can then tell without us that nothing has changed.
-    let lines: String = headers.iter().map(|header| format!("{}\n", header.display())).collect();
+    list_headers(&source, &headers)?;
     let files = headers.iter().chain([&output]).map(|file| (file.clone(), fingerprint(file))).collect();
     let record = serde_json::to_vec(&Record { key, manifest: manifest.to_owned(), files })?;
-    fs::write(source.with_added_extension("headers"), lines)
-        .and_then(|()| fs::write(&record_file, record))
-        .with_context(|| format!("cannot write beside {}", args.source.display()))
+    fs::write(&record_file, record).with_context(|| format!("cannot write beside {}", args.source.display()))
 }
 
 /// The library with a new manifest, if each literal that differs keeps its length and is found in just one place.

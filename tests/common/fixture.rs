@@ -100,6 +100,11 @@ impl Fixture {
         Ok(self.mock_driver.unwrap_or(is_about_kernels && !fs::read_to_string(&self.path)?.contains("check.Flavor")))
     }
 
+    /// Whether it calls a satellite's C++ wrappers, which a portable one lacks.
+    pub fn tries_exports(&self) -> Result<bool> {
+        Ok(fs::read_to_string(&self.path)?.contains(r#"SetEnvironmentVariable("HYBRIDIZER_LAUNCH""#))
+    }
+
     /// Whether one of its libraries stands in for Hybridizer's own runtime.
     pub fn has_own_runtime(&self) -> bool {
         self.libraries.iter().any(|source| source.file_stem().is_some_and(|name| name == RUNTIME))

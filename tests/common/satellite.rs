@@ -1,11 +1,11 @@
-//! Generated code through g++ and nvcc, with warnings as errors.
+//! Generated code through g++, nvcc and NVRTC, with warnings as errors.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
-use super::{Finish, TOOLS};
+use super::{Finish, TOOLS, hybridizer};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Flavor {
@@ -62,6 +62,27 @@ pub fn build_cuda(source: &Path, includes: &[&Path]) -> Result<PathBuf> {
 pub fn check_cuda(source: &Path, includes: &[&Path]) -> Result<()> {
     nvcc(source, includes, &source.with_extension("o")).args(["-c", "-O0", "-arch=sm_75", "-Xptxas=-O1"]).succeed()?;
     Ok(())
+}
+
+/// The device code beside `source`, if that was written with `--portable` and needs no exports.
+pub fn portable_source(source: &Path) -> Option<PathBuf> {
+    Some(source.with_file_name("hybridizer.kernels.cu")).filter(|kernels| kernels.exists())
+}
+
+/// Builds the portable satellite beside the device code, with NVRTC.
+pub fn build_portable(kernels: &Path, architectures: &str, includes: &[&Path]) -> Result<PathBuf> {
+    let satellite = kernels.with_file_name("Case_CUDA.dll");
+    let mut build = satellite_builder(kernels, &satellite, architectures);
+    let output = build.args(includes.iter().flat_map(|include| ["-I".as_ref(), include.as_os_str()])).succeed()?;
+    ensure!(!output.stderr.contains("warning") && !output.stderr.contains("nvcc builds"), "{output}");
+    Ok(satellite)
+}
+
+/// Further arguments go to NVRTC.
+pub(super) fn satellite_builder(kernels: &Path, satellite: &Path, architectures: &str) -> Command {
+    let mut command = hybridizer();
+    command.arg("satellite").arg(kernels).arg("--output").arg(satellite).args(["--architectures", architectures, "--"]);
+    command
 }
 
 fn nvcc(source: &Path, includes: &[&Path], output: &Path) -> Command {

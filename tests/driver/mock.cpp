@@ -1,10 +1,14 @@
 // Stands in for the NVIDIA driver, with one small GPU that is the CPU. Its kernels come from a satellite that was built
 // with `--flavors OMP --schedule gpu`. Work is done as it is queued, unless its stream is being captured.
+// MOCK_CAPABILITY and MOCK_DRIVER make it pass for another GPU, as in 75, or for the driver of another CUDA, as in 12040.
 #include <algorithm>
 #include <atomic>
+#include <cstdio>
 #include <cstdlib>
 #include <cstring>
 #include <deque>
+#include <dlfcn.h>
+#include <elf.h>
 #include <map>
 #include <mutex>
 #include <string>
@@ -13,7 +17,8 @@
 
 namespace {
 
-enum : int { invalid_value = 1, out_of_memory = 2, not_ready = 600, timeout = 702, too_large = 720, not_while_capturing = 900 };
+enum : int { invalid_value = 1, out_of_memory = 2, not_found = 500, not_ready = 600, timeout = 702, too_large = 720,
+             not_while_capturing = 900 };
 constexpr int multiprocessors = 2, threads_per_multiprocessor = 512, default_shared = 48 << 10, most_shared = 100 << 10;
 constexpr int has_watchdog = 1;
 
@@ -128,6 +133,31 @@ int release(char* address) {
     return free(address), 0;
 }
 
+int setting(const char* name, int usual) { return getenv(name) ? atoi(getenv(name)) : usual; }
+
+// What tests/driver/nvrtc.cpp has made names a library. Real GPU code cannot run here, so its kernels do nothing.
+struct module {
+    void* library;
+    std::string code;
+};
+
+module open_real_code(const char* image) {
+    if (memcmp(image, ELFMAG, SELFMAG)) {
+        fprintf(stderr, "mock: loaded PTX for %.*s\n", (int)strcspn(strstr(image, "sm_"), ",\r\n"), strstr(image, "sm_"));
+        return {nullptr, image};
+    }
+    const Elf64_Ehdr* header = (const Elf64_Ehdr*)image;
+    fprintf(stderr, "mock: loaded a cubin for sm_%u\n", header->e_flags >> (header->e_ident[EI_ABIVERSION] < 8 ? 0 : 8) & 255);
+    return {nullptr, {image, header->e_shoff}};
+}
+
+int find_in(const module* in, const char* finder, const char* name, const void** found) {
+    static const size_t no_parameters = 0;
+    static const function idle = {[](const function*, const int*, void**) { return 0; }, &no_parameters};
+    if (in->library) return ((int (*)(int, const void**))dlsym(in->library, finder))(atoi(name), found);
+    return *found = &idle, in->code.find(name) == in->code.npos ? not_found : 0;
+}
+
 int wait(stream* on) { return count("Waits"), is_late = false, capture_on(on) ? not_while_capturing : lost.load(); }
 
 }
@@ -154,12 +184,14 @@ void mock_hold_callbacks(bool holds) {
 }
 
 int cuInit(unsigned) { return 0; }
-int cuDriverGetVersion(int* version) { return *version = 13000, 0; }
+int cuDriverGetVersion(int* version) { return *version = setting("MOCK_DRIVER", 13000), 0; }
 int cuGetErrorString(int, const char** text) { return *text = "the driver's words", 0; }
 int cuDeviceGetCount(int* devices) { return *devices = 1, 0; }
 int cuDeviceTotalMem_v2(size_t* bytes, int) { return *bytes = 4L << 30, 0; }
 int cuDeviceGetAttribute(int* value, int name, int) {
+    const int capability = setting("MOCK_CAPABILITY", 90);
     const std::map<int, int> known = {
+        {75, capability / 10}, {76, capability % 10},
         {16, multiprocessors}, {17, has_watchdog}, {39, threads_per_multiprocessor}, {97, most_shared}};
     return *value = known.count(name) ? known.at(name) : 0, 0;
 }
@@ -219,6 +251,17 @@ int cuStreamAddCallback(stream* on, void (*callback)(stream*, int, void*), void*
     return 0;
 }
 
+int cuModuleLoadData(module** made, const char* image) {
+    if (*image == '/' && image[1] != '/') return *made = new module{dlopen(image, RTLD_NOW), {}}, 0;
+    return *made = new module(open_real_code(image)), 0;
+}
+int cuModuleUnload(module* gone) { return count("Unloads"), delete gone, 0; }
+int cuModuleGetFunction(const void** found, module* in, const char* name) {
+    return find_in(in, "hybridizer_function", name, found);
+}
+int cuModuleGetGlobal_v2(const void** found, size_t*, module* in, const char* name) {
+    return find_in(in, "hybridizer_constant", name, found);
+}
 int cuFuncGetAttribute(int* value, int name, const function*) {
     enum { most_threads = 0, ptx_version = 5 };
     return *value = name == most_threads ? 1024 : name == ptx_version ? 90 : 0, 0;

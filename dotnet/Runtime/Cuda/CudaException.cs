@@ -31,7 +31,7 @@ public sealed class CudaException(cudaError_t error, string message) : InvalidOp
         cudaError_t.cudaErrorMemoryAllocation =>
             " Dispose of resident arrays that are no longer needed, or work on the data in parts.",
         cudaError_t.cudaErrorNoKernelImageForDevice or cudaError_t.cudaErrorUnsupportedPtxVersion =>
-            " Rebuild the satellite with an nvcc -arch that matches this GPU.",
+            " Kernels need compute capability 7.5 or later. Rebuild the satellite with this GPU's among its architectures.",
         _ when ContextLoss.IsFatal(error) => ContextLoss.Advice(error),
         _ => "",
     };

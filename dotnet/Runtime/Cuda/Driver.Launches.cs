@@ -2,7 +2,7 @@ using System.Runtime.InteropServices;
 
 namespace Hybridizer.Runtime.CUDAImports.Host;
 
-// The exports that launch kernels, one by one or as a graph.
+// The exports that load kernels and launch them, one by one or as a graph.
 internal static unsafe partial class Driver
 {
     public enum FunctionAttribute
@@ -10,6 +10,12 @@ internal static unsafe partial class Driver
         MaxThreads = 0, StaticSharedBytes = 1, LocalBytes = 3, PtxVersion = 5, MaxDynamicSharedBytes = 8,
     }
 
+    [DllImport(Library)] public static extern cudaError_t cuModuleLoadData(out IntPtr module, byte* image);
+    [DllImport(Library)] public static extern cudaError_t cuModuleUnload(IntPtr module);
+    [DllImport(Library)]
+    public static extern cudaError_t cuModuleGetFunction(out IntPtr function, IntPtr module, string name);
+    [DllImport(Library)]
+    public static extern cudaError_t cuModuleGetGlobal_v2(out IntPtr address, out size_t bytes, IntPtr module, string name);
     [DllImport(Library)]
     public static extern cudaError_t cuFuncGetAttribute(out int value, FunctionAttribute name, IntPtr function);
     [DllImport(Library)]

@@ -29,13 +29,11 @@ internal sealed unsafe class DeviceFunction
         MaxSharedBytes = gpu.Limits.SharedBytesPerBlock - staticSharedBytes;
     }
 
-    /// <summary>The one place that knows where kernels come from. The GPU's context is current.</summary>
+    /// <summary>The GPU's context is current.</summary>
     public static cudaError_t TryLoad(Satellite satellite, int number, Gpu gpu, out DeviceFunction? function)
     {
         using var mode = IgnoreCaptures();
-        IntPtr handle;
-        var find = (delegate* unmanaged<int, IntPtr*, cudaError_t>)satellite.Export("hybridizer_function");
-        cudaError_t error = find(number, &handle);
+        cudaError_t error = satellite.Code.FindFunction(number, gpu, out IntPtr handle);
         function = error == 0 ? new DeviceFunction(gpu, handle) : null;
         return error;
     }

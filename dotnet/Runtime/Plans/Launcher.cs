@@ -22,7 +22,7 @@ internal sealed unsafe class Launcher
         bool usesExports = Environment.GetEnvironmentVariable(Variable) switch
         {
             null or "" or "driver" => false,
-            "exports" => true,
+            "exports" => satellite.Code is NativeCode,
             var other => throw new InvalidOperationException($"{Variable} is '{other}', not 'driver' or 'exports'."),
         };
         return entry.Launch is { } step && satellite.Flavor == HybridizerFlavor.CUDA && !usesExports

@@ -4,7 +4,7 @@ using System.Reflection;
 namespace Hybridizer.Runtime.CUDAImports.Host;
 
 /// <summary>Finds what a satellite's kernels may make, by the ids and the addresses that they leave in results.</summary>
-internal sealed unsafe class MadeTable
+internal sealed class MadeTable
 {
     readonly Satellite satellite;
     /// <summary>By id.</summary>
@@ -40,16 +40,14 @@ internal sealed unsafe class MadeTable
 
     /// <summary>For the GPU whose context is current.</summary>
     public Dictionary<IntPtr, Constant> ConstantsOn(Gpu? gpu) =>
-        constantsByAddress.GetOrAdd((object?)gpu ?? satellite, static (_, self) => self.LocateConstants(), this);
+        constantsByAddress.GetOrAdd((object?)gpu ?? satellite, static (place, self) => self.LocateConstants(place as Gpu), this);
 
-    Dictionary<IntPtr, Constant> LocateConstants()
+    Dictionary<IntPtr, Constant> LocateConstants(Gpu? gpu)
     {
         var found = new Dictionary<IntPtr, Constant>();
         for (int number = 0; number < constants.Length; number++)
         {
-            var locate = (delegate* unmanaged<int, IntPtr*, cudaError_t>)satellite.Export("hybridizer_constant");
-            IntPtr address;
-            locate(number, &address).Check("find the satellite's constants");
+            satellite.Code.FindConstant(number, gpu, out IntPtr address).Check("find the satellite's constants");
             found[address] = constants[number];
         }
         return found;

@@ -34,8 +34,8 @@ internal sealed unsafe class CompiledKernel
     {
         (Satellite, Entry, Method) = (satellite, entry, method);
         if (entry.VectorBits != 0) VectorWidth.Require(entry.VectorBits, satellite);
-        wrapper = (delegate* unmanaged<Launch*, byte*, int>)satellite.Export(entry.Symbol);
         launcher = Launcher.Of(satellite, entry);
+        if (launcher == null) wrapper = (delegate* unmanaged<Launch*, byte*, int>)satellite.Export(entry.Symbol);
         BlockBytes = Math.Max(entry.Size, launcher?.FrameBytes ?? 0);
         var parameters = new Queue<ParameterInfo>(method.GetParameters());
         Arguments = Array.ConvertAll(entry.Arguments, argument => argument.Source switch

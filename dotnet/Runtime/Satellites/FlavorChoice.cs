@@ -51,7 +51,7 @@ internal static unsafe class FlavorChoice
     /// <summary>Null on a machine with no GPU, where the CPU is no surprise.</summary>
     static string? WhyNoCudaSatelliteRuns() => Driver.Status switch
     {
-        cudaSuccess => $"there is no {SatelliteSearch.OwnName(OnGpu)}. Install the CUDA Toolkit and rebuild, or" +
+        cudaSuccess => $"there is no {SatelliteSearch.OwnName(OnGpu)}. Build the CUDA flavor too, or" +
             " call HybRunner.OMP() to choose the CPU.",
         cudaErrorNoDevice or cudaErrorStubLibrary => null,
         _ when !Driver.IsLoaded => null,
@@ -70,6 +70,7 @@ internal static unsafe class FlavorChoice
         {
             return $"'{path}' needs a library that cannot be loaded. {error.Message.ReplaceLineEndings(" ").Trim()}";
         }
+        if (satellite.Code is PortableCode portable) return portable.Obstacle is var (_, reason) ? $"{reason}." : null;
         cudaError_t mismatch = Mismatch(satellite, cuda.CurrentDevice);
         if (mismatch == cudaSuccess) return null;
         for (int device = 0; device < Driver.DeviceCount; device++)

@@ -1,7 +1,6 @@
 using System.Collections.Concurrent;
 using System.Reflection;
 using System.Reflection.Metadata;
-using System.Runtime.InteropServices;
 using System.Text.Json;
 
 namespace Hybridizer.Runtime.CUDAImports.Host;
@@ -20,8 +19,8 @@ internal sealed unsafe class Satellite
     public readonly Manifest Manifest;
     public readonly HybridizerFlavor Flavor;
     public readonly MethodBinder Methods;
+    public readonly SatelliteCode Code;
 
-    readonly IntPtr library;
     readonly Dictionary<string, Assembly> assemblies = [];
     readonly ConcurrentDictionary<string, Type?> types = [];
     readonly ConcurrentDictionary<(int, Type), Layout> layouts = [];
@@ -33,16 +32,16 @@ internal sealed unsafe class Satellite
     volatile MethodBase? edited;
     MadeTable? made;
 
-    Satellite(string path, IntPtr library)
+    Satellite(string path, SatelliteCode code)
     {
-        (Path, this.library, Methods) = (path, library, new MethodBinder(this));
-        if (!NativeLibrary.TryGetExport(library, "hybridizer_manifest", out IntPtr export))
+        (Path, Code, Methods) = (path, code, new MethodBinder(this));
+        if (code.Manifest is not { } manifest)
             throw new BadImageFormatException(
                 $"'{path}' has no manifest, so it is not a satellite for this runtime. Rebuild it with hybridizer" +
                 " from an application that references this runtime.", path);
         try
         {
-            using var document = JsonDocument.Parse(Marshal.PtrToStringUTF8(((delegate* unmanaged<IntPtr>)export)())!);
+            using var document = JsonDocument.Parse(manifest);
             var json = new Json(document.RootElement);
             if (json.Int("version") > Manifest.NewestVersion)
                 throw new NotSupportedException(
@@ -76,14 +75,14 @@ internal sealed unsafe class Satellite
         lock (loaded)
         {
             if (loaded.TryGetValue(path, out Satellite? known)) return known;
-            IntPtr library = NativeLibrary.Load(path);
+            SatelliteCode code = SatelliteCode.Open(path);
             try
             {
-                return loaded[path] = new Satellite(path, library);
+                return loaded[path] = new Satellite(path, code);
             }
             catch
             {
-                NativeLibrary.Free(library);
+                code.Unload();
                 throw;
             }
         }
@@ -147,10 +146,12 @@ internal sealed unsafe class Satellite
         }
     }
 
-    public IntPtr Export(string symbol) => NativeLibrary.GetExport(library, symbol);
+    public IntPtr Export(string symbol) => Code.Export(symbol) is not 0 and var export
+        ? export
+        : throw new EntryPointNotFoundException($"The satellite '{Path}' lacks the export {symbol}. Rebuild it.");
 
     /// <summary>The threads that OpenMP would use for this thread's next launch.</summary>
-    public int CpuWorkers => NativeLibrary.TryGetExport(library, "omp_get_max_threads", out IntPtr export)
+    public int CpuWorkers => Code.Export("omp_get_max_threads") is not 0 and var export
         ? ((delegate* unmanaged<int>)export)()
         : Environment.ProcessorCount;
 

@@ -18,8 +18,8 @@ internal static class SatelliteSearch
     {
         string[] places = [.. new[] { Path.GetFullPath(name, Folder), Path.GetFullPath(name) }.Distinct()];
         return Array.Find(places, File.Exists) ?? Find(name) ?? throw new FileNotFoundException(
-            $"The satellite was not found at '{string.Join("' or '", places)}'. Build it with hybridizer and nvcc" +
-            " or g++, and put it beside the application.", name);
+            $"The satellite was not found at '{string.Join("' or '", places)}'. Build it with hybridizer, and" +
+            " put it beside the application.", name);
     }
 
     public static string Default(HybridizerFlavor flavor) =>
@@ -50,7 +50,7 @@ internal static class SatelliteSearch
     /// <summary>The satellites that are named after the application's assemblies.</summary>
     public static IEnumerable<string> OfLibraries(HybridizerFlavor flavor) =>
         (AppContext.GetData("TRUSTED_PLATFORM_ASSEMBLIES") as string ?? "").Split(Path.PathSeparator)
-            .Select(assembly => FileName(Path.GetFileNameWithoutExtension(assembly), flavor))
+            .Select(Path.GetFileNameWithoutExtension).Concat(BundledAssemblies).Select(assembly => FileName(assembly, flavor))
             .Intersect(Candidates(flavor).Select(Path.GetFileName)).Select(name => Find(name!)!);
 
     static string FileName(string? assembly, HybridizerFlavor flavor) =>
@@ -70,11 +70,21 @@ internal static class SatelliteSearch
             .Replace(".deps.json", "");
 
     static string? Find(string name) =>
-        Folders.Select(folder => Path.GetFullPath(name, folder)).FirstOrDefault(File.Exists);
+        Folders.Select(folder => Path.GetFullPath(name, folder)).FirstOrDefault(File.Exists) ?? Bundled(name);
+
+    static string? Bundled(string name) => Path.GetFullPath(name, Folder) is var path && PortableFile.Bundled(path) != null ? path : null;
+
+    /// <summary>What a single-file application has inside it cannot be listed, so these are the assemblies that it names.</summary>
+    static IEnumerable<string> BundledAssemblies => PortableFile.IsSingleFile
+        ? AppDomain.CurrentDomain.GetAssemblies().Select(assembly => assembly.GetName())
+            .Concat(Assembly.GetEntryAssembly()!.GetReferencedAssemblies()).Select(name => name.Name!)
+            .Where(name => !name.StartsWith("System.", StringComparison.Ordinal))
+        : [];
 
     static string[] Candidates(HybridizerFlavor flavor) =>
         [.. Folders.SelectMany(folder => Directory.GetFiles(folder, $"*_{flavor}.*"))
-            .Where(path => Path.GetExtension(path) is ".dll" or ".so").DistinctBy(Path.GetFileName)];
+            .Where(path => Path.GetExtension(path) is ".dll" or ".so")
+            .Concat(BundledAssemblies.Select(assembly => Bundled(FileName(assembly, flavor))).OfType<string>()).DistinctBy(Path.GetFileName)];
 
     /// <summary>A satellite with any other name.</summary>
     public static string? Other(HybridizerFlavor flavor) => Candidates(flavor) switch

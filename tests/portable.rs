@@ -1,0 +1,204 @@
+//! Satellites that NVRTC builds: what they hold, which GPUs take them, and what a user is told when it cannot be done.
+
+mod common;
+
+use std::fs;
+use std::io::{BufRead, BufReader, Write};
+use std::net::TcpListener;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+use common::*;
+use hybridizer::intrinsics::Support;
+use regex::Regex;
+
+fn program(folder: &Path, symbols: &str) -> Result<Assembly> {
+    let source = repository().join("tests/portable/Program.cs");
+    let program = Compilation::new(folder, "Case").files([source]).flag(&format!("-define:{symbols}")).compile()?;
+    program.transcode(Flavor::Cuda, &["--portable", "--generate-line-info"])?;
+    Ok(program)
+}
+
+/// With only the .NET SDK at hand.
+fn builder(folder: &Path) -> Command {
+    let mut command = hybridizer();
+    command.current_dir(folder).args(["satellite", Flavor::Cuda.source(), "--output", "Case_CUDA.dll"]);
+    command.env("PATH", TOOLS.variable("DOTNET_ROOT").unwrap()).env_remove("CUDA_HOME").env_remove("CUDA_PATH");
+    command
+}
+
+fn has_own_toolkit() -> bool {
+    ["/usr/local/cuda", "/opt/cuda"].iter().any(|folder| Path::new(folder).exists())
+}
+
+#[test]
+fn all_support_code_for_the_device_compiles() -> Result<()> {
+    in_scratch(|folder| {
+        let (header, mut names) = (Regex::new(r"(?m)^//: (.*) \[.*device.*\]$")?, String::new());
+        for file in
+            [entries(&repository().join("builtins/common"))?, entries(&repository().join("builtins/cuda"))?].concat()
+        {
+            names.extend(header.captures_iter(&fs::read_to_string(file)?).map(|found| format!("{} ", &found[1])));
+        }
+        let kernels = folder.join("hybridizer.kernels.cu");
+        write(&kernels, &Support::for_nvrtc().assemble(&[&names.replace("double4", "")], &[]).before_kernels)?;
+        write(kernels.with_extension("json"), "{}")?;
+        build_portable(&kernels, "75", &[]).map(drop)
+    })
+}
+
+#[test]
+fn each_gpu_gets_the_code_that_suits_it_or_a_reason() -> Result<()> {
+    in_scratch(|folder| {
+        let (program, mut text) = (program(folder, "PLAIN")?, String::new());
+        let mut try_on = |title: &str, machines: &[(&str, &str)]| -> Result<()> {
+            text += &format!("{title}\n");
+            for &(gpu, driver) in machines {
+                let mut command = program.command();
+                command.envs([("MOCK_CAPABILITY", gpu), ("MOCK_DRIVER", driver)]).env("LD_LIBRARY_PATH", &*MOCK);
+                let output = command.succeed()?;
+                text += &format!("  {gpu}, CUDA {driver}: {}{}", output.stderr.replace('\n', ", "), output.stdout);
+            }
+            Ok(())
+        };
+        let build_on = |gpu: &str| {
+            let mut command = builder(folder);
+            command.env("HYBRIDIZER_NVRTC", "pinned").env("LD_LIBRARY_PATH", &*MOCK).env("MOCK_CAPABILITY", gpu);
+            command
+        };
+        build_on("120").succeed()?;
+        let gpus = ["61", "70", "75", "86", "90", "100", "121", "130"].map(|gpu| (gpu, "13000"));
+        try_on("Built on 120", &[&gpus[..], &[("86", "12040")]].concat())?;
+        build_on("120").args(["--architectures", "8.9;sm_90a"]).succeed()?;
+        try_on("Built for 89 and 90a", &[gpus[3], gpus[4], gpus[5]])?;
+        insta::assert_snapshot!("gpus", normalise(&text, folder));
+
+        for (list, message) in [("ampere", "not a compute capability"), ("61", "too old"), ("95", "it knows 75, 80")] {
+            let output = build_on("120").args(["--architectures", list]).finish()?;
+            ensure!(!output.status.success() && output.stderr.contains(message), "{output}");
+            ensure!(!folder.join("Case_CUDA.dll").exists(), "a failed build has left the earlier satellite");
+        }
+        Ok(())
+    })
+}
+
+#[test]
+fn only_a_change_to_the_device_code_compiles_it_again() -> Result<()> {
+    in_scratch(|folder| {
+        program(folder, "HEADER")?;
+        fs::copy(repository().join("tests/portable/mine.h"), folder.join("mine.h"))?;
+        write(folder.join("factor.h"), "#define FACTOR 2\n")?;
+        let kernels = folder.join("hybridizer.kernels.cu");
+        let build = || -> Result<_> {
+            builder(folder).args(["--architectures", "75"]).succeed()?;
+            let compiled = fs::metadata(kernels.with_added_extension("record"))?.modified()?;
+            Ok((compiled, fs::read(folder.join("Case_CUDA.dll"))?))
+        };
+        let replace = |file: &Path, from: &str, to: &str| write(file, &fs::read_to_string(file)?.replace(from, to));
+
+        let first = build()?;
+        replace(&kernels, "#line ", "#line 1")?;
+        replace(&kernels.with_extension("json"), r#""line":"#, r#""line":1"#)?;
+        let moved = build()?;
+        ensure!(moved.0 == first.0 && moved.1 != first.1, "only the manifest is new");
+
+        write(folder.join("factor.h"), "#define FACTOR 3\n")?;
+        ensure!(build()?.1 != moved.1, "a header's header counts");
+        write(folder.join("factor.h"), "#define FACTOR 2\n")?;
+        ensure!(build()?.1 == moved.1, "the same input gives the same bytes");
+        Ok(())
+    })
+}
+
+#[test]
+fn errors_are_at_the_authors_line_and_nvcc_steps_in_for_host_code() -> Result<()> {
+    in_scratch(|folder| {
+        program(folder, "HEADER")?;
+        let mut text = String::new();
+        let headers = [
+            "namespace mine {}",
+            r#"namespace mine { template <class T> __device__ T value(T i) { return i.missing; } }"#,
+            r#"#define value(i) value(i); asm volatile("nonsense;")
+               namespace mine { __device__ int (value)(int i) { return i; } }"#,
+            "#include <vector>\nnamespace mine { __device__ int value(int i) { return i; } }",
+        ];
+        for header in &headers[..if has_own_toolkit() { 0 } else { headers.len() }] {
+            write(folder.join("mine.h"), header)?;
+            let output = builder(folder).args(["--architectures", "75"]).finish()?;
+            ensure!(output.status.code() == Some(1), "{output}");
+            text += &normalise(&output.stderr, folder);
+        }
+        if !has_own_toolkit() {
+            insta::assert_snapshot!("errors", text);
+        }
+
+        write(folder.join("mine.h"), headers[3])?;
+        let mut with_nvcc = builder(folder);
+        let output = with_nvcc.env("PATH", path_with(folder)).args(["--architectures", "75"]).succeed()?;
+        ensure!(output.stderr.contains("nvcc builds the CUDA flavor"), "{output}");
+        ensure!(fs::read(folder.join("Case_CUDA.dll"))?.starts_with(b"\x7fELF"));
+
+        program(folder, "IMPORT")?;
+        ensure!(portable_source(&folder.join("any")).is_none(), "a program that imports its satellite needs exports");
+        Ok(())
+    })
+}
+
+/// Answers each request with a page that links to a wheel of NVRTC, which is therefore also that wheel's content.
+/// Gives its address. The requests are added to `log`.
+fn serve_index(log: PathBuf) -> Result<String> {
+    let listener = TcpListener::bind("127.0.0.1:0")?;
+    let address = listener.local_addr()?.to_string();
+    let page = format!(r#"<a href="../../nvidia_cuda_nvrtc-13.0.88-py3-none-linux_{}.whl#x">"#, std::env::consts::ARCH);
+    std::thread::spawn(move || {
+        for mut client in listener.incoming().flatten() {
+            let lines = BufReader::new(&client).lines().map_while(Result::ok).take_while(|line| !line.is_empty());
+            let request: String = lines.map(|line| line + "\n").collect();
+            fs::write(&log, fs::read_to_string(&log).unwrap_or_default() + &request).unwrap();
+            write!(client, "HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: {}\r\n\r\n{page}", page.len())
+                .unwrap();
+        }
+    });
+    Ok(address)
+}
+
+#[test]
+fn a_download_follows_the_settings_and_is_checked() -> Result<()> {
+    if has_own_toolkit() {
+        return Ok(());
+    }
+    in_scratch(|folder| {
+        program(folder, "PLAIN")?;
+        let (log, cache) = (folder.join("requests"), folder.join("cache"));
+        let address = serve_index(log.clone())?;
+        let from = |index: &str| {
+            let mut command = builder(folder);
+            command.env("HYBRIDIZER_CACHE", &cache).env("HYBRIDIZER_PYPI", index);
+            command.envs(
+                ["http_proxy", "HTTP_PROXY", "all_proxy", "ALL_PROXY", "no_proxy", "NO_PROXY"].map(|name| (name, "")),
+            );
+            command
+        };
+
+        let output = from(&format!("http://me:secret@{address}/simple")).finish()?;
+        ensure!(
+            output.stderr.contains("the SHA-256 of nvidia-cuda-nvrtc is") && !output.stderr.contains("secret"),
+            "{output}"
+        );
+        ensure!(!output.status.success() && !cache.join("tools/nvrtc-13.0.88").exists(), "{output}");
+        let requests = fs::read_to_string(&log)?;
+        ensure!(
+            requests.starts_with("GET /simple/nvidia-cuda-nvrtc/ ") && requests.contains("Basic bWU6c2VjcmV0"),
+            "{requests}"
+        );
+
+        // The same server is the proxy, which is asked for whole addresses.
+        from(&format!("http://{address}/proxied")).env("http_proxy", format!("http://{address}")).finish()?;
+        ensure!(fs::read_to_string(&log)?.contains(&format!("GET http://{address}/proxied/nvidia-cuda-nvrtc/ ")));
+
+        let output = from(folder.to_str().context("the path is not text")?).arg("--optional").succeed()?;
+        insta::assert_snapshot!("offline", normalise(&output.stderr, folder).replace("aarch64", "x86_64"));
+        Ok(())
+    })
+}
