@@ -3,7 +3,7 @@
 //!
 //! | Variable | Meaning |
 //! | --- | --- |
-//! | `HYBRIDIZER_RANDOM_SUBJECT` | `language`, `nests`, `schedules`, `atomics` or `programs` (default all) |
+//! | `HYBRIDIZER_RANDOM_SUBJECT` | `language`, `nests`, `schedules`, `atomics`, `programs` or `chains` (default all) |
 //! | `HYBRIDIZER_RANDOM_SEED` | the first kernel's seed (default 1); each next kernel has the next seed |
 //! | `HYBRIDIZER_RANDOM_COUNT` | how many kernels of each subject (default 50, or 10 of `programs`) |
 //! | `HYBRIDIZER_RANDOM_SIZE` | how large those of `language` are, from 1 to 3 (default 3) |

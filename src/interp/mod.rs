@@ -234,6 +234,8 @@ impl<'a> Machine<'a> {
     }
 
     fn call_virtual(&mut self, method: Method, args: Vec<Bytes>) -> Option<Bytes> {
+        // A LINQ operator that is still unbound is left to the host.
+        self.module.types.signature(method).ok()?.has_this.then_some(())?;
         let target = self.module.types.find_override(self.state.memory.class_at(word(&args[0]))?, method).ok()??;
         self.call_on_object(target, args)
     }

@@ -13,6 +13,7 @@ mod numeric;
 mod objects;
 mod random;
 mod refusals;
+mod sequences;
 mod slices;
 mod strings;
 mod substitutes;
@@ -33,6 +34,7 @@ pub use helpers::{helper_class, helper_method};
 pub use memory::{copy as copy_elements, fill as fill_elements, fill_bytes, move_bytes};
 pub use native::is_ignored;
 pub use objects::{call_override, default_comparer, is_enum_operation};
+pub use sequences::IfUnknown;
 use std::rc::Rc;
 pub use strings::{make_strings, new_string, why_no_string};
 use substitutes::Substitutes;
@@ -48,6 +50,7 @@ pub struct Intrinsics<'a> {
     is_mapped: Memo<Def, bool>,
     natives: Memo<Method, Result<Option<Rc<Native>>>>,
     substitutes: Substitutes,
+    sequences: sequences::Sequences,
 }
 
 /// A call being expanded. An argument has its parameter's representation, except that an array or a delegate passed as
@@ -95,8 +98,8 @@ impl<'b> Call<'_, 'b> {
 impl<'a> Intrinsics<'a> {
     pub fn new(types: &Types, support: &'a Support, users: &'a Builtins) -> Intrinsics<'a> {
         let standard = Builtins::standard(types.flavor);
-        let (is_mapped, natives, substitutes) = Default::default();
-        Intrinsics { support, standard, users, is_mapped, natives, substitutes }
+        let (is_mapped, natives, substitutes, sequences) = Default::default();
+        Intrinsics { support, standard, users, is_mapped, natives, substitutes, sequences }
     }
 
     /// The method of our runtime that is called in place of this one of .NET's. A `.builtins` mapping wins over it.
@@ -116,6 +119,9 @@ impl<'a> Intrinsics<'a> {
             return self.expand_native(call);
         }
         if let Some(class) = info.full_name.strip_prefix(RUNTIME) {
+            if let Some(value) = self.expand_for_sequences(call, class)? {
+                return Ok(Some(value));
+            }
             return match device::expand(call, class)? {
                 None if types.is_upstream(method.def) => upstream::expand(call, class.trim_start_matches('.')),
                 None => self.expand_native(call),
@@ -124,6 +130,9 @@ impl<'a> Intrinsics<'a> {
         }
         memory::check_atomic(call, &info.full_name)?;
         if let Some(value) = self.expand_native(call)? {
+            return Ok(Some(value));
+        }
+        if let Some(value) = self.expand_operator(call)? {
             return Ok(Some(value));
         }
         vectors::note_width(call);

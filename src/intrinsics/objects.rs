@@ -79,9 +79,9 @@ pub fn expand(call: &mut Call, class: &str) -> Expansion {
                 (b.bool(true), "Only the host knows a system color. Pass Color.FromArgb(color.ToArgb()).");
             b.fault_if(always, "NotSupportedException", text, &[]).map(|()| b.zero(result))?
         }
-        // An iterator serves as its own first enumerator on the thread that made it. With two ids it never does.
+        // An iterator serves as its own first enumerator on the thread that made it, whose id the lifter takes for 0.
         ("Environment", "get_CurrentManagedThreadId", ..) if types.is_generated(b.func.method.owner) => {
-            b.int((types.method_name(b.func.method) == ".ctor").into())
+            b.int((types.method_name(b.func.method).ends_with("GetEnumerator")).into())
         }
         _ => return Ok(None),
     }))

@@ -18,6 +18,8 @@ const RULES: &[(&str, Option<&str>)] = &[
     ("System.Net.IPAddress::NetworkToHostOrder", None),
     ("System.Net.", Some(ON_THE_HOST)),
     ("System.Console::", Some("only Console.Write and WriteLine work in a kernel")),
+    ("System.Linq.Enumerable::", Some("write the query as a loop, or use our runtime, which has LINQ")),
+    ("System.Linq.Queryable::", Some("write the query with the operators of Enumerable")),
     ("System.Linq.", Some("write the query as a loop")),
     ("System.Text.RegularExpressions.", Some(ON_THE_HOST)),
     ("System.Text.Json.", Some(ON_THE_HOST)),

@@ -17,10 +17,13 @@ pub struct Substitutes {
 
 impl Substitutes {
     pub fn find(&self, types: &Types, method: Method) -> Option<Method> {
-        let info = types.info(types.def(method.owner)?);
-        let classes =
-            info.is_library.then(|| self.classes.get_or_init(|| find_classes(types)))?.get(&info.full_name)?;
+        let classes = self.classes_for(types, method.owner)?;
         self.found.get(method, || classes.iter().find_map(|&class| find_in(types, class, method)))
+    }
+
+    pub fn classes_for(&self, types: &Types, owner: Ty) -> Option<&Vec<Ty>> {
+        let info = types.info(types.def(owner)?);
+        info.is_library.then(|| self.classes.get_or_init(|| find_classes(types)))?.get(&info.full_name)
     }
 }
 

@@ -5,7 +5,7 @@
 
 use super::{Binary, Builder, Builtin, Compare, Effects, Native, Op, Value};
 use crate::diag::Result;
-use crate::types::{Ty, Types};
+use crate::types::{Category, Ty, Types};
 
 /// For a narrower type that has no id. It passes every test. The runtime has the same number.
 const UNKNOWN: u64 = i32::MAX as u64;
@@ -27,6 +27,23 @@ impl Builder<'_> {
     pub fn array_of(&mut self, ty: Ty, fields: &[Value]) -> Value {
         let narrower = self.types().narrower_type_field(ty).map(|_| self.zero(Ty::I64));
         self.ins(Op::Aggregate, &[fields, narrower.as_slice()].concat(), ty)
+    }
+
+    /// An array as one of its generic interfaces, whose argument tells the element's declared type. Even a null array
+    /// gets a box, so that the result is plainly that box or null.
+    pub fn box_array(&mut self, array: Value, interface: Ty) -> Option<Value> {
+        let types = self.types();
+        let element =
+            *types.arguments(interface).first().filter(|_| types.category(interface) == Some(Category::Interface))?;
+        let derived = types.as_array(self.ty(array)).and_then(|(own, _)| types.class_of(own));
+        let declared =
+            [element].into_iter().chain(derived).map(|element| types.array(element, 1)).find(|&declared| {
+                types.repr(declared) == self.ty(array) && types.is_assignable(declared, interface) == Ok(true)
+            })?;
+        let (is_set, object) = (self.is_set(array), types.object_pointer());
+        let boxed = self.boxed(array, declared).unwrap_or_else(|problem| self.unsupported(problem, object));
+        let (boxed, null) = (self.convert(boxed, object), self.zero(object));
+        Some(self.select(is_set, boxed, null))
     }
 
     fn narrower_type(&mut self, array: Value) -> Option<Value> {

@@ -97,6 +97,10 @@ impl Builder<'_> {
                 Op::Const(0) => Some(self.zero(ty)),
                 _ => None,
             },
+            // The null that it may be instead has been checked for, or is the author's to rule out.
+            (&Op::FieldAddress(field), &[object]) if self.func.unless_null(object) != self.func.uncast(object) => {
+                Some(self.field_address(self.func.unless_null(object), field))
+            }
             (Op::Index, &[pointer, index]) => self.fold_index(pointer, index),
             (Op::Load(Access::Plain | Access::Unaligned), &[address]) => self.fold_load(address, ty),
             (Op::IsInstance(class), &[object]) => self.fold_is_instance(object, *class),
@@ -199,6 +203,12 @@ impl Builder<'_> {
         }
         let bits = self.func.bits(b)?;
         match op {
+            Compare::Eq | Compare::Ne if bits == 0 && self.func.unless_null(a) != self.func.uncast(a) => {
+                let choice = self.func[self.func.uncast(a)].args.clone();
+                let is_set = self.is_set(choice[1]);
+                let is_set = self.binary(Binary::And, choice[0], is_set);
+                Some(if op == Compare::Ne { is_set } else { self.not(is_set) })
+            }
             // `cgt.un` with zero is how IL says "not zero".
             Compare::Gt | Compare::Le if bits == 0 && !ty.is_signed() => {
                 Some(self.compare(if op == Compare::Gt { Compare::Ne } else { Compare::Eq }, a, b))
@@ -261,6 +271,7 @@ impl Builder<'_> {
         let (data, part) = (&self.func[whole], self.func[whole].args[index]);
         if let Some(name) = data.name.as_ref().or(data.part_name.as_ref())
             && !self.types().is_generated(data.ty)
+            && !self.types().is_substitute(data.ty)
         {
             let layout = self.types().layout_or_opaque(data.ty);
             let field = crate::types::plain_field_name(&layout.fields[index].name);
@@ -293,7 +304,7 @@ impl Builder<'_> {
 
     /// The class of an object, or the type in a box, where it is certain unless the object is null.
     pub fn exact_type(&self, object: Value) -> Option<Ty> {
-        let (types, source) = (self.types(), self.func.uncast(object));
+        let (types, source) = (self.types(), self.func.unless_null(object));
         let class = types.class_of(self.ty(source))?;
         let is_made_here = matches!(self.func[source].op, Op::Allocate | Op::Slot(_) | Op::Global(_));
         (is_made_here || types.is_sealed(class)).then_some(class)
@@ -303,9 +314,10 @@ impl Builder<'_> {
         if self.func.bits(object) == Some(0) {
             return Some(self.bool(false));
         }
-        let known = self.types().class_of(self.ty(self.func.uncast(object)))?;
+        let known = self.types().class_of(self.ty(self.func.unless_null(object)))?;
         match self.types().is_assignable(known, class).ok()? {
             true => Some(self.is_set(object)),
+            false if self.types().are_unrelated(known, class) => Some(self.bool(false)),
             false => self.exact_type(object).map(|_| self.bool(false)),
         }
     }

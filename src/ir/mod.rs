@@ -449,6 +449,19 @@ impl Function {
         value
     }
 
+    /// A reference without its casts, and without the choice of null instead of an object made here.
+    pub fn unless_null(&self, value: Value) -> Value {
+        let value = self.uncast(value);
+        match self[value].args[..] {
+            [_, object, null] if self[value].op == Op::Select && self.bits(null) == Some(0) => {
+                Some(self.unless_null(object))
+                    .filter(|&made| matches!(self[made].op, Op::Allocate | Op::Slot(_)))
+                    .unwrap_or(value)
+            }
+            _ => value,
+        }
+    }
+
     /// The value that an address is computed from, by casts, fields and indexing.
     pub fn base(&self, mut value: Value) -> Value {
         loop {

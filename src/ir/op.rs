@@ -304,6 +304,7 @@ pub enum Op {
     Clear,
 
     Call(FuncId),
+    /// Of a static method, a call that waits to learn the classes of its arguments. None is left once the world is closed.
     CallVirtual(Method),
     /// Takes the delegate, then its arguments.
     CallDelegate,

@@ -2,7 +2,7 @@
 
 use crate::ir::{Builder, Op, Value, eval};
 use crate::problem;
-use crate::types::{Category, Ty};
+use crate::types::Ty;
 
 /// A small integer or a `bool` as the `int` that it is on IL's stack.
 pub fn promote(b: &mut Builder, value: Value) -> Value {
@@ -40,7 +40,7 @@ pub fn coerce(b: &mut Builder, value: Value, declared: Ty) -> Value {
         (Some((element, rank)), Some((to_element, to_rank))) if rank == to_rank && types.size(element) == types.size(to_element) => {
             b.convert_array(value, to)
         }
-        _ => box_array(b, value, declared).unwrap_or_else(|| {
+        _ => b.box_array(value, declared).unwrap_or_else(|| {
             let (from_name, to_name) = (types.display(from), types.display(declared));
             let problem = match is_misfit(b, value, declared) {
                 true => problem!(
@@ -53,21 +53,6 @@ pub fn coerce(b: &mut Builder, value: Value, declared: Ty) -> Value {
             b.ins(Op::Unrepresentable(problem), &[], to)
         }),
     }
-}
-
-/// An array as one of its generic interfaces, whose argument tells the element's declared type.
-fn box_array(b: &mut Builder, array: Value, interface: Ty) -> Option<Value> {
-    let types = b.types();
-    let element =
-        *types.arguments(interface).first().filter(|_| types.category(interface) == Some(Category::Interface))?;
-    let derived = types.as_array(b.ty(array)).and_then(|(own, _)| types.class_of(own));
-    let declared = [element].into_iter().chain(derived).map(|element| types.array(element, 1)).find(|&declared| {
-        types.repr(declared) == b.ty(array) && types.is_assignable(declared, interface) == Ok(true)
-    })?;
-    let (is_set, object) = (b.is_set(array), types.object_pointer());
-    let boxed = |b: &mut Builder| b.boxed(array, declared).map(|boxed| b.convert(boxed, object));
-    let outcome = b.conditional(is_set, boxed, |b| Ok(b.zero(object)));
-    Some(outcome.unwrap_or_else(|problem| b.unsupported(problem, object)))
 }
 
 /// A representation that holds each of these values, which meet at one place on the stack.

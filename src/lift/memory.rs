@@ -52,7 +52,7 @@ impl Lifter<'_, '_> {
                 } else {
                     None
                 };
-                if self.is_cache(field, declared) {
+                if self.is_cache(field, declared) || self.is_iterators_thread(field) {
                     return Ok(self.b.zero(if is_store { Ty::VOID } else { self.types.repr(declared) }));
                 }
                 // .NET shares one enumerator among empty collections, and writes to it. A zeroed one is as empty.
@@ -217,6 +217,12 @@ impl Lifter<'_, '_> {
                 && ["<>9__", "$I"].iter().any(|prefix| self.types.field_name(field).starts_with(prefix))
         };
         is_helper && self.types.is_reference(declared) || self.types.repr(declared) == Ty::DELEGATE && is_lambda()
+    }
+
+    /// Never the current thread, so that an enumerator is always a new object, which can be taken apart.
+    fn is_iterators_thread(&self, field: FieldRef) -> bool {
+        self.types.is_generated(field.owner)
+            && ["<>l__initialThreadId", "$InitialThreadId"].contains(&&*self.types.field_name(field))
     }
 
     /// A field of a struct that is on the stack itself.

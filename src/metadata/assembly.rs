@@ -70,6 +70,7 @@ pub struct ParamRow<'a> {
     pub name: &'a str,
     pub is_in: bool,
     pub is_out: bool,
+    pub is_optional: bool,
 }
 
 pub struct MemberRefRow<'a> {
@@ -452,7 +453,8 @@ impl Assembly {
         let rows = run(&self.tables.method_def, method, self.tables.param.len(), |def| def.param_list.0);
         let mut rows = rows.map(|row| &self.tables.param[row as usize - 1]);
         let row = rows.find(|row| usize::from(row.sequence) == position + 1)?;
-        Some(ParamRow { name: self.string(row.name), is_in: row.flags & 1 != 0, is_out: row.flags & 2 != 0 })
+        let [is_in, is_out, is_optional] = [1, 2, 0x10].map(|flag| row.flags & flag != 0);
+        Some(ParamRow { name: self.string(row.name), is_in, is_out, is_optional })
     }
 
     /// The property that a method is an accessor of.

@@ -29,7 +29,7 @@ pub fn specialize(b: &mut Builder, world: &dyn World, inst: Value) -> Option<Val
         if uses[param.index()] == 0 {
             changed = true;
         } else if data.op.is_constant()
-            || data.op == Op::Aggregate && data.ty == Ty::DELEGATE
+            || data.op == Op::Aggregate && (data.ty == Ty::DELEGATE || super::lambdas::holds_code(b.types(), data.ty))
             || b.func.uncast(capture) != capture
         {
             let parts: Vec<_> = data.args.iter().map(|&part| pass(&mut body, &mut operands, b, part, None)).collect();
@@ -75,7 +75,10 @@ fn unwritten_fields(
     param: Value,
     closure: Value,
 ) -> Vec<(Field, Vec<Value>)> {
-    let is_closure = b.types().class_of(b.ty(closure)).is_some_and(|class| b.types().is_generated(class));
+    let is_closure = b
+        .types()
+        .class_of(b.ty(closure))
+        .is_some_and(|class| b.types().is_generated(class) || b.types().is_substitute(class));
     if !is_closure || !matches!(b.func[closure].op, Op::Allocate | Op::Slot(_)) {
         return Vec::new();
     }
@@ -84,8 +87,10 @@ fn unwritten_fields(
     let mut fields = std::collections::BTreeMap::<Field, Vec<Value>>::new();
     for inst in body.insts() {
         if let Op::FieldAddress(field) = body[inst].op
-            && body[inst].args[0] == param
-            && (world.is_stable(field) || written.as_ref().is_some_and(|written| !written.contains(&field)))
+            && body.uncast(body[inst].args[0]) == param
+            && (world.is_stable(field)
+                || b.types().is_fixed(field)
+                || written.as_ref().is_some_and(|written| !written.contains(&field)))
         {
             fields.entry(field).or_default().push(inst);
         }
@@ -100,10 +105,14 @@ pub fn forward_stable_fields(module: &Module, world: &dyn World, func: &mut Func
     }
     let users = Users::new(module, func);
     // By field: its only store, or `None` if there are more or its address is handed on.
-    let (mut stores, mut loads) = (FxHashMap::<Field, Option<Value>>::default(), Vec::new());
+    let (mut stores, mut loads) = (FxHashMap::<_, Option<Value>>::default(), Vec::new());
     for address in func.insts() {
         let Op::FieldAddress(field) = func[address].op else { continue };
-        for user in users.of(address).filter(|_| world.is_stable(field)) {
+        // Only a constructor sets a fixed field, so there each object can have a store of its own.
+        let is_fixed = module.types.is_fixed(field);
+        let is_stable = is_fixed || world.is_stable(field);
+        let field = (field, is_fixed.then(|| func.base(address)));
+        for user in users.of(address).filter(|_| is_stable) {
             match user.map(|(inst, position)| (inst, &func[inst].op, position)) {
                 Some((load, Op::Load(_), _)) => loads.push((field, load)),
                 Some((store, Op::Store(_), 0)) => {

@@ -8,6 +8,7 @@ mod captures;
 mod checks;
 mod copy;
 mod counters;
+mod enumerators;
 mod escape;
 mod flow;
 mod groups;
@@ -17,6 +18,8 @@ mod inline;
 mod invariant_loads;
 mod jam;
 mod joined_messages;
+mod lambdas;
+mod links;
 mod loop_tests;
 mod loops;
 mod messages;
@@ -39,6 +42,7 @@ mod twins;
 mod versioning;
 mod wide_loads;
 
+use crate::intrinsics::Intrinsics;
 use crate::ir::{FuncId, Function, GlobalId, Module, verify};
 use crate::types::FieldRef;
 pub use batches::{BATCH_STEPS, batch_exits};
@@ -59,6 +63,7 @@ pub use partial_sums::split_sums;
 pub use promote::promote_structs;
 pub use recompute::Recomputer;
 pub use reroute::{repair_ssa, route_through};
+pub use resolve::{bind_the_rest, is_unbound};
 pub use reuse_loads::{forward_stores, reuse_loads, reuse_values};
 pub use scalars::split_struct_params;
 pub use selects::{branches_to_selects, branches_to_selects_of_floats_too};
@@ -72,12 +77,15 @@ pub use versioning::version_loops;
 pub use wide_loads::widen_loads;
 
 /// Each round can show the targets of the calls that the last one inlined.
-const MAX_ROUNDS: usize = 64;
+const MAX_ROUNDS: usize = 128;
 
 /// What a pass can ask about the rest of the program.
 pub trait World {
     /// Compiles the function if need be. `None` while it is being compiled, which is so in a recursion.
     fn body(&self, id: FuncId) -> Option<Rc<Function>>;
+    /// The same, but as it was before the calls that it could not bind were given up. A caller may yet bind them.
+    fn body_to_inline(&self, id: FuncId) -> Option<Rc<Function>>;
+    fn intrinsics(&self) -> &Intrinsics<'_>;
     /// The data of a static field, if that is a constant.
     fn constant(&self, field: FieldRef) -> Option<GlobalId>;
     /// Whether a field of a closure is written by no lambda, and so only by the method that makes the closure.
@@ -94,6 +102,7 @@ pub fn optimize(module: &Module, world: &dyn World, func: &mut Function) {
             changed || escape::move_to_stack(module, func) || captures::forward_stable_fields(module, world, func);
         verify(module, func, "escape analysis");
         changed = changed || joined_messages::raise_before_joins(module, func);
+        changed = changed || links::drop_unread_links(module, func) || enumerators::unfold_enumerators(module, func);
         changed = changed || messages::split_chosen_messages(module, func);
         if !changed {
             return func.compact();

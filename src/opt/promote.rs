@@ -237,6 +237,10 @@ fn path_to(types: &Types, whole: Ty, offset: u32, part: Ty) -> Option<Vec<u32>> 
 
 /// `point_X`; a captured variable keeps its own name.
 fn piece_name(types: &Types, prefix: Option<&str>, ty: Ty, offset: u32) -> Option<Name> {
+    // The fields of a LINQ chain would tell the reader nothing, and would keep a lambda's parameter from naming the value.
+    if types.is_substitute(types.class_of_image(ty).unwrap_or(ty)) {
+        return None;
+    }
     let layout = types.layout_or_opaque(ty);
     let is_generated = types.is_generated(types.class_of_image(ty).unwrap_or(ty));
     let Some(field) = layout

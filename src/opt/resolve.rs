@@ -2,35 +2,41 @@
 //!
 //! The author's methods stay functions, for the reader's sake, unless inlining is what makes them legal or cheap.
 
-use super::{World, captures, inline};
+use super::{World, captures, inline, lambdas, optimize};
+use crate::intrinsics::IfUnknown;
 use crate::ir::{Builder, Effects, ExitKind, FuncId, Function, Module, Op, Role, Value};
-use crate::types::Ty;
+use crate::types::{Method, Ty, Types};
 
-const MAX_DEPTH: usize = 48;
+const MAX_DEPTH: usize = 96;
 /// Past this size, a function takes in only what it must.
 const MAX_CALLER_SIZE: usize = 50_000;
 const SMALL: usize = 12;
 const MODEST: usize = 60;
 const LARGE: usize = 1500;
+/// For a whole LINQ query, whose lambdas are known only where it is inlined.
+const HUGE: usize = 8000;
+/// How often a method may be inlined into itself for an iterator that another of its kind has made, as in `Map(Map(a))`.
+const MAX_NESTED_ITERATORS: usize = 4;
 
 pub fn resolve_calls(module: &Module, world: &dyn World, func: &mut Function) -> bool {
-    let mut changed = bind_statics(module, world, func);
+    let mut changed = bind_statics(module, world, func) || fold_traits(module, world, func);
     // Loads of the new constants fold first, since they may decide what is called.
     changed = changed
         || Builder::rewrite(module, func, |b, inst| {
             let (op, args, ty) = (b.func[inst].op.clone(), b.func[inst].args.clone(), b.ty(inst));
             let result = match op {
-                Op::Call(callee) => {
-                    let body = world.body(callee)?;
-                    if let Some(atomic) = super::atomics::as_native(b, world, &body, &args) {
-                        return Some(atomic);
+                Op::Call(callee) => return try_inlining(b, world, callee, &args),
+                Op::CallVirtual(method) if is_unbound(module.types, &op) => {
+                    return bind(b, world, inst, method, IfUnknown::Wait);
+                }
+                Op::CallVirtual(method) => match world.intrinsics().bind_enumerator(b, method, &args) {
+                    Some(enumerator) => enumerator,
+                    None => {
+                        let class = b.exact_type(args[0])?;
+                        let target = module.types.find_override(class, method).ok()??;
+                        crate::intrinsics::call_override(b, class, target, &args)
                     }
-                    return should_inline(b, callee, &body, &args).then(|| inline(b, &body, &args));
-                }
-                Op::CallVirtual(method) => {
-                    let class = b.exact_type(args[0])?;
-                    crate::intrinsics::call_override(b, class, module.types.find_override(class, method).ok()??, &args)
-                }
+                },
                 Op::CallDelegate => {
                     let &[target, method] = &b.func[args[0]].args[..] else { return None };
                     let (Op::Aggregate, &Op::MethodId(method, is_virtual)) = (&b.func[args[0]].op, &b.func[method].op)
@@ -47,6 +53,64 @@ pub fn resolve_calls(module: &Module, world: &dyn World, func: &mut Function) ->
             Some(b.fit_result(result, ty))
         });
     changed
+}
+
+fn try_inlining(b: &mut Builder, world: &dyn World, callee: FuncId, args: &[Value]) -> Option<Value> {
+    let body = world.body_to_inline(callee)?;
+    let atomic = super::atomics::as_native(b, world, &body, args);
+    atomic.or_else(|| should_inline(b, callee, &body, args).then(|| inline(b, &body, args)))
+}
+
+/// Whether it is a call of a static method that waits to learn more of its arguments: see `intrinsics::sequences`.
+pub fn is_unbound(types: &Types, op: &Op) -> bool {
+    matches!(*op, Op::CallVirtual(method) if types.signature(method).is_ok_and(|signature| !signature.has_this))
+}
+
+fn bind(b: &mut Builder, world: &dyn World, inst: Value, method: Method, if_unknown: IfUnknown) -> Option<Value> {
+    let (types, args) = (b.types(), b.func[inst].args.clone());
+    if lambdas::is_question(types, method) {
+        let answer = lambdas::effects_of(b, world, args[0], types.items(method.arguments)[0]);
+        return Some(b.int(answer.or((if_unknown != IfUnknown::Wait).then_some(lambdas::Answer::Any))? as i32));
+    }
+    let result = world.intrinsics().bind_operator(b, method, &args, if_unknown)?;
+    let call = b.fit_result(result, b.ty(inst));
+    // Inlining it at once shows the next operator its source, so a whole chain takes one round.
+    let (Op::Call(callee), args) = (b.func[call].op.clone(), b.func[call].args.clone()) else { return Some(call) };
+    b.func[b.block].insts.pop();
+    Some(try_inlining(b, world, callee, &args).unwrap_or_else(|| {
+        b.func[b.block].insts.push(call);
+        call
+    }))
+}
+
+/// For a function that will run as it is: leaves no call unbound. Binding the operators may yet answer the questions.
+pub fn bind_the_rest(module: &Module, world: &dyn World, func: &mut Function) {
+    let types = module.types;
+    let is_question = |op: &Op| matches!(*op, Op::CallVirtual(method) if lambdas::is_question(types, method));
+    while func.has(|op| is_unbound(types, op)) {
+        let has_operator = func.has(|op| is_unbound(types, op) && !is_question(op));
+        Builder::rewrite(module, func, |b, inst| match b.func[inst].op {
+            ref op @ Op::CallVirtual(method) if is_unbound(types, op) && is_question(op) != has_operator => {
+                Some(bind(b, world, inst, method, IfUnknown::AskAtRunTime).expect("an operator takes any source"))
+            }
+            _ => None,
+        });
+        optimize(module, world, func);
+    }
+}
+
+/// The substitutes choose their way by properties that are constants. These go first, so that only that way is compiled.
+fn fold_traits(module: &Module, world: &dyn World, func: &mut Function) -> bool {
+    let types = module.types;
+    types.is_substitute(func.method.owner)
+        && Builder::rewrite(module, func, |b, inst| {
+            let Op::Call(callee) = b.func[inst].op else { return None };
+            let is_getter =
+                |method: &Method| types.assembly(method.def).method(method.def.row()).name.starts_with("get_");
+            module.method(callee).filter(|method| types.is_substitute(method.owner)).filter(is_getter)?;
+            let body = world.body_to_inline(callee).filter(|body| body.size() == 1)?;
+            Some(b.constant(b.ty(inst), body.bits(body.blocks[0].exit.value?)?))
+        })
 }
 
 fn bind_statics(module: &Module, world: &dyn World, func: &mut Function) -> bool {
@@ -70,8 +134,11 @@ fn should_inline(b: &Builder, id: FuncId, callee: &Function, args: &[Value]) -> 
     let (module, types, method) = (b.module, b.types(), callee.method);
     let Some(summary) = module.summary(id) else { return false };
     let mut places = module.places(b.loc);
-    let is_recursive =
-        callee.role == Role::Method && places.by_ref().take(MAX_DEPTH).any(|place| place.method == method);
+    let is_on_new_object =
+        args.first().is_some_and(|&this| matches!(b.func[b.func.base(this)].op, Op::Allocate | Op::Slot(_)));
+    let is_iterator = is_on_new_object && (types.is_iterator(method.owner) || types.is_substitute(method.owner));
+    let depth = places.by_ref().take(MAX_DEPTH).filter(|place| place.method == method).count();
+    let is_recursive = callee.role == Role::Method && depth > if is_iterator { MAX_NESTED_ITERATORS } else { 0 };
     if is_recursive || places.next().is_some() || callee.has(|op| *op == Op::Call(id)) {
         return false;
     }
@@ -91,15 +158,16 @@ fn should_inline(b: &Builder, id: FuncId, callee: &Function, args: &[Value]) -> 
     if !matches!(b.func.role, Role::Method | Role::Kernel) && is_generated {
         return true;
     }
-    if size > LARGE
+    let is_open = summary.effects.any(Effects::DISPATCHES);
+    let is_query = is_open && types.is_substitute(method.owner);
+    if size > if is_query { HUGE } else { LARGE }
         || b.func.values.len() > MAX_CALLER_SIZE && (size > SMALL || callee.has(|op| matches!(op, Op::Call(_))))
         || types.is_never_inlined(method)
     {
         return false;
     }
-    let is_open = summary.effects.any(Effects::DISPATCHES);
     let gains_from = |(&arg, usage): (&Value, &crate::ir::Usage)| {
-        let source = &b.func[b.func.base(arg)];
+        let source = &b.func[b.func.base(b.func.unless_null(arg))];
         let pointee = types.pointee(source.ty).unwrap_or(Ty::VOID);
         match &source.op {
             Op::Text(_) | Op::Exception(_) => true,
@@ -137,7 +205,8 @@ fn should_inline(b: &Builder, id: FuncId, callee: &Function, args: &[Value]) -> 
         false if is_accessor || is_generated => SMALL,
         false => 0,
     };
-    size <= limit
+    is_query
+        || size <= limit
         || is_library && has_constant_comparison(b, callee, args)
         || args.iter().zip(&summary.params).any(gains_from)
 }

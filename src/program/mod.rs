@@ -88,6 +88,8 @@ pub struct Program<'a> {
     caller: Cell<Option<Author>>,
     in_progress: RefCell<FxHashSet<FuncId>>,
     is_finished: RefCell<FxHashSet<FuncId>>,
+    /// What the finished functions that dispatch were before.
+    unfinished: RefCell<FxHashMap<FuncId, Rc<Function>>>,
     instances: RefCell<FxHashMap<Def, Instances>>,
     lifted: Memo<FuncId, Option<Rc<Function>>>,
     has_static_constructor: Memo<Ty, bool>,
@@ -109,6 +111,7 @@ impl<'a> Program<'a> {
             caller: Cell::default(),
             in_progress: RefCell::default(),
             is_finished: RefCell::default(),
+            unfinished: RefCell::default(),
             instances: RefCell::default(),
             lifted: Memo::default(),
             has_static_constructor: Memo::default(),
@@ -273,6 +276,15 @@ impl opt::World for Program<'_> {
             self.module.define(id, func);
         }
         self.module.body(id)
+    }
+
+    fn body_to_inline(&self, id: FuncId) -> Option<Rc<Function>> {
+        let unfinished = self.unfinished.borrow().get(&id).cloned();
+        unfinished.or_else(|| self.body(id))
+    }
+
+    fn intrinsics(&self) -> &Intrinsics<'_> {
+        self.intrinsics
     }
 
     fn constant(&self, field: FieldRef) -> Option<GlobalId> {

@@ -198,18 +198,22 @@ impl Program<'_> {
         Ok(visited)
     }
 
-    /// A function, with the statics bound that were still being evaluated when it was compiled.
+    /// A function, with the statics bound that were still being evaluated when it was compiled, and all its LINQ operators.
     pub(super) fn finished(&self, id: FuncId) -> Rc<Function> {
         let func = self.body(id).expect("nothing else is being compiled");
         if self.is_finished.borrow_mut().insert(id) {
             let is_stale = func
                 .operands()
                 .any(|value| matches!(func[value].op, Op::Static(field) if self.constant(field).is_some()));
-            if is_stale || func.has(|op| matches!(op, Op::Fault(_))) {
+            if func.has(|op| matches!(op, Op::CallVirtual(_) | Op::CallDelegate | Op::IsInstance(_))) {
+                self.unfinished.borrow_mut().insert(id, func.clone());
+            }
+            if is_stale || func.has(|op| matches!(op, Op::Fault(_)) || opt::is_unbound(self.module.types, op)) {
                 self.module.edit(id, |func| {
                     if is_stale {
                         opt::optimize(self.module, self, func);
                     }
+                    opt::bind_the_rest(self.module, self, func);
                     drop_unprintable_messages(self.module, func);
                 });
             }
@@ -228,6 +232,7 @@ impl Program<'_> {
             let has_made = make_strings(module, &mut func);
             if has_made {
                 opt::optimize(module, self, &mut func);
+                opt::bind_the_rest(module, self, &mut func);
                 drop_unprintable_messages(module, &mut func);
             }
             has_made

@@ -175,6 +175,14 @@ impl Types<'_> {
         self.def(ty).is_some_and(|def| self.assembly(def).type_def(def.row()).is_sealed())
     }
 
+    /// Whether no object that is of a class is also of another class or an array type.
+    pub fn are_unrelated(&self, class: Ty, other: Ty) -> bool {
+        let is_plain = |ty: Ty| self.category(ty) == Some(Category::Class) && self.class_of(self.repr(ty)) == Some(ty);
+        is_plain(class)
+            && (is_plain(other) || self.as_array(other).is_some())
+            && [(class, other), (other, class)].iter().all(|&(from, to)| self.is_assignable(from, to) == Ok(false))
+    }
+
     /// Whether an object can have exactly this type.
     pub fn is_concrete(&self, ty: Ty) -> bool {
         self.def(ty).is_some_and(|def| !self.assembly(def).type_def(def.row()).is_abstract())
@@ -189,9 +197,12 @@ impl Types<'_> {
     /// The method that runs when `declared` is called on exactly the type `exact`.
     pub fn find_override(&self, exact: Ty, declared: Method) -> Result<Option<Method>> {
         // .NET keeps what an array does as a generic collection in a helper class.
-        if let (Some((_, 1)), [element]) = (self.as_array(exact), &*self.arguments(declared.owner)) {
+        if let Some((own, 1)) = self.as_array(exact)
+            && let is_untyped = self.is(declared.owner, "System.Collections.IEnumerable")
+            && let Some(element) = self.arguments(declared.owner).first().copied().or(is_untyped.then_some(own))
+        {
             let helper = self.methods_named(self.system("SZArrayHelper", &[])?, &self.method_name(declared));
-            return Ok(helper.first().map(|&method| Method { arguments: self.list(&[*element]), ..method }));
+            return Ok(helper.first().map(|&method| Method { arguments: self.list(&[element]), ..method }));
         }
         let generic = Method { arguments: TyList::EMPTY, ..declared };
         let found = match self.category(declared.owner) {

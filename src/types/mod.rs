@@ -112,6 +112,8 @@ pub struct TypeInfo {
     pub category: Category,
     /// From .NET or from the runtime library: code that the user did not write.
     pub is_library: bool,
+    /// From the runtime's `Substitutes`.
+    pub is_substitute: bool,
 }
 
 impl Ty {
@@ -408,7 +410,10 @@ impl<'a> Types<'a> {
                 }
                 _ => Category::Class,
             };
-            Rc::new(TypeInfo { full_name, category, is_library: assembly.is_framework || assembly.name() == RUNTIME })
+            let is_library = assembly.is_framework || assembly.name() == RUNTIME;
+            let is_substitute =
+                is_library && full_name.strip_prefix(RUNTIME).is_some_and(|name| name.starts_with(".Substitutes."));
+            Rc::new(TypeInfo { full_name, category, is_library, is_substitute })
         })
     }
 
@@ -426,6 +431,21 @@ impl<'a> Types<'a> {
 
     pub fn is_library(&self, ty: Ty) -> bool {
         self.def(ty).is_none_or(|def| self.info(def).is_library)
+    }
+
+    pub fn is_substitute(&self, ty: Ty) -> bool {
+        matches!(self.kind(ty), TyKind::Named(def, _) if self.info(def).is_substitute)
+    }
+
+    /// Whether it is a `readonly` field of a class of the substitutes, whose constructors let nobody see them at work.
+    pub fn is_fixed(&self, field: Field) -> bool {
+        self.class_of_image(field.owner).is_some_and(|class| self.is_substitute(class))
+            && self.field(field).def.is_some_and(|def| self.assembly(def).field(def.row()).is_readonly())
+    }
+
+    /// The class that the C# compiler makes of a method with `yield`.
+    pub fn is_iterator(&self, ty: Ty) -> bool {
+        self.is_reference(ty) && self.def(ty).is_some_and(|def| self.info(def).full_name.contains(">d"))
     }
 
     /// Closures, iterators and the like, whose names are not the author's.

@@ -79,7 +79,7 @@ impl Types<'_> {
     }
 
     fn check_size(&self, arguments: &[Ty]) -> Result<()> {
-        if arguments.iter().map(|&ty| self.name_count(ty)).sum::<u32>() > MAX_TYPE_SIZE {
+        if self.names_in(arguments) > MAX_TYPE_SIZE {
             refuse!(
                 Limit,
                 "generic arguments grow past {MAX_TYPE_SIZE} type names; a generic method or type must not use itself with a larger argument"
@@ -98,6 +98,10 @@ impl Types<'_> {
     /// Whether a method's type arguments are large. Many such instances of one method mean that it keeps growing them.
     pub fn has_deep_arguments(&self, method: Method) -> bool {
         self.items(method.arguments).iter().chain([&method.owner]).map(|&ty| self.name_count(ty)).sum::<u32>() > 10
+    }
+
+    pub fn names_in(&self, types: &[Ty]) -> u32 {
+        types.iter().map(|&ty| self.name_count(ty)).sum()
     }
 
     fn name_count(&self, ty: Ty) -> u32 {

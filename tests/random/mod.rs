@@ -1,6 +1,7 @@
 //! A seeded generator of C# kernels, for programs in the protocol of the fixtures.
 
 mod atomics;
+mod chains;
 mod expression;
 mod kernel;
 mod nest;
@@ -22,11 +23,13 @@ pub enum Subject {
     Atomics,
     /// Entry points with several loops, and sequential code between them.
     Programs,
+    /// LINQ, with the order of its lambdas' calls and its exceptions.
+    Chains,
 }
 
 impl Subject {
-    pub const ALL: [Subject; 5] =
-        [Subject::Language, Subject::Nests, Subject::Schedules, Subject::Atomics, Subject::Programs];
+    pub const ALL: [Subject; 6] =
+        [Subject::Language, Subject::Nests, Subject::Schedules, Subject::Atomics, Subject::Programs, Subject::Chains];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -35,6 +38,7 @@ impl Subject {
             Subject::Schedules => "schedules",
             Subject::Atomics => "atomics",
             Subject::Programs => "programs",
+            Subject::Chains => "chains",
         }
     }
 
@@ -51,14 +55,22 @@ impl Subject {
             Subject::Schedules => nest::shape::generate(seed),
             Subject::Atomics => atomics::generate(seed),
             Subject::Programs => programs::generate(seed),
+            Subject::Chains => chains::generate(seed),
         }
     }
 }
 
 /// The part of a program that differs between batches. The `.cs` files in this folder are the rest.
 pub fn batch_source(kernels: &[Kernel]) -> String {
-    let usings =
-        ["System", "System.Runtime.CompilerServices", "System.Threading", "System.Threading.Tasks", "Fixtures"];
+    let usings = [
+        "System",
+        "System.Collections.Generic",
+        "System.Linq",
+        "System.Runtime.CompilerServices",
+        "System.Threading",
+        "System.Threading.Tasks",
+        "Fixtures",
+    ];
     let mut text: String = usings.iter().map(|name| format!("using {name};\n")).collect();
     text += "using Hybridizer.Runtime.CUDAImports;\n\npublic partial class Kernels {\n";
     text.extend(kernels.iter().map(|kernel| format!("{}\n", kernel.source)));
