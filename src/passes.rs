@@ -9,6 +9,7 @@ mod kernels;
 mod nests;
 mod programs;
 mod report;
+mod routines;
 mod schedules;
 mod sequential;
 
@@ -100,6 +101,7 @@ pub const PASSES: &[Pass] = &[
     Pass { name: "services", run: |state| state.out.sites = lower::call_support_code(state.module, &state.roots()) },
     Pass { name: "stops", run: programs::stop_after_failures },
     Pass { name: "operators", run: kernels::take_operators },
+    Pass { name: "routines", run: routines::drop_what_cannot_run },
     Pass { name: "report", run: report::write },
 ];
 
@@ -113,6 +115,8 @@ pub struct Settings {
     pub reports: bool,
     /// The name of a pass after which the IR is printed to standard error.
     pub dump_ir_after: Option<String>,
+    /// For tests: an instruction that routines are taken to lack.
+    pub without_instruction: Option<String>,
 }
 
 struct State<'a> {

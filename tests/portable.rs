@@ -145,6 +145,23 @@ fn errors_are_at_the_authors_line_and_nvcc_steps_in_for_host_code() -> Result<()
     })
 }
 
+/// A portable satellite has no export to fall back on.
+#[test]
+fn a_copy_or_a_plan_that_the_runtime_cannot_launch_is_left_out() -> Result<()> {
+    in_scratch(|folder| {
+        let program =
+            Compilation::new(folder, "Case").files([repository().join("tests/portable/Steps.cs")]).compile()?;
+        for (instruction, remark) in [("and", "a faster form is left out"), ("launch", "it is one slower kernel")] {
+            let flags = ["--schedule", "gpu", "--portable", "--report", "--without-instruction", instruction];
+            let report = program.transcoder(Flavor::Omp).args(flags).succeed()?.stdout;
+            ensure!(report.contains(remark), "{report}");
+            let (_, satellite) = build_for_mock(&folder.join(Flavor::Omp.source()), &[])?;
+            program.on_mock_driver(&satellite).finish()?.passed()?;
+        }
+        Ok(())
+    })
+}
+
 /// Answers each request with a page that links to a wheel of NVRTC, which is therefore also that wheel's content.
 /// Gives its address. The requests are added to `log`.
 fn serve_index(log: PathBuf) -> Result<String> {

@@ -7,7 +7,6 @@ mod made;
 mod manifest;
 mod needs;
 mod plans;
-mod routine;
 mod stack;
 mod steps;
 pub mod upstream;

@@ -102,6 +102,9 @@ pub struct Transcode {
     /// Gives the CPU flavor the GPU's schedules, so that tests can run them without a GPU.
     #[arg(long, hide = true)]
     schedule: Option<Schedule>,
+    /// Takes routines to lack an instruction, to test what becomes of the copies and plans that need it.
+    #[arg(long, hide = true)]
+    without_instruction: Option<String>,
     /// Fails as a bug of ours would, to test what the user then sees.
     #[arg(long, hide = true)]
     pub crash: bool,
@@ -172,6 +175,7 @@ impl Transcode {
                 general_only: self.no_specialize,
                 reports: self.report,
                 dump_ir_after,
+                without_instruction: self.without_instruction.clone(),
             },
             target: self.schedule.map(|Schedule::Gpu| Target::Gpu),
             line_info: self.generate_line_info,

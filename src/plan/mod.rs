@@ -10,6 +10,7 @@ mod large_values;
 mod modes;
 mod needless_copies;
 mod overlap;
+pub mod routine;
 mod statics;
 mod steps;
 

@@ -157,6 +157,8 @@ pub enum Remark {
     ParallelCall,
     /// Of a sum outside any parallel loop.
     OrderCosts,
+    CopyDropped,
+    PlanDropped,
 }
 
 impl Display for Remark {
@@ -206,6 +208,12 @@ impl Display for Remark {
             Remark::ParallelCall => write!(f, "this call's loop is parallel"),
             Remark::OrderCosts => {
                 write!(f, "one thread's additions bound its speed; with --reassociate the whole GPU would share them")
+            }
+            Remark::CopyDropped => {
+                write!(f, "a faster form is left out, because the runtime cannot test when it applies")
+            }
+            Remark::PlanDropped => {
+                write!(f, "it is one slower kernel, because the runtime cannot run the code between its loops")
             }
             Remark::NarrowedMath => write!(f, "double arithmetic is done in float"),
         }

@@ -3,7 +3,6 @@
 //! Each value has a place in a frame of bytes, which starts with the parameters. An operation reads only as many bytes as
 //! its type has, so a field of a struct or the low half of a number needs no instruction: it is a place within a place.
 
-use crate::cxx::Unit;
 use crate::ir::{Binary, Block, Builtin, Compare, Edge, ExitKind, FuncId, Function, Op, PlanOp, Register, Value};
 use crate::ir::{eval, reverse_postorder};
 use crate::types::{Field, Ty, Types};
@@ -15,6 +14,12 @@ use std::fmt::{Display, Write};
 pub struct Routine {
     frame: u32,
     code: String,
+}
+
+impl Routine {
+    pub fn has_instruction(&self, name: &str) -> bool {
+        self.code.split(';').any(|instruction| instruction.split(['.', ' ']).next() == Some(name))
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -40,11 +45,11 @@ pub fn lay_out(types: &Types, list: impl Iterator<Item = Ty>) -> (Vec<u32>, u32)
 }
 
 /// `None` if the machine lacks one of its operations. A plan can call the kernels in `steps`.
-pub fn encode(types: &Types, unit: &Unit, func: &Function, steps: &[FuncId]) -> Option<Routine> {
+pub fn encode(types: &Types, id_number: &dyn Fn(&Op) -> usize, func: &Function, steps: &[FuncId]) -> Option<Routine> {
     let (offsets, end) = lay_out(types, func.params().iter().map(|&param| func[param].ty));
     let places = func.params().iter().copied().zip(offsets.into_iter().map(Operand::At)).collect();
     let (frame, labels) = (end.next_multiple_of(8), func.blocks.len() as u32);
-    let mut encoder = Encoder { types, unit, func, steps, places, frame, labels, code: String::new() };
+    let mut encoder = Encoder { types, id_number, func, steps, places, frame, labels, code: String::new() };
     for block in reverse_postorder(func) {
         encoder.block(block)?;
     }
@@ -54,7 +59,8 @@ pub fn encode(types: &Types, unit: &Unit, func: &Function, steps: &[FuncId]) -> 
 
 struct Encoder<'a> {
     types: &'a Types<'a>,
-    unit: &'a Unit<'a>,
+    /// Of a `TypeId` or a `MethodId`.
+    id_number: &'a dyn Fn(&Op) -> usize,
     func: &'a Function,
     steps: &'a [FuncId],
     places: FxHashMap<Value, Operand>,
@@ -119,7 +125,7 @@ impl Encoder<'_> {
     fn operand(&mut self, value: Value) -> Option<Operand> {
         match self.func[value].op {
             Op::Const(bits) => Some(Operand::Constant(bits)),
-            ref id @ (Op::TypeId(_) | Op::MethodId(..)) => Some(Operand::Constant(self.unit.id_number(id) as u64)),
+            ref id @ (Op::TypeId(_) | Op::MethodId(..)) => Some(Operand::Constant((self.id_number)(id) as u64)),
             Op::Param if !self.places.contains_key(&value) => {
                 let place = Operand::At(self.reserve(self.size(value)));
                 self.places.insert(value, place);
