@@ -6,6 +6,7 @@ mod functions;
 mod fusion;
 mod images;
 mod kernels;
+mod loops;
 mod nests;
 mod programs;
 mod report;
@@ -32,6 +33,7 @@ pub struct Pass {
 pub const PASSES: &[Pass] = &[
     // Which launches there are.
     Pass { name: "closed-world", run: |_| {} },
+    Pass { name: "own-loops", run: loops::settle_kernels },
     Pass { name: "operator-checks", run: checks::drop_from_operators },
     Pass { name: "barriers", run: |state| check::warn_of_divergence(state.module, &state.roots(), state.diagnostics) },
     Pass { name: "polling", run: |state| check::warn_of_polling(state.module, &state.roots(), state.diagnostics) },
@@ -45,13 +47,17 @@ pub const PASSES: &[Pass] = &[
     Pass { name: "overwrites", run: kernels::find_overwritten_arrays },
     Pass { name: "copies", run: kernels::make_fast_copies },
     Pass { name: "programs", run: programs::make_programs },
+    Pass { name: "program-locks", run: loops::drop_locks_in_programs },
     Pass { name: "expose-loops", run: sequential::expose_loops },
     Pass { name: "normalize-programs", run: programs::normalize },
+    Pass { name: "tasks", run: loops::choose_tasks },
+    Pass { name: "races", run: loops::warn_of_races },
     Pass { name: "promote-fields", run: fusion::promote_fields },
     Pass { name: "parallelize", run: sequential::parallelize },
     Pass { name: "skip-zeroing", run: fusion::skip_zeroing },
     Pass { name: "fuse", run: fusion::fuse },
     Pass { name: "steps", run: programs::cut_into_steps },
+    Pass { name: "busy-locks", run: loops::warn_of_busy_locks },
     // Which loops there are. Reductions are found while the body is still whole.
     Pass { name: "normalize", run: nests::normalize },
     Pass { name: "host-fields", run: kernels::read_fields_on_host },
@@ -91,7 +97,9 @@ pub const PASSES: &[Pass] = &[
     Pass { name: "partial-sums", run: functions::split_sums },
     // After versioning, since it turns faults into ways out of their loops.
     Pass { name: "gather-additions", run: schedules::gather_additions },
+    Pass { name: "accumulators", run: schedules::merge_accumulators },
     // What makes the code legal. Shared memory goes before the arena, which would take it for an allocation.
+    Pass { name: "locks", run: |state| lower::choose_locks(state.module, &state.roots()) },
     Pass { name: "expand", run: functions::expand },
     Pass { name: "shared-memory", run: kernels::lay_out_shared_memory },
     Pass { name: "frames", run: |state| lower::limit_frames(state.module, &state.roots()) },

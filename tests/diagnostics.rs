@@ -65,6 +65,11 @@ fn results_that_cannot_come_back() -> Result<()> {
 }
 
 #[test]
+fn races_and_busy_locks() -> Result<()> {
+    check("parallel_loops", 0)
+}
+
+#[test]
 fn rows_that_one_thread_fills() -> Result<()> {
     check("serial_loops", 0)
 }

@@ -31,6 +31,7 @@ static_assert(sizeof(services) == 88, "the runtime fills it in");
 struct context : services {
     int caller = -1;
     int shared_used = 0;
+    int lock_depth = 0;
     int stack_depth = 0, largest_frame = 0;
     char* cursor = nullptr;  // in the newest of the chunks in use
     chunk *used = nullptr, *spare = nullptr;

@@ -31,6 +31,7 @@ struct workspace_header {
     int job;
     long long from, to;
     alignas(128) unsigned parts_done[256];  // see `reduce_in_parts`
+    struct { unsigned tickets, served; } locks[128];  // see `enter_lock`
     alignas(128) char captures[8192];  // 4,096 bytes, and their padding
     char part_states[8192];
 };

@@ -1,9 +1,8 @@
 Several teams can share one point's reduction, if its terms may be taken in any order. Each reduces a part, and the
 last to finish merges the parts. It merges them by their numbers, so a float sum has the same bits on every run.
 
-//: hyb::reduce_in_parts [device sync context]
-//: needs: HYB_UNROLL hyb::team_memory hyb::imin hyb::shuffle_xor hyb::context hyb::workspace_header
-//: needs: __syncthreads __syncthreads_or __threadfence atomicInc
+//: hyb::merge_team [device sync]
+//: needs: HYB_UNROLL hyb::shuffle_xor __syncthreads __threadfence atomicInc
 namespace hyb {
 // Gives thread 0 the merged states of a team. `warps` has room for 8.
 template <class State, class Merge>
@@ -29,7 +28,11 @@ static __forceinline__ __device__ bool is_last_part(unsigned* done, unsigned par
 #endif
     return before == parts - 1;
 }
+}
 
+//: hyb::reduce_in_parts [device sync context]
+//: needs: HYB_UNROLL hyb::team_memory hyb::merge_team hyb::imin hyb::context hyb::workspace_header __syncthreads_or
+namespace hyb {
 // As `reduce_in_any_order`, for one of the `parts` teams of one of `points`. Thread 0 is the owner. Only one team's
 // owner gets the result, and `*goes_on` tells which. None does if a check has set `*failed`.
 template <unsigned Each, class State, class Load, class Term, class Step, class Start, class Merge>

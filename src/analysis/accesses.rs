@@ -1,7 +1,7 @@
 //! The memory that each instruction touches: which array, field or local, and which element.
 
 use super::{Affine, Atom, Poly, Users, reachable};
-use crate::ir::{Access, Effects, FuncId, Function, Module, Op, Usage, Value};
+use crate::ir::{Access, Builtin, Effects, FuncId, Function, Module, Op, Usage, Value};
 use crate::types::{Field, Ty, Types};
 use std::ops::Range;
 
@@ -26,6 +26,8 @@ pub enum Memory {
     SomeArray(Ty),
     /// Near a pointer whose extent is not known.
     Pointer(Value),
+    /// A thread's partial result, which nothing in the loop reads.
+    Partial,
     Unknown,
 }
 
@@ -66,6 +68,7 @@ pub fn accesses(module: &Module, affine: &Affine, insts: impl Iterator<Item = Va
             op if op.is_atomic_addition() && data.ty.is_integer() && users.of(inst).next().is_none() => {
                 add(Mode::Add, at_address())
             }
+            op if op.builtin() == Some(Builtin::Accumulate) => add(Mode::Add, (Memory::Partial, None)),
             _ if !effects.any(Effects::MEMORY | Effects::FOREIGN | Effects::PRINTS) => {}
             &Op::Call(callee)
                 if !effects.any(Effects::PRINTS) && module.summary(callee).is_some_and(|it| !it.is_opaque) =>

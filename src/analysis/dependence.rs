@@ -92,7 +92,7 @@ impl Dependence<'_> {
         }
         let is_same = |value: Value| self.is_same_in_both(value, a.inst, b.inst);
         match (a.memory, b.memory) {
-            (Constant(_), _) | (_, Constant(_)) => Condition::TRUE,
+            (Constant(_) | Partial, _) | (_, Constant(_) | Partial) => Condition::TRUE,
             _ if a.inst == b.inst && self.always_stores_the_same(a) => Condition::TRUE,
             (Pointer(one), Pointer(other)) if one == other && is_same(one) => self.elements_differ(a, b, relation),
             (Unknown | Pointer(_), _) | (_, Unknown | Pointer(_)) => Condition::FALSE,

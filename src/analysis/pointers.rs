@@ -217,6 +217,8 @@ impl<'a> Users<'a> {
     fn usage_by_native(&self, native: &Native, operand: Value, position: usize) -> Usage {
         let types = self.module.types;
         let (reads, writes) = match native.builtin {
+            // As if the lock lay in the object, so that threads do not each get a copy of that.
+            Some(Builtin::Lock(_)) => return Usage { reads: true, writes: true, ..Usage::default() },
             Some(Builtin::MoveBytes | Builtin::FillBytes) => (position == 1, position == 0),
             _ => (native.effects.any(Effects::READS), native.effects.any(Effects::WRITES)),
         };

@@ -53,6 +53,15 @@ pub fn is_harmless(func: &Function, inst: Value) -> bool {
         || matches!(func[inst].op.builtin(), Some(Builtin::Math(_) | Builtin::Min | Builtin::Max))
 }
 
+/// Whether an operation is associative and commutative. A float sum counts, so the caller must know if it may round differently.
+pub fn can_regroup(op: &Op, ty: Ty) -> bool {
+    match op {
+        Op::Binary(Binary::Add | Binary::And | Binary::Or | Binary::Xor | Binary::Min | Binary::Max) => true,
+        Op::Binary(Binary::Mul) => ty.is_integer(),
+        _ => matches!(op.builtin(), Some(Builtin::Min | Builtin::Max)),
+    }
+}
+
 /// Whether a value follows by speculatable instructions from those that are `given`.
 pub fn is_computable(func: &Function, value: Value, given: impl Fn(Value) -> bool) -> bool {
     all_behind(func, value, given, |value| is_speculatable(func, value))

@@ -14,6 +14,7 @@ use rustc_hash::FxHashSet;
 const MIN_TRIPS: i128 = 256;
 /// A loop with fewer instructions, and no array, most often works out a size or a power.
 const MIN_WORK: usize = 12;
+const TASKS: &str = "Hybridizer.Runtime.CUDAImports.Substitutes.Tasks";
 
 /// `program` has had its loops spread, and `report` says why the others were not.
 pub fn warn_of_sequential_loops(module: &Module, program: FuncId, report: &Report, diagnostics: &mut Diagnostics) {
@@ -69,7 +70,9 @@ impl Walk<'_> {
         let (func, loc, insts) = (loops.func, loops.loc(id), loops.insts(id));
         let most_trips = loops.limits(id).filter_map(|counter| counter.trips(func)).min();
         let is_long = most_trips.is_none_or(|trips| trips >= MIN_TRIPS);
-        if loops.kind(id) == LoopKind::Rolled {
+        // The author has asked for one thread, or the runtime's C# goes through a few tasks.
+        let is_of_tasks = self.module.place(loc).is_some_and(|place| self.module.types.is(place.method.owner, TASKS));
+        if loops.kind(id) == LoopKind::Rolled || is_of_tasks {
             return false;
         } else if insts.iter().any(|&inst| matches!(func[inst].op, Op::Parallel(_))) {
             let scatters = match self.report.run(loc) {

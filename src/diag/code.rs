@@ -61,6 +61,9 @@ codes! {
     RunsOnOneThread = 951,
     CannotComeBack = 952,
     RunsOnce = 957,
+    RacingUpdate = 960,
+    BusyLock = 961,
+    LimitedThreads = 962,
 }
 
 impl Code {

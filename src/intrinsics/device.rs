@@ -1,37 +1,20 @@
-//! Parallel loops, and the parts of the runtime library that only a compiler can provide.
+//! The parts of the runtime library that only a compiler can provide.
 
+use super::loops::parallel_for;
 use super::{Call, Expansion};
-use crate::ir::{Block, Builder, Dim, Effects, Function, Native, NativeForm, Nest, Op, Role, Value};
+use crate::ir::{Effects, Native, NativeForm, Op};
 use crate::refuse;
 use crate::types::{Flavor, Ty};
 use std::rc::Rc;
 
-/// `class` is a name below `System`, or starts with a dot and is in the runtime's namespace.
+/// `class` starts with a dot, and is in the runtime's namespace.
 pub fn expand(call: &mut Call, class: &str) -> Expansion {
     let (types, result) = (call.types(), call.result());
     if types.resident_element(call.method.owner).is_some() || matches!(class, ".ResidentArray" | ".ResidentArray`1") {
         return expand_resident(call);
     }
-    let takes_plain_body =
-        |count| call.signature.parameters.last().is_some_and(|&body| types.is(body, &format!("System.Action`{count}")));
     let b = &mut *call.b;
     Ok(Some(match (class, call.name, call.args) {
-        ("Threading.Tasks.Parallel", "For", &[from, to, body]) if takes_plain_body(1) => {
-            parallel_for(b, &[from, to], body);
-            let fields = types
-                .layout(result)?
-                .fields
-                .iter()
-                .map(|field| if field.ty == Ty::BOOL { b.bool(true) } else { b.zero(field.ty) })
-                .collect::<Vec<_>>();
-            b.ins(Op::Aggregate, &fields, result)
-        }
-        ("Threading.Tasks.Parallel", ..) => {
-            refuse!(
-                ParallelLoop,
-                "of 'Parallel', only For(from, to, index => ...) runs on the device; drop the options and the loop state"
-            )
-        }
         // Code that has typed calls of its own can itself be given to one.
         (".HybRunner", "For", &[_, from, to, body]) => parallel_for(b, &[from, to], body),
         (".HybRunner", "Run", &[_, body]) => b.ins(Op::CallDelegate, &[body], result),
@@ -89,19 +72,4 @@ fn expand_resident(call: &mut Call) -> Expansion {
             "a kernel can use a resident array's indexer, Count and Length"
         ),
     }))
-}
-
-/// A nest over ranges, given as `from` and `to`, whose body calls a delegate with the innermost index first.
-fn parallel_for(b: &mut Builder, bounds: &[Value], delegate: Value) -> Value {
-    let mut function = Function::new(b.func.method, Role::Body, Ty::VOID);
-    let mut args: Vec<_> =
-        bounds.chunks(2).map(|range| function.add_param(Block::ENTRY, b.ty(range[0]), None)).collect();
-    let dims = vec![Dim::free(b.loc); args.len()];
-    args.push(function.add_param(Block::ENTRY, b.ty(delegate), None));
-    args.reverse();
-    let inner = &mut Builder::new(b.module, &mut function, Block::ENTRY, b.loc);
-    let result = inner.ins(Op::CallDelegate, &args, Ty::VOID);
-    inner.ret(result);
-    let nest = Nest { body: b.module.add(function), dims, reductions: Vec::new(), is_fallback: false };
-    b.ins(Op::Parallel(Rc::new(nest)), &[bounds, &[delegate]].concat(), Ty::VOID)
 }

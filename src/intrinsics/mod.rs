@@ -7,6 +7,8 @@ mod builtins;
 mod debug;
 mod device;
 mod helpers;
+mod locks;
+mod loops;
 mod memory;
 mod native;
 mod numeric;
@@ -31,6 +33,7 @@ use crate::types::{Def, Memo, Method, RUNTIME, Signature, Ty, Types};
 pub use arrays::constant_data;
 pub use builtins::Builtins;
 pub use helpers::{helper_class, helper_method};
+pub use locks::lock;
 pub use memory::{copy as copy_elements, fill as fill_elements, fill_bytes, move_bytes};
 pub use native::is_ignored;
 pub use objects::{call_override, default_comparer, is_enum_operation};
@@ -122,6 +125,9 @@ impl<'a> Intrinsics<'a> {
             if let Some(value) = self.expand_for_sequences(call, class)? {
                 return Ok(Some(value));
             }
+            if let Some(value) = loops::expand(call, class)? {
+                return Ok(Some(value));
+            }
             return match device::expand(call, class)? {
                 None if types.is_upstream(method.def) => upstream::expand(call, class.trim_start_matches('.')),
                 None => self.expand_native(call),
@@ -151,7 +157,8 @@ impl<'a> Intrinsics<'a> {
             debug::expand,
             text::expand,
             objects::expand,
-            device::expand,
+            loops::expand,
+            locks::expand,
             tokens::expand,
         ];
         let expansion = subjects.iter().map(|subject| subject(call, class)).find(|found| !matches!(found, Ok(None)));

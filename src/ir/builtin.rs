@@ -1,5 +1,6 @@
 //! The native functions whose meaning passes rely on. A call is classified once, when it is made, and no pass reads a name.
 
+use super::{Effects, Op};
 use crate::types::Ty;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -32,6 +33,45 @@ pub enum Builtin {
     /// Where the threads of a forking kernel wait for its loops.
     Serve,
     Plan(PlanOp),
+    /// Takes the address of an object.
+    Lock(LockOp),
+    /// Merges a term into the thread's partial result. See `nest::accumulate`.
+    Accumulate,
+    /// Merges those of all threads, at a kernel's end.
+    MergeBlocks,
+    Question(Question),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum LockOp {
+    Enter,
+    Exit,
+}
+
+impl LockOp {
+    pub fn op(self) -> Op {
+        let effects = Effects::MEMORY | Effects::CONTEXT | Effects::WORKSPACE | Effects::LOCKS;
+        Op::native(if self == LockOp::Enter { "hyb::enter_lock" } else { "hyb::exit_lock" }, effects)
+    }
+}
+
+/// A `bool` by which the runtime's C# chooses a form for a parallel loop; its `LoopIntrinsics` explains each. The last three
+/// take a method. None is left after the pass `tasks`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Question {
+    StaysOnOneThread,
+    CanCountThreads,
+    SpreadsOneTask,
+    UsesLoopState,
+    HasEffects,
+    IsHeavy,
+}
+
+impl Question {
+    pub fn op(self) -> Op {
+        let native = super::Native::new(&format!("{self:?}"), Effects::NONE);
+        Op::Native(super::Native { builtin: Some(Builtin::Question(self)), ..native }.into())
+    }
 }
 
 /// What a launch plan asks of its executor, and what a step tells it.
@@ -61,6 +101,8 @@ impl PlanOp {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum AtomicOp {
     Add,
+    /// The same, to an array that nothing else in the kernel leads to.
+    AddToOwn,
     Increment,
     Decrement,
     Other,
@@ -127,7 +169,10 @@ impl Builtin {
             "hyb::shared" => Builtin::SharedAddress,
             "hyb::shared_allocate" => Builtin::SharedAllocate,
             "hyb::allocate_lasting" => Builtin::AllocateLasting,
+            "hyb::merge_blocks" => Builtin::MergeBlocks,
             "hyb::serve" => Builtin::Serve,
+            "hyb::enter_lock" => Builtin::Lock(LockOp::Enter),
+            "hyb::exit_lock" => Builtin::Lock(LockOp::Exit),
             _ => match PlanOp::ALL.into_iter().find(|op| op.name() == name) {
                 Some(op) => Builtin::Plan(op),
                 None => Builtin::Math(MathFn::named(name)?),

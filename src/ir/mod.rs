@@ -23,7 +23,7 @@ mod verify;
 
 use crate::types::{Method, Ty};
 pub use builder::Builder;
-pub use builtin::{AtomicOp, BarrierResult, Builtin, MathFn, PlanOp};
+pub use builtin::{AtomicOp, BarrierResult, Builtin, LockOp, MathFn, PlanOp, Question};
 pub use graph::{Graph, Loop, has_cycle, reverse_postorder};
 pub use module::{FuncId, Global, GlobalId, HostTraits, Loc, Module, Options, Place, Summary, Target, Usage};
 pub use named_fields::NamedFields;

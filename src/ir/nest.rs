@@ -30,6 +30,9 @@ pub enum Level {
     /// The threads of a team, which wait for each other. Only the last dimension can be this, and its size divides that
     /// of a block.
     Team,
+    /// As `Free`, but all indices update one thread-local value. Such a nest stands behind [`super::Question::SpreadsOneTask`],
+    /// and goes unless it can be made a reduction.
+    OneTask,
 }
 
 impl Dim {

@@ -1,6 +1,6 @@
 //! The operations, and what each can do besides computing its result.
 
-use super::{AtomicOp, Builtin, FuncId, GlobalId, Message, Nest};
+use super::{AtomicOp, Builtin, FuncId, GlobalId, LockOp, Message, Nest, Question};
 use crate::diag::Problem;
 use crate::types::{Field, FieldRef, Method, Ty};
 use std::rc::Rc;
@@ -107,6 +107,8 @@ impl Effects {
     pub const FOREIGN: Effects = Effects(1 << 13);
     /// Blocks hand each other results through the launch's workspace.
     pub const WORKSPACE: Effects = Effects(1 << 14);
+    /// Enters or leaves a lock. A thread must not interleave two such iterations, nor meet others while it holds one.
+    pub const LOCKS: Effects = Effects(1 << 15);
 
     pub const MEMORY: Effects = Effects(Self::READS.0 | Self::WRITES.0);
     /// Those that keep an instruction alive though its result is not used.
@@ -356,9 +358,17 @@ impl Op {
         if let Op::Native(native) = self { native.builtin } else { None }
     }
 
+    pub fn lock(&self) -> Option<LockOp> {
+        if let Some(Builtin::Lock(op)) = self.builtin() { Some(op) } else { None }
+    }
+
+    pub fn question(&self) -> Option<Question> {
+        if let Some(Builtin::Question(question)) = self.builtin() { Some(question) } else { None }
+    }
+
     /// Whether it adds to the number that its first operand points to.
     pub fn is_atomic_addition(&self) -> bool {
-        matches!(self.builtin(), Some(Builtin::Atomic(AtomicOp::Add | AtomicOp::Increment | AtomicOp::Decrement)))
+        matches!(self.builtin(), Some(Builtin::Atomic(op)) if op != AtomicOp::Other)
     }
 
     /// The functions that it may run.

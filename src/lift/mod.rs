@@ -11,8 +11,8 @@ mod memory;
 mod objects;
 
 use crate::diag::Result;
-use crate::intrinsics::Intrinsics;
-use crate::ir::{Block, Builder, Function, Loc, Module, Op, Place, Role, Value};
+use crate::intrinsics::{self, Intrinsics};
+use crate::ir::{Block, Builder, ExitKind, Function, Loc, LockOp, Module, Op, Place, Role, Value};
 use crate::metadata::{Body, Il, Instruction, Token};
 use crate::types::{Generics, Method, Ty, Types, authors_name};
 use crate::{problem, refuse};
@@ -99,13 +99,6 @@ fn lift_method(b: &mut Builder, intrinsics: &Intrinsics, method: Method, only: O
     if !row.has_body {
         return Err(no_body(types, method));
     }
-    if row.is_synchronized() {
-        refuse!(
-            HostOnly,
-            "'{}' takes a lock, which the device does not have", types.display_method(method);
-            "use Interlocked"
-        );
-    }
     let mut body = assembly.body(method.def.row()).map_err(|problem| {
         problem!(InvalidIl, "the IL of '{}' cannot be read: {}", types.display_method(method), problem.message)
     })?;
@@ -116,6 +109,9 @@ fn lift_method(b: &mut Builder, intrinsics: &Intrinsics, method: Method, only: O
         body.instructions.iter_mut().skip(only.end).for_each(|instruction| instruction.il = Il::Return);
     }
 
+    // A static method locks its type.
+    let locked = row.is_synchronized().then(|| if has_this { params[0] } else { b.type_id(method.owner) });
+    locked.into_iter().for_each(|object| _ = intrinsics::lock(b, LockOp::Enter, object));
     let mut arguments = Vec::new();
     for (param, declared) in params.into_iter().zip(declared) {
         let slot = b.spill(param);
@@ -151,6 +147,14 @@ fn lift_method(b: &mut Builder, intrinsics: &Intrinsics, method: Method, only: O
         flow,
     }
     .run();
+    for (object, block) in
+        locked.into_iter().flat_map(|object| b.func.block_ids().map(move |block| (object, block))).collect::<Vec<_>>()
+    {
+        if b.func[block].exit.kind == ExitKind::Return {
+            b.block = block;
+            intrinsics::lock(b, LockOp::Exit, object);
+        }
+    }
     Ok(())
 }
 

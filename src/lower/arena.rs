@@ -27,8 +27,14 @@ pub fn may_wait_for_others(module: &Module, id: FuncId) -> bool {
         let (func, is_atomic) = (module.function(id), |op: &Op| op.builtin() == Some(Builtin::Atomic(AtomicOp::Other)));
         func.operands().any(|value| func[value].op == Op::Load(Access::Volatile) || is_atomic(&func[value].op))
     };
-    module.effects_of(id).any(Effects::SYNCS | Effects::FOREIGN | Effects::LOOPS_IN_PARALLEL)
+    let waits = Effects::SYNCS | Effects::LOCKS | Effects::FOREIGN | Effects::LOOPS_IN_PARALLEL;
+    module.function(id).has(|op| !merges_blocks(op) && module.effects(op).any(waits))
         || reachable(module, &[id]).into_iter().any(may_spin)
+}
+
+/// A thread has given back its memory by then.
+fn merges_blocks(op: &Op) -> bool {
+    op.builtin() == Some(Builtin::MergeBlocks)
 }
 
 /// Lets an iteration that keeps a result still free its other allocations, by taking the result from elsewhere in the
@@ -113,14 +119,8 @@ pub fn release_early(module: &Module, func: &mut Function, scope: Scope) {
         let is_kernel = func.role == Role::Kernel;
         let mark = (!is_kernel).then(|| service(module, func, Block::ENTRY, 0, "hyb::mark", None));
         for block in all.into_iter().filter(|&block| func[block].exit.kind == ExitKind::Return).collect::<Vec<_>>() {
-            service(
-                module,
-                func,
-                block,
-                func[block].insts.len(),
-                if is_kernel { "hyb::retire" } else { "hyb::release" },
-                mark,
-            );
+            let end = func[block].insts.iter().take_while(|&&inst| !merges_blocks(&func[inst].op)).count();
+            service(module, func, block, end, if is_kernel { "hyb::retire" } else { "hyb::release" }, mark);
         }
     }
 }

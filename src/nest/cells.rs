@@ -234,7 +234,7 @@ fn copy(b: &mut Builder, from: Value, to: Value) {
     b.store(to, value);
 }
 
-fn lies_in(b: &mut Builder, address: Value, array: Value) -> Value {
+pub(super) fn lies_in(b: &mut Builder, address: Value, array: Value) -> Value {
     let ((start, end), address) = (byte_range(b, array), b.convert(address, Ty::U64));
     let (is_after, is_before) = (b.compare(Compare::Le, start, address), b.compare(Compare::Lt, address, end));
     b.binary(Binary::And, is_after, is_before)

@@ -9,7 +9,7 @@ use super::bounds::BoundsCheck;
 use super::legality::{Facts, Group, Obstacle};
 use super::ranges::{always_passes, is_in_bounds};
 use super::ranks::is_ranked;
-use crate::analysis::{Condition, Counter, LoopId, Loops, MemoryAccess, reachable, recursive_functions};
+use crate::analysis::{Condition, Counter, LoopId, Loops, Memory, MemoryAccess, reachable, recursive_functions};
 use crate::ir::{Binary, Builder, Cause, Compare, Effects, Fault, Function, Inst, Loc, LoopKind, Module, Op, Value};
 use std::rc::Rc;
 
@@ -97,7 +97,7 @@ pub fn check(facts: &Facts, group: &Group, accesses: &[MemoryAccess]) -> Result<
         verdict.raised = faults_of(facts.module, func, &checks).into_iter().next();
         accesses
             .iter()
-            .filter(|access| comes_after(access.inst))
+            .filter(|access| comes_after(access.inst) && access.memory != Memory::Partial)
             .for_each(|access| verdict.keep_in_bounds(facts, access));
     }
     let can_raise = verdict.added.is_empty() || verdict.raised.is_some();

@@ -128,7 +128,8 @@ impl<'a> Facts<'a> {
     pub fn check(&self, group: &Group) -> Result<Verdict, Obstacle> {
         let (loops, func) = (self.loops, self.loops.func);
         let mut outside = func.insts().filter(|&inst| group.owner(loops, inst).is_none());
-        let is_refused = |inst: Value| self.module.effects(&func[inst].op).any(Effects::PRINTS | Effects::FOREIGN);
+        let is_refused =
+            |inst: Value| self.module.effects(&func[inst].op).any(Effects::PRINTS | Effects::FOREIGN | Effects::LOCKS);
         let is_crowded = |op: &Op| self.module.effects(op).any(Effects::ALLOCATES | Effects::SYNCS | Effects::LANE);
         if let Some(inst) =
             func.insts().find(|&inst| is_crowded(&func[inst].op)).or(outside.find(|&inst| is_refused(inst)))

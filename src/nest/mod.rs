@@ -3,6 +3,7 @@
 //! A pass that needs something that it cannot prove adds it to the kernel's [`Guard`], if the host can test it before
 //! the launch. Otherwise the loop's body tests it, and falls back on the author's order.
 
+mod accumulate;
 mod assume;
 mod bounds;
 mod captures;
@@ -42,6 +43,7 @@ mod variables;
 mod vectorize;
 mod windows;
 
+pub use accumulate::{MAX_PARTIALS, dissolve_locks, spread_tasks};
 pub use assume::assume_usual_case;
 pub use cells::keep_cells_in_locals;
 pub use channels::{CHANNEL_COUNTS, fix_channels};

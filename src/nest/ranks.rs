@@ -28,7 +28,9 @@ const LOOKOUT: &str = "hyb::is_outranked";
 
 /// A draft with ranked checks, unless it needs none or cannot have them.
 pub fn with_ranks(module: &Module, draft: &Draft) -> Option<Draft> {
-    if !module.options.checked || !has_cycle(&draft.body) || !needs_ranks(module, &draft.body) {
+    // A ranked failure only ends its iteration, and would keep a lock for good.
+    let locks = draft.body.has(|op| module.effects(op).any(Effects::LOCKS));
+    if !module.options.checked || locks || !has_cycle(&draft.body) || !needs_ranks(module, &draft.body) {
         return None;
     }
     let mut draft = draft.clone();
@@ -128,7 +130,7 @@ fn rank_checks(module: &Module, body: &mut Function) -> Option<()> {
 }
 
 /// Gives a loop a variable that counts from 0. `func` started as a clone of the loops' function.
-fn count_iterations(module: &Module, func: &mut Function, loops: &Loops, id: LoopId) -> Value {
+pub(super) fn count_iterations(module: &Module, func: &mut Function, loops: &Loops, id: LoopId) -> Value {
     let header = loops[id].header;
     let (count, zero) = (func.add_param(header, Ty::U32, Some("iteration".into())), func.zero(Ty::U32));
     // One sum for all the ways round, or it would not be seen as a counter.

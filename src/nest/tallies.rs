@@ -4,44 +4,61 @@
 
 use super::Draft;
 use crate::analysis::{Affine, Atom, Loops, Memory, Mode, accesses};
-use crate::ir::{Access, Binary, Builder, Effects, Module, Op, Value};
+use crate::ir::{Access, AtomicOp, Binary, Builder, Builtin, Effects, Function, Module, Native, Op, Value};
 use crate::opt;
-use rustc_hash::FxHashMap;
 
 /// For a body that is one loop. `None` if it has no such addition to an element that several iterations may choose.
 pub fn with_atomic_additions(module: &Module, draft: &Draft) -> Option<Draft> {
-    let (func, loops) = (&draft.body, Loops::new(&draft.body));
+    let loops = Loops::new(&draft.body);
     let (affine, outermost) = (Affine::in_function(&loops), loops.children(None).next()?);
-    let mut additions = FxHashMap::default();
+    let mut tallies = Vec::new();
     for access in accesses(module, &affine, loops.insts(outermost).into_iter()) {
         let is_own = access.element.as_ref().is_some_and(|element| {
             let is_fixed = |atom| !matches!(atom, Atom::Value(value) if !draft.is_uniform(value));
             element.index.atoms().all(is_fixed) && element.index.atoms().any(|atom| atom == Atom::Iteration(outermost))
         });
         if access.mode == Mode::Write && matches!(access.memory, Memory::Array(_) | Memory::Field(_)) && !is_own {
-            additions.extend(addition(module, &affine, access.inst).map(|found| (access.inst, found)));
+            tallies.extend(Tally::at(module, &affine, access.inst));
         }
     }
     let mut changed = draft.clone();
-    let any = Builder::rewrite(module, &mut changed.body, |b, store| {
-        let &(op, amount) = additions.get(&store)?;
-        let amount = if op == Binary::Sub { b.ins(Op::Negate, &[amount], b.ty(amount)) } else { amount };
-        b.native("hyb::atomic_add", Effects::MEMORY, &[func[store].args[0], amount], b.ty(amount));
-        Some(b.nothing())
-    });
+    make_atomic(module, &mut changed.body, &tallies, AtomicOp::Add);
     opt::simplify(module, &mut changed.body);
-    any.then_some(changed)
+    (!tallies.is_empty()).then_some(changed)
 }
 
-/// What a store adds to its element, or subtracts.
-fn addition(module: &Module, affine: &Affine, store: Value) -> Option<(Binary, Value)> {
-    let (func, (old, sum, amount)) = (affine.loops.func, update_by(module, affine, store)?);
-    let is_whole = func[sum].ty.is_integer() && func[sum].ty.bits() >= 32;
-    match func[sum].op {
-        Op::Binary(op @ Binary::Add) if is_whole => Some((op, amount)),
-        Op::Binary(op @ Binary::Sub) if is_whole && func[sum].args[0] == old => Some((op, amount)),
-        _ => None,
+/// `element += amount` or `element -= amount`, of integers that have atomics.
+#[derive(Clone, Copy)]
+pub struct Tally {
+    pub old: Value,
+    pub store: Value,
+    op: Binary,
+    amount: Value,
+}
+
+impl Tally {
+    pub fn at(module: &Module, affine: &Affine, store: Value) -> Option<Tally> {
+        let (func, (old, sum, amount)) = (affine.loops.func, update_by(module, affine, store)?);
+        let is_whole = func[sum].ty.is_integer() && func[sum].ty.bits() >= 32;
+        match func[sum].op {
+            Op::Binary(op @ Binary::Add) if is_whole => Some(Tally { old, store, op, amount }),
+            Op::Binary(op @ Binary::Sub) if is_whole && func[sum].args[0] == old => {
+                Some(Tally { old, store, op, amount })
+            }
+            _ => None,
+        }
     }
+}
+
+pub fn make_atomic(module: &Module, body: &mut Function, tallies: &[Tally], kind: AtomicOp) {
+    let native = Native { builtin: Some(Builtin::Atomic(kind)), ..Native::new("hyb::atomic_add", Effects::MEMORY) };
+    let atomic = Op::Native(native.into());
+    Builder::rewrite(module, body, |b, inst| {
+        let &Tally { op, amount, .. } = tallies.iter().find(|tally| tally.store == inst)?;
+        let amount = if op == Binary::Sub { b.ins(Op::Negate, &[amount], b.ty(amount)) } else { amount };
+        b.ins(atomic.clone(), &[b.func[inst].args[0], amount], b.ty(amount));
+        Some(b.nothing())
+    });
 }
 
 /// For `a[i] = operation(a[i], operand)`: the load, the operation and the operand. Nothing else uses the first two.

@@ -28,7 +28,8 @@ impl LoopsInTeam {
         };
         let mut shared: Vec<_> = loops.ids().filter(|&id| !is_short(id)).collect();
         shared.sort_by_key(|&id| loops.graph.position(loops[id].header));
-        let refused = Effects::ALLOCATES | Effects::SYNCS | Effects::LANE | Effects::PRINTS | Effects::FOREIGN;
+        let refused =
+            Effects::ALLOCATES | Effects::SYNCS | Effects::LANE | Effects::PRINTS | Effects::FOREIGN | Effects::LOCKS;
         // Another thread cannot reach the locals of the one that runs the code around the loops.
         if func.has(|op| module.effects(op).any(refused))
             || func.operands().any(|value| matches!(func[value].op, Op::Slot(_)))

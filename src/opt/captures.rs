@@ -56,6 +56,10 @@ pub fn specialize(b: &mut Builder, world: &dyn World, inst: Value) -> Option<Val
     }
     body[Block::ENTRY].params.extend(&params[first_param + captures.len()..]);
     body.apply_replacements();
+    // A loop that the runtime's C# starts is named after the author's method, and keeps the author's names.
+    if b.types().is_library(body.method.owner) {
+        body.method = b.func.method;
+    }
     optimize(b.module, world, &mut body);
     let summary = summarize(b.module, &body);
     let id = b.module.add(body);

@@ -20,6 +20,7 @@ mod jam;
 mod joined_messages;
 mod lambdas;
 mod links;
+mod locks;
 mod loop_tests;
 mod loops;
 mod messages;
@@ -28,6 +29,7 @@ pub mod outline;
 mod parallel;
 mod partial_sums;
 mod promote;
+mod questions;
 mod recompute;
 mod reroute;
 mod resolve;
@@ -55,12 +57,14 @@ pub use helpers::{InliningLimits, inline_chosen};
 pub use indices::widen_indices;
 pub use inline::inline;
 pub use jam::Jam;
+pub use locks::{drop_locks, drop_sequential_locks};
 pub use loop_tests::{add_counter, set_loop_test, simplify_loop_tests};
 pub use loops::{Numbered, add_preheaders, hoist_from_headers, number_iterations, skip_idle_loops};
 pub use narrow::narrow_math;
 pub use parallel::run_in_order;
 pub use partial_sums::split_sums;
 pub use promote::promote_structs;
+pub use questions::answer_questions;
 pub use recompute::Recomputer;
 pub use reroute::{repair_ssa, route_through};
 pub use resolve::{bind_the_rest, is_unbound};
@@ -104,6 +108,7 @@ pub fn optimize(module: &Module, world: &dyn World, func: &mut Function) {
         changed = changed || joined_messages::raise_before_joins(module, func);
         changed = changed || links::drop_unread_links(module, func) || enumerators::unfold_enumerators(module, func);
         changed = changed || messages::split_chosen_messages(module, func);
+        changed = changed || locks::drop_locks_of_locals(module, func);
         if !changed {
             return func.compact();
         }

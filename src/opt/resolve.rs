@@ -48,7 +48,7 @@ pub fn resolve_calls(module: &Module, world: &dyn World, func: &mut Function) ->
                 // The closure of an inner loop can be taken apart only once its body is part of the outer one.
                 Op::Parallel(nest) if b.func.role == Role::Body => return Some(super::run_in_order(b, &nest, &args)),
                 Op::Parallel(_) | Op::Lambda(_) => return captures::specialize(b, world, inst),
-                _ => return None,
+                _ => return super::questions::answer_early(b, world, inst),
             };
             Some(b.fit_result(result, ty))
         });
@@ -144,6 +144,7 @@ fn should_inline(b: &Builder, id: FuncId, callee: &Function, args: &[Value]) -> 
     }
     // These have a meaning only in a kernel's own body, or beside the code that made their operands.
     if callee.has(|op| matches!(op, Op::AllocateShared(_) | Op::Parallel(_) | Op::Exception(_) | Op::Throw))
+        || callee.has(|op| op.question().is_some())
         || hands_out_text(module, callee)
     {
         return true;

@@ -96,6 +96,10 @@ pub fn gather_additions(state: &mut State) {
     state.drop_idle_copies(|_| false);
 }
 
+pub fn merge_accumulators(state: &mut State) {
+    schedule::merge_accumulators(state.module, state.out.kernels.iter_mut().chain(&mut state.out.variants).collect());
+}
+
 /// A loop that a plan repeats takes a microsecond or two if it is small, and most of that is the time of one thread. So the
 /// schedules that give a thread several points would double it.
 pub fn copy_for_small_steps(state: &mut State) {

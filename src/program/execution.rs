@@ -147,9 +147,9 @@ fn source_methods(module: &Module, id: FuncId) -> IndexSet<Def> {
 
 fn is_parallel_loop(types: &Types, def: Def) -> bool {
     let Ok(owner) = types.declaring_type(def) else { return false };
-    types.assembly(def).method(def.row()).name == "For"
-        && (types.is(owner, "System.Threading.Tasks.Parallel")
-            || ["Parallel2D", "HybRunner"].iter().any(|class| types.is(owner, &format!("{RUNTIME}.{class}"))))
+    types.is(owner, "System.Threading.Tasks.Parallel")
+        || types.assembly(def).method(def.row()).name == "For"
+            && ["Parallel2D", "HybRunner"].iter().any(|class| types.is(owner, &format!("{RUNTIME}.{class}")))
 }
 
 /// None for a method of the library, or for one whose C# body is not what the device runs.

@@ -159,6 +159,10 @@ pub enum Remark {
     OrderCosts,
     CopyDropped,
     PlanDropped,
+    /// Of a loop with a thread-local value.
+    Reduction,
+    InTasks,
+    LockDissolved,
 }
 
 impl Display for Remark {
@@ -215,6 +219,12 @@ impl Display for Remark {
             Remark::PlanDropped => {
                 write!(f, "it is one slower kernel, because the runtime cannot run the code between its loops")
             }
+            Remark::Reduction => write!(f, "its thread-local value is a reduction, which all threads share"),
+            Remark::InTasks => {
+                let why = "its thread-local value is no plain sum, extreme or histogram";
+                write!(f, "it runs as tasks, which one thread then finishes in order, because {why}")
+            }
+            Remark::LockDissolved => write!(f, "what it updates under a lock is a reduction, and needs no lock"),
             Remark::NarrowedMath => write!(f, "double arithmetic is done in float"),
         }
     }

@@ -6,7 +6,7 @@
 
 use crate::analysis::{Addition, Loops, Users, additions_to, array_behind, is_opaque};
 use crate::ir::{
-    Binary, Block, Builder, Builtin, Compare, Effects, Exit, ExitKind, FuncId, Function, LoopKind, Module,
+    AtomicOp, Binary, Block, Builder, Builtin, Compare, Effects, Exit, ExitKind, FuncId, Function, LoopKind, Module,
 };
 use crate::ir::{Op, Register, Target, Value};
 use crate::nest::{Guard, Requirement, are_apart, byte_range};
@@ -45,13 +45,15 @@ pub fn gather_additions(module: &Module, id: FuncId, how: &Gathering, guard: &mu
         return false;
     }
     let (users, loops) = (Users::new(module, &source), Loops::new(&source));
-    let obstacle = obstacle_in_kernel(module, id, &users);
+    let (alias, loss) = (possible_alias(module, id, &users), possible_loss(module, id));
     let mut targets = IndexMap::new();
     for inst in
         source.insts().filter(|&inst| source[inst].op.is_atomic_addition() && loops.around(inst).next().is_some())
     {
         let address = source[inst].args[0];
         let target = array_behind(module, &source, address).unwrap_or(source.base(address));
+        let obstacle =
+            alias.filter(|_| source[inst].op.builtin() != Some(Builtin::Atomic(AtomicOp::AddToOwn))).or(loss);
         let choose = || sums_of(&source, &users, target, how).and_then(|sums| obstacle.map_or(Ok(sums), Err));
         let remark = match targets.entry(target).or_insert_with(choose) {
             Ok(Sums { has_bins: true, .. }) => Remark::AtomicsInBins,
@@ -94,7 +96,7 @@ fn sums_of(func: &Function, users: &Users, target: Value, how: &Gathering) -> Re
     Ok(Sums { indices: additions.into_iter().map(|Addition { inst, index }| (inst, index)).collect(), ty, has_bins })
 }
 
-fn obstacle_in_kernel(module: &Module, id: FuncId, users: &Users) -> Option<&'static str> {
+fn possible_alias(module: &Module, id: FuncId, users: &Users) -> Option<&'static str> {
     let (types, func) = (module.types, module.function(id));
     let declared = types.parameters(func.method).expect("the kernel was lifted");
     // The parameters of a step or a typed call are not the method's, and one may point into an array.
@@ -102,12 +104,14 @@ fn obstacle_in_kernel(module: &Module, id: FuncId, users: &Users) -> Option<&'st
     let is_bounded = |&param: &Value| {
         users.of(param).next().is_none() || arrays_in(types, func[param].ty, true).is_some() && !is_indexed(param)
     };
-    if declared.into_iter().any(|declared| types.pointee(declared).is_some())
+    let is_open = declared.into_iter().any(|declared| types.pointee(declared).is_some())
         || !func.params().iter().all(is_bounded)
-        || is_opaque(module, &module.function(id))
-    {
-        return Some("an object, a pointer or native code might reach the same memory");
-    }
+        || is_opaque(module, &module.function(id));
+    is_open.then_some("an object, a pointer or native code might reach the same memory")
+}
+
+fn possible_loss(module: &Module, id: FuncId) -> Option<&'static str> {
+    let func = module.function(id);
     let is_recursive = || !crate::analysis::recursive_functions(module, &[id]).is_empty();
     let ends_thread = |op: &Op| match op {
         Op::Fault(_) | Op::Record(_) | Op::AllocateShared(_) => false,
@@ -163,7 +167,7 @@ fn end_in_one_block(module: &Module, func: &mut Function) -> Block {
 }
 
 fn amount(b: &mut Builder, inst: Value) -> Value {
-    let is_decrement = b.func[inst].op.builtin() == Some(Builtin::Atomic(crate::ir::AtomicOp::Decrement));
+    let is_decrement = b.func[inst].op.builtin() == Some(Builtin::Atomic(AtomicOp::Decrement));
     b.func[inst].args.get(1).copied().unwrap_or_else(|| b.constant(b.ty(inst), if is_decrement { u64::MAX } else { 1 }))
 }
 

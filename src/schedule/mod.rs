@@ -1,5 +1,6 @@
 //! Which thread does what. These passes ask for the target, and never for the flavor, so the CPU flavor can run them all.
 
+mod accumulators;
 mod atomics;
 mod block_shapes;
 mod distribute;
@@ -14,6 +15,7 @@ mod transpose;
 mod unroll;
 mod unswitch;
 
+pub use accumulators::merge_accumulators;
 pub use atomics::{Gathering, gather_additions};
 pub use block_shapes::copies_for_block_shapes;
 pub use distribute::{Team, distribute, flatten};

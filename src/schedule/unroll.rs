@@ -68,8 +68,11 @@ fn pack(module: &Module, id: FuncId, allows_wide: bool) -> Result<Pack, &'static
     if is_long(module, &body) {
         return Err("the body has a loop of its own");
     }
-    if module.effects_of(id).any(Effects::ALLOCATES | Effects::PRINTS | Effects::FOREIGN | Effects::SYNCS) {
-        return Err("the body allocates, prints or calls unknown native code");
+    if module
+        .effects_of(id)
+        .any(Effects::ALLOCATES | Effects::PRINTS | Effects::FOREIGN | Effects::SYNCS | Effects::LOCKS)
+    {
+        return Err("the body allocates, prints, locks or calls unknown native code");
     }
     let end = opt::unify_returns(&mut body).ok_or("the body always throws")?;
     let loops = Loops::new(&body);

@@ -455,7 +455,8 @@ impl<'a> Types<'a> {
 
     /// The class in which the C# compiler keeps captured variables.
     pub fn is_closure(&self, ty: Ty) -> bool {
-        !self.is_library(ty) && self.def(ty).is_some_and(|def| self.info(def).full_name.contains("<>c__DisplayClass"))
+        (!self.is_library(ty) || self.is_substitute(ty))
+            && self.def(ty).is_some_and(|def| self.info(def).full_name.contains("<>c__DisplayClass"))
     }
 
     pub fn is_reference(&self, ty: Ty) -> bool {

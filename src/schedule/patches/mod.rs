@@ -43,7 +43,9 @@ const WARP: u64 = 32;
 pub fn in_patches(b: &mut Builder, draft: &mut Draft, launch: &mut Guard, report: &mut Report) -> Option<()> {
     let (module, is_flat, outer) = (b.module, draft.dims.len() == 1, draft.dims.len().saturating_sub(2));
     let is_refused = |op: &Op| {
-        module.effects(op).any(Effects::ALLOCATES | Effects::SYNCS | Effects::LANE | Effects::FOREIGN | Effects::PRINTS)
+        module.effects(op).any(
+            Effects::ALLOCATES | Effects::SYNCS | Effects::LANE | Effects::FOREIGN | Effects::PRINTS | Effects::LOCKS,
+        )
     };
     let is_narrow = draft.indices().iter().all(|&index| draft.body[index].ty.bits() == 32);
     let is_plain = is_narrow && draft.reductions.is_empty() && !draft.body.has(is_refused);

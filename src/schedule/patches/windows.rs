@@ -153,7 +153,7 @@ impl Windows {
     /// For patches of this many rows. Nothing, if the body's accesses cannot be told apart.
     pub fn new(module: &Module, plane: &Plane, draft: &Draft, patch_rows: i64) -> Windows {
         let mut all = accesses(module, &plane.affine, plane.func.insts());
-        all.retain(|access| !matches!(access.memory, Memory::Local(_) | Memory::Constant(_)));
+        all.retain(|access| !matches!(access.memory, Memory::Local(_) | Memory::Constant(_) | Memory::Partial));
         let Some(assumptions) = reordering(plane, &all) else {
             return Windows { list: Vec::new(), has_strays: true, assumptions: Vec::new() };
         };

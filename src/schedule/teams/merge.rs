@@ -6,7 +6,8 @@
 //! that needs no state, as before `found = true`, has no key, so the last iteration that passes it wins.
 
 use super::reduction::Reduction;
-use crate::ir::{Binary, Block, Builder, Builtin, Compare, FuncId, Function, Loc, Module, Op, Role, Value, eval};
+use crate::analysis::can_regroup;
+use crate::ir::{Binary, Block, Builder, Compare, FuncId, Function, Loc, Module, Op, Role, Value, eval};
 use crate::opt::outline::{MAX_HANDED_VALUES, Piece, add_piece, pack, packed_type, unpack};
 use crate::types::Ty;
 use indexmap::{IndexMap, IndexSet};
@@ -193,14 +194,5 @@ impl Key {
     fn wins(&self, b: &mut Builder, wins_if: bool, new: Value, best: Value) -> Value {
         let outcome = if self.is_new_first { b.compare(self.op, new, best) } else { b.compare(self.op, best, new) };
         if wins_if { outcome } else { b.not(outcome) }
-    }
-}
-
-/// Float sums only if the user has allowed it, which the caller checks.
-fn can_regroup(op: &Op, ty: Ty) -> bool {
-    match op {
-        Op::Binary(Binary::Add | Binary::And | Binary::Or | Binary::Xor | Binary::Min | Binary::Max) => true,
-        Op::Binary(Binary::Mul) => ty.is_integer(),
-        _ => matches!(op.builtin(), Some(Builtin::Min | Builtin::Max)),
     }
 }
