@@ -35,6 +35,8 @@ internal readonly struct Loop
         return new Loop(parallelOptions.CancellationToken, parallelOptions.MaxDegreeOfParallelism, usesState);
     }
 
+    public bool UsesState => usesState;
+
     public bool HasEnded
     {
         [MethodImpl(MethodImplOptions.AggressiveInlining)]

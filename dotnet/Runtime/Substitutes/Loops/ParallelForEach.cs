@@ -1,5 +1,5 @@
-using System.Collections.Concurrent;
 using System.Runtime.CompilerServices;
+using Hybridizer.Runtime.CUDAImports.Substitutes.Linq;
 
 namespace Hybridizer.Runtime.CUDAImports.Substitutes;
 
@@ -9,143 +9,112 @@ internal static class ParallelForEach
 {
     const int FirstBatch = 1 << 8, LargestBatch = 1 << 20;
 
-    public static ParallelLoopResult ForEach<T>(IEnumerable<T> source, Action<T> body) =>
+    public static ParallelLoopResult ForEach<S, T>(Items<S, T> source, Action<T> body)
+        where S : struct, ISequence<S, T> =>
         Run(new Loop(false), source, body);
 
-    public static ParallelLoopResult ForEach<T>(IEnumerable<T> source, ParallelOptions parallelOptions, Action<T> body) =>
+    public static ParallelLoopResult ForEach<S, T>(Items<S, T> source, ParallelOptions parallelOptions, Action<T> body)
+        where S : struct, ISequence<S, T> =>
         Run(Loop.With(parallelOptions, false), source, body);
 
-    public static ParallelLoopResult ForEach<T>(IEnumerable<T> source, Action<T, ParallelLoopState> body) =>
+    public static ParallelLoopResult ForEach<S, T>(Items<S, T> source, Action<T, ParallelLoopState> body)
+        where S : struct, ISequence<S, T> =>
         Run(new Loop(LoopIntrinsics.UsesLoopState(body)), source, body);
 
-    public static ParallelLoopResult ForEach<T>(IEnumerable<T> source, ParallelOptions parallelOptions,
-        Action<T, ParallelLoopState> body) =>
+    public static ParallelLoopResult ForEach<S, T>(Items<S, T> source, ParallelOptions parallelOptions,
+        Action<T, ParallelLoopState> body)
+        where S : struct, ISequence<S, T> =>
         Run(Loop.With(parallelOptions, LoopIntrinsics.UsesLoopState(body)), source, body);
 
-    public static ParallelLoopResult ForEach<T, TLocal>(IEnumerable<T> source, Func<TLocal> localInit,
-        Func<T, ParallelLoopState, TLocal, TLocal> body, Action<TLocal> localFinally) =>
+    public static ParallelLoopResult ForEach<S, T, TLocal>(Items<S, T> source, Func<TLocal> localInit,
+        Func<T, ParallelLoopState, TLocal, TLocal> body, Action<TLocal> localFinally) where S : struct, ISequence<S, T> =>
         Run(new Loop(LoopIntrinsics.UsesLoopState(body)), source, localInit, body, localFinally);
 
-    public static ParallelLoopResult ForEach<T, TLocal>(IEnumerable<T> source, ParallelOptions parallelOptions, Func<TLocal> localInit,
-        Func<T, ParallelLoopState, TLocal, TLocal> body, Action<TLocal> localFinally) =>
+    public static ParallelLoopResult ForEach<S, T, TLocal>(Items<S, T> source, ParallelOptions parallelOptions, Func<TLocal> localInit,
+        Func<T, ParallelLoopState, TLocal, TLocal> body, Action<TLocal> localFinally) where S : struct, ISequence<S, T> =>
         Run(Loop.With(parallelOptions, LoopIntrinsics.UsesLoopState(body)), source, localInit, body, localFinally);
 
-    public static ParallelLoopResult ForEach<T>(IEnumerable<T> source, Action<T, ParallelLoopState, long> body) =>
+    public static ParallelLoopResult ForEach<S, T>(Items<S, T> source, Action<T, ParallelLoopState, long> body)
+        where S : struct, ISequence<S, T> =>
         Run(new Loop(LoopIntrinsics.UsesLoopState(body)), source, body);
 
-    public static ParallelLoopResult ForEach<T>(IEnumerable<T> source, ParallelOptions parallelOptions,
-        Action<T, ParallelLoopState, long> body) =>
+    public static ParallelLoopResult ForEach<S, T>(Items<S, T> source, ParallelOptions parallelOptions,
+        Action<T, ParallelLoopState, long> body)
+        where S : struct, ISequence<S, T> =>
         Run(Loop.With(parallelOptions, LoopIntrinsics.UsesLoopState(body)), source, body);
 
-    public static ParallelLoopResult ForEach<T, TLocal>(IEnumerable<T> source, Func<TLocal> localInit,
-        Func<T, ParallelLoopState, long, TLocal, TLocal> body, Action<TLocal> localFinally) =>
-        Run(new Loop(LoopIntrinsics.UsesLoopState(body)), source, localInit, body, localFinally);
+    public static ParallelLoopResult ForEach<S, T, TLocal>(Items<S, T> source, Func<TLocal> localInit,
+        Func<T, ParallelLoopState, long, TLocal, TLocal> body, Action<TLocal> localFinally) where S : struct, ISequence<S, T> =>
+        RunItems(new Loop(LoopIntrinsics.UsesLoopState(body)), source, true, localInit, body, localFinally);
 
-    public static ParallelLoopResult ForEach<T, TLocal>(IEnumerable<T> source, ParallelOptions parallelOptions, Func<TLocal> localInit,
-        Func<T, ParallelLoopState, long, TLocal, TLocal> body, Action<TLocal> localFinally) =>
-        Run(Loop.With(parallelOptions, LoopIntrinsics.UsesLoopState(body)), source, localInit, body, localFinally);
+    public static ParallelLoopResult ForEach<S, T, TLocal>(Items<S, T> source, ParallelOptions parallelOptions, Func<TLocal> localInit,
+        Func<T, ParallelLoopState, long, TLocal, TLocal> body, Action<TLocal> localFinally) where S : struct, ISequence<S, T> =>
+        RunItems(Loop.With(parallelOptions, LoopIntrinsics.UsesLoopState(body)), source, true, localInit, body, localFinally);
 
-    public static ParallelLoopResult ForEach<T>(Partitioner<T> source, Action<T> body) =>
-        Run(new Loop(false), Partitions.ItemsOf(source), body);
+    static ParallelLoopResult Run<S, T>(in Loop loop, Items<S, T> source, Action<T> body) where S : struct, ISequence<S, T> =>
+        RunItems<S, T, NoLocal>(loop, source, false, null, (item, _, _, none) => { body(item); return none; }, null);
 
-    public static ParallelLoopResult ForEach<T>(Partitioner<T> source, ParallelOptions parallelOptions, Action<T> body) =>
-        Run(Loop.With(parallelOptions, false), Partitions.ItemsOf(source), body);
+    static ParallelLoopResult Run<S, T>(in Loop loop, Items<S, T> source, Action<T, ParallelLoopState> body)
+        where S : struct, ISequence<S, T> =>
+        RunItems<S, T, NoLocal>(loop, source, false, null, (item, state, _, none) => { body(item, state); return none; }, null);
 
-    public static ParallelLoopResult ForEach<T>(Partitioner<T> source, Action<T, ParallelLoopState> body) =>
-        Run(new Loop(LoopIntrinsics.UsesLoopState(body)), Partitions.ItemsOf(source), body);
+    static ParallelLoopResult Run<S, T>(in Loop loop, Items<S, T> source, Action<T, ParallelLoopState, long> body)
+        where S : struct, ISequence<S, T> =>
+        RunItems<S, T, NoLocal>(loop, source, true, null, (item, state, index, none) => { body(item, state, index); return none; }, null);
 
-    public static ParallelLoopResult ForEach<T>(Partitioner<T> source, ParallelOptions parallelOptions,
-        Action<T, ParallelLoopState> body) =>
-        Run(Loop.With(parallelOptions, LoopIntrinsics.UsesLoopState(body)), Partitions.ItemsOf(source), body);
+    static ParallelLoopResult Run<S, T, TLocal>(in Loop loop, Items<S, T> source, Func<TLocal> localInit,
+        Func<T, ParallelLoopState, TLocal, TLocal> body, Action<TLocal> localFinally) where S : struct, ISequence<S, T> =>
+        RunItems(loop, source, false, localInit, (item, state, _, local) => body(item, state, local), localFinally);
 
-    public static ParallelLoopResult ForEach<T, TLocal>(Partitioner<T> source, Func<TLocal> localInit,
-        Func<T, ParallelLoopState, TLocal, TLocal> body, Action<TLocal> localFinally) =>
-        Run(new Loop(LoopIntrinsics.UsesLoopState(body)), Partitions.ItemsOf(source), localInit, body, localFinally);
-
-    public static ParallelLoopResult ForEach<T, TLocal>(Partitioner<T> source, ParallelOptions parallelOptions, Func<TLocal> localInit,
-        Func<T, ParallelLoopState, TLocal, TLocal> body, Action<TLocal> localFinally) =>
-        Run(Loop.With(parallelOptions, LoopIntrinsics.UsesLoopState(body)), Partitions.ItemsOf(source), localInit, body, localFinally);
-
-    public static ParallelLoopResult ForEach<T>(OrderablePartitioner<T> source, Action<T, ParallelLoopState, long> body) =>
-        Run(new Loop(LoopIntrinsics.UsesLoopState(body)), Partitions.ItemsOf(source), body);
-
-    public static ParallelLoopResult ForEach<T>(OrderablePartitioner<T> source, ParallelOptions parallelOptions,
-        Action<T, ParallelLoopState, long> body) =>
-        Run(Loop.With(parallelOptions, LoopIntrinsics.UsesLoopState(body)), Partitions.ItemsOf(source), body);
-
-    public static ParallelLoopResult ForEach<T, TLocal>(OrderablePartitioner<T> source, Func<TLocal> localInit,
-        Func<T, ParallelLoopState, long, TLocal, TLocal> body, Action<TLocal> localFinally) =>
-        Run(new Loop(LoopIntrinsics.UsesLoopState(body)), Partitions.ItemsOf(source), localInit, body, localFinally);
-
-    public static ParallelLoopResult ForEach<T, TLocal>(OrderablePartitioner<T> source, ParallelOptions parallelOptions,
-        Func<TLocal> localInit, Func<T, ParallelLoopState, long, TLocal, TLocal> body, Action<TLocal> localFinally) =>
-        Run(Loop.With(parallelOptions, LoopIntrinsics.UsesLoopState(body)), Partitions.ItemsOf(source), localInit, body, localFinally);
-
-    [MethodImpl(MethodImplOptions.AggressiveInlining)]
-    static ParallelLoopResult Run<T>(in Loop loop, IEnumerable<T> source, Action<T> body)
+    static ParallelLoopResult RunItems<S, T, TLocal>(in Loop loop, Items<S, T> source, bool usesIndex, Func<TLocal>? init,
+        Func<T, ParallelLoopState, long, TLocal, TLocal> body, Action<TLocal>? finish) where S : struct, ISequence<S, T>
     {
-        if (body is null) throw new ArgumentNullException(nameof(body));
-        return RunItems<T, NoLocal>(loop, source, null, (item, _, _, none) => { body(item); return none; }, null);
-    }
-
-    [MethodImpl(MethodImplOptions.AggressiveInlining)]
-    static ParallelLoopResult Run<T>(in Loop loop, IEnumerable<T> source, Action<T, ParallelLoopState> body)
-    {
-        if (body is null) throw new ArgumentNullException(nameof(body));
-        return RunItems<T, NoLocal>(loop, source, null, (item, state, _, none) => { body(item, state); return none; }, null);
-    }
-
-    [MethodImpl(MethodImplOptions.AggressiveInlining)]
-    static ParallelLoopResult Run<T>(in Loop loop, IEnumerable<T> source, Action<T, ParallelLoopState, long> body)
-    {
-        if (body is null) throw new ArgumentNullException(nameof(body));
-        return RunItems<T, NoLocal>(loop, source, null, (item, state, index, none) => { body(item, state, index); return none; }, null);
-    }
-
-    [MethodImpl(MethodImplOptions.AggressiveInlining)]
-    static ParallelLoopResult Run<T, TLocal>(in Loop loop, IEnumerable<T> source, Func<TLocal> localInit,
-        Func<T, ParallelLoopState, TLocal, TLocal> body, Action<TLocal> localFinally)
-    {
-        if (body is null) throw new ArgumentNullException(nameof(body));
-        return Run(loop, source, localInit, (T item, ParallelLoopState state, long _, TLocal local) => body(item, state, local), localFinally);
-    }
-
-    [MethodImpl(MethodImplOptions.AggressiveInlining)]
-    static ParallelLoopResult Run<T, TLocal>(in Loop loop, IEnumerable<T> source, Func<TLocal> localInit,
-        Func<T, ParallelLoopState, long, TLocal, TLocal> body, Action<TLocal> localFinally)
-    {
-        if (body is null) throw new ArgumentNullException(nameof(body));
-        if (localInit is null) throw new ArgumentNullException(nameof(localInit));
-        if (localFinally is null) throw new ArgumentNullException(nameof(localFinally));
-        return RunItems(loop, source, localInit, body, localFinally);
-    }
-
-    /// <summary>A source with no indexer is read by this thread in batches, so that one with no end can still be stopped.</summary>
-    [MethodImpl(MethodImplOptions.AggressiveInlining)]
-    static ParallelLoopResult RunItems<T, TLocal>(in Loop loop, IEnumerable<T> source, Func<TLocal>? init,
-        Func<T, ParallelLoopState, long, TLocal, TLocal> body, Action<TLocal>? finish)
-    {
-        if (source is null) throw new ArgumentNullException(nameof(source));
         loop.ThrowIfCancelled();
-        bool isIndexed = Items<T>.IsIndexed(source), hasMore;
-        using IEnumerator<T>? rest = isIndexed ? null : source.GetEnumerator();
-        long first = 0;
-        do
+        // .NET runs the lambdas of a chain one at a time and in order, and numbers only the items that pass its filters.
+        bool hasPositions = S.IsDense || S.IsIndexed && !usesIndex && !loop.UsesState;
+        if (hasPositions && ((S.Traits & Traits.List) != 0 || Lambdas.EffectsOf(source.Sequence) != Effects.Any))
         {
-            int room = (int)Math.Clamp(3 * first, FirstBatch, LargestBatch);
-            Items<T> items = isIndexed ? Items<T>.Of(source) : Items<T>.Read(rest!, room);
-            loop.Run(0, items.Count, new Work<int, TLocal>(init, ByPosition(items, first, body), finish, first));
-            hasMore = !isIndexed && items.Count == room;
-            first += room;
-        } while (hasMore && !loop.HasEnded);
+            using var cursor = source.InBulk();
+            RunPositions(loop, cursor.Sequence, 0, init, body, finish);
+        }
+        else RunBatches(loop, source, init, body, finish);
         return loop.Result;
     }
 
-    [MethodImpl(MethodImplOptions.AggressiveInlining)]
-    static Func<int, ParallelLoopState, TLocal, TLocal> ByPosition<T, TLocal>(Items<T> items, long first,
-        Func<T, ParallelLoopState, long, TLocal, TLocal> body)
+    /// <summary>This thread reads the source a part at a time, so that one with no end can still be stopped.</summary>
+    static void RunBatches<S, T, TLocal>(in Loop loop, Items<S, T> source, Func<TLocal>? init,
+        Func<T, ParallelLoopState, long, TLocal, TLocal> body, Action<TLocal>? finish) where S : struct, ISequence<S, T>
     {
-        (bool isArray, T[]? array, IList<T>? list) = (items.IsArray, items.Array, items.List);
-        return (i, state, local) => body(isArray ? array![i] : list![i], state, first + i, local);
+        S sequence = source.Sequence;
+        IList<T>? list = typeof(S) == typeof(Unknown<T>) ? Unsafe.As<S, Unknown<T>>(ref sequence).Source as IList<T> : null;
+        var rest = list is null ? source.GetEnumerator() : default;
+        try
+        {
+            bool hasMore;
+            long first = 0;
+            do
+            {
+                int room = (int)Math.Clamp(3 * first, FirstBatch, LargestBatch);
+                var batch = list is null ? Batch<T>.Read(ref rest, room) : Batch<T>.Of(list);
+                RunPositions(loop, batch, first, init, body, finish);
+                hasMore = list is null && batch.Length == room;
+                first += room;
+            } while (hasMore && !loop.HasEnded);
+        }
+        finally
+        {
+            if (list is null) rest.Dispose();
+        }
     }
+
+    static void RunPositions<S, T, TLocal>(in Loop loop, S items, long first, Func<TLocal>? init,
+        Func<T, ParallelLoopState, long, TLocal, TLocal> body, Action<TLocal>? finish) where S : struct, ISequence<S, T>
+    {
+        int count = Copy(items).Length;
+        loop.Run(0, count, new Work<int, TLocal>(init, (i, state, local) =>
+            Copy(items).TryGet(i, out T item) ? body(item, state, first + i, local) : local, finish, first));
+    }
+
+    /// <summary>A captured variable whose address is taken would have to be shared by the threads.</summary>
+    static S Copy<S>(S value) => value;
 }

@@ -1,7 +1,6 @@
-using System.Collections;
 using System.Collections.Concurrent;
 using System.Numerics;
-using System.Runtime.CompilerServices;
+using Hybridizer.Runtime.CUDAImports.Substitutes.Linq;
 
 namespace Hybridizer.Runtime.CUDAImports.Substitutes;
 
@@ -32,7 +31,6 @@ internal static class Partitions
     public static OrderablePartitioner<Tuple<long, long>> Create(long fromInclusive, long toExclusive, long rangeSize) =>
         InRanges(fromInclusive, toExclusive, rangeSize);
 
-    [MethodImpl(MethodImplOptions.AggressiveInlining)]
     public static IEnumerable<T> ItemsOf<T>(Partitioner<T> source)
     {
         if (source is null) throw new ArgumentNullException(nameof(source));
@@ -41,21 +39,18 @@ internal static class Partitions
         return source.GetDynamicPartitions();
     }
 
-    [MethodImpl(MethodImplOptions.AggressiveInlining)]
     static Holder<T> Holding<T>(IEnumerable<T> source) => new(source ?? throw new ArgumentNullException(nameof(source)));
 
-    [MethodImpl(MethodImplOptions.AggressiveInlining)]
     static TIndex UsualSize<TIndex>(TIndex from, TIndex to) where TIndex : IBinaryInteger<TIndex> =>
         TIndex.CreateTruncating((Tasks.Count(from, to) - 1) / (uint)(LoopIntrinsics.IsForGpu ? RangesOnGpu : RangesOnCpu) + 1);
 
-    [MethodImpl(MethodImplOptions.AggressiveInlining)]
     static Holder<Tuple<TIndex, TIndex>> InRanges<TIndex>(TIndex from, TIndex toExclusive, TIndex rangeSize) where TIndex : IBinaryInteger<TIndex>
     {
         if (toExclusive <= from) throw new ArgumentOutOfRangeException(nameof(toExclusive));
         if (rangeSize <= TIndex.Zero) throw new ArgumentOutOfRangeException(nameof(rangeSize));
         ulong last = (Tasks.Count(from, toExclusive) - 1) / ulong.CreateTruncating(rangeSize);
         if (last >= int.MaxValue) throw new NotSupportedException("A kernel's partitioner has at most 2,147,483,647 ranges; make them longer.");
-        return new(new Ranges<TIndex>(from, toExclusive, rangeSize, (int)last + 1));
+        return new(new Chain<Ranges<TIndex>, Tuple<TIndex, TIndex>>(new(from, toExclusive, rangeSize, (int)last + 1)));
     }
 
     sealed class Holder<T>(IEnumerable<T> items) : OrderablePartitioner<T>(true, true, true)
@@ -75,33 +70,26 @@ internal static class Partitions
         static NotSupportedException OnlyForLoops() => new("A partitioner that a kernel makes can only be given to Parallel.ForEach.");
     }
 
-    /// <summary>Only <see cref="Items{T}"/> sees it, and takes no more than the count and the items.</summary>
-    sealed class Ranges<TIndex>(TIndex from, TIndex to, TIndex size, int count) : IList<Tuple<TIndex, TIndex>> where TIndex : IBinaryInteger<TIndex>
+    readonly struct Ranges<TIndex>(TIndex from, TIndex to, TIndex size, int count) : ISequence<Ranges<TIndex>, Tuple<TIndex, TIndex>>
+        where TIndex : IBinaryInteger<TIndex>
     {
-        public int Count => count;
+        public static bool IsDense => true;
 
-        public bool IsReadOnly => true;
+        public static Traits Traits => Traits.AnyList;
 
-        public Tuple<TIndex, TIndex> this[int index]
+        public int Length => count;
+
+        public void Open(Reading reading) { }
+
+        public bool TryGet(int position, out Tuple<TIndex, TIndex> item)
         {
-            [MethodImpl(MethodImplOptions.AggressiveInlining)]
-            get
-            {
-                TIndex start = from + TIndex.CreateTruncating(index) * size;
-                return new(start, index == count - 1 ? to : start + size);
-            }
-            set => throw new NotSupportedException();
+            TIndex start = from + TIndex.CreateTruncating(position) * size;
+            item = new(start, position == count - 1 ? to : start + size);
+            return true;
         }
 
-        public IEnumerator<Tuple<TIndex, TIndex>> GetEnumerator() => throw new NotSupportedException();
-        IEnumerator IEnumerable.GetEnumerator() => throw new NotSupportedException();
-        public int IndexOf(Tuple<TIndex, TIndex> item) => throw new NotSupportedException();
-        public bool Contains(Tuple<TIndex, TIndex> item) => throw new NotSupportedException();
-        public void CopyTo(Tuple<TIndex, TIndex>[] array, int arrayIndex) => throw new NotSupportedException();
-        public void Add(Tuple<TIndex, TIndex> item) => throw new NotSupportedException();
-        public void Insert(int index, Tuple<TIndex, TIndex> item) => throw new NotSupportedException();
-        public bool Remove(Tuple<TIndex, TIndex> item) => throw new NotSupportedException();
-        public void RemoveAt(int index) => throw new NotSupportedException();
-        public void Clear() => throw new NotSupportedException();
+        public void End() { }
+
+        public void Dispose() { }
     }
 }
