@@ -5,6 +5,7 @@
 
 use crate::analysis::{LoopId, Loops, dependents};
 use crate::diag::Diagnostics;
+use crate::intrinsics::is_brief_text_code;
 use crate::ir::{FuncId, Function, Loc, LoopKind, Module, Nest, Op, Value};
 use crate::problem;
 use crate::report::{Effect, Obstacle, Report, Run};
@@ -46,6 +47,11 @@ impl Walk<'_> {
         has_loops && !is_brief && self.seen.insert(id) && self.inside(&Loops::new(&self.module.function(id)), None)
     }
 
+    fn is_about_text(&self, loc: Loc) -> bool {
+        let mut places = [loc].into_iter().chain(self.calls.iter().copied()).flat_map(|loc| self.module.places(loc));
+        places.any(|place| is_brief_text_code(self.module.types, place.method))
+    }
+
     fn inside(&mut self, loops: &Loops, parent: Option<LoopId>) -> bool {
         let func = loops.func;
         let mut has_warned = loops.children(parent).fold(false, |has_warned, id| self.one(loops, id) | has_warned);
@@ -72,7 +78,7 @@ impl Walk<'_> {
         let is_long = most_trips.is_none_or(|trips| trips >= MIN_TRIPS);
         // The author has asked for one thread, or the runtime's C# goes through a few tasks.
         let is_of_tasks = self.module.place(loc).is_some_and(|place| self.module.types.is(place.method.owner, TASKS));
-        if loops.kind(id) == LoopKind::Rolled || is_of_tasks {
+        if loops.kind(id) == LoopKind::Rolled || is_of_tasks || self.is_about_text(loc) {
             return false;
         } else if insts.iter().any(|&inst| matches!(func[inst].op, Op::Parallel(_))) {
             let scatters = match self.report.run(loc) {

@@ -58,6 +58,7 @@ pub struct Unit<'a> {
     /// The type and method ids, which are numbered from 1 in this order.
     ids: IndexMap<Op, String>,
     functions: FxHashMap<FuncId, String>,
+    bulky_functions: FxHashSet<FuncId>,
     pub includes: IndexSet<String>,
 }
 
@@ -85,6 +86,7 @@ impl<'a> Unit<'a> {
             globals,
             ids,
             functions,
+            bulky_functions: crate::analysis::bulky_functions(module, &lowered.functions),
             includes,
         };
         let host_ids = world
@@ -318,6 +320,7 @@ impl<'a> Unit<'a> {
             Some((threads, blocks)) => format!("__global__ void __launch_bounds__({threads}, {blocks})"),
             // nvcc can take minutes to inline functions that call each other.
             None if func.has(|op| op.own_effects().any(Effects::RECURSES))
+                || self.bulky_functions.contains(&id)
                 || func.role == Role::Method && types.is_never_inlined(func.method) =>
             {
                 format!("HYB_NOINLINE __device__ {}", self.type_name(func.result))

@@ -2,6 +2,7 @@
 //!
 //! Each submodule covers one subject, and gives `None` for a member that should be compiled after all.
 
+mod accessors;
 mod arrays;
 mod builtins;
 mod debug;
@@ -39,7 +40,7 @@ pub use native::is_ignored;
 pub use objects::{call_override, default_comparer, is_enum_operation};
 pub use sequences::IfUnknown;
 use std::rc::Rc;
-pub use strings::{make_strings, new_string, why_no_string};
+pub use strings::{is_brief_text_code, make_strings, new_string, why_no_string};
 use substitutes::Substitutes;
 pub use support::{Support, identifiers};
 pub use text::new_exception;
@@ -117,6 +118,9 @@ impl<'a> Intrinsics<'a> {
         let name = assembly.method(method.def.row()).name;
         let call = &mut Call { b, support: self.support, method, name, signature: &signature, args };
         let Some(info) = types.def(method.owner).map(|def| types.info(def)) else { return Ok(None) };
+        if let Some(value) = accessors::expand(call)? {
+            return Ok(Some(value));
+        }
         if !info.is_library {
             upstream::check_attributes(call)?;
             return self.expand_native(call);

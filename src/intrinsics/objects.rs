@@ -13,6 +13,12 @@ pub fn expand(call: &mut Call, class: &str) -> Expansion {
     let b = &mut *call.b;
     Ok(Some(match (class, call.name, call.args, argument) {
         ("Object", ".ctor", ..) | ("GC", "KeepAlive" | "SuppressFinalize", ..) => b.nothing(),
+        ("GC", "Collect" | "AddMemoryPressure" | "RemoveMemoryPressure" | "WaitForPendingFinalizers", ..) => {
+            b.nothing()
+        }
+        ("Diagnostics.Tracing.EventSource", "IsEnabled", ..) | ("Diagnostics.Debugger", "get_IsAttached", ..) => {
+            b.bool(false)
+        }
         ("Object", "GetType", &[object], _) => match (types.as_array(b.ty(object)), b.ty(object)) {
             (Some(_), _) if types.is_library(b.func.method.owner) => type_of_array(b, object)?,
             (Some(_), _) | (_, Ty::DELEGATE) => {
@@ -122,6 +128,7 @@ fn expand_type(call: &mut Call) -> Expansion {
         ("get_IsPrimitive", _, &[ty]) => b.bool(ty.primitive().is_some() && ty != Ty::VOID),
         ("get_IsEnum", _, &[ty]) => b.bool(matches!(types.category(ty), Some(Category::Enum(_)))),
         ("get_IsGenericType", _, &[ty]) => b.bool(!types.arguments(ty).is_empty()),
+        ("GetTypeCode", _, &[ty]) => b.int(type_code(types, ty)),
         ("GetEnumUnderlyingType", _, &[ty]) => b.type_id(types.underlying(ty)),
         ("IsAssignableTo", _, &[from, to]) | ("IsAssignableFrom", _, &[to, from]) => {
             b.bool(types.is_assignable(from, to)? || types.nullable_of(to) == Some(from))
@@ -132,6 +139,14 @@ fn expand_type(call: &mut Call) -> Expansion {
             "only 'typeof' and '==' on types can"
         ),
     }))
+}
+
+/// A `System.TypeCode`.
+fn type_code(types: &Types, ty: Ty) -> i32 {
+    const FROM_2: &str =
+        "DBNull Boolean Char SByte Byte Int16 UInt16 Int32 UInt32 Int64 UInt64 Single Double Decimal DateTime - String";
+    let position = FROM_2.split(' ').position(|name| types.system(name, &[]) == Ok(types.underlying(ty)));
+    position.map_or(1, |position| position as i32 + 2)
 }
 
 /// The methods that structs and enums inherit, where the box is in sight.

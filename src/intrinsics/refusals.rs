@@ -30,6 +30,7 @@ const RULES: &[(&str, Option<&str>)] = &[
     ("System.Runtime.CompilerServices.CallSite", Some("replace 'dynamic' by a static type or a generic parameter")),
     ("System.Runtime.CompilerServices.Async", Some("kernels are synchronous; await on the host")),
     ("System.Threading.Interlocked::", None),
+    ("System.Threading.LazyInitializer::", None),
     (
         "System.Threading.CancellationToken",
         Some("do this on the host; a kernel can only test a token, with our runtime"),

@@ -36,6 +36,16 @@ fn only_cases(types: &Types, method: Method) -> bool {
         || matches!(&*name, "ToUpperInvariant" | "ToLowerInvariant" | "ToUpperOrdinal")
 }
 
+/// Whether a method formats, parses, hashes or builds text, whose loops are seldom long.
+pub fn is_brief_text_code(types: &Types, method: Method) -> bool {
+    const CLASSES: [&str; 5] = ["Number", "Marvin", "Text.StringBuilder", "Text.ValueStringBuilder", "Globalization."];
+    let name = types.full_name(method.owner);
+    let class = name.strip_prefix("System.").filter(|_| types.is_library(method.owner));
+    class.is_some_and(|class| CLASSES.iter().any(|known| class.starts_with(known)))
+        || ["Texts", "Casing", "Collation"].iter().any(|class| helper_class(types, class, &[]) == Some(method.owner))
+        || method.owner == types.string && types.method_name(method).contains("HashCode")
+}
+
 /// `new string(...)`, which .NET turns into a call of a static method.
 pub fn new_string(b: &mut Builder, constructor: Method, args: &[Value]) -> Result<Value> {
     let types = b.types();

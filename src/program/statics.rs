@@ -93,6 +93,11 @@ impl Program<'_> {
             global.links.insert(0, Op::Global(module.string_literal(&[])));
             return Some(module.add_global(global));
         }
+        // It is only asked whether it is enabled.
+        if is_library && types.derives_from(declared, "System.Diagnostics.Tracing.EventSource") {
+            global.links.insert(0, Op::Global(module.object_literal("no_events", types.object, &[])));
+            return Some(module.add_global(global));
+        }
         let has_elements = types.as_array(declared).is_some();
         let outcome = self.interpreted(field.owner).or_else(|| self.initialize_alone(field).map(Rc::new))?;
         let address = *outcome.statics.get(&field)?;
