@@ -19,15 +19,15 @@ fn a_satellite_holds_only_the_collectives_that_are_called() -> Result<()> {
 struct Xor : IOperator<int> { public int Apply(int a, int b) => a ^ b; }";
     in_scratch(|folder| {
         let code = fs::read_to_string(compile(folder, PROGRAM)?.transcode(Flavor::Cuda, &["--checked"])?)?;
-        let headers: Vec<_> = code.lines().filter(|line| line.starts_with("#include <cub/")).collect();
-        assert_eq!(headers, ["#include <cub/device/device_scan.cuh>"]);
+        assert!(code.contains("scan_tiles") && !code.contains("reduce_tiles") && !code.contains("sort_pass"));
+        assert_eq!(code.matches("static __global__").count(), 2);
         assert_eq!(code.matches("HYB_EXPORT int").count(), 1);
         Ok(())
     })
 }
 
 #[test]
-fn what_cub_cannot_run_is_an_error_at_its_line() -> Result<()> {
+fn what_a_collective_cannot_run_is_an_error_at_its_line() -> Result<()> {
     const TYPES: &str = "runner.Sum(new ResidentArrayGeneric<Half>(1));
 runner.SortPairs(new IntResidentArray(1), new ResidentArrayGeneric<(System.Numerics.Matrix4x4, int)>(1));";
     const OPERATORS: &str = "runner.Reduce(new IntResidentArray(1), 0, new Checked());

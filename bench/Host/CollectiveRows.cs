@@ -8,77 +8,118 @@ struct Xor : IOperator<int>
     public readonly int Apply(int a, int b) => a ^ b;
 }
 
-/// <summary>Times each collective between CUDA events, against CUB on the same arrays with a count that it is told.</summary>
-static class CollectiveRows
+record struct Affine(long Scale, long Offset);
+
+struct Compose : IOperator<Affine>
 {
-    const int Length = 64 << 20, K = 1000;
-    const long Bytes = Length * sizeof(int), ScratchBytes = 2 * Bytes;
+    public readonly Affine Apply(Affine a, Affine b) => new(a.Scale * b.Scale, a.Offset * b.Scale + b.Offset);
+}
+
+/// <summary>Times each collective between CUDA events, against CUB on the same arrays with a count that it is told.</summary>
+sealed unsafe class CollectiveRows
+{
+    /// <summary>The bytes of the longest arrays, and a top-k's results.</summary>
+    const int Bytes = 256 << 20, K = 1000;
+    const long ScratchBytes = 2L * Bytes;
+
+    readonly cudaStream_t stream;
+    readonly cudaEvent_t start, stop;
+    readonly IntPtr source, spare, scratch;
+    readonly byte[] want = new byte[Bytes], got = new byte[Bytes];
+
+    /// <summary>Gets the items, and an array for the results or the values.</summary>
+    delegate void Collective<T, TOther>(ResidentArray<T> items, ResidentArray<TOther> other, ItemCount count)
+        where T : unmanaged where TOther : unmanaged;
+
+    CollectiveRows(cudaStream_t stream)
+    {
+        this.stream = stream;
+        Ok(cuda.Malloc(out source, Bytes));
+        Ok(cuda.Malloc(out spare, 2L * Bytes));
+        Ok(cuda.Malloc(out scratch, ScratchBytes));
+        Ok(cuda.EventCreate(out start));
+        Ok(cuda.EventCreate(out stop));
+        // Random bits, but no NaN, which CUB's maximum treats differently.
+        var random = new Random(1);
+        foreach (ref float item in MemoryMarshal.Cast<byte, float>(got.AsSpan()))
+            do item = BitConverter.Int32BitsToSingle(random.Next() << 16 ^ random.Next());
+            while (float.IsNaN(item));
+        fixed (byte* bits = got) Ok(cuda.Memcpy(source, (IntPtr)bits, Bytes, cudaMemcpyKind.cudaMemcpyHostToDevice));
+    }
 
     [DllImport("baselines", BestFitMapping = false)]
-    static extern cudaError_t baseline_collective([MarshalAs(UnmanagedType.LPUTF8Str)] string name, IntPtr keys, IntPtr values,
-        IntPtr results, int n, int k, IntPtr spare, IntPtr scratch, long bytes, cudaStream_t stream);
+    static extern cudaError_t baseline_collective([MarshalAs(UnmanagedType.LPUTF8Str)] string name, IntPtr items, IntPtr other,
+        int n, int k, IntPtr spare, IntPtr scratch, long bytes, cudaStream_t stream);
 
     static void Ok(cudaError_t status) => cuda.ERROR_CHECK(status);
 
     public static void Measure(cudaStream_t stream)
     {
         HybRunner runner = HybRunner.Cuda().SetStream(stream);
-        using IntResidentArray source = new(Length), keys = new(Length), values = new(Length), results = new(Length);
-        using IntResidentArray top = new(K), counted = new(1);
-        using FloatResidentArray floats = new(Length), largest = new(1);
-        var random = new Random(1);
-        foreach (ref int key in source.Span) key = random.Next(int.MinValue, int.MaxValue);
-        foreach (ref float item in floats.Span) item = random.NextSingle();
-        Ok(cuda.Malloc(out IntPtr spare, 2 * Bytes));
-        Ok(cuda.Malloc(out IntPtr scratch, ScratchBytes));
-        Ok(cuda.EventCreate(out cudaEvent_t start));
-        Ok(cuda.EventCreate(out cudaEvent_t stop));
+        var table = new CollectiveRows(stream);
+        table.Rows<int, int>("Sum, int", (items, result, count) => runner.SumInto(items, result, count));
+        table.Rows<byte, byte>("Sum, byte", (items, result, count) => runner.SumInto(items, result, count));
+        table.Rows<float, float>("Max, float", (items, result, count) => runner.MaxInto(items, result, count));
+        table.Rows<double, double>("Max, double", (items, result, count) => runner.MaxInto(items, result, count));
+        table.Rows<int, int>("ExclusiveSum, int", (items, sums, count) => runner.ExclusiveSum(items, sums, count));
+        table.Rows<long, long>("ExclusiveSum, long", (items, sums, count) => runner.ExclusiveSum(items, sums, count));
+        table.Rows<int, int>("InclusiveScan, int",
+            (items, results, count) => runner.InclusiveScan(items, results, new Xor(), count));
+        table.Rows<Affine, Affine>("InclusiveScan, 16 bytes",
+            (items, results, count) => runner.InclusiveScan(items, results, new Compose(), count));
+        table.Rows<byte, byte>("Sort, byte", (keys, _, count) => runner.Sort(keys, count));
+        table.Rows<int, int>("Sort, int", (keys, _, count) => runner.Sort(keys, count));
+        table.Rows<float, float>("Sort, float", (keys, _, count) => runner.Sort(keys, count));
+        table.Rows<long, long>("Sort, long", (keys, _, count) => runner.Sort(keys, count));
+        table.Rows<int, int>("SortPairs, int and int", (keys, values, count) => runner.SortPairs(keys, values, count));
+        table.Rows<double, int>("SortPairs, double and int", (keys, values, count) => runner.SortPairs(keys, values, count));
+        table.Rows<long, long>("SortPairs, long and long", (keys, values, count) => runner.SortPairs(keys, values, count));
+        table.Rows<int, Affine>("SortPairs, int and 16 bytes", (keys, values, count) => runner.SortPairs(keys, values, count));
+        table.Rows<int, int>("TopK, int", (keys, top, count) => runner.TopK(keys, top.Slice(0, K), count));
+    }
 
-        (string Name, string Detail, ResidentArray Items, ResidentArray Output, Action<ItemCount> Run)[] rows =
-        [
-            ("Sum", "int", keys, top, count => runner.SumInto(keys, top, count)),
-            ("Max", "float", floats, largest, count => runner.MaxInto(floats, largest, count)),
-            ("ExclusiveSum", "int", keys, results, count => runner.ExclusiveSum(keys, results, count)),
-            ("InclusiveScan", "C# operator", keys, results, count => runner.InclusiveScan(keys, results, new Xor(), count)),
-            ("Sort", "int", keys, keys, count => runner.Sort(keys, count)),
-            ("SortPairs", "int and int", keys, values, count => runner.SortPairs(keys, values, count)),
-            ("TopK", $"{K} ints", keys, top, count => runner.TopK(keys, top, count)),
-        ];
-
-        // The copies undo a sort, empty the cache, and keep the GPU busy while the host queues what is timed.
-        double Microseconds(Action work)
+    void Rows<T, TOther>(string name, Collective<T, TOther> collective) where T : unmanaged where TOther : unmanaged
+    {
+        int most = Bytes / Math.Max(sizeof(T), sizeof(TOther));
+        using var items = new ResidentArrayGeneric<T>(most);
+        using var other = new ResidentArrayGeneric<TOther>(most);
+        using var counted = new IntResidentArray(1);
+        ResidentArray output = name.StartsWith("Sort,", StringComparison.Ordinal) ? items : other;
+        Table.Heading($"{name}: microseconds", "CUB");
+        foreach (int n in new[] { most, 1 << 20, 1 << 15, 1 << 10 })
         {
-            foreach (ResidentArray array in new[] { keys, values })
-                Ok(cuda.MemcpyAsync(array.DevicePointer, source.DevicePointer, Bytes, cudaMemcpyKind.cudaMemcpyDeviceToDevice, stream));
-            Ok(cuda.EventRecord(start, stream));
-            work();
-            Ok(cuda.EventRecord(stop, stream));
-            Ok(cuda.EventSynchronize(stop));
-            Ok(cuda.EventElapsedTime(out float ms, start, stop));
-            return ms * 1000;
-        }
-        int[] Outcome(ResidentArray output, Action work)
-        {
-            Ok(cuda.MemsetAsync(output.DevicePointer, 0, output.Size, stream));
-            Microseconds(work);
-            output.RefreshHost();
-            return output is IntResidentArray ints ? ints.ReadOnlySpan.ToArray() : [BitConverter.SingleToInt32Bits(largest[0])];
-        }
-
-        foreach (int n in new[] { Length, 1 << 20 })
-        {
-            Table.Heading($"microseconds for {n >> 20} Mi items");
             counted[0] = n;
-            foreach (var (name, detail, items, output, run) in rows)
+            void Cub() =>
+                Ok(baseline_collective(name, items.DevicePointer, other.DevicePointer, n, K, spare, scratch, ScratchBytes, stream));
+            ReadOnlySpan<byte> Outcome(Action work, byte[] into)
             {
-                void Cub() => Ok(baseline_collective(
-                    name, items.DevicePointer, values.DevicePointer, output.DevicePointer, n, K, spare, scratch, ScratchBytes, stream));
-                int[] want = Outcome(output, Cub);
-                void Row(string label, ItemCount count) => Table.Row(label, 1.05, 21, () => Microseconds(Cub),
-                    () => Microseconds(() => run(count)), () => Outcome(output, () => run(count)).AsSpan().SequenceEqual(want));
-                Row($"{name}, {detail}", n);
-                Row("  count on the device", new ItemCount(counted, atMost: n));
+                Microseconds(items, other, work);
+                int bytes = n * (output == items ? sizeof(T) : sizeof(TOther));
+                fixed (byte* to = into)
+                    Ok(cuda.Memcpy((IntPtr)to, output.DevicePointer, bytes, cudaMemcpyKind.cudaMemcpyDeviceToHost));
+                return into.AsSpan(0, bytes);
             }
+            void Row(string label, ItemCount count)
+            {
+                void Ours() => collective(items, other, count);
+                Table.Row(label, 1.15, 11, () => Microseconds(items, other, Cub), () => Microseconds(items, other, Ours),
+                    () => Outcome(Cub, want).SequenceEqual(Outcome(Ours, got)));
+            }
+            Row(n < 1 << 20 ? $"{n >> 10} Ki items" : $"{n >> 20} Mi items", n);
+            Row("  count on the device", new ItemCount(counted, atMost: n));
         }
+    }
+
+    // The copies undo a sort, empty the cache, and keep the GPU busy while the host queues what is timed.
+    double Microseconds(ResidentArray items, ResidentArray other, Action work)
+    {
+        foreach (ResidentArray array in new[] { items, other })
+            Ok(cuda.MemcpyAsync(array.DevicePointer, source, array.Size, cudaMemcpyKind.cudaMemcpyDeviceToDevice, stream));
+        Ok(cuda.EventRecord(start, stream));
+        work();
+        Ok(cuda.EventRecord(stop, stream));
+        Ok(cuda.EventSynchronize(stop));
+        Ok(cuda.EventElapsedTime(out float ms, start, stop));
+        return ms * 1000;
     }
 }

@@ -55,6 +55,14 @@ struct Xor {
     __device__ int operator()(int a, int b) const { return a ^ b; }
 };
 
+struct alignas(16) Affine {
+    unsigned long long scale, offset;
+};
+
+struct Compose {
+    __device__ Affine operator()(Affine a, Affine b) const { return {a.scale * b.scale, a.offset * b.scale + b.offset}; }
+};
+
 }
 
 extern "C" cudaError_t baseline_launches(float* a, float* b, float* c, int calls, int waits, cudaStream_t stream) {
@@ -90,23 +98,51 @@ extern "C" cudaError_t baseline_blend(const float* a, const float* b, float* res
     return cudaDeviceSynchronize();
 }
 
-// `spare` has room for two arrays of n, and `scratch` for all that CUB asks for.
-extern "C" cudaError_t baseline_collective(const char* which, int* keys, int* values, int* results, int n, int k,
-                                           int* spare, void* scratch, size_t bytes, cudaStream_t stream) {
+// `other` is for the results or the values. `spare` has room for both arrays, and `scratch` for all that CUB asks for.
+extern "C" cudaError_t baseline_collective(const char* which, void* items, void* other, int n, int k, char* spare,
+                                           void* scratch, size_t bytes, cudaStream_t stream) {
+    auto sum = [&](auto* typed) { return cub::DeviceReduce::Sum(scratch, bytes, typed, (decltype(typed))other, n, stream); };
+    auto max = [&](auto* typed) { return cub::DeviceReduce::Max(scratch, bytes, typed, (decltype(typed))other, n, stream); };
+    auto exclusive_sum = [&](auto* typed) {
+        return cub::DeviceScan::ExclusiveSum(scratch, bytes, typed, (decltype(typed))other, n, stream);
+    };
+    auto inclusive_scan = [&](auto* typed, auto op) {
+        return cub::DeviceScan::InclusiveScan(scratch, bytes, typed, (decltype(typed))other, op, n, stream);
+    };
+    // An even number of passes leaves the result where the input was.
+    auto sort = [&](auto* keys) {
+        cub::DoubleBuffer both(keys, (decltype(keys))spare);
+        CHECK(cub::DeviceRadixSort::SortKeys(scratch, bytes, both, n, 0, 8 * sizeof *keys, stream));
+        return both.selector ? cudaMemcpyAsync(keys, spare, n * sizeof *keys, cudaMemcpyDeviceToDevice, stream) : cudaSuccess;
+    };
+    auto sort_pairs = [&](auto* keys, auto* values) {
+        cub::DoubleBuffer bothKeys(keys, (decltype(keys))spare);
+        cub::DoubleBuffer bothValues(values, (decltype(values))(spare + n * sizeof *keys));
+        CHECK(cub::DeviceRadixSort::SortPairs(scratch, bytes, bothKeys, bothValues, n, 0, 8 * sizeof *keys, stream));
+        if (!bothValues.selector) return cudaSuccess;
+        CHECK(cudaMemcpyAsync(keys, bothKeys.Current(), n * sizeof *keys, cudaMemcpyDeviceToDevice, stream));
+        return cudaMemcpyAsync(values, bothValues.Current(), n * sizeof *values, cudaMemcpyDeviceToDevice, stream);
+    };
+
     std::string name = which;
-    if (name == "Sum") return cub::DeviceReduce::Sum(scratch, bytes, keys, results, n, stream);
-    if (name == "Max") return cub::DeviceReduce::Max(scratch, bytes, (float*)keys, (float*)results, n, stream);
-    if (name == "ExclusiveSum") return cub::DeviceScan::ExclusiveSum(scratch, bytes, keys, results, n, stream);
-    if (name == "InclusiveScan") return cub::DeviceScan::InclusiveScan(scratch, bytes, keys, results, Xor{}, n, stream);
+    if (name == "Sum, int") return sum((int*)items);
+    if (name == "Sum, byte") return sum((unsigned char*)items);
+    if (name == "Max, float") return max((float*)items);
+    if (name == "Max, double") return max((double*)items);
+    if (name == "ExclusiveSum, int") return exclusive_sum((int*)items);
+    if (name == "ExclusiveSum, long") return exclusive_sum((long long*)items);
+    if (name == "InclusiveScan, int") return inclusive_scan((int*)items, Xor{});
+    if (name == "InclusiveScan, 16 bytes") return inclusive_scan((Affine*)items, Compose{});
+    if (name == "Sort, byte") return sort((unsigned char*)items);
+    if (name == "Sort, int") return sort((int*)items);
+    if (name == "Sort, float") return sort((float*)items);
+    if (name == "Sort, long") return sort((long long*)items);
+    if (name == "SortPairs, int and int") return sort_pairs((int*)items, (int*)other);
+    if (name == "SortPairs, double and int") return sort_pairs((double*)items, (int*)other);
+    if (name == "SortPairs, long and long") return sort_pairs((long long*)items, (long long*)other);
+    if (name == "SortPairs, int and 16 bytes") return sort_pairs((int*)items, (Affine*)other);
+    if (name != "TopK, int") return cudaErrorSymbolNotFound;
     // CUDA 13.0's CUB has no top-k.
-    if (name == "TopK") {
-        CHECK(cub::DeviceRadixSort::SortKeysDescending(scratch, bytes, keys, spare, n, 0, 32, stream));
-        return cudaMemcpyAsync(results, spare, k * sizeof(int), cudaMemcpyDeviceToDevice, stream);
-    }
-    // Four passes leave the result where the input was.
-    cub::DoubleBuffer<int> bothKeys(keys, spare), bothValues(values, spare + n);
-    if (name == "Sort") return cub::DeviceRadixSort::SortKeys(scratch, bytes, bothKeys, n, 0, 32, stream);
-    if (name == "SortPairs")
-        return cub::DeviceRadixSort::SortPairs(scratch, bytes, bothKeys, bothValues, n, 0, 32, stream);
-    return cudaErrorSymbolNotFound;
+    CHECK(cub::DeviceRadixSort::SortKeysDescending(scratch, bytes, (int*)items, (int*)spare, n, 0, 32, stream));
+    return cudaMemcpyAsync(other, spare, k * sizeof(int), cudaMemcpyDeviceToDevice, stream);
 }

@@ -19,9 +19,13 @@ static inline __device__ int collective_count(const int* at, int most) {
 }
 }
 
-//: hyb::collective_min hyb::collective_max [device]
+//: hyb::collective_sum hyb::collective_min hyb::collective_max [device]
 //: needs: hyb::max
 namespace hyb {
+template <class T> struct collective_sum {
+    __device__ T operator()(T a, T b) const { return (T)(a + b); }
+};
+
 template <class T> struct collective_min {
     __device__ T operator()(T a, T b) const {
         if constexpr (std::is_floating_point_v<T>) return hyb::min(a, b);
@@ -37,16 +41,6 @@ template <class T> struct collective_max {
 };
 }
 
-//: hyb::collective_bytes [host device]
-namespace hyb {
-// A sort only moves its values, so types of one size share an instantiation.
-template <class Word, int Count> struct collective_words {
-    Word words[Count];
-};
-template <class Word, int Count>
-using collective_bytes = std::conditional_t<Count == 1, Word, collective_words<Word, Count>>;
-}
-
 //: hyb::collective_bits [host device]
 namespace hyb {
 template <class T>
@@ -58,7 +52,7 @@ using collective_bits = std::conditional_t<
 //: hyb::collective_rank [device]
 //: needs: hyb::bit_cast hyb::collective_bits
 namespace hyb {
-// A key's place in CUB's order: that of the numbers, with each NaN at the end that its sign names.
+// A key's place in the order: that of the numbers, with each NaN at the end that its sign names.
 template <class Key> static inline __device__ collective_bits<Key> collective_rank(Key key) {
     using Bits = collective_bits<Key>;
     Bits bits = bit_cast<Bits>(key), sign = (Bits)(1ULL << (8 * sizeof key - 1));

@@ -15,6 +15,19 @@ template <class T> static inline __device__ T shuffle_xor(unsigned mask, T value
 }
 }
 
+//: hyb::scan_lanes [device]
+//: needs: HYB_UNROLL hyb::lane_id hyb::shuffle_up
+namespace hyb {
+template <class T, class Op> static inline __device__ T scan_lanes(T value, Op op) {
+    HYB_UNROLL
+    for (unsigned step = 1; step < 32; step *= 2) {
+        T before = shuffle_up(~0u, value, step);
+        if (lane_id() >= step) value = op(before, value);
+    }
+    return value;
+}
+}
+
 //: hyb::warp_width [device pure lane]
 //: needs: hyb::block_rank
 namespace hyb {
@@ -49,7 +62,6 @@ template <class T, class Op> static inline __device__ T warp_exclusive_scan(T va
 //: hyb::block_reduce [device sync]
 //: needs: hyb::block_rank hyb::reduce_lanes hyb::warp_totals hyb::warp_width __syncthreads __syncwarp
 namespace hyb {
-// CUB's block collectives need the block size at compile time, so these join its warp collectives instead.
 template <class T, class Op> static inline __device__ T block_reduce(T value, Op op) {
     T* totals = warp_totals<T>();
     int warps = (block_size() + 31) / 32;

@@ -11,23 +11,17 @@ template <class T, class Shuffle> static inline __device__ T by_words(T value, S
 }
 
 //: hyb::reduce_lanes [device]
-#include <cub/warp/warp_reduce.cuh>
+//: needs: HYB_UNROLL hyb::lane_id hyb::shuffle_down
 namespace hyb {
-// The result is in lane 0. A whole warp works with shuffles alone, so CUB's storage is empty.
+// Combines the first `lanes` values in order. The result is in lane 0.
 template <class T, class Op> static inline __device__ T reduce_lanes(T value, Op op, int lanes) {
-    typename cub::WarpReduce<T>::TempStorage empty;
-    return cub::WarpReduce<T>(empty).Reduce(value, op, lanes);
-}
-}
-
-//: hyb::scan_lanes [device]
-#include <cub/warp/warp_scan.cuh>
-namespace hyb {
-template <class T, class Op> static inline __device__ T scan_lanes(T value, Op op) {
-    typename cub::WarpScan<T>::TempStorage empty;
-    T result;
-    cub::WarpScan<T>(empty).InclusiveScan(value, result, op);
-    return result;
+    const int following = lanes - (int)lane_id();
+    HYB_UNROLL
+    for (int step = 1; step < 32; step *= 2) {
+        T after = shuffle_down(~0u, value, step);
+        if (step < following) value = op(value, after);
+    }
+    return value;
 }
 }
 

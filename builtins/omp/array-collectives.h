@@ -1,8 +1,11 @@
-//: hyb::collective_sum [host device]
+//: hyb::collective_bytes [host device]
 namespace hyb {
-template <class T> struct collective_sum {
-    T operator()(T a, T b) const { return (T)(a + b); }
+// A sort only moves its values, so types of one size share an instantiation.
+template <class Word, int Count> struct collective_words {
+    Word words[Count];
 };
+template <class Word, int Count>
+using collective_bytes = std::conditional_t<Count == 1, Word, collective_words<Word, Count>>;
 }
 
 //: hyb::collective_totals [host]

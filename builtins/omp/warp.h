@@ -1,4 +1,4 @@
-The two collectives combine in the same order as CUB's, so that floating-point results agree between the flavors.
+`reduce_lanes` combines in the same order as the GPU's, so that floating-point results agree between the flavors.
 
 //: hyb::by_words [device]
 namespace hyb {
@@ -19,18 +19,6 @@ template <class T, class Op> static inline T reduce_lanes(T value, Op op, int la
             for (int i = 0; i + step < lanes; i += 2 * step) all[i] = op(all[i], all[i + step]);
         return lanes > 0 ? all[0] : value;
     });
-}
-}
-
-//: hyb::scan_lanes [device]
-//: needs: hyb::lane_id __shfl_up_sync
-namespace hyb {
-template <class T, class Op> static inline T scan_lanes(T value, Op op) {
-    for (unsigned step = 1; step < 32; step *= 2) {
-        T before = __shfl_up_sync(~0u, value, step);
-        if (lane_id() >= step) value = op(before, value);
-    }
-    return value;
 }
 }
 

@@ -123,14 +123,14 @@ public sealed partial class HybRunner
         return found;
     }
 
-    internal IntPtr CollectiveOf(string name, Type item, Type? second)
+    internal CollectiveLauncher CollectiveOf(string name, Type item, Type? second)
     {
         if (ManagedCalls != null) return ManagedCalls.CollectiveOf(name, item, second);
-        IntPtr export = satellite.CollectiveOf(name, item, second);
-        if (export == 0 && searches)
+        CollectiveLauncher? found = satellite.CollectiveOf(name, item, second);
+        if (found == null && searches)
             foreach (Satellite library in libraries ??= [.. SatelliteSearch.OfLibraries(Flavor).Select(Satellite.Load)])
-                if ((export = library.CollectiveOf(name, item, second)) != 0) break;
-        return export != 0 ? export : throw new MissingMethodException(
+                if ((found = library.CollectiveOf(name, item, second)) != null) break;
+        return found ?? throw new MissingMethodException(
             $"{name}<{item}{(second == null ? "" : $", {second}")}> is not in the satellite '{satellite.Path}'." +
             " Call it with these types in an assembly that is given to hybridizer, and not only through reflection" +
             " or dynamic.");

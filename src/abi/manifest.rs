@@ -1,5 +1,6 @@
 //! The manifest: every layout that the runtime must follow, and what each kernel needs.
 
+use super::collectives::Export;
 use super::made::Made;
 use super::needs::NeedsWriter;
 use super::plans::Plans;
@@ -40,7 +41,7 @@ struct Writer<'a> {
 pub struct Exported<'a> {
     /// Of each entry point.
     pub symbols: &'a [&'a str],
-    pub collectives: &'a [(&'a Collective, &'a str)],
+    pub collectives: &'a [(&'a Collective, &'a Export)],
     pub plans: &'a Plans,
     pub made: &'a Made,
 }
@@ -92,7 +93,7 @@ pub fn write(module: &Module, unit: &Unit, world: &ClosedWorld, lowered: &Lowere
         with(json!({ "id": id, "virtual": is_virtual }), writer.method(method))
     };
     let made_methods = made.methods.iter().map(made_method).collect();
-    let collectives = collectives.iter().map(|(collective, symbol)| writer.collective(collective, symbol)).collect();
+    let collectives = collectives.iter().map(|(collective, export)| writer.collective(collective, export)).collect();
     let sites = lowered.sites.iter().map(|site| writer.site(site)).collect();
     let mut described = Vec::new();
     while let Some(&ty) = writer.listed.get_index(described.len()) {
@@ -376,9 +377,9 @@ impl Writer<'_> {
         with(with(json!({ "name": name, "symbol": symbol, "call": call, "line": line }), member), needs)
     }
 
-    fn collective(&mut self, collective: &Collective, symbol: &str) -> Json {
+    fn collective(&mut self, collective: &Collective, export: &Export) -> Json {
         let types: Vec<_> = collective.arguments.iter().map(|&ty| self.index(ty)).collect();
-        json!({ "name": collective.name, "symbol": symbol, "types": types })
+        json!({ "name": collective.name, "symbol": export.symbol, "types": types, "forms": export.forms })
     }
 
     fn argument(&mut self, declared: Ty, usage: Usage, offset: u32) -> Json {

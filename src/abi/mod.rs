@@ -75,7 +75,7 @@ struct HostFunction {
 
 pub struct Exports {
     pub wrappers: Vec<Wrapper>,
-    pub collectives: Vec<collectives::Export>,
+    pub collectives: collectives::Collectives,
     pub functions: Vec<plans::Listed>,
     /// The names of the data whose addresses the runtime can ask for.
     pub constants: Vec<String>,
@@ -97,9 +97,9 @@ pub fn exports(
     };
     let wrappers: Vec<_> = lowered.entry_points().map(with_plan).collect();
     let symbols: Vec<_> = wrappers.iter().map(|wrapper| wrapper.symbol.as_str()).collect();
-    let collectives: Vec<_> = used.iter().map(|used| collectives::export(module.types, unit, used)).collect();
-    let listed: Vec<_> = used.iter().zip(&collectives).map(|(used, export)| (used, export.symbol.as_str())).collect();
-    let plans = plans::describe(module, unit, lowered);
+    let mut plans = plans::describe(module, unit, lowered);
+    let collectives = collectives::describe(module, unit, used, &mut plans.functions);
+    let listed: Vec<_> = used.iter().zip(&collectives.exports).collect();
     let made = made::Made::find(module, world, lowered);
     let exported = manifest::Exported { symbols: &symbols, collectives: &listed, plans: &plans, made: &made };
     Exports {

@@ -5,7 +5,7 @@ use crate::cxx::Unit;
 use crate::ir::{Effects, FuncId, Function, Module, Target};
 use crate::lower::Lowered;
 use crate::plan::routine::{Routine, encode, lay_out};
-use crate::plan::{Cover, HostField, Kernel, Part};
+use crate::plan::{Cover, Geometry, HostField, Kernel, Part};
 use indexmap::IndexSet;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
@@ -17,6 +17,13 @@ pub struct Listed {
     pub name: String,
     geometry: &'static str,
     traits: Vec<&'static str>,
+}
+
+impl Listed {
+    /// A kernel of the support code's, whose threads wait for each other.
+    pub fn with_barriers(name: String) -> Listed {
+        Listed { name, geometry: geometry_name(Geometry::Threads), traits: vec!["syncs"] }
+    }
 }
 
 #[derive(Default)]

@@ -13,10 +13,11 @@ pub use files::{remove_output, write_output};
 pub use headers::copy_header;
 use tera::{Context, Tera};
 
-const TEMPLATES: [(&str, &str); 5] = [
+const TEMPLATES: [(&str, &str); 6] = [
     ("satellite", include_str!("../../templates/satellite.tera")),
     ("wrappers", include_str!("../../templates/wrappers.tera")),
     ("collectives", include_str!("../../templates/collectives.tera")),
+    ("collective_kernels", include_str!("../../templates/collective_kernels.tera")),
     ("functions", include_str!("../../templates/functions.tera")),
     ("upstream", include_str!("../../templates/upstream.tera")),
 ];
@@ -65,9 +66,10 @@ pub fn render(
     context.insert("constants", &exports.constants);
     context.insert("upstream", &exports.upstream);
     context.insert("flavor", flavor.name());
-    let [wrappers, collectives, functions, upstream_exports] = ["wrappers", "collectives", "functions", "upstream"]
-        .map(|name| wrap(&tera.render(name, &context).expect("the template fits its context")));
-    let (code, wrappers) = (unit.print(), wrappers + &collectives);
+    let [wrappers, collectives, collective_kernels, functions, upstream_exports] =
+        ["wrappers", "collectives", "collective_kernels", "functions", "upstream"]
+            .map(|name| wrap(&tera.render(name, &context).expect("the template fits its context")));
+    let (code, wrappers) = (unit.print() + collective_kernels.trim_end(), wrappers + &collectives);
 
     let pieces = exports.manifest.iter().flat_map(|line| {
         line.chars()
@@ -102,7 +104,7 @@ pub fn render(
     };
     let source = finish(&context, file_name(flavor));
 
-    let portable = (is_portable && !collectives.contains("HYB_EXPORT")).then(|| {
+    let portable = is_portable.then(|| {
         let functions = exports.functions.iter().map(|function| format!("function app::{}", function.name));
         let constants = exports.constants.iter().map(|constant| format!("constant &app::{constant}"));
         context.insert("symbols", &functions.chain(constants).collect::<Vec<_>>());

@@ -9,7 +9,7 @@ use crate::refuse;
 use crate::types::{Method, RUNTIME, Ty, Types};
 
 const CLASS: &str = "ArrayCollectives";
-/// CUB keeps a tile of items in a block's 48 KB of static shared memory.
+/// A scan keeps a tile of items in a block's shared memory, and several in each thread's registers.
 const MAX_ITEM_BYTES: u32 = 64;
 
 #[derive(Clone, Copy)]

@@ -147,8 +147,7 @@ internal unsafe ref struct CollectiveCall
         // The count is read more than once, and in between the results would overwrite it.
         Distinct(count.Source, inPlace ? items : results, nameof(count));
         Distinct(count.Source, inPlace ? values : resultValues, nameof(count));
-        var export = (delegate* unmanaged<Launch*, Arguments*, int>)
-            runner.CollectiveOf(name, items.ElementType, secondType);
+        CollectiveLauncher launcher = runner.CollectiveOf(name, items.ElementType, secondType);
         Gpu? gpu = runner.GpuFor(settings);
         using Gpu.Scope scope = gpu?.Enter() ?? default;
         IntPtr stream = gpu == null ? 0 : settings.Stream;
@@ -193,15 +192,13 @@ internal unsafe ref struct CollectiveCall
             // The device writes straight into page-locked memory.
             if (!returned.IsEmpty) sent.Results = (IntPtr)pack.RentMirrored(returned.Length).Host;
             var launch = new Launch { Stream = stream, Flags = Launch.Query };
-            VectorRegisters.ClearUpperHalves();
-            using (Timing.OfWaiting()) Check(export(&launch, &sent), launch);
+            using (Timing.OfWaiting()) Check(launcher.Run(&launch, &sent, gpu), launch);
             launch.Flags = 0;
             launch.Workspace = pack.RentBuffer(Math.Max(launch.WorkspaceBytes, 1)).Address;
             // A graph keeps the steps that are recorded, even if a later one fails.
             capture?.Adopt(pack.Blocks);
             inFlight = gpu != null && capture == null;
-            VectorRegisters.ClearUpperHalves();
-            using (Timing.OfKernels(stream)) Check(export(&launch, &sent), launch);
+            using (Timing.OfKernels(stream)) Check(launcher.Run(&launch, &sent, gpu), launch);
 
             Note(items, sent.Items, inPlace);
             Note(values, sent.Values, inPlace);
@@ -236,10 +233,9 @@ internal unsafe ref struct CollectiveCall
                 " cuda.StreamBeginCapture.");
     }
 
-    readonly void Check(int code, in Launch launch)
+    readonly void Check(cudaError_t error, in Launch launch)
     {
-        if (code == 0) return;
-        var error = (cudaError_t)code;
+        if (error == 0) return;
         string advice = CudaException.Advice(error, $"run {name}");
         throw new CudaException(error, $"Could not run {name}: {Marshal.PtrToStringUTF8(launch.Error)}.{advice}");
     }

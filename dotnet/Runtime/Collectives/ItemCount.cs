@@ -19,7 +19,7 @@ public readonly struct ItemCount
     /// <summary>A count that is read on the device when the collective runs.</summary>
     /// <param name="counts">Where it is. It is clamped between 0 and <paramref name="atMost"/>.</param>
     /// <param name="index">Its position there.</param>
-    /// <param name="atMost">A bound, by default the items' length. Scans and sorts are faster with a low one.</param>
+    /// <param name="atMost">A bound, by default the items' length. A few items are done sooner with a low one.</param>
     public ItemCount(ResidentArray<int> counts, int index = 0, int? atMost = null)
     {
         ArgumentNullException.ThrowIfNull(counts);

@@ -55,11 +55,11 @@ internal sealed class ManagedRunner(Stopwatch duration)
     }
 
     /// <summary>Returns once the calls that have begun have ended.</summary>
-    public IntPtr CollectiveOf(string name, Type item, Type? second)
+    public CollectiveLauncher CollectiveOf(string name, Type item, Type? second)
     {
         RefuseInKernel(name);
         Volatile.Read(ref lastCall).Wait();
-        return collectives.ExportOf(name, item, second);
+        return new CollectiveLauncher(collectives.ExportOf(name, item, second));
     }
 
     public void Invoke(Action call)

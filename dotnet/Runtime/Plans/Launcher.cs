@@ -17,7 +17,11 @@ internal sealed unsafe class Launcher
     public int FrameBytes => own.FrameBytes;
 
     /// <summary>Null if the kernel is to be launched by its export.</summary>
-    public static Launcher? Of(Satellite satellite, KernelEntry entry)
+    public static Launcher? Of(Satellite satellite, KernelEntry entry) =>
+        Serves(satellite) && entry.Launch is { } step ? new Launcher(satellite, step, entry.Plan) : null;
+
+    /// <summary>Whether a satellite's kernels are launched from its manifest, where that describes them.</summary>
+    public static bool Serves(Satellite satellite)
     {
         bool usesExports = Environment.GetEnvironmentVariable(Variable) switch
         {
@@ -25,9 +29,7 @@ internal sealed unsafe class Launcher
             "exports" => satellite.Code is NativeCode,
             var other => throw new InvalidOperationException($"{Variable} is '{other}', not 'driver' or 'exports'."),
         };
-        return entry.Launch is { } step && satellite.Flavor == HybridizerFlavor.CUDA && !usesExports
-            ? new Launcher(satellite, step, entry.Plan)
-            : null;
+        return satellite.Flavor == HybridizerFlavor.CUDA && !usesExports;
     }
 
     [MethodImpl(Call.Hot)]

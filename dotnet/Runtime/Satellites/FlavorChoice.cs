@@ -103,7 +103,7 @@ internal static unsafe class FlavorChoice
         if (satellite.Manifest.Collectives is not [var collective, ..]) return 0;
         fixed (byte* zeros = new byte[collective.Types.Max(index => satellite.Manifest.Types[index].Size)])
         {
-            // CUB answers for a few items without asking the driver.
+            // An older satellite's export answers for a few items without asking the driver.
             var arguments = new CollectiveCall.Arguments { Initial = zeros, Op = zeros, Count = 1 << 20, K = 1 << 19 };
             return Call(collective.Symbol, &launch, &arguments);
         }

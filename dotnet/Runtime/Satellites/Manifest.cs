@@ -151,12 +151,6 @@ internal sealed class KernelEntry(Json json) : MemberEntry(json)
     }
 }
 
-internal sealed class CollectiveEntry(Json json)
-{
-    public readonly string Name = json.Text("name")!, Symbol = json.Text("symbol")!;
-    public readonly int[] Types = json.List("types", item => item.Value.GetInt32());
-}
-
 internal enum ArgumentSource { This, Parameter, Static, Captured, From, To, Result }
 
 /// <summary>The runner's method that a kernel is for.</summary>

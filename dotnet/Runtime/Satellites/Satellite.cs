@@ -27,7 +27,7 @@ internal sealed unsafe class Satellite
     readonly ConcurrentDictionary<MethodInfo, long> methodIds = [];
     readonly ConcurrentDictionary<KernelEntry, CompiledKernel> kernels = [];
     readonly ConcurrentDictionary<(Type, bool), EntryPoints> entryPoints = [];
-    readonly ConcurrentDictionary<(string, Type, Type?), IntPtr> collectives = [];
+    readonly ConcurrentDictionary<(string, Type, Type?), CollectiveLauncher?> collectives = [];
     /// <summary>A method that the kernels were compiled from, and that Hot Reload has changed since.</summary>
     volatile MethodBase? edited;
     MadeTable? made;
@@ -192,26 +192,26 @@ internal sealed unsafe class Satellite
             return new CompiledKernel(this, entry, method);
         });
 
-    /// <summary>The export of a collective, for the types of its items and of its operator or values, or 0.</summary>
-    public IntPtr CollectiveOf(string name, Type item, Type? second)
+    /// <summary>A collective, for the types of its items and of its operator or values, if it is here.</summary>
+    public CollectiveLauncher? CollectiveOf(string name, Type item, Type? second)
     {
-        IntPtr export = collectives.GetOrAdd((name, item, second), static (key, self) =>
+        CollectiveLauncher? found = collectives.GetOrAdd((name, item, second), static (key, self) =>
             self.FindCollective(key.Item1, key.Item3 == null ? [key.Item2] : [key.Item2, key.Item3]), this);
-        if (export != 0) ThrowIfEdited();
-        return export;
+        if (found != null) ThrowIfEdited();
+        return found;
     }
 
-    IntPtr FindCollective(string name, Type[] arguments)
+    CollectiveLauncher? FindCollective(string name, Type[] arguments)
     {
         string shown = $"{name}<{string.Join<Type>(", ", arguments)}>";
         CollectiveEntry? entry = Array.Find(Manifest.Collectives, candidate => candidate.Name == name
             && candidate.Types.Select(index => FindType(Manifest.Types[index].Name)).SequenceEqual(arguments));
-        if (entry == null) return 0;
+        if (entry == null) return null;
         foreach (var (index, type) in entry.Types.Zip(arguments))
             if (!LayoutOf(index, type).IsPlain)
                 throw new ArgumentException($"Cannot run {shown}: the device lays out {type} differently from .NET.");
         TellOfAnotherDotnet();
-        return Export(entry.Symbol);
+        return CollectiveLauncher.Of(this, entry);
     }
 
     public EntryPoints EntryPointsOf(Type type, bool hasInstance) =>

@@ -87,8 +87,8 @@ fn what_the_gpu_uses_needs_no_host_code() {
 #[test]
 fn a_name_in_hyb_counts_only_with_its_namespace() {
     let support = Support::new(Flavor::Cuda);
-    assert!(!support.assemble(&[], &["collective_sort(a);"]).after_kernels.contains("cub/"));
-    assert!(support.assemble(&[], &["::hyb::collective_sort<int>(a);"]).after_kernels.contains("cub/"));
+    assert!(!support.assemble(&[], &["sort_pass(a);"]).after_kernels.contains("tile_sorter"));
+    assert!(support.assemble(&[], &["::hyb::sort_pass<int>(a);"]).after_kernels.contains("tile_sorter"));
 }
 
 #[test]
