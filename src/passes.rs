@@ -59,6 +59,7 @@ pub const PASSES: &[Pass] = &[
     Pass { name: "steps", run: programs::cut_into_steps },
     Pass { name: "busy-locks", run: loops::warn_of_busy_locks },
     // Which loops there are. Reductions are found while the body is still whole.
+    Pass { name: "caught-loops", run: checks::assume_nothing_throws },
     Pass { name: "normalize", run: nests::normalize },
     Pass { name: "host-fields", run: kernels::read_fields_on_host },
     Pass { name: "survey", run: report::survey },

@@ -95,6 +95,11 @@ fn long_loops_that_one_thread_runs() -> Result<()> {
 }
 
 #[test]
+fn exceptions_that_lose_a_field_or_a_check() -> Result<()> {
+    check_with("handlers", 0, &["--unchecked"])
+}
+
+#[test]
 fn an_operator_loses_its_checks() -> Result<()> {
     check("operators", 0)
 }

@@ -287,7 +287,7 @@ impl Writer<'_> {
             let owner = types.class_of_image(image).map(|class| types.reflection_name(class));
             with(json!({ "id": id, "owner": owner, "name": &*layout.name }), self.field(field))
         };
-        fields.filter(|field| used.contains(field)).map(row).collect()
+        fields.filter(|&field| used.contains(&field) && types.field(field).def.is_some()).map(row).collect()
     }
 
     fn names(&self, list: &[Ty]) -> Vec<String> {
@@ -388,12 +388,36 @@ impl Writer<'_> {
         json!({ "type": self.index(value), "offset": offset, "byRef": by_ref, "reads": usage.may_read(), "writes": usage.may_write() })
     }
 
+    /// Each with where its value is: in the object, among the site's arguments, or here.
+    fn exception_fields(&self, site: &Site) -> Vec<Json> {
+        let types = self.types;
+        let named = |field: Field, value: Json| {
+            let owner = types.class_of_image(field.owner).map(|class| types.reflection_name(class));
+            with(json!({ "owner": owner, "name": &*types.field(field).name }), value)
+        };
+        if let Some(fault) = site.fault.as_ref().filter(|_| site.is_object) {
+            let is_read = |&field: &Field| types.field(field).def.is_some() && *types.field(field).name != *"_message";
+            let fields = types.fields_of_exception(fault.exception).into_iter().filter(is_read);
+            return fields.map(|field| named(field, json!({ "offset": types.field(field).offset }))).collect();
+        }
+        let (text, fields) = site.message.split();
+        let mut positions = text.value_types().count()..;
+        let row = |part: &Part| match part {
+            Part::Field(field, _) => Some(named(*field, json!({ "argument": positions.next() }))),
+            Part::KnownField(field, text) => Some(named(*field, json!({ "constant": &**text }))),
+            _ => None,
+        };
+        fields.0.iter().filter_map(row).collect()
+    }
+
     fn site(&mut self, site: &Site) -> Json {
         let (types, span) = (self.types, site.place.and_then(|place| self.module.span(place)));
         json!({
             "exception": site.fault.as_ref().map(|fault| types.reflection_name(fault.exception)),
             "parameter": site.message.parameter().map(|name| &**name),
             "format": site.message.format(),
+            "object": site.is_object,
+            "fields": self.exception_fields(site),
             "endsLine": site.message.0.last() == Some(&Part::NewLine),
             "toListeners": site.message.0.first() == Some(&Part::ToListeners),
             "arguments": site.message.value_types().map(|ty| self.index(ty)).collect::<Vec<_>>(),

@@ -184,13 +184,12 @@ impl<'a> Users<'a> {
                 Usage { returns: true, ..none }
             }
             Op::Compare(_) => none,
-            Op::Load(_)
-            | Op::IsInstance(_)
-            | Op::Fault(_)
-            | Op::Record(_)
-            | Op::Print(_)
-            | Op::Text(_)
-            | Op::Exception(_) => Usage { reads: true, ..none },
+            Op::Describe(_) if position == 0 => Usage { writes: true, links: true, repoints: true, ..none },
+            // The host reads the string in an exception's field.
+            Op::Fault(fault) if fault.message.has_fields() => Usage { reads: true, captures: true, ..none },
+            Op::Load(_) | Op::IsInstance(_) | Op::Fault(_) | Op::Record(_) | Op::Print(_) | Op::Text(_) => {
+                Usage { reads: true, ..none }
+            }
             Op::Store(_) if position == 1 => Usage { captures: true, ..none },
             Op::Store(_) => {
                 let stored = &self.func[data.args[1]];

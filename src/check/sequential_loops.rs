@@ -6,7 +6,7 @@
 use crate::analysis::{LoopId, Loops, dependents};
 use crate::diag::Diagnostics;
 use crate::intrinsics::is_brief_text_code;
-use crate::ir::{FuncId, Function, Loc, LoopKind, Module, Nest, Op, Value};
+use crate::ir::{FuncId, Function, Loc, LoopKind, Module, Nest, Op, Place, Value};
 use crate::problem;
 use crate::report::{Effect, Obstacle, Report, Run};
 use rustc_hash::FxHashSet;
@@ -76,9 +76,14 @@ impl Walk<'_> {
         let (func, loc, insts) = (loops.func, loops.loc(id), loops.insts(id));
         let most_trips = loops.limits(id).filter_map(|counter| counter.trips(func)).min();
         let is_long = most_trips.is_none_or(|trips| trips >= MIN_TRIPS);
+        let gathers_exceptions = |place: Place| self.module.types.is(place.method.owner, "System.AggregateException");
         // The author has asked for one thread, or the runtime's C# goes through a few tasks.
         let is_of_tasks = self.module.place(loc).is_some_and(|place| self.module.types.is(place.method.owner, TASKS));
-        if loops.kind(id) == LoopKind::Rolled || is_of_tasks || self.is_about_text(loc) {
+        if loops.kind(id) == LoopKind::Rolled
+            || is_of_tasks
+            || self.module.places(loc).any(gathers_exceptions)
+            || self.is_about_text(loc)
+        {
             return false;
         } else if insts.iter().any(|&inst| matches!(func[inst].op, Op::Parallel(_))) {
             let scatters = match self.report.run(loc) {

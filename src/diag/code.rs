@@ -27,7 +27,6 @@ codes! {
     Limit = 9,
     HostOnly = 101,
     NoBody = 102,
-    Catch = 103,
     UnsupportedType = 104,
     UnsupportedOperation = 105,
     DynamicText = 106,
@@ -64,6 +63,8 @@ codes! {
     RacingUpdate = 960,
     BusyLock = 961,
     LimitedThreads = 962,
+    LostFields = 971,
+    UncheckedHandler = 972,
 }
 
 impl Code {

@@ -130,7 +130,7 @@ impl<'a> Machine<'a> {
                     func[inst].args.iter().map(|&arg| self.value(frame, arg)).collect();
                 // What has no value, such as text, matters only if it is used.
                 frame.values[inst.index()] = match func[inst].op {
-                    Op::Text(_) | Op::Exception(_) | Op::Unrepresentable(_) => None,
+                    Op::Text(_) | Op::Exception { is_pure: true, .. } | Op::Unrepresentable(_) => None,
                     Op::Fault(_) if self.value(frame, func[inst].args[0])?[0] == 0 => None,
                     _ => Some(self.execute(func, inst, &operands?)?),
                 };

@@ -66,7 +66,8 @@ fn fail_if(b: &mut Builder, fails: Value, texts: &[Typed]) -> Result<Value> {
         pieces.append(text_of(b, &texts[start..])?);
     }
     let exception = b.types().system("InvalidOperationException", &[])?;
-    let fault = Fault::new(Cause::Thrown, exception, Message::new(pieces.parts));
+    // In .NET it ends the process.
+    let fault = Fault { can_be_caught: false, ..Fault::new(Cause::Thrown, exception, Message::new(pieces.parts)) };
     Ok(b.ins(Op::Fault(Rc::new(fault)), &[&[fails], &pieces.values[..]].concat(), Ty::VOID))
 }
 

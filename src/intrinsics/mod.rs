@@ -7,6 +7,7 @@ mod arrays;
 mod builtins;
 mod debug;
 mod device;
+mod exceptions;
 mod helpers;
 mod locks;
 mod loops;
@@ -40,10 +41,9 @@ pub use native::is_ignored;
 pub use objects::{call_override, default_comparer, is_enum_operation};
 pub use sequences::IfUnknown;
 use std::rc::Rc;
-pub use strings::{is_brief_text_code, make_strings, new_string, why_no_string};
+pub use strings::{can_make_string, is_brief_text_code, make_strings, new_string, why_no_string};
 use substitutes::Substitutes;
 pub use support::{Support, identifiers};
-pub use text::new_exception;
 pub use unmatched::report_unmatched;
 pub use vectors::depends_on_vector_width;
 
@@ -159,6 +159,7 @@ impl<'a> Intrinsics<'a> {
             random::expand,
             strings::expand,
             debug::expand,
+            exceptions::expand,
             text::expand,
             objects::expand,
             loops::expand,

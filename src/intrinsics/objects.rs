@@ -167,7 +167,11 @@ fn expand_boxed(call: &mut Call) -> Expansion {
 /// Calls the method that a virtual call reaches on an object of this exact class.
 pub fn call_override(b: &mut Builder, class: Ty, method: Method, args: &[Value]) -> Result<Value> {
     let is_inherited = ["System.Enum", "System.ValueType"].iter().any(|name| b.types().is(method.owner, name));
-    if is_inherited { call_inherited(b, class, method, args) } else { b.call_on_object(method, args) }
+    if is_inherited {
+        call_inherited(b, class, method, b.call_operands(args).own)
+    } else {
+        b.call_on_object(method, args)
+    }
 }
 
 /// Whether `call_override` can compile the method for any enum, although its own IL cannot be.

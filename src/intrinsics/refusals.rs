@@ -55,7 +55,6 @@ const RULES: &[(&str, Option<&str>)] = &[
     ("System.Buffers.ArrayPool", Some(WITH_OUR_RUNTIME)),
     ("System.Delegate::", Some("a delegate on the device has exactly one method")),
     ("System.MulticastDelegate::", Some("a delegate on the device has exactly one method")),
-    ("System.Exception::", Some("an exception on the device can only be thrown")),
 ];
 
 pub fn expand(call: &mut Call, full_name: &str) -> Expansion {

@@ -314,7 +314,7 @@ fn call_overload(b: &mut Builder, overload: Method, sources: &[Option<Method>], 
             Some(None) => args[position],
             Some(&Some(source)) => {
                 let arg = as_declared(b, args[position], types.parameters(source)?[0]);
-                b.call(source, &[arg])?
+                b.call(source, &[&[arg], &args[sources.len()..]].concat())?
             }
         });
     }

@@ -192,16 +192,12 @@ fn texts(b: &mut Builder, name: &str, arguments: &[Ty], args: &[Value]) -> Resul
     call_helper(b, "Texts", name, arguments, args)
 }
 
-fn literal(b: &mut Builder, text: &str) -> Value {
-    b.global(b.module.string_literal(&Vec::from_iter(text.encode_utf16())))
-}
-
 fn concatenate(b: &mut Builder, message: &Message, values: &[Value]) -> Result<Value> {
     let (types, mut values, mut pieces) = (b.types(), values.iter().copied(), Vec::new());
     for part in message.0.iter() {
         pieces.push(match part {
             Part::Literal(text) if text.is_empty() => continue,
-            Part::Literal(text) => literal(b, text),
+            Part::Literal(text) => b.text_literal(text),
             Part::Value(ty, spec) => hole(b, values.next().expect("each hole has a value"), *ty, spec)?,
             _ => unreachable!("it can be made"),
         });
@@ -238,7 +234,7 @@ fn as_span(b: &mut Builder, piece: Value) -> Result<Value> {
 /// `spec` is what follows the value in an interpolated string, such as `,8:F2`.
 fn hole(b: &mut Builder, value: Value, ty: Ty, spec: &str) -> Result<Value> {
     let (alignment, format) = spec.split_once(':').map_or((spec, None), |(before, format)| (before, Some(format)));
-    let (format, provider) = (format.map(|format| literal(b, format)), b.zero(b.types().object_pointer()));
+    let (format, provider) = (format.map(|format| b.text_literal(format)), b.zero(b.types().object_pointer()));
     let piece = format_value(b, value, ty, format, provider)?;
     if alignment.is_empty() {
         return Ok(piece);

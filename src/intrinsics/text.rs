@@ -1,8 +1,8 @@
-//! Console output, string building and exceptions. The device only collects values; the host formats them.
+//! Console output and string building. The device only collects values; the host formats them.
 
 use super::helpers::helper_class;
 use super::strings::{has_strings, is_span_of_chars};
-use super::{Call, Expansion, memory};
+use super::{Call, Expansion, exceptions, memory};
 use crate::diag::Result;
 use crate::ir::{Builder, Cause, Fault, Message, Op, Part, Value};
 use crate::refuse;
@@ -82,6 +82,8 @@ pub fn expand(call: &mut Call, class: &str) -> Expansion {
             concatenate(b, &Vec::from_iter(separated.skip(1)))
         }
         ("String", "Format", _) => format(b, &typed),
+        ("SR", "Format", _) if exceptions::knows_text(b) => format(b, &typed),
+        ("ThrowHelper", ..) if exceptions::knows_text(b) => return Ok(None),
         (_, "ToString", &[(this, declared), ref rest @ ..]) if call.signature.has_this => {
             let mut pieces = Pieces::default();
             let is_value = !types.is_reference(call.method.owner);
@@ -232,27 +234,4 @@ pub(super) fn interpolate(b: &mut Builder, name: &str, handler: Value, args: &[(
     let text = pieces.into_text(b);
     let text = b.convert(text, b.pointee(so_far));
     Ok(b.store(so_far, text))
-}
-
-/// `new SomeException(...)`. The constructor does not run: the host makes the exception, from its message.
-pub fn new_exception(b: &mut Builder, constructor: Method, args: &[Value]) -> Result<Value> {
-    let types = b.types();
-    let (assembly, signature) = (types.assembly(constructor.def), types.signature(constructor)?);
-    let text_named = |wanted: &str| {
-        let is_named =
-            |position| assembly.parameter(constructor.def.row(), position).is_some_and(|row| row.name == wanted);
-        (0..args.len())
-            .find(|&position| signature.parameters[position] == types.string && is_named(position))
-            .map(|position| args[position])
-    };
-    let only_text = (signature.parameters == [types.string] && !types.is_library(constructor.owner)).then(|| args[0]);
-    let mut pieces = text_named("message")
-        .or(only_text)
-        .map_or_else(Pieces::unknown, |message| concatenate(b, &[(message, types.string)]));
-    if let Some(name) = text_named("paramName") {
-        pieces.parts.push(Part::Parameter(None));
-        pieces.values.push(name);
-    }
-    let fault = Fault { is_written: true, ..Fault::new(Cause::Thrown, constructor.owner, Message::new(pieces.parts)) };
-    Ok(b.ins(Op::Exception(Rc::new(fault)), &pieces.values, types.repr(constructor.owner)))
 }

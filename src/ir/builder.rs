@@ -1,20 +1,23 @@
 //! Appends instructions to a block, folding them as it goes.
 
 use super::{Access, Binary, Block, Compare, Edge, Effects, Exit, ExitKind, Function, GlobalId, Loc, LoopKind};
-use super::{Module, Op, Value, eval};
+use super::{Handlers, Module, Op, Value, eval};
 use crate::diag::{Problem, Result};
 use crate::types::{Field, Ty, Types};
+use std::rc::Rc;
 
 pub struct Builder<'a> {
     pub module: &'a Module<'a>,
     pub func: &'a mut Function,
     pub block: Block,
     pub loc: Loc,
+    /// While a method is lifted: those around the instruction, if there are any.
+    pub handlers: Option<Rc<Handlers>>,
 }
 
 impl<'a> Builder<'a> {
     pub fn new(module: &'a Module<'a>, func: &'a mut Function, block: Block, loc: Loc) -> Builder<'a> {
-        Builder { module, func, block, loc }
+        Builder { module, func, block, loc, handlers: None }
     }
 
     /// Goes through a function's instructions. Where `change` gives a value, what it built takes the instruction's

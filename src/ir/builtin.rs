@@ -32,6 +32,9 @@ pub enum Builtin {
     AllocateLasting,
     /// Where the threads of a forking kernel wait for its loops.
     Serve,
+    /// Whether an iteration of a parallel loop under a handler has thrown, and what such an iteration calls.
+    HasFailures,
+    NoteFailure,
     Plan(PlanOp),
     /// Takes the address of an object.
     Lock(LockOp),
@@ -170,6 +173,8 @@ impl Builtin {
             "hyb::shared_allocate" => Builtin::SharedAllocate,
             "hyb::allocate_lasting" => Builtin::AllocateLasting,
             "hyb::merge_blocks" => Builtin::MergeBlocks,
+            "hyb::has_failures" => Builtin::HasFailures,
+            "hyb::note_failure" => Builtin::NoteFailure,
             "hyb::serve" => Builtin::Serve,
             "hyb::enter_lock" => Builtin::Lock(LockOp::Enter),
             "hyb::exit_lock" => Builtin::Lock(LockOp::Exit),

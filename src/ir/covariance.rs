@@ -5,6 +5,7 @@
 
 use super::{Binary, Builder, Builtin, Compare, Effects, Native, Op, Value};
 use crate::diag::Result;
+use crate::problem;
 use crate::types::{Category, Ty, Types};
 
 /// For a narrower type that has no id. It passes every test. The runtime has the same number.
@@ -133,8 +134,28 @@ impl Builder<'_> {
         self.fault_if(fails, "InvalidCastException", &text, &[])
     }
 
+    /// In unchecked mode no array knows a narrower type, so not even a handler can bring this check back.
+    fn warn_if_caught_unchecked(&self, array: Value, exception: &str) {
+        let (types, Some(handlers)) = (self.types(), &self.handlers) else { return };
+        let may_be_narrower = self.element_class(self.ty(array)).is_some_and(|class| !types.is_sealed(class));
+        let is_caught = types.system(exception, &[]).is_ok_and(|class| handlers.keeps_check(types, class));
+        if is_caught
+            && may_be_narrower
+            && self.func[array].op != Op::Aggregate
+            && !types.is_library(self.func.method.owner)
+        {
+            let problem = problem!(
+                UncheckedHandler,
+                "a handler around this would catch an {exception}, but unchecked mode does not test the array's type";
+                "catch a narrower class, or build with --checked"
+            );
+            self.module.warn_if_reached(self.loc, problem);
+        }
+    }
+
     /// Before a value becomes an element of an array.
     pub fn check_array_store(&mut self, array: Value, value: Value, exception: &str) -> Result<()> {
+        self.warn_if_caught_unchecked(array, exception);
         let Some((is_narrower, id)) = self.has_narrower_type(array) else { return Ok(()) };
         if self.types().class_of(self.ty(value)).is_none() {
             return Ok(());

@@ -105,11 +105,9 @@ impl Builder<'_> {
             (Op::Load(Access::Plain | Access::Unaligned), &[address]) => self.fold_load(address, ty),
             (Op::IsInstance(class), &[object]) => self.fold_is_instance(object, *class),
             (Op::Fault(_), _) if self.func.bits(args[0]) == Some(0) => Some(self.nothing()),
-            (Op::Throw, &[exception]) => {
-                let exception = self.func[self.func.uncast(exception)].clone();
-                let Op::Exception(fault) = exception.op else { return None };
-                let always = self.bool(true);
-                Some(self.ins(Op::Fault(fault), &[&[always], &exception.args[..]].concat(), ty))
+            (Op::Throw(super::Origin::Here), &[exception]) => {
+                let exception = self.func.uncast(exception);
+                self.is_only_text(exception).then(|| self.throw_as_text(exception))
             }
             (Op::Text(message), _) => {
                 self.flatten(op, message, args).map(|(message, args)| self.ins(Op::Text(message), &args, ty))
@@ -117,9 +115,10 @@ impl Builder<'_> {
             (Op::Print(message), _) => {
                 self.flatten(op, message, args).map(|(message, args)| self.ins(Op::Print(message), &args, ty))
             }
-            (Op::Exception(fault), _) => {
-                let (message, args) = self.flatten(op, &fault.message, args)?;
-                Some(self.ins(Op::Exception(Rc::new(Fault { message, ..Fault::clone(fault) })), &args, ty))
+            (Op::Describe(message), [object, values @ ..]) => {
+                let (message, mut args) = self.flatten(op, message, values)?;
+                args.insert(0, *object);
+                Some(self.ins(Op::Describe(message), &args, ty))
             }
             (Op::Fault(fault), [condition, values @ ..]) if fault.order == super::Order::Any => {
                 let (message, mut args) = self.flatten(op, &fault.message, values)?;
@@ -247,7 +246,7 @@ impl Builder<'_> {
                     | TypeId(_)
                     | MethodId(..)
                     | Text(_)
-                    | Exception(_)
+                    | Exception { .. }
             )
     }
 
@@ -306,7 +305,8 @@ impl Builder<'_> {
     pub fn exact_type(&self, object: Value) -> Option<Ty> {
         let (types, source) = (self.types(), self.func.unless_null(object));
         let class = types.class_of(self.ty(source))?;
-        let is_made_here = matches!(self.func[source].op, Op::Allocate | Op::Slot(_) | Op::Global(_));
+        let is_made_here =
+            matches!(self.func[source].op, Op::Allocate | Op::Slot(_) | Op::Global(_) | Op::Exception { .. });
         (is_made_here || types.is_sealed(class)).then_some(class)
     }
 

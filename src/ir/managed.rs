@@ -1,6 +1,7 @@
 //! Builds what .NET gives a meaning to: objects, arrays, calls and the checks around them.
 
-use super::{Binary, Builder, Cause, Compare, Op, Value};
+use super::handlers::CallOperands;
+use super::{Binary, Builder, Cause, Compare, Fault, Op, Value};
 use crate::diag::Result;
 use crate::types::{Field, Method, Ty};
 
@@ -21,7 +22,7 @@ impl Builder<'_> {
 
     /// Calls a method with arguments that have its parameters' representations, or are other pointers.
     pub fn call(&mut self, method: Method, args: &[Value]) -> Result<Value> {
-        let types = self.types();
+        let (types, CallOperands { own: args, handlers, extra }) = (self.types(), self.call_operands(args));
         let parameters = types.parameters(method)?;
         if parameters.len() != args.len() {
             crate::refuse!(
@@ -43,7 +44,12 @@ impl Builder<'_> {
             }
             fitted.push(self.convert(arg, ty));
         }
-        Ok(self.ins(Op::Call(self.module.declare(method)), &fitted, types.repr(types.signature(method)?.result)))
+        fitted.extend(extra);
+        Ok(self.ins(
+            Op::Call(self.module.declare_under(method, &handlers)),
+            &fitted,
+            types.repr(types.signature(method)?.result),
+        ))
     }
 
     /// Like `call`, but the first argument is an object, which for a method of a value type is a box.
@@ -62,7 +68,7 @@ impl Builder<'_> {
         let bound = [&[target], args].concat();
         if is_virtual {
             Ok(self.ins(Op::CallVirtual(method), &bound, types.repr(signature.result)))
-        } else if types.parameters(method)?.len() == args.len() {
+        } else if types.parameters(method)?.len() == self.call_operands(args).own.len() {
             self.call(method, args)
         } else if signature.has_this {
             self.call_on_object(method, &bound)
@@ -194,7 +200,7 @@ impl Builder<'_> {
             self.module.options.host.sends_empty_as_null && self.types().as_array(self.ty(reference)).is_some();
         // The C# compiler makes a closure before it uses one, and a check would keep it from being taken apart.
         let is_closure = self.types().class_of(self.ty(reference)).is_some_and(|class| self.types().is_closure(class));
-        if !self.module.options.checked || may_be_empty || is_closure {
+        if !self.makes_checks() || may_be_empty || is_closure {
             return Ok(());
         }
         let is_set = self.is_set(reference);
@@ -203,7 +209,7 @@ impl Builder<'_> {
     }
 
     pub fn check_index(&mut self, index: Value, length: Value) -> Result<()> {
-        if !self.module.options.checked {
+        if !self.makes_checks() {
             return Ok(());
         }
         let [position, bound] =
@@ -221,6 +227,14 @@ impl Builder<'_> {
     /// Throws `System.<exception>` if the condition holds. Each `{}` in the text is one of the values.
     pub fn fault_if(&mut self, condition: Value, exception: &str, text: &str, values: &[Value]) -> Result<()> {
         self.check(Cause::Thrown, condition, exception, text, values)
+    }
+
+    /// The same, where .NET would not throw, so that no handler may catch it.
+    pub fn abort_if(&mut self, condition: Value, exception: &str, text: &str, values: &[Value]) -> Result<()> {
+        let value_types: Vec<_> = values.iter().map(|&value| self.ty(value)).collect();
+        let fault = Fault::clone(&*self.module.fault(Cause::Thrown, exception, text, &value_types)?);
+        self.ins(Op::Fault(Fault { can_be_caught: false, ..fault }.into()), &[&[condition], values].concat(), Ty::VOID);
+        Ok(())
     }
 
     /// The same, for a check that only checked mode makes.

@@ -1,6 +1,6 @@
 //! What the functions of one compilation share: each other, constant data and source locations.
 
-use super::{Cause, Effects, Fault, Function, Message, Op, Part, Provenance, Value};
+use super::{Cause, Effects, Fault, Function, Handlers, Message, Op, Part, Provenance, Searched, Value};
 use crate::diag::{Problem, Result, Span};
 use crate::types::{Def, Interner, Memo, Method, Ty, TyList, Types};
 use std::cell::RefCell;
@@ -112,6 +112,8 @@ pub struct HostTraits {
 #[derive(Clone, Default)]
 struct Entry {
     method: Option<Method>,
+    /// Those that the method is lifted for.
+    handlers: Option<Rc<Handlers>>,
     body: Option<Rc<Function>>,
     summary: Option<Rc<Summary>>,
     /// Kept from when they are first asked for, since the call graph is walked after every pass.
@@ -126,6 +128,10 @@ pub struct Module<'a> {
     pub provenance: Provenance,
     functions: RefCell<Vec<Entry>>,
     declared: Memo<Method, FuncId>,
+    declared_under: Memo<(Method, Rc<Handlers>), FuncId>,
+    clauses: Interner<Searched>,
+    searches: Memo<Vec<Searched>, FuncId>,
+    warnings: RefCell<Vec<(Loc, Problem)>>,
     globals: RefCell<Vec<Rc<Global>>>,
     literals: Memo<Global, GlobalId>,
     faults: Memo<(Cause, Ty, String, TyList), Rc<Fault>>,
@@ -136,7 +142,23 @@ pub struct Module<'a> {
 impl<'a> Module<'a> {
     pub fn new(types: &'a Types<'a>, options: Options) -> Module<'a> {
         let (provenance, functions, declared, globals, literals, faults, places, statements) = Default::default();
-        Module { types, options, provenance, functions, declared, globals, literals, faults, places, statements }
+        let (declared_under, clauses, searches, warnings) = Default::default();
+        Module {
+            types,
+            options,
+            provenance,
+            functions,
+            declared,
+            declared_under,
+            clauses,
+            searches,
+            warnings,
+            globals,
+            literals,
+            faults,
+            places,
+            statements,
+        }
     }
 
     fn add_entry(&self, entry: Entry) -> FuncId {
@@ -148,6 +170,39 @@ impl<'a> Module<'a> {
     /// The function for a method, which need not have a body yet.
     pub fn declare(&self, method: Method) -> FuncId {
         self.declared.get(method, || self.add_entry(Entry { method: Some(method), ..Entry::default() }))
+    }
+
+    /// The function for a method that is called under handlers.
+    pub fn declare_under(&self, method: Method, handlers: &Rc<Handlers>) -> FuncId {
+        if handlers.is_empty() {
+            return self.declare(method);
+        }
+        let entry = || Entry { method: Some(method), handlers: Some(handlers.clone()), ..Entry::default() };
+        self.declared_under.get((method, handlers.clone()), || self.add_entry(entry()))
+    }
+
+    pub fn handlers(&self, id: FuncId) -> Rc<Handlers> {
+        thread_local!(static NONE: Rc<Handlers> = Rc::default());
+        self.functions.borrow()[id.0 as usize].handlers.clone().unwrap_or_else(|| NONE.with(Rc::clone))
+    }
+
+    /// What tells a clause from the others at run time. It is not 0.
+    pub fn clause_number(&self, clause: Searched) -> u32 {
+        self.clauses.intern(clause) + 1
+    }
+
+    /// The function that runs the filters among these clauses.
+    pub fn search_among(&self, clauses: &[Searched], build: impl FnOnce() -> FuncId) -> FuncId {
+        self.searches.get(clauses.to_vec(), build)
+    }
+
+    /// Keeps a warning about a statement, for if a kernel turns out to have some of that.
+    pub fn warn_if_reached(&self, loc: Loc, problem: Problem) {
+        self.warnings.borrow_mut().push((loc, problem));
+    }
+
+    pub fn take_warnings(&self) -> Vec<(Loc, Problem)> {
+        self.warnings.take()
     }
 
     /// Adds a function that is no method's own.
@@ -267,7 +322,9 @@ impl<'a> Module<'a> {
         Ok(self.faults.get((cause, exception, text.into(), self.types.list(value_types)), || {
             let message =
                 if text.is_empty() { Message::new([Part::Unknown]) } else { Message::with_holes(text, value_types) };
-            Rc::new(Fault::new(cause, exception, message))
+            // None of our checks stands for one of .NET's with this class.
+            let can_be_caught = !self.types.is(exception, "System.NotSupportedException");
+            Rc::new(Fault { can_be_caught, ..Fault::new(cause, exception, message) })
         }))
     }
 

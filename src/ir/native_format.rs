@@ -15,7 +15,9 @@ impl Message {
             Part::Value(ty, spec) => hole(types, if enums_as_numbers { types.underlying(*ty) } else { *ty }, spec),
             Part::Parameter(Some(name)) => Ok(format!(" (Parameter '{}')", name.replace('{', "{{"))),
             Part::NewLine => Ok("\n".into()),
-            Part::Parameter(None) | Part::ToListeners | Part::Unknown => Ok(String::new()),
+            Part::Parameter(None) | Part::Field(..) | Part::KnownField(..) | Part::ToListeners | Part::Unknown => {
+                Ok(String::new())
+            }
         };
         self.0.iter().map(piece).collect()
     }

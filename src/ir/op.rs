@@ -1,6 +1,6 @@
 //! The operations, and what each can do besides computing its result.
 
-use super::{AtomicOp, Builtin, FuncId, GlobalId, LockOp, Message, Nest, Question};
+use super::{AtomicOp, Builtin, FuncId, GlobalId, Handlers, LockOp, Message, Nest, Origin, Question};
 use crate::diag::Problem;
 use crate::types::{Field, FieldRef, Method, Ty};
 use std::rc::Rc;
@@ -217,6 +217,8 @@ pub struct Fault {
     pub rows_down: u8,
     /// Whether a `throw` in some method's source raises it.
     pub is_written: bool,
+    /// False for a limit of the device, and for what would end a .NET process.
+    pub can_be_caught: bool,
 }
 
 /// Which of the threads that fail is the one to report. See `nest::ranks`.
@@ -245,7 +247,7 @@ impl Order {
 
 impl Fault {
     pub fn new(cause: Cause, exception: Ty, message: Message) -> Fault {
-        Fault { cause, exception, message, order: Order::Any, rows_down: 0, is_written: false }
+        Fault { cause, exception, message, order: Order::Any, rows_down: 0, is_written: false, can_be_caught: true }
     }
 
     /// Of its operands, apart from a condition.
@@ -317,10 +319,21 @@ pub enum Op {
 
     /// A string that exists only for the host to format. Takes the message's values.
     Text(Message),
-    /// A new exception, which can only be thrown. Takes the message's values.
-    Exception(Rc<Fault>),
-    /// Becomes a `Fault` once its operand is known.
-    Throw,
+    /// A new exception, until `opt::exceptions` makes a fault or an object of it. Takes the constructor's arguments.
+    Exception {
+        constructor: Method,
+        is_pure: bool,
+    },
+    /// Ends the thread with an exception. It lasts as long as an `Exception` may.
+    Throw(Origin),
+    /// Gives an exception's object its message, whose values follow. None is left once the world is closed.
+    Describe(Message),
+    /// The `int` by which an exception's object tells the host its class and its message.
+    Site(Rc<Fault>),
+    /// Likewise, where it was thrown.
+    Here,
+    /// The last operand of a virtual or delegate call under handlers. Takes the operands for their parameters.
+    Under(Rc<Handlers>),
     /// Ends the thread if its first operand is true. The message's values follow.
     Fault(Rc<Fault>),
     /// Tells the host of a fault, but goes on. Takes the message's values.
@@ -402,7 +415,10 @@ impl Op {
             Op::CallVirtual(_) | Op::CallDelegate => Effects::UNKNOWN | Effects::DISPATCHES,
             Op::Native(native) => native.effects,
             Op::Parallel(_) => Effects::LOOPS_IN_PARALLEL,
-            Op::Throw | Op::Fault(_) | Op::Record(_) | Op::Initialize(_) | Op::Unsupported(_) => {
+            Op::Exception { is_pure: false, .. } => Effects::UNKNOWN,
+            Op::Describe(_) => Effects::MEMORY,
+            Op::Here => Effects::READS | Effects::CONTEXT,
+            Op::Throw(_) | Op::Fault(_) | Op::Record(_) | Op::Initialize(_) | Op::Unsupported(_) => {
                 Effects::FAULTS | Effects::CONTEXT
             }
             Op::Print(_) => Effects::PRINTS | Effects::READS | Effects::CONTEXT,

@@ -127,7 +127,10 @@ impl Printer<'_> {
             }
             Op::Fault(fault) => format!("fault {} if", types.display(fault.exception)),
             Op::Record(fault) => format!("record {}", types.display(fault.exception)),
-            Op::Exception(fault) => format!("exception {}", types.display(fault.exception)),
+            Op::Exception { constructor, .. } => format!("exception {}", types.display(constructor.owner)),
+            Op::Site(fault) => format!("site {}", types.display(fault.exception)),
+            Op::Describe(_) => "describe".into(),
+            Op::Under(_) => "under".into(),
             Op::Initialize(class) => format!("initialize {}", types.display(*class)),
             Op::Text(_) => "text".into(),
             Op::Print(_) => "print".into(),

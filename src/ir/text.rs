@@ -11,6 +11,10 @@ pub enum Part {
     Value(Ty, Rc<str>),
     /// Not text, but an `ArgumentException`'s parameter name. Until it is known, it is the next operand.
     Parameter(Option<Rc<str>>),
+    /// Not text, but a field of an exception, with its declared type. It is the next operand. Such parts come last.
+    Field(Field, Ty),
+    /// One whose value is known: a string, or the bits of a number in decimal.
+    KnownField(Field, Rc<str>),
     /// The host's line ending, at the end of what `WriteLine` prints.
     NewLine,
     /// Not text, but the sign that what follows is for the host's trace listeners, and not for its console.
@@ -42,7 +46,7 @@ impl Message {
     /// The declared type of each operand; `void` for a parameter name.
     pub fn value_types(&self) -> impl Iterator<Item = Ty> {
         self.0.iter().filter_map(|part| match part {
-            Part::Value(ty, _) => Some(*ty),
+            Part::Value(ty, _) | Part::Field(_, ty) => Some(*ty),
             Part::Parameter(None) => Some(Ty::VOID),
             _ => None,
         })
@@ -51,6 +55,17 @@ impl Message {
     /// Whether its text is the same at any later time. An object that it shows may change.
     fn is_settled(&self, types: &Types) -> bool {
         self.value_types().all(|ty| ty == types.string || !types.holds_pointers(types.repr(ty)))
+    }
+
+    /// Its text, and its fields.
+    pub fn split(&self) -> (Message, Message) {
+        let (fields, text): (Vec<_>, Vec<_>) =
+            self.0.iter().cloned().partition(|part| matches!(part, Part::Field(..) | Part::KnownField(..)));
+        (Message::new(text), Message::new(fields))
+    }
+
+    pub fn has_fields(&self) -> bool {
+        matches!(self.0.last(), Some(Part::Field(..) | Part::KnownField(..)))
     }
 
     pub fn parameter(&self) -> Option<&Rc<str>> {
@@ -63,7 +78,7 @@ impl Message {
         let text = |part: &Part| match part {
             Part::Literal(text) => Some(text.replace('{', "{{").replace('}', "}}")),
             Part::Value(_, spec) => Some(format!("{{{}{spec}}}", indices.next()?)),
-            Part::Parameter(_) | Part::ToListeners => Some(String::new()),
+            Part::Parameter(_) | Part::Field(..) | Part::KnownField(..) | Part::ToListeners => Some(String::new()),
             Part::NewLine => Some("\n".into()),
             Part::Unknown => None,
         };
@@ -88,7 +103,7 @@ impl Builder<'_> {
 
     /// Takes into a message the constant strings, texts and boxes among its values. `None` if there are none.
     pub(super) fn flatten(&mut self, op: &Op, message: &Message, values: &[Value]) -> Option<(Message, Values)> {
-        if message.value_types().all(|ty| ty != Ty::VOID && ty.primitive().is_some()) {
+        if message.value_types().all(|ty| ty != Ty::VOID && ty.primitive().is_some()) && !message.has_fields() {
             return None;
         }
         let (mut parts, mut kept) = (Vec::new(), Values::new());
@@ -99,6 +114,19 @@ impl Builder<'_> {
                 let name = self.module.string(self.func, value);
                 kept.extend(name.is_none().then_some(value));
                 parts.push(Part::Parameter(name.map(Rc::from)));
+                continue;
+            }
+            if let &Part::Field(field, _) = part {
+                let value = values.next()?;
+                let bits = self.func.bits(value).map(|bits| (bits as i64).to_string());
+                match self.module.string(self.func, value).or(bits) {
+                    _ if self.func.bits(value) == Some(0) => {}
+                    Some(text) => parts.push(Part::KnownField(field, text.into())),
+                    None => {
+                        parts.push(part.clone());
+                        kept.push(value);
+                    }
+                }
                 continue;
             }
             let Part::Value(declared, spec) = part else {

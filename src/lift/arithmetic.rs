@@ -128,7 +128,7 @@ impl Lifter<'_, '_> {
             let overflows = self.b.ins(Op::Overflows(op), &[left, right], Ty::BOOL);
             self.b.fault_if(overflows, "OverflowException", "", &[])?;
         }
-        if matches!(op, Binary::Div | Binary::Rem) && !self.b.ty(left).is_float() && self.b.module.options.checked {
+        if matches!(op, Binary::Div | Binary::Rem) && !self.b.ty(left).is_float() && self.b.makes_checks() {
             self.check_division(left, right)?;
         }
         Ok(self.b.binary(op, left, right))

@@ -3,7 +3,7 @@
 use super::Lifter;
 use super::coerce::{coerce, is_misfit};
 use crate::diag::{Problem, Result};
-use crate::intrinsics::{new_exception, new_string};
+use crate::intrinsics::new_string;
 use crate::ir::{Op, Value};
 use crate::metadata::{Il, Instruction};
 use crate::types::{Callee, Category, Method, Ty, Types};
@@ -197,8 +197,11 @@ impl Lifter<'_, '_> {
             args.insert(0, value);
             return self.call_directly(constructor, args).map(|_| self.b.load(value));
         }
-        if types.derives_from(class, "System.Exception") {
-            return new_exception(self.b, constructor, &args);
+        // The author's constructor may itself throw to a handler.
+        let may_be_caught = self.b.handlers.as_ref().is_some_and(|it| it.catch_of(types, class).is_some());
+        if types.derives_from(class, "System.Exception") && (types.is_library(class) || !may_be_caught) {
+            let args = self.coerce_all(&args, &types.signature(constructor)?.parameters);
+            return Ok(self.b.new_exception(constructor, &args));
         }
         if class == types.string {
             return new_string(self.b, constructor, &args);

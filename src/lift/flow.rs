@@ -3,7 +3,7 @@
 use super::coerce::{coerce, join, promote};
 use super::{Lifter, Next};
 use crate::diag::Result;
-use crate::ir::{Block, ExitKind, Op, Value};
+use crate::ir::{Block, ExitKind, Origin, Value};
 use crate::metadata::{Body, ClauseKind, Il, Instruction};
 use crate::types::{Method, Ty, Types};
 use crate::{problem, refuse};
@@ -86,14 +86,12 @@ impl State {
 }
 
 impl Lifter<'_, '_> {
-    pub(super) fn run(mut self) {
-        let start = self.edge(0);
+    pub(super) fn run(mut self, start: u32) {
+        let start = self.edge(start);
         self.b.jump(start, &[]);
-        while let Some((key, waiting)) = self.flow.waiting.pop_first() {
-            let offset = key.0;
-            if let Err(problem) = self.enter(key, waiting).and_then(|()| self.lift_block(offset)) {
-                self.b.unsupported(problem, Ty::VOID);
-            }
+        self.lift_waiting();
+        while self.add_guards() {
+            self.lift_waiting();
         }
         for finally in std::mem::take(&mut self.flow.finallys).into_values() {
             self.b.block = finally.end;
@@ -105,8 +103,17 @@ impl Lifter<'_, '_> {
         }
     }
 
+    fn lift_waiting(&mut self) {
+        while let Some((key, waiting)) = self.flow.waiting.pop_first() {
+            let offset = key.0;
+            if let Err(problem) = self.enter(key, waiting).and_then(|()| self.lift_block(offset)) {
+                self.b.unsupported(problem, Ty::VOID);
+            }
+        }
+    }
+
     /// A block without parameters that goes on at an offset, with the current stack.
-    fn edge(&mut self, offset: u32) -> Block {
+    pub(super) fn edge(&mut self, offset: u32) -> Block {
         let key = (offset, self.flow.counters.clone());
         if let Some(&block) = self.flow.done.get(&key) {
             if self.stack.is_empty() && self.b.func[block].params.is_empty() {
@@ -195,32 +202,16 @@ impl Lifter<'_, '_> {
                 return Ok(());
             }
             self.locate(instruction.offset);
-            self.refuse_catch(instruction.offset);
+            self.enter_scope(instruction.offset)?;
             let following = instructions.get(index + 1).filter(|next| !self.flow.leaders.contains(&next.offset));
-            match self.step(instruction, following.map(|next| &next.il))? {
+            let known_values = self.b.func.values.len();
+            let next = self.step(instruction, following.map(|next| &next.il));
+            self.leave_scope(instruction.offset, known_values);
+            match next? {
                 Next::Continue => index += 1,
                 Next::Skip => index += 2,
                 Next::Stop => return Ok(()),
             }
-        }
-    }
-
-    fn refuse_catch(&mut self, offset: u32) {
-        let catch = self
-            .body
-            .clauses
-            .iter()
-            .find(|clause| clause.kind == ClauseKind::Catch && clause.protected.start == offset);
-        // .NET's sorts, and its casts of a `decimal` to a small integer, catch only to throw again, in other words.
-        let only_rewords = || {
-            let owner = self.types.full_name(self.method.owner);
-            self.types.is_library(self.method.owner)
-                && (owner.contains("ArraySortHelper`") || owner == "System.Decimal")
-        };
-        if let Some(clause) = catch.filter(|_| !only_rewords()) {
-            self.locate(clause.handler.start);
-            self.b.unsupported(problem!(Catch, "'catch' cannot run on the device; test for the failure first, or catch around the launch on the host"), Ty::VOID);
-            self.locate(offset);
         }
     }
 
@@ -240,9 +231,12 @@ impl Lifter<'_, '_> {
                 self.b.ret(value);
             }
             Il::Throw => {
-                let exception = self.pop()?;
-                self.b.ins(Op::Throw, &[exception], Ty::VOID);
+                let exception = self.pop().map(|thrown| coerce(self.b, thrown, self.types.exception()))?;
+                self.b.check_null(exception)?;
+                self.throw(exception, Origin::Here);
             }
+            Il::Rethrow => self.rethrow(instruction.offset)?,
+            Il::EndFilter => self.leave_filter(instruction.offset)?,
             Il::Jump(target) => self.go(ExitKind::Jump, None, &[target]),
             Il::BranchIf { truth, target } => {
                 let value = self.pop_testable()?;
@@ -314,17 +308,24 @@ impl Lifter<'_, '_> {
                 next = known;
                 continue;
             }
-            let finally = self.finally(index);
-            let (selector, case) = (finally.selector, finally.continuations.len());
-            finally.continuations.push(next);
-            next = self.b.func.add_block();
+            // Its blocks are made in this order, which the output follows.
+            self.finally(index);
+            self.b.block = self.b.func.add_block();
+            self.run_finally(index, next);
+            next = self.b.block;
             self.flow.leaves.insert((target, index), next);
-            self.b.block = next;
-            let (case, handler) = (self.b.int(case as i32), self.edge(clause.handler.start));
-            self.b.store(selector, case);
-            self.b.jump(handler, &[]);
         }
         self.b.block = here;
         next
+    }
+
+    /// Ends the block by running a handler, which then goes on to `next`.
+    pub(super) fn run_finally(&mut self, clause: usize, next: Block) {
+        let finally = self.finally(clause);
+        let (selector, case) = (finally.selector, finally.continuations.len());
+        finally.continuations.push(next);
+        let (case, handler) = (self.b.int(case as i32), self.edge(self.body.clauses[clause].handler.start));
+        self.b.store(selector, case);
+        self.b.jump(handler, &[]);
     }
 }

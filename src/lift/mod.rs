@@ -7,17 +7,20 @@ mod arithmetic;
 mod calls;
 mod coerce;
 mod flow;
+mod handlers;
 mod memory;
 mod objects;
 
 use crate::diag::Result;
 use crate::intrinsics::{self, Intrinsics};
-use crate::ir::{Block, Builder, ExitKind, Function, Loc, LockOp, Module, Op, Place, Role, Value};
+use crate::ir::{Block, Builder, ExitKind, Function, Handlers, Loc, LockOp, Module, Op, Place, Role, Value};
 use crate::metadata::{Body, Il, Instruction, Token};
 use crate::types::{Generics, Method, Ty, Types, authors_name};
 use crate::{problem, refuse};
 pub use calls::no_body;
+use handlers::Caller;
 use std::ops::Range;
+use std::rc::Rc;
 
 struct Lifter<'a, 'b> {
     b: &'a mut Builder<'b>,
@@ -34,6 +37,7 @@ struct Lifter<'a, 'b> {
     /// The loads of `this` that may still be on the stack. They need no null check.
     this: Vec<Value>,
     flow: flow::State,
+    handlers: handlers::State,
 }
 
 #[derive(Clone, Copy)]
@@ -52,24 +56,50 @@ enum Next {
 }
 
 pub fn lift(module: &Module, intrinsics: &Intrinsics, method: Method) -> Function {
-    lift_part(module, intrinsics, method, None)
+    lift_under(module, intrinsics, method, Rc::default())
+}
+
+/// For the calls that these handlers are around.
+pub fn lift_under(module: &Module, intrinsics: &Intrinsics, method: Method, handlers: Rc<Handlers>) -> Function {
+    lift_function(module, intrinsics, method, None, handlers)
 }
 
 /// `only` picks whole statements, outside any `try`, by the indices of their instructions. The method returns after them.
 pub fn lift_part(module: &Module, intrinsics: &Intrinsics, method: Method, only: Option<Range<usize>>) -> Function {
+    lift_function(module, intrinsics, method, only, Rc::default())
+}
+
+fn lift_function(
+    module: &Module,
+    intrinsics: &Intrinsics,
+    method: Method,
+    only: Option<Range<usize>>,
+    handlers: Rc<Handlers>,
+) -> Function {
     let types = module.types;
     module.provenance.add_method(method.def);
     let result = types.signature(method).map_or(Ty::VOID, |signature| types.repr(signature.result));
     let mut func = Function::new(method, Role::Method, result);
+    let extra =
+        handlers.parameters(types).into_iter().map(|(name, ty)| func.add_param(Block::ENTRY, ty, Some(name.into())));
+    let caller = Caller { params: extra.collect(), handlers };
+    func[Block::ENTRY].params.clear();
     let b = &mut Builder::new(module, &mut func, Block::ENTRY, module.start_of(method));
-    if let Err(problem) = lift_method(b, intrinsics, method, only) {
+    if let Err(problem) = lift_method(b, intrinsics, method, only, &caller) {
         let result = b.unsupported(problem, result);
         b.ret(result);
     }
+    func[Block::ENTRY].params.extend(caller.params);
     func
 }
 
-fn lift_method(b: &mut Builder, intrinsics: &Intrinsics, method: Method, only: Option<Range<usize>>) -> Result<()> {
+fn lift_method(
+    b: &mut Builder,
+    intrinsics: &Intrinsics,
+    method: Method,
+    only: Option<Range<usize>>,
+    caller: &Caller,
+) -> Result<()> {
     let types = b.types();
     let (assembly, has_this) = (types.assembly(method.def), types.signature(method)?.has_this);
     let declared = types.parameters(method)?;
@@ -86,13 +116,16 @@ fn lift_method(b: &mut Builder, intrinsics: &Intrinsics, method: Method, only: O
         refuse!(InvalidIl, "a parameter has no type");
     }
     // Reached through a delegate or a virtual call.
+    b.handlers = Some(caller.handlers.clone()).filter(|handlers| !handlers.is_empty());
     let replaced = match intrinsics.substitute(types, method) {
         Some(substitute) => Some(b.call(substitute, &params)?),
         None => intrinsics.expand(b, method, &params)?,
     };
+    b.handlers = None;
     if let Some(result) = replaced {
         let result = coerce::coerce(b, result, types.signature(method)?.result);
         b.ret(result);
+        caller.guard_function(b);
         return Ok(());
     }
     let row = assembly.method(method.def.row());
@@ -118,13 +151,9 @@ fn lift_method(b: &mut Builder, intrinsics: &Intrinsics, method: Method, only: O
         b.func[slot].name = b.func[param].name.clone();
         arguments.push(Variable { slot, declared });
     }
-    let generics = types.generics(method);
-    let sigs = body.locals.map(|token| assembly.locals(token)).transpose()?.unwrap_or_default();
-    let local = |sig| match types.instantiate(method.def.assembly, sig, generics)? {
-        Ty::VOID => refuse!(InvalidIl, "a local has no type"),
-        declared => Ok(Variable { slot: b.slot(types.repr(declared)), declared }),
-    };
-    let locals: Vec<Result<Variable>> = sigs.iter().map(local).collect();
+    let local =
+        |declared: Result<Ty>| declared.map(|declared| Variable { slot: b.slot(types.repr(declared)), declared });
+    let locals: Vec<_> = local_types(types, method, &body)?.into_iter().map(local).collect();
     for (index, name) in assembly.pdb.iter().flat_map(|pdb| pdb.local_names(method.def.row())) {
         if let Some(Ok(local)) =
             locals.get(index as usize).filter(|_| !name.starts_with("CS$") && !name.starts_with("VB$"))
@@ -132,21 +161,7 @@ fn lift_method(b: &mut Builder, intrinsics: &Intrinsics, method: Method, only: O
             b.func[local.slot].name = Some(authors_name(name).into());
         }
     }
-    let flow = flow::State::new(types, method, &body);
-    Lifter {
-        b,
-        types,
-        intrinsics,
-        method,
-        generics,
-        body: &body,
-        arguments,
-        locals,
-        stack: Vec::new(),
-        this: Vec::new(),
-        flow,
-    }
-    .run();
+    Lifter::new(b, intrinsics, method, &body, (arguments, locals), caller.clone()).run(0);
     for (object, block) in
         locked.into_iter().flat_map(|object| b.func.block_ids().map(move |block| (object, block))).collect::<Vec<_>>()
     {
@@ -156,6 +171,32 @@ fn lift_method(b: &mut Builder, intrinsics: &Intrinsics, method: Method, only: O
         }
     }
     Ok(())
+}
+
+/// As they are declared.
+fn local_types(types: &Types, method: Method, body: &Body) -> Result<Vec<Result<Ty>>> {
+    let sigs = body.locals.map(|token| types.assembly(method.def).locals(token)).transpose()?.unwrap_or_default();
+    let local = |sig| match types.instantiate(method.def.assembly, sig, types.generics(method))? {
+        Ty::VOID => refuse!(InvalidIl, "a local has no type"),
+        declared => Ok(declared),
+    };
+    Ok(sigs.iter().map(local).collect())
+}
+
+impl<'a, 'b> Lifter<'a, 'b> {
+    fn new(
+        b: &'a mut Builder<'b>,
+        intrinsics: &'a Intrinsics<'a>,
+        method: Method,
+        body: &'a Body,
+        (arguments, locals): (Vec<Variable>, Vec<Result<Variable>>),
+        caller: Caller,
+    ) -> Self {
+        let (types, (stack, this)) = (b.types(), Default::default());
+        let (generics, flow, handlers) =
+            (types.generics(method), flow::State::new(types, method, body), handlers::State::new(caller));
+        Lifter { b, types, intrinsics, method, generics, body, arguments, locals, stack, this, flow, handlers }
+    }
 }
 
 impl Lifter<'_, '_> {
@@ -287,7 +328,9 @@ impl Lifter<'_, '_> {
             | Il::Switch(_)
             | Il::Leave(_)
             | Il::EndFinally
-            | Il::Throw => {
+            | Il::EndFilter
+            | Il::Throw
+            | Il::Rethrow => {
                 return self.transfer(instruction).map(|()| Next::Stop);
             }
             _ => self.access(instruction)?,

@@ -79,6 +79,10 @@ impl Lifter<'_, '_> {
         if must_fit && types.as_array(from).is_some() && types.as_array(to).is_some() {
             return cast_array(self.b, value, to);
         }
+        // As in `array.Clone() as double[]`. An `int[]` may be an enum's array, or a `uint[]`, but passes for those.
+        if from == ty && types.as_array(to).is_some_and(|(element, _)| !types.is_reference(element)) {
+            return Ok(value);
+        }
         if types.class_of(from).is_none() {
             // An array, a delegate or a `Type` has no header to ask.
             let cannot_fit = types.as_array(from).is_some_and(|(element, _)| {
@@ -144,7 +148,7 @@ fn cast_array(b: &mut Builder, array: Value, to: Ty) -> Result<Value> {
 /// Null passes. A cast that can only fail does so in unchecked mode too.
 fn check_cast(b: &mut Builder, object: Value, to: Ty) -> Result<()> {
     let (fits, is_set) = (b.ins(Op::IsInstance(to), &[object], Ty::BOOL), b.is_set(object));
-    if fits == is_set || !b.module.options.checked && b.func.bits(fits).is_none() {
+    if fits == is_set || !b.makes_checks() && b.func.bits(fits).is_none() {
         return Ok(());
     }
     let misfits = b.not(fits);

@@ -19,6 +19,8 @@ pub struct Site {
     pub message: Message,
     /// `None` in library code.
     pub place: Option<Place>,
+    /// Whether it describes an exception that is an object, whose fields the host reads.
+    pub is_object: bool,
 }
 
 struct Services<'a> {
@@ -74,7 +76,7 @@ fn is_plain_index_check(func: &Function, inst: Value) -> bool {
 impl Services<'_> {
     fn site(&self, b: &mut Builder, fault: Option<Rc<Fault>>, message: Message) -> Value {
         let place = self.module.user_place(b.loc).map(|place| Place { inlined_at: Loc::NONE, ..place });
-        b.int(self.sites.intern(Site { fault, message, place }) as i32)
+        b.int(self.sites.intern(Site { fault, message, place, is_object: false }) as i32)
     }
 
     fn fault_site(&self, b: &mut Builder, fault: &Fault) -> Value {
@@ -107,6 +109,19 @@ impl Services<'_> {
                     ..native("hyb::raise", Effects::NONE)
                 };
                 (raise, [&[data.args[0], site], &data.args[1..]].concat())
+            }
+            // Both count from 1, so that a zeroed object has neither.
+            Op::Site(fault) => {
+                let site =
+                    Site { fault: Some(fault.clone()), message: fault.message.clone(), place: None, is_object: true };
+                return Some(b.int(self.sites.intern(site) as i32 + 1));
+            }
+            Op::Here if self.module.user_place(b.loc).is_none() => {
+                (native("hyb::caller_site", Effects::NONE), Vec::new())
+            }
+            Op::Here => {
+                let site = self.site(b, None, Message::default());
+                return Some(b.binary_with(Binary::Add, site, 1));
             }
             Op::Print(message) => {
                 let site = self.site(b, None, message.clone());

@@ -438,6 +438,17 @@ impl Assembly {
         self.image.data_from(rows_with(&self.tables.field_rva, row as usize, |row| row.field.0).first()?.rva).ok()
     }
 
+    /// A string among the embedded resources, such as the message of one of .NET's exceptions.
+    pub fn resource_string(&self, name: &str) -> Option<String> {
+        let mut files =
+            self.tables.manifest_resource.iter().filter(|row| self.string(row.name).ends_with(".resources"));
+        files.find_map(|row| {
+            let data = &mut Reader::new(self.image.data_from(self.image.resources.checked_add(row.offset)?).ok()?);
+            let file = data.u32().and_then(|length| data.take(length as usize));
+            super::resources::find_string(file.ok()?, name).ok()?
+        })
+    }
+
     pub fn method(&self, row: u32) -> MethodRow<'_> {
         let method = &self.tables.method_def[row as usize - 1];
         let (flags, impl_flags, signature) = (method.flags, method.impl_flags, self.blob(method.signature));

@@ -76,7 +76,9 @@ pub enum Il {
     Switch(Box<[u32]>),
     Leave(u32),
     EndFinally,
+    EndFilter,
     Throw,
+    Rethrow,
     Binary(Operator, Overflow),
     Compare {
         condition: Condition,
@@ -134,7 +136,10 @@ pub struct Instruction {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ClauseKind {
-    Catch,
+    /// Of this type.
+    Catch(Token),
+    /// A `catch` whose filter starts at this offset.
+    Filter(u32),
     Finally,
     Fault,
 }
@@ -144,6 +149,13 @@ pub struct Clause {
     pub kind: ClauseKind,
     pub protected: std::ops::Range<u32>,
     pub handler: std::ops::Range<u32>,
+}
+
+impl Clause {
+    /// The code of its filter, which is empty if it has none.
+    pub fn filter(&self) -> std::ops::Range<u32> {
+        if let ClauseKind::Filter(start) = self.kind { start..self.handler.start } else { 0..0 }
+    }
 }
 
 #[derive(Debug)]
@@ -183,17 +195,19 @@ fn read_clauses(reader: &mut Reader) -> Result<Vec<Clause>> {
     let (count, offset_size, length_size) =
         if fat { ((header >> 8) / 24, 4, 4) } else { ((header >> 8 & 255) / 12, 2, 1) };
     let read = |reader: &mut Reader| {
-        let kind = match reader.uint(offset_size)? {
-            2 => ClauseKind::Finally,
-            4 => ClauseKind::Fault,
-            _ => ClauseKind::Catch,
-        };
+        let flags = reader.uint(offset_size)?;
         let mut range = || {
             let start = reader.uint(offset_size)? as u32;
             Result::Ok(start..start.saturating_add(reader.uint(length_size)? as u32))
         };
-        let clause = Clause { kind, protected: range()?, handler: range()? };
-        reader.u32().map(|_| clause)
+        let (protected, handler) = (range()?, range()?);
+        let kind = match (flags, reader.u32()?) {
+            (1, start) => ClauseKind::Filter(start),
+            (2, _) => ClauseKind::Finally,
+            (4, _) => ClauseKind::Fault,
+            (_, class) => ClauseKind::Catch(Token(class)),
+        };
+        Ok(Clause { kind, protected, handler })
     };
     (0..count).map(|_| read(reader)).collect()
 }
@@ -325,7 +339,8 @@ fn read_operation(code: &mut Reader, opcode: usize) -> Result<Il> {
         0x106 => Il::MethodAddress(token()?),
         0x107 => Il::VirtualMethodAddress(token()?),
         0x10F => Il::LocalAllocate,
-        0x111 | 0x11A => Il::Unsupported("catch"),
+        0x111 => Il::EndFilter,
+        0x11A => Il::Rethrow,
         0x115 => Il::InitObject(token()?),
         0x117 => Il::CopyBlock,
         0x118 => Il::InitBlock,

@@ -92,6 +92,8 @@ pub struct Image {
     pub streams: Streams,
     sections: Vec<Section>,
     debug_directory: (u32, u32),
+    /// The address of the embedded resources.
+    pub resources: u32,
 }
 
 impl Image {
@@ -103,8 +105,9 @@ impl Image {
             _ if bytes.starts_with(b"MZ") => refuse!(Damaged, "the PE header is incomplete"),
             _ => refuse!(NotAnAssembly, "this is not a .NET assembly; pass the .dll that 'dotnet build' wrote"),
         };
-        let root = guarded(|| DLL::parse(&bytes))?.cli.metadata;
-        let mut image = Image { bytes, streams: Streams::default(), sections, debug_directory };
+        let header = guarded(|| DLL::parse(&bytes))?.cli;
+        let (root, resources) = (header.metadata, header.resources.rva);
+        let mut image = Image { bytes, streams: Streams::default(), sections, debug_directory, resources };
         let range = image.range_from(root.rva)?;
         if range.len() < root.size as usize {
             refuse!(Damaged, "the metadata is cut short");

@@ -10,6 +10,7 @@ mod image;
 mod loader;
 mod pdb;
 mod reader;
+mod resources;
 mod signature;
 
 pub use assembly::{Assembly, FieldRow, MemberRefRow, MethodRow, ParamRow, TypeRow, TypeScope};

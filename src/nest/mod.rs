@@ -7,6 +7,7 @@ mod accumulate;
 mod assume;
 mod bounds;
 mod captures;
+mod caught;
 mod cells;
 mod channels;
 mod checks;
@@ -45,6 +46,7 @@ mod windows;
 
 pub use accumulate::{MAX_PARTIALS, dissolve_locks, spread_tasks};
 pub use assume::assume_usual_case;
+pub use caught::{assume_nothing_throws, is_stand_in};
 pub use cells::keep_cells_in_locals;
 pub use channels::{CHANNEL_COUNTS, fix_channels};
 pub use checks::{Moved, check_at_launch, check_set_up_at_launch, check_threads_at_launch};

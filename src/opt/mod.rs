@@ -10,8 +10,10 @@ mod copy;
 mod counters;
 mod enumerators;
 mod escape;
+mod exceptions;
 mod flow;
 mod groups;
+mod handlers;
 mod helpers;
 mod indices;
 mod inline;
@@ -53,6 +55,10 @@ pub use checks::{merge_entry_values, remove_needless_checks, thin_out_checks};
 pub use copy::{Copier, unify_returns};
 pub use counters::prove_counters;
 pub use escape::drop_first_clears;
+use exceptions::Stage;
+
+pub use exceptions::is_open_exception;
+pub use handlers::{bypass_known_tests, drop_stop_test};
 pub use helpers::{InliningLimits, inline_chosen};
 pub use indices::widen_indices;
 pub use inline::inline;
@@ -94,14 +100,19 @@ pub trait World {
     fn constant(&self, field: FieldRef) -> Option<GlobalId>;
     /// Whether a field of a closure is written by no lambda, and so only by the method that makes the closure.
     fn is_stable(&self, field: crate::types::Field) -> bool;
+    /// Whether a function, and all that it may call, is known to have no problem.
+    fn surely_compiles(&self, id: FuncId) -> bool;
 }
 
 pub fn optimize(module: &Module, world: &dyn World, func: &mut Function) {
+    let mut is_guarded = false;
     for _ in 0..MAX_ROUNDS {
         clean_up(module, func);
+        is_guarded = is_guarded || handlers::has_guards(module, func);
         // Callees are followed only now, when the branches that this instantiation never takes are gone.
         let mut changed = resolve::resolve_calls(module, world, func);
         verify(module, func, "resolving calls");
+        changed = changed || is_guarded && handlers::drop_needless_tests(module, func);
         changed =
             changed || escape::move_to_stack(module, func) || captures::forward_stable_fields(module, world, func);
         verify(module, func, "escape analysis");
@@ -109,11 +120,21 @@ pub fn optimize(module: &Module, world: &dyn World, func: &mut Function) {
         changed = changed || links::drop_unread_links(module, func) || enumerators::unfold_enumerators(module, func);
         changed = changed || messages::split_chosen_messages(module, func);
         changed = changed || locks::drop_locks_of_locals(module, func);
+        changed = changed || exceptions::settle_exceptions(module, world, func, Stage::Open);
         if !changed {
             return func.compact();
         }
     }
     clean_up(module, func);
+}
+
+/// For a function that no caller can tell more about its exceptions.
+pub fn finish_exceptions(module: &Module, world: &dyn World, func: &mut Function) {
+    while exceptions::settle_exceptions(module, world, func, Stage::Final) {
+        optimize(module, world, func);
+    }
+    exceptions::lower_messages(module, func);
+    optimize(module, world, func);
 }
 
 /// All that can be done without looking at other functions.

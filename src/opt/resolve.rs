@@ -57,8 +57,9 @@ pub fn resolve_calls(module: &Module, world: &dyn World, func: &mut Function) ->
 
 fn try_inlining(b: &mut Builder, world: &dyn World, callee: FuncId, args: &[Value]) -> Option<Value> {
     let body = world.body_to_inline(callee)?;
-    let atomic = super::atomics::as_native(b, world, &body, args);
-    atomic.or_else(|| should_inline(b, callee, &body, args).then(|| inline(b, &body, args)))
+    let own = &args[..args.len() - b.module.handlers(callee).parameter_count()];
+    let atomic = super::atomics::as_native(b, world, &body, own);
+    atomic.or_else(|| should_inline(b, callee, &body, own).then(|| inline(b, &body, args)))
 }
 
 /// Whether it is a call of a static method that waits to learn more of its arguments: see `intrinsics::sequences`.
@@ -143,9 +144,10 @@ fn should_inline(b: &Builder, id: FuncId, callee: &Function, args: &[Value]) -> 
         return false;
     }
     // These have a meaning only in a kernel's own body, or beside the code that made their operands.
-    if callee.has(|op| matches!(op, Op::AllocateShared(_) | Op::Parallel(_) | Op::Exception(_) | Op::Throw))
+    if callee.has(|op| matches!(op, Op::AllocateShared(_) | Op::Parallel(_) | Op::Exception { .. } | Op::Throw(_)))
         || callee.has(|op| op.question().is_some())
         || hands_out_text(module, callee)
+        || super::exceptions::gains_text(b, callee, args)
     {
         return true;
     }
@@ -171,7 +173,7 @@ fn should_inline(b: &Builder, id: FuncId, callee: &Function, args: &[Value]) -> 
         let source = &b.func[b.func.base(b.func.unless_null(arg))];
         let pointee = types.pointee(source.ty).unwrap_or(Ty::VOID);
         match &source.op {
-            Op::Text(_) | Op::Exception(_) => true,
+            Op::Text(_) | Op::Exception { .. } => true,
             Op::Global(_) => {
                 is_open
                     || types.class_of_image(pointee) == Some(types.string)

@@ -1,7 +1,8 @@
 //! Applies the passes that keep checks from costing a loop its schedule.
 
 use super::State;
-use crate::ir::{FuncId, Module, Op};
+use crate::analysis::reachable;
+use crate::ir::{Builtin, FuncId, Module, Op};
 use crate::nest::{self, Moved};
 use crate::plan::{Geometry, Kernel, Purpose};
 use crate::{check, opt};
@@ -10,6 +11,18 @@ pub fn drop_from_operators(state: &mut State) {
     for collective in state.collectives {
         let operator = collective.custom_operator().filter(|operator| state.roots().contains(operator));
         operator.into_iter().for_each(|id| check::drop_checks(state.module, collective, id, state.diagnostics));
+    }
+}
+
+pub fn assume_nothing_throws(state: &mut State) {
+    let module = state.module;
+    let is_caught = |id| module.function(id).has(|op| op.builtin() == Some(Builtin::NoteFailure));
+    for copy in state.out.variants.iter().filter(|copy| copy.geometry == Geometry::Loop) {
+        if module.function(copy.id()).nests().any(|(_, nest)| is_caught(nest.body)) {
+            module.edit(copy.id(), |func| {
+                nest::rewrite_nests(module, func, |_, draft| nest::assume_nothing_throws(module, draft))
+            });
+        }
     }
 }
 
@@ -30,7 +43,9 @@ pub fn check_at_launch(state: &mut State) {
             let copy = kernel.copy(module, Purpose::Checked);
             cautious = bet_on_threads(module, &mut kernel).then_some(copy);
         }
-        out.variants.extend([kernel].into_iter().chain(cautious));
+        let has_stand_in = |id| module.function(id).has(|op| nest::is_stand_in(module, op));
+        let is_valid = |copy: &Kernel| !reachable(module, &[copy.id()]).into_iter().any(has_stand_in);
+        out.variants.extend([kernel].into_iter().chain(cautious).filter(is_valid));
     }
 }
 

@@ -36,6 +36,7 @@ impl ClosedWorld {
         program.report_problems(&kernels, diagnostics);
         let (graph, arrays, named_fields) = (growth.call_graph(), growth.boxed_arrays(), growth.named_fields());
         let functions = reachable(module, &kernels);
+        program.report_warnings(&functions, diagnostics);
         type_hashes::define(module, &functions, growth.classes());
         let (host_classes, host_methods, refused_methods) = growth.into_host_sets();
         let has_vectors =

@@ -4,8 +4,9 @@
 use super::problems::Found;
 use super::reach::Tag;
 use crate::diag::Result;
-use crate::ir::{Binary, Block, Builder, Compare, ExitKind, Function, Loc, Module, Op, Role, Value};
+use crate::ir::{Binary, Block, Builder, Compare, ExitKind, Function, Handlers, Loc, Module, Op, Role, Value};
 use crate::types::{Method, Ty, Types};
+use std::rc::Rc;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Selector {
@@ -32,7 +33,8 @@ pub enum Arm {
 /// The dispatcher that an instruction needs, if it is a virtual call, a delegate call or a type test.
 pub fn describe_call(b: &Builder, inst: Value) -> Option<(Selector, DispatchSite)> {
     let data = &b.func[inst];
-    let mut operands: Vec<_> = data.args.iter().map(|&arg| b.ty(arg)).collect();
+    let call = b.call_operands(&data.args);
+    let mut operands: Vec<_> = call.own.iter().map(|&arg| b.ty(arg)).collect();
     let selector = match data.op {
         Op::CallVirtual(method) => Selector::Virtual(method, receiver(b, method, data.args[0])),
         Op::CallDelegate => Selector::Delegate([&[data.ty], &operands[1..]].concat()),
@@ -42,7 +44,7 @@ pub fn describe_call(b: &Builder, inst: Value) -> Option<(Selector, DispatchSite
     if operands[0] != Ty::DELEGATE {
         operands[0] = b.types().object_pointer();
     }
-    Some((selector, DispatchSite { method: b.func.method, operands, result: data.ty }))
+    Some((selector, DispatchSite { method: b.func.method, operands, result: data.ty, handlers: call.handlers }))
 }
 
 /// What a call can be made on. Every object has `Equals`, and a list of nodes must not depend on all the others'.
@@ -77,7 +79,7 @@ pub fn fits_delegate(types: &Types, method: Method, delegate: &[Ty]) -> bool {
 pub fn build_inherited(module: &Module, class: Ty, method: Method) -> Function {
     let (types, signature) = (module.types, module.types.signature(method).expect("it is called"));
     let operands = [&types.object].into_iter().chain(&signature.parameters).map(|&ty| types.repr(ty)).collect();
-    let site = DispatchSite { method, operands, result: types.repr(signature.result) };
+    let site = DispatchSite { method, operands, result: types.repr(signature.result), handlers: Rc::default() };
     let mut func = build(module, &Selector::Virtual(method, class), &site, &[Arm::Class(class, method)]);
     func.role = Role::Method;
     func
@@ -91,13 +93,16 @@ pub fn build(module: &Module, selector: &Selector, site: &DispatchSite, arms: &[
         Selector::Delegate(_) => "invoke".into(),
         Selector::IsInstance(class) => format!("is_{}", module.types.display(*class)),
     });
-    let args: Vec<_> = site
+    let mut args: Vec<_> = site
         .operands
         .iter()
         .enumerate()
         .map(|(position, &ty)| func.add_param(Block::ENTRY, ty, (position == 0).then(|| "self".into())))
         .collect();
+    let extra = site.handlers.parameters(module.types).into_iter();
+    let extra: Vec<_> = extra.map(|(name, ty)| func.add_param(Block::ENTRY, ty, Some(name.into()))).collect();
     let b = &mut Builder::new(module, &mut func, Block::ENTRY, Loc::NONE);
+    args.extend(b.under(&site.handlers, &extra));
     let result =
         if matches!(selector, Selector::IsInstance(_)) { test_type(b, args[0], arms) } else { choose(b, &args, arms) };
     let result = b.fit_result(result, site.result);
@@ -111,6 +116,8 @@ pub struct DispatchSite {
     pub method: Method,
     pub operands: Vec<Ty>,
     pub result: Ty,
+    /// Those around the call. Each set has dispatchers of its own.
+    pub handlers: Rc<Handlers>,
 }
 
 fn test_type(b: &mut Builder, object: Value, arms: &[Arm]) -> Result<Value> {

@@ -14,11 +14,12 @@ use super::traffic::Traffic;
 use super::vetting::Vetting;
 use super::{EntryPoint, Program, Source, crossing};
 use crate::diag::{Diagnostics, Problem, Result};
-use crate::ir::{Builder, Effects, FuncId, GlobalId, Loc, NamedFields, Op, Value};
+use crate::ir::{Builder, Effects, FuncId, GlobalId, Handlers, Loc, NamedFields, Op, Value};
 use crate::problem;
 use crate::types::{Def, Field, FieldRef, Method, Ty};
 use indexmap::{IndexMap, IndexSet};
 use rustc_hash::{FxHashMap, FxHashSet};
+use std::rc::Rc;
 
 struct Dispatcher {
     selector: Selector,
@@ -74,7 +75,7 @@ enum Stage {
 pub struct Growth<'a> {
     program: &'a Program<'a>,
     dispatchers: FxHashMap<FuncId, Dispatcher>,
-    by_selector: FxHashMap<Selector, FuncId>,
+    by_selector: FxHashMap<(Selector, Rc<Handlers>), FuncId>,
     state: State,
     vetting: Vetting<'a>,
     /// Classes that only candidates lead to, and of which the kernels use a field that cannot cross.
@@ -109,9 +110,15 @@ impl<'a> Growth<'a> {
 
     pub fn call_graph(&self) -> CallGraph<'a> {
         let module = self.program.module;
-        let call = |arm: &Arm| arm.target().map(|(tag, method)| GuardedCall { tag, callee: module.declare(method) });
-        let calls = |targets: &Targets| targets.arms.iter().filter_map(call).collect();
-        CallGraph::new(module, self.state.targets.iter().map(|(&id, targets)| (id, calls(targets))).collect())
+        let calls = |id, targets: &Targets| {
+            let call = |(tag, method)| GuardedCall { tag, callee: self.callee(id, method) };
+            targets.arms.iter().filter_map(Arm::target).map(call).collect()
+        };
+        CallGraph::new(module, self.state.targets.iter().map(|(&id, targets)| (id, calls(id, targets))).collect())
+    }
+
+    fn callee(&self, dispatcher: FuncId, method: Method) -> FuncId {
+        self.program.module.declare_under(method, &self.dispatchers[&dispatcher].site.handlers)
     }
 
     pub fn named_fields(&self) -> NamedFields {
@@ -194,7 +201,12 @@ impl<'a> Growth<'a> {
     fn visit(&mut self, id: FuncId) -> Vec<FuncId> {
         let module = self.program.module;
         if self.program.finished(id).has(|op| matches!(op, Op::CallVirtual(_) | Op::CallDelegate | Op::IsInstance(_))) {
-            module.edit(id, |func| Builder::rewrite(module, func, |b, inst| self.call_dispatcher(b, inst)));
+            module.edit(id, |func| {
+                Builder::rewrite(module, func, |b, inst| self.call_dispatcher(b, inst));
+                if func.has(|op| matches!(op, Op::Under(_))) {
+                    crate::opt::simplify(module, func);
+                }
+            });
         }
         let func = module.function(id);
         self.state.named_fields.extend(&func.named_fields);
@@ -241,13 +253,14 @@ impl<'a> Growth<'a> {
 
     fn call_dispatcher(&mut self, b: &mut Builder, inst: Value) -> Option<Value> {
         let (selector, site) = dispatch::describe_call(b, inst)?;
-        let id = *self.by_selector.entry(selector).or_insert_with_key(|selector| {
+        let id = *self.by_selector.entry((selector, site.handlers.clone())).or_insert_with_key(|(selector, _)| {
             let id = b.module.add(dispatch::build(b.module, selector, &site, &[]));
             self.dispatchers.insert(id, Dispatcher { selector: selector.clone(), site, loc: b.loc });
             id
         });
         let (args, operands) = (b.func[inst].args.clone(), &self.dispatchers[&id].site.operands);
-        let args: Vec<_> = args.iter().zip(operands).map(|(&arg, &ty)| b.convert(arg, ty)).collect();
+        let extra = b.call_operands(&args).extra;
+        let args: Vec<_> = args.iter().zip(operands).map(|(&arg, &ty)| b.convert(arg, ty)).chain(extra).collect();
         Some(b.ins(Op::Call(id), &args, b.ty(inst)))
     }
 
@@ -318,7 +331,7 @@ impl<'a> Growth<'a> {
             if !dispatch::fits_delegate(types, method, &signature) {
                 continue;
             }
-            if let Some(found) = self.vetting.problem_in(method) {
+            if let Some(found) = self.vetting.problem_in(method, &Rc::default()) {
                 self.state.refused_methods.insert(method, found);
             } else if self.state.host_methods.insert(method) {
                 self.state.methods.insert((method, false));
@@ -345,9 +358,11 @@ impl<'a> Growth<'a> {
                 {
                     continue;
                 }
-                let arm =
-                    if stage == Stage::Certain { arm } else { self.vetted(self.state.targets.keys()[index], arm) };
-                callees.extend(arm.callee(module.types).map(|method| module.declare(method)));
+                // .NET builds some messages with far more than a kernel has, and none of them must block the build.
+                let is_text = matches!(arm, Arm::Class(_, method) if is_in_library && module.types.derives_from(method.owner, "System.Exception"));
+                let id = self.state.targets.keys()[index];
+                let arm = if stage == Stage::Certain && !is_text { arm } else { self.vetted(id, arm) };
+                callees.extend(arm.callee(module.types).map(|method| self.callee(id, method)));
                 self.state.targets[index].arms.push(arm);
                 self.state.targets[index].is_built = false;
             }
@@ -386,7 +401,8 @@ impl<'a> Growth<'a> {
             let call = dispatch::build(module, selector, site, std::slice::from_ref(&arm));
             own_problems(module, &call).next().map(|(problem, _)| (problem, vec![module.start_of(method)]))
         };
-        let Some(found) = self.vetting.problem_behind(&arm).or_else(problem_in_call) else { return arm };
+        let handlers = &self.dispatchers[&dispatcher].site.handlers;
+        let Some(found) = self.vetting.problem_behind(&arm, handlers).or_else(problem_in_call) else { return arm };
         let subject = match arm {
             Arm::Class(class, _) => format!("A {}", types.display(class)),
             _ => types.display_method(method),

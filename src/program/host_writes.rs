@@ -2,7 +2,7 @@
 
 use super::host::instructions;
 use crate::intrinsics::is_ignored;
-use crate::metadata::{AssemblyId, Il, Instruction, Token};
+use crate::metadata::{AssemblyId, ClauseKind, Il, Instruction, Token};
 use crate::types::{Def, FieldRef, Generics, Method, Ty, TyKind, TyList, Types};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -42,13 +42,20 @@ pub fn may_write_unseen(types: &Types, root: Method, field: FieldRef) -> bool {
         matches!(types.kind(declared), TyKind::Array(..) | TyKind::Pointer(_) | TyKind::ByRef(_))
             || types.is(declared, "System.Span`1")
     };
-    let (mut work, mut seen) = (vec![root.def], FxHashSet::default());
-    while let Some(def) = work.pop() {
+    let takes_table = |method| types.signature(method).map_or(true, |it| it.parameters.iter().any(can_be_table));
+    let (mut work, mut seen) = (vec![(root.def, true)], FxHashSet::default());
+    while let Some((def, has_table)) = work.pop() {
         let assembly = types.assembly(def);
         if !seen.insert(def) || !assembly.method(def.row()).has_body {
             continue;
         }
         let Ok(body) = assembly.body(def.row()) else { return true };
+        // The host has exceptions that the device lacks, so any handler may run there.
+        if body.clauses.iter().any(|clause| matches!(clause.kind, ClauseKind::Catch(_) | ClauseKind::Filter(_)))
+            && has_table
+        {
+            return true;
+        }
         for instruction in &body.instructions {
             let is_handler = || body.clauses.iter().any(|clause| clause.handler.contains(&instruction.offset));
             match instruction.il {
@@ -69,16 +76,16 @@ pub fn may_write_unseen(types: &Types, root: Method, field: FieldRef) -> bool {
                 Il::Call(token) | Il::CallVirtual(token) => {
                     let Ok(callee) = types.resolve_method(def.assembly, token, Generics::OPEN) else { continue };
                     let Ok(signature) = types.signature(callee) else { continue };
-                    let takes_table = || signature.parameters.iter().any(can_be_table);
                     if types.is_library(callee.owner) {
                         if matches!(&*types.method_name(callee), "get_IsSupported" | "get_IsHardwareAccelerated") {
                             return true;
                         }
-                    } else if types.def(callee.owner).is_some() && (signature.result == Ty::BOOL || takes_table()) {
-                        if is_ignored(types, callee.def) || is_handler() && takes_table() {
+                    } else if types.def(callee.owner).is_some() && (signature.result == Ty::BOOL || takes_table(callee))
+                    {
+                        if is_ignored(types, callee.def) || is_handler() && takes_table(callee) {
                             return true;
                         }
-                        work.push(callee.def);
+                        work.push((callee.def, takes_table(callee)));
                     }
                 }
                 _ => {}

@@ -19,6 +19,7 @@ mod host_writes;
 mod initializers;
 mod launch_needs;
 mod library_classes;
+mod messages;
 mod problems;
 mod reach;
 mod static_constructors;
@@ -190,12 +191,14 @@ impl<'a> Program<'a> {
     }
 
     fn compile(&self, id: FuncId) -> Function {
+        let handlers = self.module.handlers(id);
         let lift = |method| {
-            let mut func = lift::lift(self.module, self.intrinsics, method);
+            let mut func = lift::lift_under(self.module, self.intrinsics, method, handlers.clone());
             self.mark_initializations(&mut func);
             func
         };
         let mut func = match self.module.method(id) {
+            Some(method) if !handlers.is_empty() => lift(method),
             Some(method) => opt::join_tail_calls(self.module, lift(method), lift),
             None => Function::clone(&self.module.function(id)),
         };
@@ -205,6 +208,7 @@ impl<'a> Program<'a> {
         }
         let def = func.method.def;
         self.instances.borrow_mut().entry(def).or_default().nested += 1;
+        self.drop_host_only_text(&mut func);
         opt::optimize(self.module, self, &mut func);
         self.instances.borrow_mut().entry(def).or_default().nested -= 1;
         // Once more for what was inlined.
@@ -291,6 +295,10 @@ impl opt::World for Program<'_> {
         self.constants.get_acyclic(field, || None, || self.evaluate(field))
     }
 
+    fn surely_compiles(&self, id: FuncId) -> bool {
+        self.is_sound(id, messages::Dispatch::Suspect)
+    }
+
     fn is_stable(&self, field: Field) -> bool {
         let types = self.module.types;
         let is_closure = types.class_of_image(field.owner).is_some_and(|class| types.is_closure(class));
@@ -306,7 +314,7 @@ impl interp::World for Program<'_> {
     fn lifted(&self, id: FuncId) -> Option<Rc<Function>> {
         self.lifted.get(id, || {
             let method = self.module.method(id).filter(|&method| !self.differs_on_host(method))?;
-            let func = lift::lift(self.module, self.intrinsics, method);
+            let func = lift::lift_under(self.module, self.intrinsics, method, self.module.handlers(id));
             // A constant would leave no trace of the width for the runtime to check, so the host computes the value.
             let is_for_host =
                 self.module.options.host.sends_statics && depends_on_vector_width(self.module.types, &func);

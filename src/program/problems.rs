@@ -37,19 +37,16 @@ fn is_sent(types: &Types, field: FieldRef) -> bool {
 pub fn drop_unprintable_messages(module: &Module, func: &mut Function) {
     let changed = Builder::rewrite(module, func, |b, inst| {
         let Op::Fault(fault) = b.func[inst].op.clone() else { return None };
-        let values: Vec<_> = fault.message.value_types().collect();
-        let is_fine = values.len() <= MAX_FAULT_VALUES
-            && values.iter().all(|&ty| b.types().is_printable(ty))
-            && fault.message.format().is_some();
-        let plain = Fault {
-            message: Message::new(
-                [Part::Unknown]
-                    .into_iter()
-                    .chain(fault.message.parameter().map(|name| Part::Parameter(Some(name.clone())))),
-            ),
-            ..Fault::clone(&fault)
-        };
-        (!is_fine && plain != *fault).then(|| b.ins(Op::Fault(Rc::new(plain)), &[b.func[inst].args[0]], Ty::VOID))
+        let (text, fields) = fault.message.split();
+        let is_fine = fault.message.value_types().count() <= MAX_FAULT_VALUES
+            && text.value_types().all(|ty| b.types().is_printable(ty))
+            && text.format().is_some();
+        let parameter = text.parameter().map(|name| Part::Parameter(Some(name.clone())));
+        let message = Message::new([Part::Unknown].into_iter().chain(parameter).chain(fields.0.iter().cloned()));
+        let mut args = b.func[inst].args.to_vec();
+        args.drain(1..1 + text.value_types().count());
+        (!is_fine && message != fault.message)
+            .then(|| b.ins(Op::Fault(Rc::new(Fault { message, ..Fault::clone(&fault) })), &args, Ty::VOID))
     });
     if changed {
         opt::simplify(module, func);
@@ -70,13 +67,6 @@ fn check(module: &Module, func: &Function, inst: Value) -> Result<()> {
             return Err(crate::lift::no_body(types, func.method));
         }
         Op::Text(message) => return Err(crate::intrinsics::why_no_string(types, message)),
-        Op::Throw => refuse!(
-            UnsupportedOperation,
-            "the device can throw only an exception that it makes on the spot; write 'throw new ...' in each branch"
-        ),
-        Op::Exception(_) if !func.has(|op| *op == Op::Throw) => {
-            refuse!(UnsupportedOperation, "an exception on the device can only be thrown, where it is made")
-        }
         Op::Print(message) if message.format().is_none() => refuse!(
             DynamicText,
             "this text cannot be printed from a kernel; use a constant format, or an interpolated string, of numbers and strings"
@@ -135,8 +125,12 @@ fn check_value(module: &Module, func: &Function, value: Value) -> Result<()> {
     }
 }
 
+pub(super) fn problem_in(module: &Module, func: &Function, inst: Value) -> Option<Problem> {
+    check(module, func, inst).err()
+}
+
 pub fn own_problems(module: &Module, func: &Function) -> impl Iterator<Item = (Problem, Loc)> {
-    let of_insts = func.insts().filter_map(move |inst| Some((check(module, func, inst).err()?, func[inst].loc)));
+    let of_insts = func.insts().filter_map(move |inst| Some((problem_in(module, func, inst)?, func[inst].loc)));
     let exits = func.blocks.iter().flat_map(|block| {
         block.exit.operands().chain(block.params.iter().copied()).map(|value| (value, block.exit.loc))
     });
@@ -208,13 +202,15 @@ impl Program<'_> {
             if func.has(|op| matches!(op, Op::CallVirtual(_) | Op::CallDelegate | Op::IsInstance(_))) {
                 self.unfinished.borrow_mut().insert(id, func.clone());
             }
-            if is_stale || func.has(|op| matches!(op, Op::Fault(_)) || opt::is_unbound(self.module.types, op)) {
+            let is_open = |op: &Op| {
+                matches!(op, Op::Fault(_)) || opt::is_open_exception(op) || opt::is_unbound(self.module.types, op)
+            };
+            if is_stale || func.has(is_open) {
                 self.module.edit(id, |func| {
                     if is_stale {
                         opt::optimize(self.module, self, func);
                     }
-                    opt::bind_the_rest(self.module, self, func);
-                    drop_unprintable_messages(self.module, func);
+                    self.settle(func);
                 });
             }
             if self.module.function(id).has(|op| matches!(op, Op::Text(_) | Op::Print(_))) {
@@ -222,6 +218,16 @@ impl Program<'_> {
             }
         }
         self.module.function(id)
+    }
+
+    /// Decides all that has waited for a caller to know more.
+    fn settle(&self, func: &mut Function) {
+        opt::bind_the_rest(self.module, self, func);
+        drop_unprintable_messages(self.module, func);
+        if func.has(opt::is_open_exception) {
+            opt::finish_exceptions(self.module, self, func);
+            self.settle(func);
+        }
     }
 
     /// Formatting a value can bring in more texts, those of its `ToString`.
@@ -232,14 +238,26 @@ impl Program<'_> {
             let has_made = make_strings(module, &mut func);
             if has_made {
                 opt::optimize(module, self, &mut func);
-                opt::bind_the_rest(module, self, &mut func);
-                drop_unprintable_messages(module, &mut func);
+                self.settle(&mut func);
             }
             has_made
         });
         if rounds.count() > 0 {
             module.set_summary(id, summarize(module, &func));
             module.define(id, func);
+        }
+    }
+
+    /// Gives the warnings that were kept, where these functions have some of the statement.
+    pub(super) fn report_warnings(&self, functions: &[FuncId], diagnostics: &mut Diagnostics) {
+        let (module, mut warnings) = (self.module, self.module.take_warnings());
+        let statement = |loc| module.place(loc).map(|place| (place.method, place.offset));
+        for func in functions.iter().map(|&id| module.function(id)) {
+            for inst in func.insts().take(if warnings.is_empty() { 0 } else { usize::MAX }) {
+                for (_, problem) in warnings.extract_if(.., |(loc, _)| statement(*loc) == statement(func[inst].loc)) {
+                    diagnostics.push(module.locate(problem, &[func[inst].loc]));
+                }
+            }
         }
     }
 

@@ -5,10 +5,11 @@ use super::budget::UNNAMED_CANDIDATES;
 use super::dispatch::{self, Arm};
 use super::problems::{Found, own_problems};
 use crate::diag::Problem;
-use crate::ir::{FuncId, Function, Loc, Op, Role};
+use crate::ir::{FuncId, Function, Handlers, Loc, Op, Role};
 use crate::problem;
 use crate::types::{Field, Method};
 use rustc_hash::{FxHashMap, FxHashSet};
+use std::rc::Rc;
 
 pub struct Vetting<'a> {
     program: &'a Program<'a>,
@@ -39,13 +40,13 @@ impl<'a> Vetting<'a> {
         self.forbidden.insert(field, problem).is_none()
     }
 
-    pub fn problem_in(&mut self, method: Method) -> Option<Found> {
+    pub fn problem_in(&mut self, method: Method, handlers: &Rc<Handlers>) -> Option<Found> {
         let module = self.program.module;
         // The author says that this one is for the device, so its problems are errors.
         if module.types.attribute(method.def, "Kernel").is_some() {
             return None;
         }
-        let (id, budget) = (module.declare(method), &self.program.budget);
+        let (id, budget) = (module.declare_under(method, handlers), &self.program.budget);
         let is_unnamed =
             self.program.application().is_package(method.def.assembly) && !self.program.host().names(method.owner);
         if !is_unnamed || self.certain.contains(&id) || self.sound.contains(&id) || self.problems.contains_key(&id) {
@@ -64,10 +65,10 @@ impl<'a> Vetting<'a> {
         found
     }
 
-    pub fn problem_behind(&mut self, arm: &Arm) -> Option<Found> {
+    pub fn problem_behind(&mut self, arm: &Arm, handlers: &Rc<Handlers>) -> Option<Found> {
         let module = self.program.module;
         match (arm.callee(module.types), arm) {
-            (Some(method), _) => self.problem_in(method),
+            (Some(method), _) => self.problem_in(method, handlers),
             (None, &Arm::Class(class, method)) => {
                 self.search(module.add(dispatch::build_inherited(module, class, method)))
             }

@@ -168,6 +168,9 @@ impl Types<'_> {
             }
             TyKind::Image(class) => {
                 let (base, fields) = match self.class_of(self.repr(class)) {
+                    Some(_) if self.is(class, "System.Exception") => {
+                        (self.object, self.exception_layout(class, self.instance_fields(class)?))
+                    }
                     Some(_) => {
                         (self.lineage(class)?.get(1).copied().unwrap_or(self.object), self.instance_fields(class)?)
                     }

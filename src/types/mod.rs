@@ -4,6 +4,7 @@
 //! those: an enum is its integer, a reference is a pointer to an [`TyKind::Image`], a byref is a pointer.
 
 mod attributes;
+mod exceptions;
 mod hierarchy;
 mod layout;
 mod names;
@@ -13,6 +14,7 @@ mod upstream;
 
 use crate::diag::Result;
 use crate::metadata::{Assembly, AssemblyId, Loader, Primitive, Sig, Token};
+pub use exceptions::EXCEPTION_VALUES;
 pub use layout::{Field, FieldLayout, Layout, Storage};
 pub use names::{SourceName, authors_name, plain_field_name};
 pub use resolve::{Callee, Generics, Signature};

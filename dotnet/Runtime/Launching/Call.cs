@@ -183,6 +183,7 @@ internal sealed unsafe class Call
         Gpu? gpu = pack.Gpu;
         launch = Describe(runner, settings, kernel, stream);
         if (kernel.Entry.Faults) launch.Fault = waits ? OwnFault() : QueuedFault(gpu!, kernel, capture);
+        if (kernel.Entry.Faults && waits && kernel.Satellite.Manifest.FaultsReadMemory) launch.Flags |= Launch.KeepsMemory;
         bool needsMemory = pack.Blocks.Count > 0 || launch.WorkspaceBytes > 0;
         if (stream != 0 && (waits || needsMemory)) CheckCapture(kernel, stream, capture, waits);
 

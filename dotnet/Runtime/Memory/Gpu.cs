@@ -269,7 +269,7 @@ internal sealed unsafe class Gpu
                 fault = *record;
                 *record = default;
             }
-            if (fault.Claimed != 0) throw fault.ToException(satellite);
+            if (fault.Claimed != 0) throw fault.ToException(satellite, wasQueued: true);
         }
     }
 }

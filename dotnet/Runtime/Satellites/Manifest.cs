@@ -23,6 +23,10 @@ internal sealed class Manifest(Json json)
     public readonly RoutineEntry[] Routines = json.List("routines", item => new RoutineEntry(item));
     public readonly CollectiveEntry[] Collectives = json.List("collectives", item => new CollectiveEntry(item));
     public readonly DispatchEntry Dispatch = new(json);
+    bool? faultsReadMemory;
+
+    /// <summary>Whether the exception of some fault may lead into the memory of its call.</summary>
+    public bool FaultsReadMemory => faultsReadMemory ??= Array.Exists(Sites, site => site.Fields.Length > 0);
 }
 
 internal sealed class AssemblyEntry(Json json)
@@ -115,7 +119,18 @@ internal sealed class SiteEntry(Json json)
     public readonly string? Format = json.Text("format"), File = json.Text("file"), Method = json.Text("method");
     public readonly int Line = json.Int("line");
     public readonly bool EndsLine = json.Flag("endsLine"), IsForListeners = json.Flag("toListeners");
+    public readonly bool IsObject = json.Flag("object");
     public readonly int[] Arguments = json.List("arguments", item => item.Value.GetInt32());
+    public readonly SiteField[] Fields = json.List("fields", item => new SiteField(item));
+}
+
+/// <summary>A field of a site's exception.</summary>
+internal sealed class SiteField(Json json)
+{
+    public readonly string Owner = json.Text("owner")!, Name = json.Text("name")!;
+    public readonly string? Constant = json.Text("constant");
+    public readonly int? Argument = json.Index("argument");
+    public readonly int Offset = json.Int("offset");
 }
 
 internal sealed class KernelEntry(Json json) : MemberEntry(json)

@@ -54,7 +54,7 @@ impl Code {
 }
 
 fn falls_through(il: &Il) -> bool {
-    !matches!(il, Il::Jump(_) | Il::Return | Il::Leave(_) | Il::EndFinally | Il::Throw)
+    !matches!(il, Il::Jump(_) | Il::Return | Il::Leave(_) | Il::EndFinally | Il::EndFilter | Il::Throw | Il::Rethrow)
 }
 
 /// How many values an instruction pops and pushes.
@@ -96,7 +96,7 @@ fn effect(assembly: &Assembly, il: &Il) -> Option<(usize, usize)> {
         Call(token) | CallVirtual(token) => of_call(signature_of(assembly, *token)?, 0),
         CallIndirect(token) => of_call(assembly.call_site(*token).ok()?, 1),
         NewObject(token) => (signature_of(assembly, *token)?.parameters.len(), 1),
-        Return | Leave(_) | EndFinally | Throw | Unsupported(_) => return None,
+        Return | Leave(_) | EndFinally | EndFilter | Throw | Rethrow | Unsupported(_) => return None,
     })
 }
 
