@@ -70,6 +70,8 @@ fn each_gpu_gets_the_code_that_suits_it_or_a_reason() -> Result<()> {
         build_on("120").succeed()?;
         let gpus = ["61", "70", "75", "86", "90", "100", "121", "130"].map(|gpu| (gpu, "13000"));
         try_on("Built on 120", &[&gpus[..], &[("86", "12040")]].concat())?;
+        build_on("86").arg("--quick").succeed()?;
+        try_on("Built quickly on 86", &[("80", "13000"), gpus[3], gpus[4]])?;
         build_on("120").args(["--architectures", "8.9;sm_90a"]).succeed()?;
         try_on("Built for 89 and 90a", &[gpus[3], gpus[4], gpus[5]])?;
         insta::assert_snapshot!("gpus", normalise(&text, folder));

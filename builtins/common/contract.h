@@ -26,12 +26,13 @@ template <int Side, bool AlongIterations, class T> struct tile_operand {
             next[e] = load(first + imin(place(e), size - 1 - first), k + imin(iteration(e), count - 1 - k));
     }
     __forceinline__ __device__ void publish(int buffer) {
+        T* first = buffers + ((buffer * depth + iteration(0)) * pitch + place(0));
         HYB_UNROLL
         for (int e = 0; e < each; e++)
-            if (takes_part()) buffers[(buffer * depth + iteration(e)) * pitch + place(e)] = next[e];
+            if (takes_part()) first[e * (AlongIterations ? 256 / depth : 256 / Side * pitch)] = next[e];
     }
-    __forceinline__ __device__ four read(int buffer, unsigned k, unsigned at) const {
-        return *(const four*)&buffers[(buffer * depth + k) * pitch + at];
+    __forceinline__ __device__ four read(int buffer, int k, int at, int group) const {
+        return *(const four*)(buffers + (buffer * depth * pitch + at) + (k * pitch + group * (Side / 2)));
     }
 };
 
@@ -68,8 +69,8 @@ static __forceinline__ __device__ void contract(void* memory, unsigned top, unsi
         typename decltype(of_columns)::four b[groups];
         HYB_UNROLL
         for (int g = 0; g < groups; g++) {
-            a[g] = of_rows.read(buffer, k, down(4 * g));
-            b[g] = of_columns.read(buffer, k, across(4 * g));
+            a[g] = of_rows.read(buffer, k, down(0), g);
+            b[g] = of_columns.read(buffer, k, across(0), g);
         }
         HYB_UNROLL
         for (int e = 0; e < own * own; e++) {
@@ -120,14 +121,16 @@ static __forceinline__ __device__ void contract_and_fold(void* memory, unsigned 
     const unsigned row = has_row ? top + threadIdx.x : top;
     auto outcome = begin(row);
     for (unsigned first = 0, some; first < columns; first += some) {
-        auto keep = [&](unsigned i, unsigned j, auto state) { results[(i - top) * pitch + (j - first)] = state; };
+        auto keep = [&](unsigned i, unsigned j, auto state) {
+            results[int(i - top) * int(pitch) + int(j - first)] = state;
+        };
         contract<256, width, LeftAlong, RightAlong>(memory, top, first, rows, columns, count, left, right, start, step,
                                                     keep);
         __syncthreads();
         some = imin(columns - first, width);
         if (has_row)
-            for (unsigned j = 0; j < some; j++)
-                outcome = fold(row, first + j, outcome, results[threadIdx.x * pitch + j]);
+            for (int j = 0; j < (int)some; j++)
+                outcome = fold(row, first + j, outcome, (results + threadIdx.x * pitch)[j]);
         __syncthreads();
     }
     if (has_row) finish(row, outcome);

@@ -133,12 +133,12 @@ static __forceinline__ __device__ void transpose(unsigned char* memory, unsigned
         if (unsigned column = across + e * (256 / Side); has(along, column))
             fetched[e] = fetch(top + along, left + column);
     HYB_UNROLL
-    for (int e = 0; e < each; e++) tile[(across + e * (256 / Side)) * pitch + along] = fetched[e];
+    for (int e = 0; e < each; e++) (tile + (across * pitch + along))[e * (256 / Side) * pitch] = fetched[e];
     __syncthreads();
     HYB_UNROLL
     for (int e = 0; e < each; e++)
         if (unsigned row = across + e * (256 / Side); has(row, along))
-            finish(top + row, left + along, tile[along * pitch + row]);
+            finish(top + row, left + along, (tile + (along * pitch + across))[e * (256 / Side)]);
     // The block's next square will use the same memory.
     __syncthreads();
 }

@@ -35,9 +35,10 @@ static __forceinline__ __device__ State fold(State state, const T* terms, unsign
         several one = *(const several*)&terms[place];
         HYB_NO_UNROLL
         while (place + 2 * batch <= end) {
-            const several other = *(const several*)&terms[place + batch];
+            const several* ahead = (const several*)&terms[place] + 1;
+            const several other = ahead[0];
             take(one);
-            one = *(const several*)&terms[place + batch];
+            one = ahead[1];
             take(other);
         }
     }
@@ -273,7 +274,8 @@ static __forceinline__ __device__ State merge_ragged(void* memory, unsigned coun
             const unsigned place = __shfl_sync(~0u, own_place, owner), k = __shfl_sync(~0u, own_k, owner);
             const unsigned some = __shfl_sync(~0u, own_count, owner);
             State part = start(point);
-            for (unsigned u = lane; u < some; u += 32) part = step(point, k + u, part, terms[place + u]);
+            const auto* own = terms + (place + lane);
+            for (unsigned u = lane; u < some; u += 32, own += 32) part = step(point, k + u, part, *own);
             for (int apart = 16; apart; apart /= 2) part = merge(part, shuffle_xor(~0u, part, apart));
             if (lane == owner) state = merge(state, part);
         }

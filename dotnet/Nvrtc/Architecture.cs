@@ -36,16 +36,20 @@ sealed record Architecture(int Number, string Suffix = "")
         ? machine.Capability.ToString()
         : throw new Failure(Outcome.Failed, "the architecture 'native' needs a GPU on this machine");
 
-    /// <summary>Enough for every GPU from the oldest on, with every driver of NVRTC's major version. Each takes as long.</summary>
-    public static Architecture[] Defaults(Compiler compiler, Machine machine)
+    /// <summary>
+    /// Enough for every GPU from the oldest on, with every driver of NVRTC's major version. Each takes as long, so a quick
+    /// build for a GPU at hand leaves all the others to the oldest one's PTX.
+    /// </summary>
+    public static Architecture[] Defaults(Compiler compiler, Machine machine, bool isQuick)
     {
-        bool ptxAlwaysLoads = compiler.Version.Minor == 0;
+        bool ptxAlwaysLoads = compiler.Version.Minor == 0, isForOwn = isQuick && machine.Capability != 0;
         var chosen = new List<Architecture>();
         foreach (int number in compiler.Architectures)
         {
-            bool opensGeneration = number > Oldest && number % 10 == 0;
             bool isOwn = number == machine.Capability && number >= OldestOfCuda12;
-            if (number is Oldest or 80 || isOwn || opensGeneration && !ptxAlwaysLoads) chosen.Add(new Architecture(number));
+            bool opensGeneration = number > Oldest && number % 10 == 0;
+            if (number == Oldest || isOwn || !isForOwn && opensGeneration && (number == 80 || !ptxAlwaysLoads))
+                chosen.Add(new Architecture(number));
         }
         return chosen.ToArray();
     }

@@ -22,7 +22,7 @@ static class Build
         string key = Key(arguments, nvrtc, source);
         BuildRecord record = earlier?.Key == key && earlier.Machine == machine
             ? earlier
-            : new BuildRecord(key, machine, Compile(new Compiler(nvrtc), source, named, machine));
+            : new BuildRecord(key, machine, Compile(new Compiler(nvrtc), source, named, machine, arguments.IsQuick));
         if (record != earlier) record.Write(recordFile);
         File.WriteAllLines(arguments.Source + ".headers", source.Headers);
 
@@ -38,7 +38,7 @@ static class Build
     static string Key(Arguments arguments, Installation nvrtc, Source source)
     {
         var key = new StringBuilder();
-        key.AppendLine(typeof(Build).Module.ModuleVersionId.ToString()).AppendLine(arguments.Architectures);
+        key.AppendLine(typeof(Build).Module.ModuleVersionId.ToString()).AppendLine(arguments.Architectures).Append(arguments.IsQuick);
         key.AppendLine(nvrtc.Library).Append(new FileInfo(nvrtc.Library).Length).AppendJoin('\n', arguments.Flags);
         // Only a flag can ask for the debug information that C# line numbers go into.
         foreach (string line in source.Lines)
@@ -47,9 +47,9 @@ static class Build
         return key.ToString();
     }
 
-    static List<Resource> Compile(Compiler compiler, Source source, Architecture[]? named, Machine machine)
+    static List<Resource> Compile(Compiler compiler, Source source, Architecture[]? named, Machine machine, bool isQuick)
     {
-        Architecture[] targets = named ?? Architecture.Defaults(compiler, machine);
+        Architecture[] targets = named ?? Architecture.Defaults(compiler, machine, isQuick);
         for (int i = 0; i < targets.Length; i++) targets[i] = compiler.Require(targets[i], machine);
 
         var results = new Compilation[targets.Length];

@@ -13,12 +13,20 @@ use crate::embedded::NVRTC_SOURCES;
 
 /// The versions of .NET that can build that program.
 const DOTNET_MAJORS: std::ops::Range<u32> = 8..30;
+/// For a small program, .NET's start is a third of the build.
+const FAST_START: [(&str, &str); 4] = [
+    ("DOTNET_SYSTEM_GLOBALIZATION_INVARIANT", "1"),
+    ("DOTNET_TieredPGO", "0"),
+    ("DOTNET_gcConcurrent", "0"),
+    ("DOTNET_EnableDiagnostics", "0"),
+];
 
 pub(super) struct Request<'a> {
     /// The device code, which has its manifest beside it.
     pub source: &'a Path,
     pub output: &'a Path,
     pub architectures: Option<&'a str>,
+    pub is_quick: bool,
     pub may_download: bool,
     pub flags: &'a [OsString],
 }
@@ -40,8 +48,7 @@ pub(super) fn build(tools: &Tools, request: &Request) -> Result<Outcome> {
     let newest = |root: PathBuf| DOTNET_MAJORS.rev().find_map(|major| CSharp::find(tools, &root, major).ok());
     let csharp = roots.into_iter().find_map(newest).context("GPU code needs the .NET SDK, 8 or later, on PATH")?;
     let mut command = csharp.start(&csharp.embedded("Hybridizer.Nvrtc.dll", NVRTC_SOURCES, "-target:exe")?);
-    // Loading ICU would add a sixth to a small build.
-    command.env("DOTNET_SYSTEM_GLOBALIZATION_INVARIANT", "1").args([request.source, request.output]);
+    command.envs(FAST_START).args([request.source, request.output]).args(request.is_quick.then_some("--quick"));
     command.args(request.architectures.iter().flat_map(|list| ["--architectures", list]));
     command.args((!request.may_download).then_some("--no-download")).arg("--").args(request.flags);
 

@@ -209,7 +209,8 @@ impl Builder<'_> {
         let flavor = types::Flavor::Cuda;
         let (source, output) = (&folder.join(emit::PORTABLE_FILES[0]), &folder.join(satellite_name(flavor)));
         let flags = &self.include_flags().collect::<Vec<_>>();
-        let request = nvrtc::Request { source, output, architectures: Some("native"), may_download: true, flags };
+        let request =
+            nvrtc::Request { source, output, architectures: Some("native"), is_quick: true, may_download: true, flags };
         let refusal = match source.exists().then(|| nvrtc::build(self.tools, &request)).transpose()? {
             Some(Outcome::Built(headers)) => return Ok(headers),
             Some(Outcome::BadCode(errors)) => bail!("NVRTC failed:\n{errors}"),

@@ -16,7 +16,7 @@ use super::gpu::Gpu;
 use super::native::Native;
 use super::nvrtc::{self, Outcome};
 use super::tools::{Tools, identity};
-use crate::emit::PORTABLE_FILES;
+use crate::emit::{PORTABLE_FILES, file_name};
 use crate::types::Flavor;
 
 const MANIFEST: &str = "HYB_EXPORT const char* hybridizer_manifest()";
@@ -35,6 +35,10 @@ pub struct SatelliteArgs {
     /// Compute capabilities. The highest also gets PTX, for later GPUs [default: 75;80, and this machine's]
     #[arg(long, value_name = "LIST")]
     architectures: Option<String>,
+
+    /// With NVRTC, leave all GPUs but the oldest and this machine's to PTX
+    #[arg(long)]
+    quick: bool,
 
     /// [default: for CUDA, NVRTC if the source was written with --portable, or else nvcc; for the CPU, g++ or cl]
     #[arg(long, value_name = "PROGRAM")]
@@ -67,11 +71,9 @@ pub fn satellite(args: SatelliteArgs) -> Result<ExitCode> {
     let is_cuda = args.source.extension().is_some_and(|extension| extension == "cu");
     let flavor = if is_cuda { Flavor::Cuda } else { Flavor::Omp };
     let kernels = args.source.with_file_name(PORTABLE_FILES[0]);
-    let is_portable = is_cuda && kernels.is_file() && args.compiler.is_none();
-    let source = match args.source == kernels {
-        true => kernels.with_file_name(crate::emit::file_name(flavor)),
-        false => args.source.clone(),
-    };
+    let whole = args.source.with_file_name(file_name(Flavor::Cuda));
+    let source = if args.source == kernels { whole.clone() } else { args.source.clone() };
+    let is_portable = source == whole && kernels.is_file() && args.compiler.is_none();
 
     let refusal = match is_portable.then(|| build_portable(&tools, &args, &kernels)).transpose()? {
         Some(Outcome::Built(headers)) => return list_headers(&source, &headers).map(|()| ExitCode::SUCCESS),
@@ -79,7 +81,7 @@ pub fn satellite(args: SatelliteArgs) -> Result<ExitCode> {
         Some(Outcome::BadCode(errors)) => return Ok(fail_with(&errors)),
         refusal => refusal,
     };
-    if is_cuda {
+    if source == whole {
         // By this file, the MSBuild targets know a portable satellite.
         let _ = fs::remove_file(kernels.with_added_extension("record"));
     }
@@ -117,7 +119,14 @@ fn fail_with(errors: &str) -> ExitCode {
 
 fn build_portable(tools: &Tools, args: &SatelliteArgs, source: &Path) -> Result<Outcome> {
     let (output, architectures, flags) = (&args.output, args.architectures.as_deref(), &args.flags);
-    let request = nvrtc::Request { source, output, architectures, may_download: !args.announce_download, flags };
+    let request = nvrtc::Request {
+        source,
+        output,
+        architectures,
+        is_quick: args.quick,
+        may_download: !args.announce_download,
+        flags,
+    };
     let outcome = nvrtc::build(tools, &request);
     // A failure leaves no satellite of an earlier build. Where nvcc may step in, its own may still be current.
     if !matches!(outcome, Ok(Outcome::Built(_) | Outcome::BadHeader(_) | Outcome::Unavailable(_))) {
