@@ -6,7 +6,7 @@ internal static unsafe class Seeding
     const int Lag = 55, Modulus = int.MaxValue;
 
     /// <summary>nvcc unrolls all of it, which is fast to run and slow to compile, so there is one copy.</summary>
-    /// <param name="state">Its first element is not used.</param>
+    /// <remarks>The first element of the state is not used.</remarks>
     [HybNoInline]
     public static void Fill(int* state, int seed)
     {
