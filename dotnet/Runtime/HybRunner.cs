@@ -2,6 +2,7 @@ using System.Diagnostics;
 using System.Diagnostics.CodeAnalysis;
 using System.Reflection;
 using System.Runtime.CompilerServices;
+using System.Security;
 using Hybridizer.Runtime.CUDAImports.Host;
 
 namespace Hybridizer.Runtime.CUDAImports;
@@ -18,11 +19,11 @@ public sealed partial class HybRunner
     Satellite[]? libraries;
     int stackBytes, logBytes = 8 << 20;
 
-    HybRunner(string path, HybridizerFlavor? wanted, bool searches)
+    HybRunner(string path, HybridizerFlavor? wanted, bool searches, Assembly? caller)
     {
         this.searches = searches;
         Warmup.StartProfile();
-        satellite = Satellite.Load(path);
+        satellite = SatelliteScope.Of(caller).Load(path);
         typedKernels = new TypedKernels(satellite, searches);
         if (wanted != null && wanted != Flavor)
             throw new ArgumentException($"'{path}' is a satellite of the {Flavor} flavor, not of the {wanted} flavor.");
@@ -32,29 +33,43 @@ public sealed partial class HybRunner
 
     /// <summary>Loads a CUDA satellite, and throws if there is no GPU.</summary>
     /// <param name="dllName">A path, tried beside the application first, or null for its own satellite.</param>
-    public static HybRunner Cuda(string? dllName = null) => Open(dllName, HybridizerFlavor.CUDA);
+    [DynamicSecurityMethod]
+    public static HybRunner Cuda(string? dllName = null) =>
+        Open(dllName, HybridizerFlavor.CUDA, MayHavePlugins ? Assembly.GetCallingAssembly() : null);
 
     /// <summary>Loads a CUDA satellite and wraps an object.</summary>
     [RequiresDynamicCode(WrapNeedsDynamicCode)]
-    public static dynamic Cuda(object o, string? dllName) => Cuda(dllName).Wrap(o);
+    public static dynamic Cuda(object o, string? dllName) => Open(dllName, HybridizerFlavor.CUDA, AssemblyOf(o)).Wrap(o);
 
     /// <summary>Loads a satellite that runs on the CPU.</summary>
     /// <param name="dllName">A path, tried beside the application first, or null for its own satellite.</param>
-    public static HybRunner OMP(string? dllName = null) => Open(dllName, HybridizerFlavor.OMP);
+    [DynamicSecurityMethod]
+    public static HybRunner OMP(string? dllName = null) =>
+        Open(dllName, HybridizerFlavor.OMP, MayHavePlugins ? Assembly.GetCallingAssembly() : null);
 
     /// <summary>Loads a satellite that runs on the CPU, and wraps an object.</summary>
     [RequiresDynamicCode(WrapNeedsDynamicCode)]
-    public static dynamic OMP(object o, string? dllName) => OMP(dllName).Wrap(o);
+    public static dynamic OMP(object o, string? dllName) => Open(dllName, HybridizerFlavor.OMP, AssemblyOf(o)).Wrap(o);
 
     /// <summary>
     /// Loads the satellite that HYBRIDIZER_SATELLITE names, or else the one beside the application: CUDA if a GPU
     /// here can run it, and otherwise OMP, or else <see cref="Managed"/>. It says once on standard error why it took that, and
     /// on a machine with a GPU, why it took OMP.
     /// </summary>
-    public static HybRunner Auto() => FlavorChoice.ChooseSatellite() is { } path ? new(path, null, searches: true) : Managed();
+    [DynamicSecurityMethod]
+    public static HybRunner Auto()
+    {
+        Assembly? caller = MayHavePlugins ? Assembly.GetCallingAssembly() : null;
+        return FlavorChoice.ChooseSatellite(caller) is { } path ? new(path, null, searches: true, caller) : Managed();
+    }
 
-    static HybRunner Open(string? name, HybridizerFlavor flavor) =>
-        new(name == null ? SatelliteSearch.Default(flavor) : SatelliteSearch.Named(name), flavor, name == null);
+    /// <summary>Without a JIT there are none, and .NET cannot tell who has called a method.</summary>
+    static bool MayHavePlugins => RuntimeFeature.IsDynamicCodeSupported;
+
+    static Assembly? AssemblyOf(object? wrapped) => (wrapped as Type ?? wrapped?.GetType())?.Assembly;
+
+    static HybRunner Open(string? name, HybridizerFlavor flavor, Assembly? caller) =>
+        new(name == null ? SatelliteSearch.Default(flavor, caller) : SatelliteSearch.Named(name, caller), flavor, name == null, caller);
 
     /// <summary>Frees the idle device and host memory that is kept for later calls.</summary>
     public static void ReleasePooledMemory()
@@ -116,10 +131,10 @@ public sealed partial class HybRunner
     EntryPoints EntryPointsOf(Type type, bool hasInstance)
     {
         if (ManagedCalls != null) return ManagedEntryPoints.Of(type, hasInstance);
-        EntryPoints found = satellite.EntryPointsOf(type, hasInstance);
+        EntryPoints found = satellite.For(type.Assembly).EntryPointsOf(type, hasInstance);
         for (Type? level = type; searches && found.IsEmpty && level != null; level = level.BaseType)
             if (SatelliteSearch.Of(level.Assembly, Flavor) is { } path)
-                found = Satellite.Load(path).EntryPointsOf(type, hasInstance);
+                found = SatelliteScope.Of(level.Assembly).Load(path).EntryPointsOf(type, hasInstance);
         return found;
     }
 

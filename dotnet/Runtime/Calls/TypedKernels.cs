@@ -18,17 +18,20 @@ internal sealed class TypedKernels(Satellite satellite, bool searches)
     // Asking a new delegate for its Method would add a tenth to a launch, and a lambda makes a new one each time.
     readonly Known?[] recent = new Known[256];
     readonly ConcurrentDictionary<(MethodInfo, CallKind), TypedKernel> all = [];
+    /// <summary>Apart from the rest, so that a runner of the application's does not keep a plug-in loaded.</summary>
+    readonly ConditionalWeakTable<Assembly, TypedKernels> ofPlugins = [];
 
     /// <summary>If the delegate only calls another, as after a conversion between delegate types, it becomes that one.</summary>
     [MethodImpl(Call.Hot)]
     public TypedKernel Of(ref Delegate body, CallKind kind)
     {
         body = Unwrap(body, kind);
-        if (!CanReadCode) return Find(body, kind);
+        if (!CanReadCode) return OfPlugin(body)?.Of(ref body, kind) ?? Find(body, kind);
         var (code, staticCode, target) = (CodeOf(body), StaticCodeOf(body), body.Target?.GetType());
         ref Known? known = ref recent[(byte)((code ^ staticCode) >> 3)];
         if (known is { } last && last.Code == code && last.StaticCode == staticCode && (object?)last.Target == target && last.Kind == kind)
             return last.Kernel;
+        if (OfPlugin(body) is { } plugins) return plugins.Of(ref body, kind);
         return (known = new Known(code, staticCode, target, kind, Find(body, kind))).Kernel;
     }
 
@@ -44,16 +47,30 @@ internal sealed class TypedKernels(Satellite satellite, bool searches)
         return body;
     }
 
+    /// <summary>Null unless the method is from another load context, and has a satellite there.</summary>
+    TypedKernels? OfPlugin(Delegate body)
+    {
+        if (body.Method.DeclaringType?.Assembly is not { } home) return null;
+        if (ofPlugins.TryGetValue(home, out TypedKernels? known)) return known;
+        SatelliteScope scope = SatelliteScope.Of(home);
+        if (scope == satellite.Scope || satellite.WasCompiledFrom(home)) return null;
+        Satellite own = searches && SatelliteSearch.Of(home, satellite.Flavor) is { } path ? scope.Load(path) : satellite.For(home);
+        return own == satellite ? null : ofPlugins.GetValue(home, _ => new(own, searches));
+    }
+
     TypedKernel Find(Delegate body, CallKind kind)
     {
         MethodInfo method = body.Method;
         if (all.TryGetValue((method, kind), out TypedKernel? known)) return known;
         CompiledKernel kernel = Match(satellite, method, kind)
-            ?? (searches ? SatelliteSearch.OfLibraries(satellite.Flavor) : [])
-                .Select(path => Match(Satellite.Load(path), method, kind)).FirstOrDefault(found => found != null)
+            ?? (searches ? Libraries(method) : [])
+                .Select(path => Match(satellite.Scope.Load(path), method, kind)).FirstOrDefault(found => found != null)
             ?? throw Missing(method, kind);
         return all.GetOrAdd((method, kind), new TypedKernel(kernel, body.Target));
     }
+
+    IEnumerable<string> Libraries(MethodInfo method) => SatelliteSearch.OfLibraries(satellite.Flavor)
+        .Prepend(SatelliteSearch.OfPlugin(method.DeclaringType?.Assembly, satellite.Flavor)).OfType<string>();
 
     static CompiledKernel? Match(Satellite satellite, MethodInfo method, CallKind kind) =>
         satellite.Methods.Match(Array.FindAll(satellite.Manifest.Kernels, entry => entry.Call == kind), method) is KernelEntry entry

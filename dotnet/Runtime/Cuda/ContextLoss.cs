@@ -8,8 +8,8 @@ internal static class ContextLoss
 {
     static string? cause;
 
-    /// <summary>The last kernel that no call waited for. Its fault shows only in some later call.</summary>
-    public static CompiledKernel? LastQueued { private get; set; }
+    /// <summary>The name of the last kernel that no call waited for. Its fault shows only in some later call.</summary>
+    public static string? LastQueued { private get; set; }
 
     /// <summary>The codes that cuda.h says leave the process unable to use CUDA.</summary>
     public static bool IsFatal(cudaError_t error) => error
@@ -35,7 +35,7 @@ internal static class ContextLoss
 
     public static string Advice(cudaError_t error) =>
         " CUDA cannot be used again in this process."
-        + (LastQueued is { } kernel ? $" The last kernel that was queued on a stream was {kernel.Name}." : "")
+        + (LastQueued is { } kernel ? $" The last kernel that was queued on a stream was {kernel}." : "")
         + error switch
         {
             cudaError_t.cudaErrorLaunchTimeout =>

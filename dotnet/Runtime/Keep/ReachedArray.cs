@@ -1,4 +1,3 @@
-using System.Collections.Concurrent;
 using System.Diagnostics.CodeAnalysis;
 using System.Reflection;
 
@@ -14,7 +13,7 @@ internal readonly record struct ReachedArray(Array Array, int ElementBytes, Fiel
     /// </summary>
     sealed record Shape(FieldInfo[] Fields, int ElementBytes = 0);
 
-    static readonly ConcurrentDictionary<Type, Shape> shapes = [];
+    static readonly MemberCache<Type, Shape> shapes = new();
 
     /// <summary>These lead to much of the process, and to nothing that a kernel can use.</summary>
     static readonly Type[] Opaque =

@@ -135,7 +135,7 @@ internal sealed unsafe class Call
         {
             if (inFlight && pack.Blocks.Count > 0) gpu!.ReturnLater(pack.Blocks, stream);
             inFlight = false;
-            ContextLoss.LastQueued = kernel;
+            ContextLoss.LastQueued = kernel.Name;
             return true;
         }
         Finish(kernel, gpu, launch, isCancelled: false);

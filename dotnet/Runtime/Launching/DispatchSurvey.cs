@@ -67,6 +67,7 @@ internal sealed unsafe class DispatchSurvey : IDisposable
         dispatchers.Clear();
         reached.Clear();
         passed.Clear();
+        (needs, kernel) = (null!, null!);
         idle = this;
     }
 

@@ -1,4 +1,3 @@
-using System.Collections.Concurrent;
 using System.Runtime.CompilerServices;
 
 namespace Hybridizer.Runtime.CUDAImports.Host;
@@ -6,7 +5,7 @@ namespace Hybridizer.Runtime.CUDAImports.Host;
 /// <summary>Runs static constructors before a launch, since the device cannot run them at a class's first use.</summary>
 internal static class StaticConstructors
 {
-    static readonly ConcurrentDictionary<Type, TypeInitializationException> failures = [];
+    static readonly MemberCache<Type, TypeInitializationException> failures = new();
 
     /// <summary>If the kernel checks for a failure, the exception waits until it uses the class.</summary>
     public static void Run(Type type, bool isChecked)
@@ -20,11 +19,11 @@ internal static class StaticConstructors
         {
             Type flag = typeof(StaticConstructor<>).MakeGenericType(type);
             flag.GetField(nameof(StaticConstructor<object>.HasFailed))!.SetValue(null, true);
-            failures[type] = error;
+            failures.Add(type, error);
         }
     }
 
-    public static TypeInitializationException? FailureOf(Type type) => failures.GetValueOrDefault(type);
+    public static TypeInitializationException? FailureOf(Type type) => failures.Find(type);
 }
 
 /// <summary>The compiler knows this class by name. Kernels are sent its field like any other static.</summary>

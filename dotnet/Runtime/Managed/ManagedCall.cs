@@ -14,7 +14,7 @@ internal sealed class ManagedCall
     /// <summary>Gives the boxed result, or null. The addresses are those of the <c>ref</c> parameters, by position.</summary>
     delegate object? Invoker(object? target, object?[] values, IntPtr[] addresses);
 
-    static readonly ConditionalWeakTable<MethodInfo, ManagedCall> known = [];
+    static readonly MemberCache<MethodInfo, ManagedCall> known = new();
 
     readonly MethodInfo method;
     readonly ParameterInfo[] parameters, references;
@@ -44,7 +44,7 @@ internal sealed class ManagedCall
         il.Emit(OpCodes.Ret);
     }
 
-    public static ManagedCall Of(MethodInfo method) => known.GetValue(method, static method => new(method));
+    public static ManagedCall Of(MethodInfo method) => known.GetOrAdd(method, static method => new(method));
 
     public Expression With(Expression proxy, Expression[] arguments) => Expression.Call(stub,
     [

@@ -1,6 +1,5 @@
 using System.Linq.Expressions;
 using System.Reflection;
-using System.Runtime.CompilerServices;
 
 namespace Hybridizer.Runtime.CUDAImports.Host;
 
@@ -8,12 +7,12 @@ namespace Hybridizer.Runtime.CUDAImports.Host;
 internal sealed class ManagedEntryPoints(Type type, bool hasInstance) : EntryPoints(type, hasInstance, MarkedIn(type))
 {
     // A call site binds again for each new table.
-    static readonly ConditionalWeakTable<Type, ManagedEntryPoints> ofTypes = [], ofInstances = [];
+    static readonly MemberCache<Type, ManagedEntryPoints> ofTypes = new(), ofInstances = new();
 
     protected override string Source => "The program";
 
     public static EntryPoints Of(Type type, bool hasInstance) =>
-        (hasInstance ? ofInstances : ofTypes).GetValue(type, type => new(type, hasInstance));
+        (hasInstance ? ofInstances : ofTypes).GetOrAdd(type, type => new(type, hasInstance));
 
     static IEnumerable<MethodInfo> MarkedIn(Type? type) => type == null ? [] : type.GetMethods(Satellite.Declared)
         .Where(method => method.IsDefined(typeof(EntryPointAttribute), inherit: false) && !DeviceCalls.IsIgnored(method))

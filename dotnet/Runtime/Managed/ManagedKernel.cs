@@ -1,5 +1,4 @@
 using System.Reflection;
-using System.Runtime.CompilerServices;
 
 namespace Hybridizer.Runtime.CUDAImports.Host;
 
@@ -8,7 +7,7 @@ internal sealed class ManagedKernel
 {
     const int DefaultThreads = 256, MostThreads = 1024;
 
-    static readonly ConditionalWeakTable<MethodInfo, ManagedKernel> known = [];
+    static readonly MemberCache<MethodInfo, ManagedKernel> known = new();
 
     public readonly MethodInfo Method;
     readonly KernelScan scan;
@@ -31,7 +30,7 @@ internal sealed class ManagedKernel
 
     public CodeTraits DirectTraits => scan.Direct;
 
-    public static ManagedKernel Of(MethodInfo method) => known.GetValue(method, static method => new(method));
+    public static ManagedKernel Of(MethodInfo method) => known.GetOrAdd(method, static method => new(method));
 
     /// <summary>For after Hot Reload.</summary>
     public static void ForgetAll()

@@ -69,7 +69,7 @@ internal sealed unsafe partial class Marshaller
             Reset();
         }
         else if (Pack.Blocks.Count > 0) Pack.Reset();
-        (capture, hasBegun) = (null, false);
+        (kernel, capture, hasBegun) = (null!, null, false);
     }
 
     /// <summary>Lists the host data that <see cref="Send"/> has found.</summary>

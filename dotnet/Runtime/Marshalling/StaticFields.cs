@@ -10,7 +10,7 @@ internal delegate ref byte StaticAddress();
 /// <summary>Finds the static fields that a call sends.</summary>
 internal static class StaticFields
 {
-    static readonly ConcurrentDictionary<(Type, string), object> identities = [];
+    static readonly MemberCache<Type, ConcurrentDictionary<string, object>> identities = new();
 
     /// <summary>Only generated code can take a static field's address. Without it, calls work on <see cref="StaticCopies"/>.</summary>
     public static bool HaveAddresses => RuntimeFeature.IsDynamicCodeSupported;
@@ -27,5 +27,6 @@ internal static class StaticFields
     }
 
     /// <summary>Stands for a field in <see cref="Claims"/>, so that calls take turns whether or not they work on a copy.</summary>
-    public static object IdentityOf(FieldInfo field) => identities.GetOrAdd((field.DeclaringType!, field.Name), static _ => new());
+    public static object IdentityOf(FieldInfo field) =>
+        identities.GetOrAdd(field.DeclaringType!, static _ => []).GetOrAdd(field.Name, static _ => new());
 }

@@ -30,7 +30,7 @@ internal sealed unsafe class Gpu
     readonly Stack<IntPtr> idleEvents = new();
     long busyBytes;
 
-    (Satellite Satellite, IntPtr Record)[] queuedFaults = [];
+    (WeakReference<Satellite> Satellite, IntPtr Record)[] queuedFaults = [];
     readonly object faultGate = new();
 
     /// <summary>Set by a reset, after which every address and handle from this context is void.</summary>
@@ -243,12 +243,12 @@ internal sealed unsafe class Gpu
     public Fault* QueuedFault(Satellite satellite)
     {
         foreach (var (owner, record) in Volatile.Read(ref queuedFaults))
-            if (owner == satellite) return (Fault*)record;
+            if (owner.TryGetTarget(out Satellite? known) && known == satellite) return (Fault*)record;
         lock (faultGate)
         {
             var record = (Fault*)AllocatePageLocked(sizeof(Fault));
             *record = default;
-            Volatile.Write(ref queuedFaults, [.. queuedFaults, (satellite, (IntPtr)record)]);
+            Volatile.Write(ref queuedFaults, [.. queuedFaults, (new(satellite), (IntPtr)record)]);
             return record;
         }
     }
@@ -257,7 +257,7 @@ internal sealed unsafe class Gpu
     public void ThrowQueuedFault()
     {
         Profile.CatchUp();
-        foreach (var (satellite, address) in Volatile.Read(ref queuedFaults))
+        foreach (var (owner, address) in Volatile.Read(ref queuedFaults))
         {
             var record = (Fault*)address;
             if (Volatile.Read(ref record->Claimed) == 0) continue;
@@ -269,7 +269,8 @@ internal sealed unsafe class Gpu
                 fault = *record;
                 *record = default;
             }
-            if (fault.Claimed != 0) throw fault.ToException(satellite, wasQueued: true);
+            if (fault.Claimed != 0 && owner.TryGetTarget(out Satellite? satellite))
+                throw fault.ToException(satellite, wasQueued: true);
         }
     }
 }

@@ -1,4 +1,3 @@
-using System.Collections.Concurrent;
 using System.Reflection;
 
 namespace Hybridizer.Runtime.CUDAImports.Host;
@@ -6,13 +5,13 @@ namespace Hybridizer.Runtime.CUDAImports.Host;
 /// <summary>Gives each kernel's method a name of its own, since overloads and lambdas can share one.</summary>
 internal static class KernelNames
 {
-    static readonly ConcurrentDictionary<MethodInfo, string> names = [];
+    static readonly MemberCache<MethodInfo, string> names = new();
     static readonly Dictionary<string, int> uses = [];
 
     public static string Of(CompiledKernel kernel)
     {
-        if (names.TryGetValue(kernel.Method, out string? known)) return known;
-        lock (uses) return names.GetOrAdd(kernel.Method, static (_, kernel) => NewName(kernel), kernel);
+        if (names.Find(kernel.Method) is { } known) return known;
+        lock (uses) return names.Find(kernel.Method) ?? names.Add(kernel.Method, NewName(kernel));
     }
 
     static string NewName(CompiledKernel kernel)

@@ -1,4 +1,3 @@
-using System.Collections.Concurrent;
 using System.Runtime.CompilerServices;
 
 namespace Hybridizer.Runtime.CUDAImports.Host;
@@ -6,7 +5,7 @@ namespace Hybridizer.Runtime.CUDAImports.Host;
 /// <summary>Makes arrays of one element type. All the elements of a new one must then be set.</summary>
 internal class ArrayMaker(Type element)
 {
-    static readonly ConcurrentDictionary<Type, ArrayMaker> makers = [];
+    static readonly MemberCache<Type, ArrayMaker> makers = new();
 
     Array? empty;
 

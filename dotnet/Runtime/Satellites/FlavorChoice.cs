@@ -1,3 +1,4 @@
+using System.Reflection;
 using static Hybridizer.Runtime.CUDAImports.cudaError_t;
 
 namespace Hybridizer.Runtime.CUDAImports.Host;
@@ -11,17 +12,20 @@ internal static unsafe class FlavorChoice
     const HybridizerFlavor OnGpu = HybridizerFlavor.CUDA, OnCpu = HybridizerFlavor.OMP;
 
     /// <summary>Null where kernels have to run as .NET code.</summary>
-    public static string? ChooseSatellite()
+    public static string? ChooseSatellite(Assembly? caller)
     {
         if (SatelliteSearch.FromEnvironment() is { } chosen) return chosen;
 
-        string? gpu = null;
-        if (cuda.IsCudaAvailable())
-            gpu = SatelliteSearch.Own(OnGpu) ?? (SatelliteSearch.Own(OnCpu) == null ? SatelliteSearch.Other(OnGpu) : null);
-        bool hasCpu = SatelliteSearch.HasAny(OnCpu);
+        // A plug-in that has a satellite has no use for the application's.
+        var (ownGpu, ownCpu) = (SatelliteSearch.OfPlugin(caller, OnGpu), SatelliteSearch.OfPlugin(caller, OnCpu));
+        bool isPlugin = ownGpu != null || ownCpu != null;
+        if (!isPlugin) (ownGpu, ownCpu) = (SatelliteSearch.Own(OnGpu), SatelliteSearch.Own(OnCpu));
+        string? gpu = cuda.IsCudaAvailable() ? ownGpu ?? (ownCpu == null ? SatelliteSearch.Other(OnGpu) : null) : null;
+        bool hasCpu = ownCpu != null || !isPlugin && SatelliteSearch.HasAny(OnCpu);
+        SatelliteScope scope = SatelliteScope.Of(caller);
         // A satellite that is stale or broken is an error, which the fallback to .NET code must not hide.
-        if (!hasCpu && (gpu ?? SatelliteSearch.Own(OnGpu)) is { } unused) Validate(unused);
-        string? obstacle = gpu == null ? WhyNoCudaSatelliteRuns() : WhyItCannotRun(gpu);
+        if (!hasCpu && (gpu ?? ownGpu) is { } unused) Validate(unused, scope);
+        string? obstacle = gpu == null ? WhyNoCudaSatelliteRuns() : WhyItCannotRun(gpu, scope);
         if (gpu != null && obstacle == null) return gpu;
 
         if (!hasCpu && (gpu != null || !cuda.IsCudaAvailable()))
@@ -31,16 +35,16 @@ internal static unsafe class FlavorChoice
                 $" {SatelliteSearch.OwnName(OnCpu)} either: building that needs a C++ compiler. Call HybRunner.Managed() to choose this.");
             return null;
         }
-        string cpu = SatelliteSearch.Own(OnCpu) ?? SatelliteSearch.Other(OnCpu) ?? throw SatelliteSearch.NoneFound();
+        string cpu = ownCpu ?? SatelliteSearch.Other(OnCpu) ?? throw SatelliteSearch.NoneFound();
         if (obstacle != null) Notices.Tell($"kernels run on the CPU, because {obstacle}");
         return cpu;
     }
 
-    static void Validate(string path)
+    static void Validate(string path, SatelliteScope scope)
     {
         try
         {
-            Satellite.Load(path);
+            scope.Load(path);
         }
         catch (DllNotFoundException error) when (!Driver.IsLoaded && error.Message.Contains("libcuda.so"))
         {
@@ -59,12 +63,12 @@ internal static unsafe class FlavorChoice
     };
 
     /// <summary>Null if any GPU can run it, since the application may choose that one later.</summary>
-    static string? WhyItCannotRun(string path)
+    static string? WhyItCannotRun(string path, SatelliteScope scope)
     {
         Satellite satellite;
         try
         {
-            satellite = Satellite.Load(path);
+            satellite = scope.Load(path);
         }
         catch (DllNotFoundException error)
         {

@@ -17,7 +17,7 @@ internal static class HotReload
     /// <summary>Called by <c>dotnet watch</c> and by IDEs after each edit, before the application resumes.</summary>
     internal static void ClearCache(Type[]? updatedTypes)
     {
-        foreach (Satellite satellite in Satellite.All) satellite.LookForEdits();
+        foreach (Satellite satellite in SatelliteScope.AllSatellites) satellite.LookForEdits();
         ManagedKernel.ForgetAll();
     }
 

@@ -6,20 +6,19 @@ using System.Text.Json;
 namespace Hybridizer.Runtime.CUDAImports.Host;
 
 /// <summary>
-/// A loaded satellite, which ties the names in its manifest to this process's types. It is never unloaded.
+/// A loaded satellite, which ties the names in its manifest to the types of one load context.
 /// </summary>
 internal sealed unsafe class Satellite
 {
     public const BindingFlags Declared = BindingFlags.DeclaredOnly | BindingFlags.Public | BindingFlags.NonPublic
         | BindingFlags.Instance | BindingFlags.Static;
 
-    static readonly Dictionary<string, Satellite> loaded = [];
-
     public readonly string Path;
     public readonly Manifest Manifest;
     public readonly HybridizerFlavor Flavor;
     public readonly MethodBinder Methods;
     public readonly SatelliteCode Code;
+    public readonly SatelliteScope Scope;
 
     readonly Dictionary<string, Assembly> assemblies = [];
     readonly ConcurrentDictionary<string, Type?> types = [];
@@ -32,9 +31,9 @@ internal sealed unsafe class Satellite
     volatile MethodBase? edited;
     MadeTable? made;
 
-    Satellite(string path, SatelliteCode code)
+    public Satellite(string path, SatelliteCode code, SatelliteScope scope)
     {
-        (Path, Code, Methods) = (path, code, new MethodBinder(this));
+        (Path, Code, Scope, Methods) = (path, code, scope, new MethodBinder(this));
         if (code.Manifest is not { } manifest)
             throw new BadImageFormatException(
                 $"'{path}' has no manifest, so it is not a satellite for this runtime. Rebuild it with hybridizer" +
@@ -62,43 +61,23 @@ internal sealed unsafe class Satellite
             Warmup.Start();
     }
 
-    public static Satellite[] All
-    {
-        get
-        {
-            lock (loaded) return [.. loaded.Values];
-        }
-    }
+    /// <summary>One of the application's, as opposed to a plug-in's.</summary>
+    public static Satellite Load(string path) => SatelliteScope.Application.Load(path);
 
-    public static Satellite Load(string path)
-    {
-        lock (loaded)
-        {
-            if (loaded.TryGetValue(path, out Satellite? known)) return known;
-            SatelliteCode code = SatelliteCode.Open(path);
-            try
-            {
-                return loaded[path] = new Satellite(path, code);
-            }
-            catch
-            {
-                code.Unload();
-                throw;
-            }
-        }
-    }
+    /// <summary>This satellite, or for a plug-in's own copy of one of its assemblies, the same file as tied to that plug-in.</summary>
+    public Satellite For(Assembly assembly) =>
+        !WasCompiledFrom(assembly) && SatelliteScope.Of(assembly) is var other && other != Scope
+        && Array.Exists(Manifest.Assemblies, entry => entry.Name == assembly.GetName().Name)
+            ? other.Load(Path)
+            : this;
 
     void BindAssembly(string name, Guid mvid)
     {
-        Assembly[] candidates = Array.FindAll(AppDomain.CurrentDomain.GetAssemblies(), a => a.GetName().Name == name);
-        if (candidates.Length == 0 && TryLoad(new AssemblyName { Name = name }) is { } assembly)
-            candidates = [assembly];
         // A satellite can also hold the kernels of assemblies that this application does not use.
-        if (candidates.Length == 0) return;
-        assemblies[name] = Array.Find(candidates, a => a.ManifestModule.ModuleVersionId == mvid)
-            ?? throw new InvalidOperationException(
-                $"The satellite '{Path}' is stale: it was compiled from another build of {name}. Rebuild it." +
-                " Trimming also makes another build, so publish with PublishTrimmed set to false.");
+        if (Scope.Find(name, mvid) is not { } assembly) return;
+        assemblies[name] = assembly.ManifestModule.ModuleVersionId == mvid ? assembly : throw new InvalidOperationException(
+            $"The satellite '{Path}' is stale: it was compiled from another build of {name}. Rebuild it." +
+            " Trimming also makes another build, so publish with PublishTrimmed set to false.");
     }
 
     public bool WasCompiledFrom(Assembly assembly) => assemblies.ContainsValue(assembly);
@@ -134,18 +113,6 @@ internal sealed unsafe class Satellite
                 $" Build them for net{running}.0, with .NET {running} installed.");
     }
 
-    static Assembly? TryLoad(AssemblyName name)
-    {
-        try
-        {
-            return Assembly.Load(name);
-        }
-        catch (IOException)
-        {
-            return null;
-        }
-    }
-
     public IntPtr Export(string symbol) => Code.Export(symbol) is not 0 and var export
         ? export
         : throw new EntryPointNotFoundException($"The satellite '{Path}' lacks the export {symbol}. Rebuild it.");
@@ -157,7 +124,7 @@ internal sealed unsafe class Satellite
 
     public Type? FindType(string name) => types.GetOrAdd(name, static (name, self) =>
         Type.GetType(
-            name, assembly => self.assemblies.GetValueOrDefault(assembly.Name!) ?? TryLoad(assembly), null), this);
+            name, assembly => self.assemblies.GetValueOrDefault(assembly.Name!) ?? self.Scope.TryLoad(assembly), null), this);
 
     public Type TypeNamed(string name) =>
         FindType(name)

@@ -26,7 +26,7 @@ internal abstract class SatelliteCode
 /// <summary>A library that nvcc or a C++ compiler has built.</summary>
 internal sealed unsafe class NativeCode(string path) : SatelliteCode
 {
-    readonly IntPtr library = NativeLibrary.Load(path);
+    readonly IntPtr library = Load(path);
 
     public override string? Manifest => Export("hybridizer_manifest") is not 0 and var export
         ? Marshal.PtrToStringUTF8(((delegate* unmanaged<IntPtr>)export)())
@@ -41,6 +41,20 @@ internal sealed unsafe class NativeCode(string path) : SatelliteCode
         Find("hybridizer_constant", number, out address);
 
     public override void Unload() => NativeLibrary.Free(library);
+
+    static IntPtr Load(string path)
+    {
+        try
+        {
+            return NativeLibrary.Load(path);
+        }
+        catch (DllNotFoundException error) when (error.Message.Contains("libgomp"))
+        {
+            throw new DllNotFoundException(
+                $"The satellite '{path}' needs OpenMP's library, libgomp.so.1, which small container images lack. Install the" +
+                " package libgomp1 (on Fedora or Alpine, libgomp).", error);
+        }
+    }
 
     cudaError_t Find(string finder, int number, out IntPtr found)
     {

@@ -14,16 +14,17 @@ internal static class SatelliteSearch
         (AppContext.GetData("NATIVE_DLL_SEARCH_DIRECTORIES") as string ?? "").Split(Path.PathSeparator)
             .Where(Directory.Exists).Prepend(Folder);
 
-    public static string Named(string name)
+    public static string Named(string name, Assembly? caller = null)
     {
-        string[] places = [.. new[] { Path.GetFullPath(name, Folder), Path.GetFullPath(name) }.Distinct()];
+        string[] places = [.. new[] { PluginFolder(caller), Folder, Environment.CurrentDirectory }.OfType<string>()
+            .Select(folder => Path.GetFullPath(name, folder)).Distinct()];
         return Array.Find(places, File.Exists) ?? Find(name) ?? throw new FileNotFoundException(
             $"The satellite was not found at '{string.Join("' or '", places)}'. Build it with hybridizer, and" +
             " put it beside the application.", name);
     }
 
-    public static string Default(HybridizerFlavor flavor) =>
-        Declared(flavor) ?? Own(flavor) ?? Other(flavor) ?? throw NotFound(OwnName(flavor));
+    public static string Default(HybridizerFlavor flavor, Assembly? caller) =>
+        OfPlugin(caller, flavor) ?? Declared(flavor) ?? Own(flavor) ?? Other(flavor) ?? throw NotFound(OwnName(flavor));
 
     public static string? FromEnvironment()
     {
@@ -45,7 +46,19 @@ internal static class SatelliteSearch
 
     /// <summary>The satellite that is named after an assembly, if there is one.</summary>
     public static string? Of(Assembly assembly, HybridizerFlavor flavor) =>
-        Find(FileName(assembly.GetName().Name, flavor));
+        OfPlugin(assembly, flavor) ?? Find(FileName(assembly.GetName().Name, flavor));
+
+    /// <summary>The same, if the assembly is a plug-in and the satellite lies beside it.</summary>
+    public static string? OfPlugin(Assembly? assembly, HybridizerFlavor flavor) =>
+        PluginFolder(assembly) is { } folder && Path.Combine(folder, FileName(assembly!.GetName().Name, flavor)) is var path
+        && File.Exists(path) ? path : null;
+
+    /// <summary>Null for one of the application's own assemblies, and for one that was not loaded from a file.</summary>
+    static string? PluginFolder(Assembly? assembly) =>
+        assembly is { IsDynamic: false } && Path.GetDirectoryName(assembly.Location) is { Length: > 0 } folder
+        && (folder != Path.TrimEndingDirectorySeparator(Folder) || SatelliteScope.Of(assembly) != SatelliteScope.Application)
+            ? folder
+            : null;
 
     /// <summary>The satellites that are named after the application's assemblies.</summary>
     public static IEnumerable<string> OfLibraries(HybridizerFlavor flavor) =>

@@ -66,6 +66,7 @@ internal static class DeviceCalls
         if (method is not MethodInfo own || NativeName(own) is not { } name) return null;
         if (RegisterName.Match(name) is { Success: true, Groups: var parts })
             return Registers.Single(type => type.Name == parts[1].Value).GetProperty(parts[2].Value.ToLowerInvariant())!.GetMethod;
+        if (name == "hybridizer::enforce_serial") return typeof(GpuThread).GetMethod(nameof(GpuThread.IsFirstInBlock));
         if (!name.StartsWith("atomic") && !name.StartsWith("__sync") && !name.EndsWith("_sync") && name != "__activemask") return null;
 
         Type[] given = [.. own.GetParameters().Select(parameter => parameter.ParameterType)];

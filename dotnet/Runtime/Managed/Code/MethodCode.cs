@@ -2,7 +2,6 @@ using System.Buffers.Binary;
 using System.Reflection;
 using System.Reflection.Emit;
 using System.Reflection.Metadata;
-using System.Runtime.CompilerServices;
 using static System.Reflection.Metadata.ILOpCode;
 
 namespace Hybridizer.Runtime.CUDAImports.Host;
@@ -22,12 +21,13 @@ internal sealed class MethodCode
 {
     static readonly Dictionary<short, OpCode> OpCodesByValue =
         typeof(OpCodes).GetFields().Select(field => (OpCode)field.GetValue(null)!).ToDictionary(code => code.Value);
-    static readonly ConditionalWeakTable<MethodBase, MethodCode> known = [];
+    static readonly MemberCache<MethodBase, MethodCode> known = new();
 
     public readonly MethodBase Method;
     /// <summary>Empty if it has no body.</summary>
     public readonly IlInstruction[] Instructions;
-    public readonly int SharedAllocations;
+    /// <summary>Whether it has one allocation of shared memory, and no way to give that array to its caller.</summary>
+    public readonly bool HasOneSharedRegion;
 
     MethodCode(MethodBase method)
     {
@@ -41,10 +41,11 @@ internal sealed class MethodCode
                 && (type.IsValueType || callee.IsStatic) && Implementation(type, callee) is { } own && own.DeclaringType == type)
                 instructions[i] = instructions[i] with { Member = own };
         Instructions = [.. instructions];
-        SharedAllocations = instructions.Count(instruction => instruction.Member is MethodInfo callee && AllocatesShared(callee));
+        HasOneSharedRegion = instructions.Count(instruction => instruction.Member is MethodInfo callee && AllocatesShared(callee)) == 1
+            && !CanHandOut(method);
     }
 
-    public static MethodCode Of(MethodBase method) => known.GetValue(method, static method => new(method));
+    public static MethodCode Of(MethodBase method) => known.GetOrAdd(method, static method => new(method));
 
     /// <summary>For after Hot Reload.</summary>
     public static void ForgetAll() => known.Clear();
@@ -88,6 +89,18 @@ internal sealed class MethodCode
                     level.GetMethods(Satellite.Declared),
                     own => own.GetBaseDefinition().HasSameMetadataDefinitionAs(declared.GetBaseDefinition()));
         return found is { IsGenericMethodDefinition: true } ? found.MakeGenericMethod(declared.GetGenericArguments()) : found;
+    }
+
+    // As in src/analysis/shared.rs.
+    static bool CanHandOut(MethodBase method)
+    {
+        static bool HoldsAddresses(Type type) => type != typeof(void) && !type.IsPrimitive && (!type.IsValueType
+            || type.GetFields(Satellite.Declared).Any(field => !field.IsStatic && HoldsAddresses(field.FieldType)));
+        static bool CanReceive(Type type) => type.HasElementType
+            ? HoldsAddresses(type.GetElementType()!)
+            : !type.IsValueType && !type.IsSubclassOf(typeof(Delegate));
+        return method is not MethodInfo own || HoldsAddresses(own.ReturnType) || !own.IsStatic && HoldsAddresses(own.DeclaringType!)
+            || own.GetParameters().Any(parameter => CanReceive(parameter.ParameterType));
     }
 
     IlInstruction Decode(byte[] bytes, int offset)

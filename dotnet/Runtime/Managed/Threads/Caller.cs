@@ -30,8 +30,8 @@ namespace Hybridizer.Runtime.CUDAImports.Host
 namespace System.Security
 {
     /// <summary>
-    /// The C# compiler knows this by its name, and tells the JIT not to inline the method or its callers, so that
-    /// <see cref="Hybridizer.Runtime.CUDAImports.Host.Caller"/> finds the same one before and after they are optimised.
+    /// The C# compiler knows this by its name, and tells the JIT not to inline the method or its callers, so that the method
+    /// finds the same caller before and after they are optimised.
     /// </summary>
     [AttributeUsage(AttributeTargets.Method)]
     internal sealed class DynamicSecurityMethodAttribute : Attribute;

@@ -40,6 +40,8 @@ internal sealed class GpuThread
 
     public long RankInGrid => Block.Number * Block.Grid.ThreadsPerBlock + Rank;
 
+    public static bool IsFirstInBlock() => current is not { Rank: > 0 };
+
     public Meeting Meet(Rendezvous what, object? offer = null, uint mask = 0)
     {
         (WaitsFor, Offer, Mask) = (what, offer, mask);

@@ -6,7 +6,8 @@ namespace Hybridizer.Runtime.CUDAImports.Host;
 
 /// <summary>
 /// Gives the threads of a block the same array for the same allocation in the source. A stack trace tells the method. If that
-/// has several allocations, those of one type and size are told apart by the order in which a thread comes to them.
+/// has several allocations or may hand one out, those of one type and size are told apart by the order in which a thread comes
+/// to them.
 /// </summary>
 internal static class SharedArrays
 {
@@ -20,7 +21,7 @@ internal static class SharedArrays
         if (GpuThread.Current is not { } thread) return new T[count];
         var (method, depth, _) = Caller.Find();
         var request = new Request(method, depth, typeof(T), count);
-        int occurrence = method != null && MethodCode.Of(method).SharedAllocations == 1
+        int occurrence = method != null && MethodCode.Of(method).HasOneSharedRegion
             ? 0
             : CollectionsMarshal.GetValueRefOrAddDefault(thread.Requests ??= [], request, out _)++;
         return (T[])(CollectionsMarshal.GetValueRefOrAddDefault(thread.Block.Shared ??= [], (request, occurrence), out _)
