@@ -10,6 +10,7 @@ const FIXTURES: &[&str] = &[
     "device/atomics",
     "device/default_grid",
     "device/large_shared",
+    "device/shared_behind_calls",
     "device/warps_and_groups",
     "host/collectives",
     "host/typed_calls",

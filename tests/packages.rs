@@ -95,6 +95,9 @@ fn the_tool_is_the_compiler() -> Result<()> {
         user.dotnet(".", &["new", "tool-manifest"]).succeed()?;
         user.dotnet(".", &["tool", "install", "--local", "OpenHybridizer.Tool"]).succeed()?;
 
+        let store = format!("openhybridizer.tool/{}", env!("CARGO_PKG_VERSION"));
+        let application = format!(".dotnet/tools/.store/{store}/{store}/tools/net8.0/any/Hybridizer.Application.dll");
+
         for arguments in [&["--help"][..], &["--no such \"flag\""], &["--dll-fullpaths", "a b.dll;c.dll"]] {
             let outcome = |mut command: Command| -> Result<_> {
                 let output = command.args(arguments).current_dir(&user.home).finish()?;
@@ -103,6 +106,7 @@ fn the_tool_is_the_compiler() -> Result<()> {
             let direct = outcome(hybridizer())?;
             assert_eq!(outcome(TOOLS.command(user.home.join(".dotnet/tools/hybridizer")))?, direct);
             assert_eq!(outcome(user.dotnet(".", &["hybridizer"]))?, direct);
+            assert_eq!(outcome(user.dotnet(".", &[&application]))?, direct);
         }
 
         let kernel = "class K { [Hybridizer.Runtime.CUDAImports.EntryPoint] static void Main() { } }";

@@ -200,8 +200,14 @@ impl<'a> Users<'a> {
             Op::Native(native) if !native.effects.any(Effects::FOREIGN) => {
                 self.usage_by_native(native, data.args[position], position)
             }
+            // Even the author's native code stores no reference in a number.
+            Op::Native(_) if self.is_field_with_number(data.args[position]) => Usage { links: false, ..ANYTHING },
             _ => ANYTHING,
         }
+    }
+
+    fn is_field_with_number(&self, address: Value) -> bool {
+        matches!(self.func[address].op, Op::FieldAddress(field) if self.module.types.field(field).ty.primitive().is_some())
     }
 
     /// Whether an address as a number is only compared, so that no pointer can be made from it.

@@ -146,6 +146,10 @@ fn write_files(arguments: &Transcode, flavor: Flavor, output: &emit::Output, dia
     for (name, text) in portable.chain(arguments.upstream.jit_files(flavor).iter().copied()) {
         emit::write_output(&folder.join(name), text.as_bytes()).unwrap_or_else(|error| diagnostics.push(error));
     }
+    if text.contains("\n#include \"") {
+        let sources = arguments.upstream.headers().map(|(_, source)| source);
+        emit::supply_vocabulary(sources, &folder).unwrap_or_else(|error| diagnostics.push(error));
+    }
     for (name, source) in arguments.upstream.headers() {
         if source.join(name).is_file() {
             emit::copy_header(name.as_ref(), &source, &folder).unwrap_or_else(|error| diagnostics.push(error));

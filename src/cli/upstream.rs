@@ -54,6 +54,9 @@ pub struct Flags {
     /// No licence is needed
     #[arg(long, value_name = "KEY", num_args = 0..=1, help_heading = IGNORED)]
     license: Option<Option<String>>,
+    /// Nothing is ever sent
+    #[arg(long, help_heading = IGNORED)]
+    no_telemetry: bool,
     /// Each flavor is one file
     #[arg(long, value_name = "N", help_heading = IGNORED)]
     lines_per_file: Option<String>,

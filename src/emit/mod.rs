@@ -10,7 +10,7 @@ use crate::ir::Target;
 use crate::program::FloatMode;
 use crate::types::Flavor;
 pub use files::{remove_output, write_output};
-pub use headers::copy_header;
+pub use headers::{copy_header, supply_vocabulary};
 use tera::{Context, Tera};
 
 const TEMPLATES: [(&str, &str); 6] = [

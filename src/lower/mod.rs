@@ -11,6 +11,7 @@ mod locks;
 mod publish;
 mod services;
 mod shared;
+mod shared_calls;
 mod survivors;
 
 use crate::analysis::Addresses;

@@ -3,13 +3,13 @@
 //! Each `allocate` in the source has a region of its own, as each `__shared__` array has in CUDA; calls of the method
 //! that holds it reuse that region. Two different callees never overlap, so they need no barrier between them.
 
-use crate::analysis::{Users, is_known_at_launch, reachable, shared_region_owner};
+use crate::analysis::{Users, is_known_at_launch, shared_region_owner};
 use crate::nest::host_function;
 use crate::plan::Kernel;
 
 use crate::diag::Diagnostics;
 use crate::ir::{
-    Binary, Block, Builder, Compare, Effects, FuncId, Function, Graph, Loc, Module, Native, Op, SCRATCH_REGION, Value,
+    Binary, Block, Builder, Compare, Effects, Function, Graph, Loc, Module, Native, Op, SCRATCH_REGION, Value,
 };
 use crate::opt;
 use crate::problem;
@@ -26,16 +26,7 @@ struct SharedRegion {
 
 pub fn lay_out_shared_memory(module: &Module, kernels: Vec<&mut Kernel>, diagnostics: &mut Diagnostics) {
     let roots: Vec<_> = kernels.iter().map(|kernel| kernel.entry.kernel).collect();
-    let is_inner = |id: &FuncId| allocations(&module.function(*id)).next().is_some() && !roots.contains(id);
-    for func in reachable(module, &roots).into_iter().filter(is_inner).map(|id| module.function(id)) {
-        for inst in allocations(&func) {
-            let problem = problem!(
-                SharedMemory,
-                "shared memory cannot be allocated behind a recursive, virtual or delegate call; allocate it in the caller and pass the array"
-            );
-            diagnostics.push(module.locate(problem, &[func[inst].loc]));
-        }
-    }
+    super::shared_calls::bring_into_kernels(module, &roots, diagnostics);
     for kernel in kernels {
         let source = module.function(kernel.entry.kernel);
         let regions = find_regions(module, &source, diagnostics);
@@ -57,7 +48,7 @@ pub fn lay_out_shared_memory(module: &Module, kernels: Vec<&mut Kernel>, diagnos
     }
 }
 
-fn allocations(func: &Function) -> impl Iterator<Item = Value> {
+pub(super) fn allocations(func: &Function) -> impl Iterator<Item = Value> {
     func.insts().filter(|&inst| matches!(func[inst].op, Op::AllocateShared(_)))
 }
 

@@ -96,10 +96,6 @@ impl<'a> Vetting<'a> {
     fn candidates_problem(&self, func: &Function) -> Option<(Problem, Loc)> {
         let problem = |op: &Op| match op {
             Op::FieldAddress(field) => self.forbidden.get(field).cloned(),
-            Op::AllocateShared(_) => Some(problem!(
-                SharedMemory,
-                "shared memory cannot be allocated behind a virtual or delegate call; allocate it in the caller and pass the array"
-            )),
             _ => None,
         };
         func.insts().find_map(|inst| Some((problem(&func[inst].op)?, func[inst].loc)))

@@ -77,6 +77,10 @@ pub fn expand(call: &mut Call, native: &str) -> Expansion {
         ("exp" | "expm1" | "log" | "sin" | "cos" | "sqrt" | "floor" | "ceil" | "fabs", [_]) | ("pow", [_, _]) => {
             return math(call, name);
         }
+        (_, []) if name == "enforce_serial" && result == Ty::BOOL => {
+            let rank = call.native("hyb::block_rank", &[], Ty::U32);
+            Some(call.b.compare_with(Compare::Eq, rank, 0))
+        }
         ("mod", [_, _]) => return math(call, "remainder"),
         ("rsqrt", [_]) => math(call, "sqrt")?.map(|root| {
             let one = call.b.constant(result, eval::from_float(result, 1.0));
