@@ -1,5 +1,6 @@
 //: hyb::serve hyb::fork hyb::dismiss [device context]
 //: needs: hyb::peek hyb::store_volatile hyb::workspace_header hyb::end_thread hyb::context hyb::allocate?
+//: needs: __nanosleep
 namespace hyb {
 // The first thread of block 0 runs the sequential code. It posts each loop in the workspace for the other blocks.
 template <class... Captures> struct capture_list {

@@ -23,19 +23,24 @@ static inline __device__ unsigned short half_fma(unsigned short a, unsigned shor
 //: hyb::bfloat16_from_float hyb::bfloat16_to_float hyb::bfloat16_add hyb::bfloat16_subtract hyb::bfloat16_multiply [device pure]
 #include <cuda_bf16.h>
 namespace hyb {
-static inline __device__ __nv_bfloat16 as_bfloat16(unsigned short bits) { return __ushort_as_bfloat16(bits); }
-static inline __device__ unsigned short bfloat16_from_float(float x) {
-    return __bfloat16_as_ushort(__float2bfloat16_rn(x));
-}
+static inline __device__ __nv_bfloat16 as_bfloat16(unsigned short bits) { return __nv_bfloat16_raw{bits}; }
+static inline __device__ unsigned short bits_of(__nv_bfloat16 x) { return __nv_bfloat16_raw(x).x; }
+static inline __device__ unsigned short bfloat16_from_float(float x) { return bits_of(__float2bfloat16_rn(x)); }
 static inline __device__ float bfloat16_to_float(unsigned short x) { return __bfloat162float(as_bfloat16(x)); }
+// Before CUDA 12.2, older GPUs have only the conversions. A float has so many more bits that rounding twice does no harm.
+#if __CUDA_ARCH__ >= 800
+#define HYB_BFLOAT16(own, by_float) bits_of(own(as_bfloat16(a), as_bfloat16(b)))
+#else
+#define HYB_BFLOAT16(own, by_float) bfloat16_from_float(by_float(bfloat16_to_float(a), bfloat16_to_float(b)))
+#endif
 static inline __device__ unsigned short bfloat16_add(unsigned short a, unsigned short b) {
-    return __bfloat16_as_ushort(__hadd_rn(as_bfloat16(a), as_bfloat16(b)));
+    return HYB_BFLOAT16(__hadd_rn, __fadd_rn);
 }
 static inline __device__ unsigned short bfloat16_subtract(unsigned short a, unsigned short b) {
-    return __bfloat16_as_ushort(__hsub_rn(as_bfloat16(a), as_bfloat16(b)));
+    return HYB_BFLOAT16(__hsub_rn, __fsub_rn);
 }
 static inline __device__ unsigned short bfloat16_multiply(unsigned short a, unsigned short b) {
-    return __bfloat16_as_ushort(__hmul_rn(as_bfloat16(a), as_bfloat16(b)));
+    return HYB_BFLOAT16(__hmul_rn, __fmul_rn);
 }
 }
 

@@ -20,10 +20,15 @@ The traits of CUDA's own functions. The CPU flavor defines the same names.
 //: __mulhi __umulhi __mul64hi __umul64hi [device pure]
 //: __ldg [device reads]
 //: atomicAdd atomicSub atomicExch atomicMin atomicMax atomicAnd atomicOr atomicXor atomicInc atomicDec atomicCAS [device]
-//: __threadfence __threadfence_block __threadfence_system __nanosleep clock clock64 [device]
+//: __threadfence __threadfence_block __threadfence_system clock clock64 [device]
 //: __syncthreads __syncthreads_count __syncthreads_and __syncthreads_or __syncwarp __activemask [device sync]
 //: __shfl_sync __shfl_up_sync __shfl_down_sync __shfl_xor_sync [device sync]
 //: __all_sync __any_sync __ballot_sync __match_any_sync __match_all_sync [device sync]
+
+//: __nanosleep [device]
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 700
+#error "GPUs before compute capability 7.0 are too old for these kernels. Give nvcc -arch=sm_75 or later."
+#endif
 
 //: __sqrtf [device pure]
 #define __sqrtf sqrtf

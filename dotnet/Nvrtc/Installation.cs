@@ -37,7 +37,7 @@ sealed record Installation(Version Version, string Library, string Builtins, Lis
     static List<string> Homes()
     {
         var homes = new List<string>();
-        foreach (string name in new[] { "CUDA_HOME", "CUDA_PATH" })
+        foreach (string name in new[] { "CUDA_PATH", "CUDA_HOME" })
             if (Setting(name) is { } home) homes.Add(home);
         foreach (string folder in (Setting("PATH") ?? "").Replace("\"", "").Split(Path.PathSeparator))
             if (File.Exists(Path.Combine(folder, OperatingSystem.IsWindows() ? "nvcc.exe" : "nvcc")))

@@ -18,8 +18,12 @@ const RESERVED: &str = "\
     alloca assert assert_perror be16toh be32toh be64toh cdecl errno far htobe16 htobe32 htobe64 htole16 htole32 htole64 \
     hyper i386 interface issubnormal le16toh le32toh le64toh linux major makedev math_errhandling minor near offsetof \
     pascal sa_handler sa_sigaction sched_priority setjmp si_addr si_pid si_status si_uid si_value sigmask small stderr \
-    stdin stdout strdupa strndupa unix va_arg va_copy va_end va_start IN \
+    stdin stdout strdupa strndupa unix va_arg va_copy va_end va_start IN ctlFirst ctlLast pshHelp \
     app arguments ctx dim3 hyb launch launch_bytes launch_info services std";
+
+/// `windows.h` defines each of these with a number after it, as in `rad1`.
+const DIALOG_CONTROLS: [&str; 13] =
+    ["chx", "cmb", "ctl", "edt", "frm", "grp", "ico", "lst", "psh", "rad", "rct", "scr", "stc"];
 
 pub struct Namer<'a> {
     support: &'a Support,
@@ -63,7 +67,9 @@ impl<'a> Namer<'a> {
         let looks_like_macro = capitals
             && (name.len() > 2 && !name.contains(|c: char| c.is_ascii_lowercase()) || name.contains('_'))
             || ["cuda", "PRI", "SCN", "SNAN"].iter().any(|prefix| name.starts_with(prefix));
-        if looks_like_macro || self.reserved.contains(&name) || self.support.defines(&name) {
+        let stem = name.trim_end_matches(|c: char| c.is_ascii_digit());
+        let is_dialog_control = stem.len() < name.len() && DIALOG_CONTROLS.contains(&stem);
+        if looks_like_macro || is_dialog_control || self.reserved.contains(&name) || self.support.defines(&name) {
             name.push('_');
         }
         name

@@ -6,6 +6,10 @@
 use super::tree::{Expr, Line, Loop, Stmt};
 use crate::ir::{Block, BlockData, Edge, Function, Graph, Loc, Role};
 
+/// MSVC takes 128 nested blocks. From this depth on, an arm follows its test under a label, unless it is short.
+const MAX_DEPTH: usize = 48;
+const SHORT_ARM: usize = 8;
+
 /// A way out of a node: the copies to block parameters, and then the jump, unless the lines end in one of their own.
 #[derive(Clone, PartialEq)]
 pub struct Arm {
@@ -113,13 +117,20 @@ impl Structurer<'_> {
             exits(&[found.header]).filter(|_| is_bare).or(exits(&found.latches)).or(exits(&found.blocks))
         };
         let main_exits: Vec<_> = loops.iter().map(main_exit).collect();
+        let (mut heights, mut depths) = (vec![0; self.nodes.len()], vec![0; self.nodes.len()]);
+        for &block in graph.order[1..].iter().rev() {
+            let parent = graph.parent(block).expect("only the entry has no dominator").index();
+            heights[parent] = heights[parent].max(heights[block.index()] + 1);
+        }
         for &block in &graph.order[1..] {
             let parent = graph.parent(block).expect("only the entry has no dominator");
             let is_join = graph.preds(block).iter().filter(|&&pred| !graph.dominates(block, pred)).count() > 1;
             let mut left = enclosing[parent.index()].iter().filter(|&&index| !loops[index].contains(block));
+            depths[block.index()] = depths[parent.index()] + usize::from(!is_join);
+            let is_too_deep = depths[block.index()] > MAX_DEPTH && heights[block.index()] > SHORT_ARM;
             match left.find(|&&index| is_join || main_exits[index] == Some(block)) {
                 Some(&index) => self.after_loop[loops[index].header.index()].push(block),
-                None if is_join => self.followers[parent.index()].push(block),
+                None if is_join || is_too_deep => self.followers[parent.index()].push(block),
                 None => self.is_inline[block.index()] = true,
             }
         }

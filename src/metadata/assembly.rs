@@ -19,6 +19,8 @@ pub struct Assembly {
     pub path: PathBuf,
     /// Part of .NET itself, as opposed to the user's program and its packages.
     pub is_framework: bool,
+    /// A reference assembly, from a targeting pack. Its methods' bodies and its private fields are not the real ones.
+    pub is_outline: bool,
     pub pdb: Option<Pdb>,
     /// Why the PDB that was found cannot be used.
     pub pdb_problem: Option<Problem>,
@@ -220,6 +222,7 @@ impl Assembly {
         Ok(Assembly {
             path: path.to_owned(),
             is_framework,
+            is_outline: false,
             pdb,
             pdb_problem,
             image,
@@ -452,7 +455,13 @@ impl Assembly {
     pub fn method(&self, row: u32) -> MethodRow<'_> {
         let method = &self.tables.method_def[row as usize - 1];
         let (flags, impl_flags, signature) = (method.flags, method.impl_flags, self.blob(method.signature));
-        MethodRow { name: self.string(method.name), flags, impl_flags, has_body: method.rva != 0, signature }
+        MethodRow {
+            name: self.string(method.name),
+            flags,
+            impl_flags,
+            has_body: method.rva != 0 && !self.is_outline,
+            signature,
+        }
     }
 
     pub fn method_owner(&self, row: u32) -> u32 {

@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 const CORE: &str = "System.Private.CoreLib";
+const OTHER_FRAMEWORKS: [&str; 2] = ["Microsoft.AspNetCore.App", "Microsoft.WindowsDesktop.App"];
 /// Before this, `System.Runtime`'s version was not that of .NET.
 const FIRST_NUMBERED_DOTNET: u16 = 5;
 
@@ -26,6 +27,8 @@ pub struct Loader {
     pub references: Vec<PathBuf>,
     runtime_config: OnceCell<Option<serde_json::Value>>,
     framework: Option<PathBuf>,
+    /// ASP.NET's and the Windows desktop's, whose classes the application's may derive from.
+    other_frameworks: Vec<PathBuf>,
     /// The major version of .NET that the newest input was built for. .NET Standard and .NET Framework have none.
     target: Option<u16>,
 }
@@ -41,11 +44,12 @@ fn read(path: &Path, is_framework: bool) -> Result<Assembly> {
         std::io::ErrorKind::NotFound => problem!(Unreadable, "there is no such file; build the project first"),
         _ => problem!(Unreadable, "cannot read this file: {error}"),
     })?;
-    let assembly = Assembly::parse(bytes, path, is_framework).map_err(|problem| match problem.code {
+    let mut assembly = Assembly::parse(bytes, path, is_framework).map_err(|problem| match problem.code {
         Code::Damaged => problem!(Damaged, "this assembly is damaged ({}); rebuild it", problem.message),
         _ => problem,
     })?;
-    if assembly.own_attribute("ReferenceAssembly").is_some() {
+    assembly.is_outline = assembly.own_attribute("ReferenceAssembly").is_some();
+    if assembly.is_outline && !is_framework {
         refuse!(NotAnAssembly, "this is a reference assembly, which has no code; pass the one from the output folder");
     }
     Ok(assembly)
@@ -84,7 +88,9 @@ impl Loader {
         folders.dedup();
         // A self-contained application carries its own framework.
         let own_framework = folders.iter().find(|folder| folder.join(format!("{CORE}.dll")).is_file()).cloned();
-        let framework = own_framework.or_else(|| find_framework(dotnet_roots, wanted));
+        let framework = own_framework.or_else(|| find_version(dotnet_roots, "shared/Microsoft.NETCore.App", wanted));
+        let other_frameworks =
+            OTHER_FRAMEWORKS.iter().filter_map(|name| find_other_framework(dotnet_roots, name, wanted)).collect();
         let mut loader = Loader {
             assemblies: RefCell::default(),
             by_name: RefCell::default(),
@@ -93,6 +99,7 @@ impl Loader {
             references: Vec::new(),
             runtime_config: OnceCell::new(),
             framework,
+            other_frameworks,
             target: wanted.filter(|&major| major >= FIRST_NUMBERED_DOTNET),
         };
         for assembly in inputs {
@@ -127,7 +134,8 @@ impl Loader {
         let mut next = 0;
         while let Some(&id) = found.get(next) {
             next += 1;
-            for (name, _) in self.get(id).references().filter(|(name, _)| self.in_framework(name).is_none()) {
+            let is_outside = |name: &str| self.locate(name).is_none_or(|(_, is_framework)| !is_framework);
+            for (name, _) in self.get(id).references().filter(|(name, _)| is_outside(name)) {
                 found.extend(self.find(name).ok().filter(|id| !found.contains(id)));
             }
         }
@@ -190,12 +198,21 @@ impl Loader {
         result
     }
 
-    fn load(&self, name: &str) -> Result<AssemblyId> {
-        let beside =
-            || self.folders.iter().map(|folder| folder.join(format!("{name}.dll"))).find(|path| path.is_file());
+    /// An assembly's file, and whether that is in a framework.
+    fn locate(&self, name: &str) -> Option<(PathBuf, bool)> {
+        let among = |folders: &[PathBuf]| {
+            folders.iter().map(|folder| folder.join(format!("{name}.dll"))).find(|path| path.is_file())
+        };
         let listed = self.references.iter().find(|path| path.file_stem().is_some_and(|stem| stem == name)).cloned();
-        let found = self.in_framework(name).map(|path| (path, true)).or_else(|| Some((listed.or_else(beside)?, false)));
-        let Some((path, is_framework)) = found.filter(|_| !name.contains(['/', '\\'])) else {
+        // The main framework has an empty assembly with the name of WPF's.
+        let of_wpf = (name == "WindowsBase").then(|| among(&self.other_frameworks)).flatten();
+        let main = of_wpf.or_else(|| self.in_framework(name)).map(|path| (path, true));
+        main.or_else(|| Some((listed.or_else(|| among(&self.folders))?, false)))
+            .or_else(|| Some((among(&self.other_frameworks)?, true)))
+    }
+
+    fn load(&self, name: &str) -> Result<AssemblyId> {
+        let Some((path, is_framework)) = self.locate(name).filter(|_| !name.contains(['/', '\\'])) else {
             refuse!(
                 MissingReference,
                 "the assembly '{name}' was not found; add it to --dll-fullpaths, or copy it beside one of them"
@@ -208,11 +225,19 @@ impl Loader {
     }
 }
 
-/// The framework that the program would run on: the lowest major version that is new enough, at its latest patch.
-fn find_framework(roots: &[PathBuf], wanted: Option<u16>) -> Option<PathBuf> {
+/// Where it is not installed, its targeting pack still tells what its classes derive from and implement.
+fn find_other_framework(roots: &[PathBuf], name: &str, wanted: Option<u16>) -> Option<PathBuf> {
+    find_version(roots, &format!("shared/{name}"), wanted).or_else(|| {
+        let pack = find_version(roots, &format!("packs/{name}.Ref"), wanted)?;
+        Some(std::fs::read_dir(pack.join("ref")).ok()?.flatten().next()?.path())
+    })
+}
+
+/// The version that the program would run on: the lowest major one that is new enough, at its latest patch.
+fn find_version(roots: &[PathBuf], folder: &str, wanted: Option<u16>) -> Option<PathBuf> {
     let mut found = Vec::new();
     for root in roots {
-        for entry in std::fs::read_dir(root.join("shared/Microsoft.NETCore.App")).into_iter().flatten().flatten() {
+        for entry in std::fs::read_dir(root.join(folder)).into_iter().flatten().flatten() {
             let name = entry.file_name();
             let version: Vec<u16> =
                 name.to_string_lossy().split(['.', '-']).map_while(|part| part.parse().ok()).collect();

@@ -5,6 +5,18 @@ use std::sync::OnceLock;
 
 use libloading::Library;
 
+/// As in `sm_70`. Before it, the threads of a warp cannot wait for each other. Builds start at 7.5 unless they ask for this.
+pub(super) const OLDEST_GPU: u32 = 70;
+/// As the driver gives its version: that of the newest CUDA that it runs.
+const OLDEST_DRIVER: c_int = 12000;
+
+pub(super) fn too_old(architecture: u32) -> String {
+    let (major, minor) = (architecture / 10, architecture % 10);
+    format!(
+        "compute capability {major}.{minor} is too old; kernels need a GeForce GTX 16 or RTX, a T4, a V100, or a newer GPU"
+    )
+}
+
 #[derive(Clone, Copy, Hash)]
 pub(super) struct Gpu {
     /// Major and minor compute capability.
@@ -22,6 +34,19 @@ impl Gpu {
     /// As in `sm_90`.
     pub(super) fn architecture(self) -> c_int {
         10 * self.capability.0 + self.capability.1
+    }
+
+    /// Why it cannot run our kernels.
+    pub(super) fn obstacle(self) -> Option<String> {
+        if self.architecture() < OLDEST_GPU as c_int {
+            return Some(format!("this GPU's {}", too_old(self.architecture() as u32)));
+        }
+        let (major, minor) = (self.driver / 1000, self.driver % 1000 / 10);
+        (self.driver < OLDEST_DRIVER).then(|| {
+            format!(
+                "the NVIDIA driver is for CUDA {major}.{minor}, which is too old; update it to version 525 or later"
+            )
+        })
     }
 
     pub(super) fn runs_cuda_13(self) -> bool {

@@ -3,14 +3,14 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::{env, fs, path};
+use std::{fs, path};
 
 use anyhow::{Context, Result, ensure};
 
+use super::msvc::{INSTALL_MSVC, Msvc};
+use super::toolkit::{self, OLDEST_TOOLKIT};
 use super::tools::{Tools, step};
 use crate::types::Flavor;
-
-const INSTALL_MSVC: &str = "install Visual Studio's \"Desktop development with C++\", which its Build Tools also have";
 
 #[derive(Clone, Copy, PartialEq)]
 enum Kind {
@@ -29,19 +29,18 @@ pub(super) struct Native {
 impl Native {
     /// The compiler that the user chose, as a path or a name on PATH, or else the flavor's usual one.
     pub(super) fn find(tools: &Tools, flavor: Flavor, chosen: Option<&Path>) -> Result<Native> {
-        let msvc = cfg!(windows).then(|| find_msvc_tools::find_tool(env::consts::ARCH, "cl.exe")).flatten();
-        let msvc_variables = msvc.iter().flat_map(|tool| tool.env()).cloned().collect();
-        let cl = msvc.map(|tool| tool.path().to_owned()).or_else(|| tools.search("cl.exe"));
+        let msvc = (cfg!(windows) && flavor == Flavor::Omp).then(|| Msvc::find(tools)).flatten();
+        let cl = msvc.as_ref().map(|msvc| msvc.cl.clone());
 
         let program = match (chosen, flavor) {
             (Some(file), _) if file.is_file() => path::absolute(file)?,
             (Some(name), _) => {
                 tools.search(name).with_context(|| format!("there is no compiler '{}'", name.display()))?
             }
-            (None, Flavor::Cuda) => tools
-                .search("nvcc")
-                .context("the CUDA flavor needs nvcc; install the CUDA Toolkit, and put its bin folder on PATH")?,
-            (None, Flavor::Omp) if cfg!(windows) => cl.clone().or_else(|| tools.search("g++")).with_context(|| {
+            (None, Flavor::Cuda) => toolkit::find_nvcc(tools).context(
+                "the CUDA flavor needs nvcc; install the CUDA Toolkit, and set CUDA_PATH or put its bin folder on PATH",
+            )?,
+            (None, Flavor::Omp) if cfg!(windows) => cl.or_else(|| tools.search("g++")).with_context(|| {
                 format!("the CPU flavor needs a C++ compiler; {INSTALL_MSVC}, or put MinGW-w64's g++ on PATH")
             })?,
             (None, Flavor::Omp) => {
@@ -54,14 +53,20 @@ impl Native {
             Flavor::Omp if name == "cl" || name == "clang-cl" => Kind::Msvc,
             Flavor::Omp => Kind::Gnu,
         };
-        ensure!(!cfg!(windows) || kind != Kind::Nvcc || cl.is_some(), "nvcc needs cl.exe; {INSTALL_MSVC}");
-        Ok(Native { program, kind, msvc_variables })
+        let msvc = match kind {
+            Kind::Nvcc if cfg!(windows) => Some(Msvc::for_nvcc(tools, toolkit::version_of(tools, &program))?),
+            _ => msvc,
+        };
+        Ok(Native { program, kind, msvc_variables: msvc.map(|msvc| msvc.variables).unwrap_or_default() })
     }
 
     pub(super) fn command(&self, tools: &Tools) -> Command {
         let mut command = tools.command(&self.program);
         if self.kind != Kind::Gnu {
             command.envs(self.msvc_variables.iter().cloned());
+        }
+        if self.kind == Kind::Nvcc && tools.variable("NVCC_CCBIN").is_none() {
+            command.envs(toolkit::own_host_compiler(&self.program).map(|script| ("NVCC_CCBIN", script)));
         }
         command
     }
@@ -90,9 +95,20 @@ impl Native {
         flags: &[OsString],
     ) -> Result<Vec<PathBuf>> {
         let name = self.program.file_name().unwrap_or_default().to_string_lossy();
+        if let Some((major, minor)) =
+            (self.kind == Kind::Nvcc).then(|| toolkit::version_of(tools, &self.program)).flatten()
+        {
+            let (oldest, program) = (OLDEST_TOOLKIT.0, self.program.display());
+            ensure!(
+                (major, minor) >= OLDEST_TOOLKIT,
+                "{program} is from CUDA {major}.{minor}, which is too old; install the CUDA Toolkit {oldest} or later"
+            );
+        }
         let start = || {
             let mut command = self.command(tools);
             command.args(self.own_flags().split(' ')).arg(source);
+            // The compiler leaves hybridizer.cuda.cuh there.
+            command.args(source.parent().into_iter().flat_map(|folder| ["-I".as_ref(), folder]));
             command
         };
         // Linkers on Windows leave import libraries and objects beside their output.

@@ -92,18 +92,37 @@ need_gxx() {
   PATH=$PATH:$prefix/bin
 }
 
+# nvcc rejects a gcc that is newer than itself, and the headers of glibc 2.41 and later. Its prefix has a compiler with older
+# headers. That one's C++ library may be newer than the system's, so it is linked in.
+use_own_host_compiler() {
+  local script=$prefix/host-compiler/g++
+  if [[ ! -x $script ]]; then
+    mkdir -p "${script%/*}"
+    cat >"$script.$$" <<SCRIPT
+#!/bin/sh
+exec "\${0%/*}/../bin/$(uname -m)-conda-linux-gnu-g++" -static-libstdc++ -static-libgcc "\$@"
+SCRIPT
+    chmod +x "$script.$$"
+    mv "$script.$$" "$script"
+  fi
+  echo "NVCC_CCBIN=${NVCC_CCBIN:-$script}"
+}
+
 # need_nvcc VERSION: any toolkit that is already there, or else that version.
 need_nvcc() {
   need_gxx
+  if [[ -n ${CUDA_PATH:-} && -x $CUDA_PATH/bin/nvcc ]]; then PATH=$CUDA_PATH/bin:$PATH; fi
   command -v nvcc >/dev/null && return
-  local home
-  for home in "${CUDA_HOME:-}" "${CUDA_PATH:-}" /usr/local/cuda /opt/cuda; do
+  local home platform=linux-64
+  for home in "${CUDA_HOME:-}" /usr/local/cuda /opt/cuda; do
     if [[ -n $home && -x $home/bin/nvcc ]]; then
       PATH=$PATH:$home/bin
       return
     fi
   done
-  install "cuda-$1" "cuda-version=$1" cuda-nvcc libcurand-dev
+  if [[ $(uname -m) == aarch64 ]]; then platform=linux-aarch64; fi
+  install "cuda-$1" "cuda-version=$1" cuda-nvcc libcurand-dev "sysroot_$platform<2.41"
+  use_own_host_compiler
   PATH=$PATH:$prefix/bin
 }
 

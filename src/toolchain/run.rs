@@ -166,6 +166,11 @@ fn choose_gpu(flavor: Option<Flavor>) -> Result<Option<Gpu>> {
         return Ok(None);
     }
     let gpu = Gpu::first();
+    if let Some(obstacle) = gpu.and_then(Gpu::obstacle) {
+        anyhow::ensure!(flavor.is_none(), "{obstacle}");
+        eprintln!("hybridizer: kernels run on the CPU (OMP flavor), because {obstacle}");
+        return Ok(None);
+    }
     match (flavor, gpu) {
         (Some(_), None) => bail!("--flavor CUDA needs an NVIDIA GPU and its driver; --flavor OMP runs on the CPU"),
         (None, None) => eprintln!("hybridizer: no GPU found, so kernels run on the CPU (OMP flavor)"),

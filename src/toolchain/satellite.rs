@@ -8,11 +8,11 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::{fs, path};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
 
+use super::architectures::{architecture_flags, default_architectures};
 use super::cache::{fingerprint, hash};
-use super::gpu::Gpu;
 use super::native::Native;
 use super::nvrtc::{self, Outcome};
 use super::tools::{Tools, identity};
@@ -32,7 +32,7 @@ pub struct SatelliteArgs {
     #[arg(long, short, value_name = "FILE")]
     output: PathBuf,
 
-    /// Compute capabilities. The highest also gets PTX, for later GPUs [default: 75;80, and this machine's]
+    /// Compute capabilities. PTX is added for the later GPUs [default: 75;80, and this machine's]
     #[arg(long, value_name = "LIST")]
     architectures: Option<String>,
 
@@ -207,32 +207,6 @@ fn patch(mut library: Vec<u8>, old: &str, new: &str) -> Option<Vec<u8>> {
     Some(library)
 }
 
-/// PTX would do for this machine's GPU if it is a later one, but only with a driver as new as the toolkit.
-fn default_architectures(nvcc: &Native, tools: &Tools) -> String {
-    let own = Gpu::first().map(Gpu::architecture).filter(|own| *own != 75 && !(80..90).contains(own));
-    let is_known = |own: &i32| {
-        let listed = nvcc.command(tools).arg("--list-gpu-code").output().map(|output| output.stdout);
-        String::from_utf8_lossy(&listed.unwrap_or_default()).split_whitespace().any(|name| name == format!("sm_{own}"))
-    };
-    own.filter(is_known).map_or("75;80".into(), |own| format!("75;80;{own}"))
-}
-
-fn architecture_flags(list: &str) -> Result<Vec<String>> {
-    let mut names = Vec::new();
-    for item in list.split([';', ',', ' ']).filter(|item| !item.is_empty()) {
-        let name = item.trim_start_matches("sm_").replace('.', "");
-        let number = name.trim_end_matches(['a', 'f']).parse::<u32>().ok();
-        names.push((number.with_context(|| format!("'{item}' is not a compute capability, such as 80 or 90"))?, name));
-    }
-    names.sort();
-    names.dedup();
-    ensure!(!names.is_empty(), "the list of architectures is empty");
-    let highest = &names[names.len() - 1].1;
-    let mut flags = vec!["--threads=0".into(), format!("-gencode=arch=compute_{highest},code=compute_{highest}")];
-    flags.extend(names.iter().map(|(_, name)| format!("-gencode=arch=compute_{name},code=sm_{name}")));
-    Ok(flags)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -247,13 +221,5 @@ mod tests {
         assert_eq!(patched("..aabb..", &["aa", "bb"], &["aaa", "b"]), None);
         assert_eq!(patched("..aabb..", &["aa", "bb"], &["aa", "bb", "cc"]), None);
         assert_eq!(patched("aa..aabb", &["aa", "bb"], &["cc", "bb"]), None);
-    }
-
-    #[test]
-    fn the_highest_architecture_gets_ptx() {
-        let flags = architecture_flags("sm_120, 8.6;86").unwrap();
-        let codes: Vec<_> = flags.iter().filter_map(|flag| Some(flag.split_once(",code=")?.1)).collect();
-        assert_eq!(codes, ["compute_120", "sm_86", "sm_120"]);
-        assert!(architecture_flags("ampere").is_err() && architecture_flags(";").is_err());
     }
 }

@@ -201,6 +201,18 @@ impl Types<'_> {
         }
     }
 
+    /// For a layout that must agree with the host's.
+    pub fn require_real_fields(&self, ty: Ty) -> Result<()> {
+        if self.def(ty).is_some_and(|def| self.assembly(def).is_outline) {
+            refuse!(
+                MissingReference,
+                "only a reference assembly was found for '{}', which does not have its fields", self.display(ty);
+                "install the runtime of its framework"
+            );
+        }
+        Ok(())
+    }
+
     fn instance_fields(&self, ty: Ty) -> Result<Vec<FieldLayout>> {
         let fields = self.fields(ty).filter(|field| !self.assembly(field.def).field(field.def.row()).is_static());
         let describe = |field: FieldRef| {
@@ -232,6 +244,7 @@ impl Types<'_> {
                 "state its width with --vector-bits"
             );
         }
+        self.require_real_fields(ty)?;
         let flags = assembly.type_def(def.row()).flags;
         let (pack, least_size) = assembly.class_layout(def.row());
         if pack != 0 && !pack.is_power_of_two() || u64::from(least_size) > MAX_SIZE {

@@ -57,6 +57,7 @@ impl<'a> Images<'a> {
             (Image::default(), Cursor { at: HEADER_BYTES, ..Cursor::default() }, None);
         let mut size = Some(HEADER_BYTES);
         for &owner in self.types.lineage(class)?.iter().rev() {
+            self.types.require_real_fields(owner)?;
             for (field, _) in self.fields(owner)?.into_iter().filter(|&(field, _)| self.is_ignored(field)) {
                 image.fields.insert(field, Err(self.ignored(field)));
             }
