@@ -193,7 +193,7 @@ impl Generator {
             18 => {
                 (format!("{}({})", self.rng.pick(&["Append", "Prepend", "DefaultIfEmpty"]), self.make(item, "k")), item)
             }
-            19 => ("Reverse()".into(), item),
+            19 => return Chain { text: format!("Enumerable.Reverse({text})"), item },
             20 | 21 => return Chain { text: self.ordered(&text, item), item },
             22 => self.flattened(&with_index),
             23 if can_compare && self.rng.one_in(2) => ("Distinct()".into(), item),

@@ -92,7 +92,10 @@ fn fetch(
     } else if matches!(data.op, Op::FieldAddress(_) | Op::Convert | Op::Aggregate) && b.types().holds_pointers(data.ty)
     {
         let args: Vec<_> = data.args.iter().map(|&arg| fetch(b, arg, is_copied, slots)).collect();
-        return b.ins(data.op, &args, data.ty);
+        // Folding could reach back into the copied blocks.
+        let again = b.func.add(data.op, &args, data.ty, data.loc);
+        b.func[b.block].insts.push(again);
+        return again;
     }
     let slot = *slots.entry(value).or_insert_with(|| b.slot(data.ty));
     b.func[slot].name = data.name;
