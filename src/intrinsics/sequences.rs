@@ -174,10 +174,11 @@ impl Intrinsics<'_> {
         })
     }
 
-    /// The members of `Substitutes.Linq.Unchecked` and `Lambdas`.
+    /// The members of `Substitutes.Linq.Unchecked` and `Purity`.
     pub(super) fn expand_for_sequences(&self, call: &mut Call, class: &str) -> Expansion {
+        let is_question = class == ".Substitutes.Linq.Purity" && !call.is_own_body();
         let (types, result, b) = (call.types(), call.result(), &mut *call.b);
-        if class == ".Substitutes.Linq.Lambdas" {
+        if is_question {
             return Ok(Some(b.ins(Op::CallVirtual(call.method), call.args, result)));
         } else if class != ".Substitutes.Linq.Unchecked" {
             return Ok(None);

@@ -29,7 +29,7 @@ pub fn specialize(b: &mut Builder, world: &dyn World, inst: Value) -> Option<Val
         if uses[param.index()] == 0 {
             changed = true;
         } else if data.op.is_constant()
-            || data.op == Op::Aggregate && (data.ty == Ty::DELEGATE || super::lambdas::holds_code(b.types(), data.ty))
+            || data.op == Op::Aggregate && (data.ty == Ty::DELEGATE || super::purity::holds_code(b.types(), data.ty))
             || b.func.uncast(capture) != capture
         {
             let parts: Vec<_> = data.args.iter().map(|&part| pass(&mut body, &mut operands, b, part, None)).collect();

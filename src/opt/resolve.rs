@@ -2,7 +2,7 @@
 //!
 //! The author's methods stay functions, for the reader's sake, unless inlining is what makes them legal or cheap.
 
-use super::{World, captures, inline, lambdas, optimize};
+use super::{World, captures, inline, optimize, purity};
 use crate::intrinsics::IfUnknown;
 use crate::ir::{Builder, Effects, ExitKind, FuncId, Function, Module, Op, Role, Value};
 use crate::types::{Method, Ty, Types};
@@ -69,11 +69,10 @@ pub fn is_unbound(types: &Types, op: &Op) -> bool {
 
 fn bind(b: &mut Builder, world: &dyn World, inst: Value, method: Method, if_unknown: IfUnknown) -> Option<Value> {
     let (types, args) = (b.types(), b.func[inst].args.clone());
-    if lambdas::is_question(types, method) {
-        let answer = lambdas::effects_of(b, world, args[0], types.items(method.arguments)[0]);
-        return Some(b.int(answer.or((if_unknown != IfUnknown::Wait).then_some(lambdas::Answer::Any))? as i32));
-    }
-    let result = world.intrinsics().bind_operator(b, method, &args, if_unknown)?;
+    let result = match purity::is_question(types, method) {
+        true => (if_unknown != IfUnknown::Wait).then(|| b.call(method, &args))?,
+        false => world.intrinsics().bind_operator(b, method, &args, if_unknown)?,
+    };
     let call = b.fit_result(result, b.ty(inst));
     // Inlining it at once shows the next operator its source, so a whole chain takes one round.
     let (Op::Call(callee), args) = (b.func[call].op.clone(), b.func[call].args.clone()) else { return Some(call) };
@@ -87,7 +86,7 @@ fn bind(b: &mut Builder, world: &dyn World, inst: Value, method: Method, if_unkn
 /// For a function that will run as it is: leaves no call unbound. Binding the operators may yet answer the questions.
 pub fn bind_the_rest(module: &Module, world: &dyn World, func: &mut Function) {
     let types = module.types;
-    let is_question = |op: &Op| matches!(*op, Op::CallVirtual(method) if lambdas::is_question(types, method));
+    let is_question = |op: &Op| matches!(*op, Op::CallVirtual(method) if purity::is_question(types, method));
     while func.has(|op| is_unbound(types, op)) {
         let has_operator = func.has(|op| is_unbound(types, op) && !is_question(op));
         Builder::rewrite(module, func, |b, inst| match b.func[inst].op {

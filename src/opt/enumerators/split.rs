@@ -59,8 +59,11 @@ impl Split {
 
 /// Makes other blocks load the values that these define, so that it no longer matters which copy has run.
 fn pass_through_slots(module: &Module, func: &mut Function, homes: &FxHashSet<Block>) {
-    let (defining_blocks, mut slots) = (func.defining_blocks(), IndexMap::<Value, Value>::new());
-    let home_of = |value: Value| defining_blocks.get(value.index()).copied().flatten();
+    if homes.is_empty() {
+        return;
+    }
+    let (source, defining_blocks, mut slots) = (func.clone(), func.defining_blocks(), IndexMap::new());
+    let home_of = |value: Value| defining_blocks[value.index()];
     let is_copied = |value: Value| home_of(value).is_some_and(|home| homes.contains(&home));
     for block in func.block_ids() {
         let is_foreign = |&value: &Value| is_copied(value) && home_of(value) != Some(block);
@@ -69,7 +72,7 @@ fn pass_through_slots(module: &Module, func: &mut Function, homes: &FxHashSet<Bl
             continue;
         }
         let loads: FxHashMap<_, _> = Builder::insert(module, func, block, 0, func[block].exit.loc, |b| {
-            foreign.into_iter().map(|value| (value, fetch(b, value, &is_copied, &mut slots))).collect()
+            foreign.into_iter().map(|value| (value, fetch(b, &source, value, &is_copied, &mut slots))).collect()
         });
         func.substitute_in(block, |value| loads.get(&value).copied().unwrap_or(value));
     }
@@ -82,16 +85,17 @@ fn pass_through_slots(module: &Module, func: &mut Function, homes: &FxHashSet<Bl
 /// An address or a delegate is put together again instead: as one of two values it would hide its object or its method.
 fn fetch(
     b: &mut Builder,
+    source: &Function,
     value: Value,
     is_copied: &dyn Fn(Value) -> bool,
     slots: &mut IndexMap<Value, Value>,
 ) -> Value {
-    let data = b.func[value].clone();
+    let data = source[value].clone();
     if !is_copied(value) {
         return value;
     } else if matches!(data.op, Op::FieldAddress(_) | Op::Convert | Op::Aggregate) && b.types().holds_pointers(data.ty)
     {
-        let args: Vec<_> = data.args.iter().map(|&arg| fetch(b, arg, is_copied, slots)).collect();
+        let args: Vec<_> = data.args.iter().map(|&arg| fetch(b, source, arg, is_copied, slots)).collect();
         // Folding could reach back into the copied blocks.
         let again = b.func.add(data.op, &args, data.ty, data.loc);
         b.func[b.block].insts.push(again);

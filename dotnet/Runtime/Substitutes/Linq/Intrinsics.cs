@@ -5,12 +5,24 @@ namespace Hybridizer.Runtime.CUDAImports.Substitutes.Linq;
 // The compiler expands these itself. Their bodies serve the host, which may be handed a chain that a kernel has made.
 
 /// <summary>What calling some lambdas can do, besides reading memory.</summary>
-internal enum Effects { None, MayThrow, Any }
+internal enum Effects
+{
+    None,
 
-internal static class Lambdas
+    /// <summary>Only by a null reference, a wrong index or the like.</summary>
+    MayFailChecks,
+    MayThrow,
+    Any,
+}
+
+/// <summary>The compiler answers these once it sees enough of their callers. Failing that, their bodies do.</summary>
+internal static class Purity
 {
     /// <summary>Of all the delegates in a struct. It is <see cref="Effects.Any"/> if that holds an interface, or an unknown delegate.</summary>
     public static Effects EffectsOf<T>(T value) => Effects.Any;
+
+    /// <summary>The items of a dense sequence. It is null if they can as well be read from the sequence wherever the array is used.</summary>
+    public static T[]? Snapshot<S, T>(S sequence) where S : struct, ISequence<S, T> => Operators.ToArray(new Items<S, T>(sequence));
 }
 
 internal static class Unchecked

@@ -5,7 +5,7 @@ internal static class Plainly
 {
     public static void Skip<S, T>(S sequence, int position, int count) where S : struct, ISequence<S, T>
     {
-        if ((S.Traits & Traits.RandomAccess) != 0 || Lambdas.EffectsOf(sequence) == Effects.None) return;
+        if ((S.Traits & Traits.RandomAccess) != 0 || Purity.EffectsOf(sequence) == Effects.None) return;
         for (int i = 0; i < count; i++) sequence.TryGet(position + i, out _);
     }
 

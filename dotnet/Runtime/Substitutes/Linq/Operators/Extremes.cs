@@ -50,7 +50,8 @@ internal static partial class Operators
     /// <summary>A NaN is less than any number, and .NET stops at the first when it looks for the least.</summary>
     static bool TryGetNumber<S, T, N>(Items<S, T> source, int sign, N best, out T result) where S : struct, ISequence<S, T> where N : IComparisonOperators<N, N, bool>
     {
-        bool stopsAtNaN = sign < 0 && !(S.IsIndexed && Lambdas.EffectsOf(source) == Effects.None);
+        // A way out of the loop would keep it from being unrolled or shared.
+        bool stopsAtNaN = sign < 0 && !(S.IsIndexed && Purity.EffectsOf(source) <= Effects.MayFailChecks);
         using Cursor<S, T> cursor = source.AsSpan();
         (bool found, bool hasNaN, bool hasNumber) = (S.IsDense && cursor.Sequence.Length > 0, false, false);
         while (cursor.MoveNext())

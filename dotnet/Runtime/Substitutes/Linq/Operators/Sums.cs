@@ -95,7 +95,7 @@ internal static partial class Operators
     static I CheckedSum<S, N, I>(Items<S, N> source, out long count) where S : struct, ISequence<S, N> where I : IBinaryInteger<I>
     {
         // A way out of the loop would keep it from being unrolled or shared, so overflow is reported afterwards unless that can show.
-        bool checksLater = S.IsIndexed && Lambdas.EffectsOf(source) != Effects.Any || source.IsSpan;
+        bool checksLater = S.IsIndexed && Purity.EffectsOf(source) != Effects.Any || source.IsSpan;
         int bits = typeof(I) == typeof(int) ? 32 : 64, fewestInVectors = 4 * 256 / bits;
         (I sum, I overflows, I wraps, long counted) = (I.Zero, I.Zero, I.Zero, 0);
         foreach (N item in source.AsSpan())

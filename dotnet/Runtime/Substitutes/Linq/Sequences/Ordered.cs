@@ -87,8 +87,8 @@ internal struct Ranked<S, T, K>(Ordered<S, T, K> ordered, Bounds bounds) : ISequ
     {
         if (Bounds.Take == 0) return;
         // .NET reads all items before it computes a key. Taking turns must not show.
-        Effects effects = Lambdas.EffectsOf(Ordered);
-        bool takesTurns = effects == Effects.None || effects == Effects.MayThrow && Bounds.Skip == 0;
+        Effects effects = Purity.EffectsOf(Ordered);
+        bool takesTurns = effects == Effects.None || effects != Effects.Any && Bounds.Skip == 0;
         items = takesTurns && Bounds.Take <= MostInserted - Bounds.Skip
             ? Sorting.Least(new Items<S, T>(Ordered.Source), Ordered.Keys, Bounds.Skip + Bounds.Take)
             : Sorted();

@@ -1,10 +1,10 @@
 namespace Hybridizer.Runtime.CUDAImports.Substitutes.Linq;
 
-/// <summary>As in .NET, it reads a copy of its source, unless that cannot change.</summary>
+/// <summary>As in .NET, it reads a copy of its source, unless that could make no difference.</summary>
 internal struct Reversed<S, T>(S source) : ISequence<Reversed<S, T>, T> where S : struct, ISequence<S, T>
 {
     S source = source;
-    T[] copy = null!;
+    T[]? copy;
 
     public static bool IsDense => true;
 
@@ -14,17 +14,19 @@ internal struct Reversed<S, T>(S source) : ISequence<Reversed<S, T>, T> where S 
 
     static bool IsConstant => (S.Traits & Traits.Constant) != 0;
 
+    static bool MayNeedNoCopy => S.IsDense && (S.Traits & Traits.OpensQuietly) != 0;
+
     public void Open(Reading reading)
     {
-        if (IsConstant) source.Open(Reading.Enumerated);
-        else copy = Operators.ToArray(new Items<S, T>(source));
-        Length = IsConstant ? source.Length : copy.Length;
+        copy = IsConstant ? null : MayNeedNoCopy ? Purity.Snapshot<S, T>(source) : Operators.ToArray(new Items<S, T>(source));
+        if (MayNeedNoCopy && copy is null) source.Open(Reading.InBulk);
+        Length = MayNeedNoCopy && copy is null ? source.Length : copy!.Length;
     }
 
     public bool TryGet(int position, out T item)
     {
-        if (IsConstant) return source.TryGet(Length - 1 - position, out item);
-        item = Unchecked.At(copy, Length - 1 - position);
+        if (MayNeedNoCopy && copy is null) return source.TryGet(Length - 1 - position, out item);
+        item = Unchecked.At(copy!, Length - 1 - position);
         return true;
     }
 
