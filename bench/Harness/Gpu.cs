@@ -74,6 +74,7 @@ sealed class Gpu : Report
         Summary("fma / tuned, contended atomics", Kind.Contended, r => r.Fma / r.Tuned);
         Summary("exact / plain, thread-index twins", Kind.Twin, r => r.Exact / r.Plain);
         Summary("abstraction / its workload's first row, fma", Kind.Abstraction, r => r.Relative);
+        Summary("LINQ / its loop, fma", Kind.Query, r => r.Relative);
         foreach (Kind kind in new[] { Kind.Nest, Kind.Shape, Kind.Program })
         {
             Summary($"exact / unfused, {Describe(kind)}", kind, r => r.Exact / r.Unfused);
@@ -91,7 +92,7 @@ sealed class Gpu : Report
 
     Result WithRivals(Result r, Rivals rivals, Workload workload, Result first)
     {
-        double Rival(Baseline? baseline) => baseline is null ? double.NaN : Time(workload, r.Row, baseline);
+        double Rival(Baseline? baseline) => Time(workload, r.Row, baseline);
         bool hasLibrary = rivals.Library is { } library && File.Exists(BaselineLibrary.PathOf(library));
         r = r with { Unfused = Rival(rivals.Unfused), Library = hasLibrary ? Rival(rivals.Library) : double.NaN };
         return r with
@@ -118,8 +119,9 @@ sealed class Gpu : Report
     double Time(Workload workload, Row row, string mode) =>
         Generated(row, mode, folder => Directory.Exists(folder) ? timer.Time(workload, row, folder, exact: mode == "exact") : double.NaN);
 
-    double Time(Workload workload, Row row, Baseline baseline)
+    double Time(Workload workload, Row row, Baseline? baseline)
     {
+        if (baseline is null) return double.NaN;
         if (baselines.TryGetValue(baseline, out double ms)) return ms;
         return baselines[baseline] = Attempt($"{baseline.Kernel}, {baseline.Library}", () => timer.Time(workload, row, baseline));
     }

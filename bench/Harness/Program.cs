@@ -14,6 +14,7 @@ using Hybridizer.Runtime.CUDAImports;
     ("mandelbrot", setting => new Mandelbrot(setting)),
     ("n-body", setting => new NBody(setting)),
     ("spmv", setting => new Spmv(setting)),
+    .. QueryPair.Names.Select(name => ($"linq:{name}", (Func<Setting, Workload>)(setting => new QueryPair(name, setting)))),
 ];
 (Suite Suite, string Name, Func<Setting, Workload> Create)[] workloads =
 [

@@ -86,6 +86,8 @@ abstract class Report
         Kind.Shape => "other shapes",
         Kind.Odd => "odd sizes",
         Kind.Program => "programs",
+        Kind.Loop => "loops beside LINQ",
+        Kind.Query => "LINQ",
         _ => "flat workloads",
     };
 

@@ -42,6 +42,11 @@ enum Kind
     /// <summary>An entry point that has several loops, or whose data stays on the host.</summary>
     Program = 256,
 
+    /// <summary>A loop that is there for the LINQ in the next row.</summary>
+    Loop = 1024,
+    /// <summary>Its workload's first row, in LINQ.</summary>
+    Query = 2048,
+
     Flat = Core | Contended | Twin | Abstraction,
 }
 
@@ -57,7 +62,7 @@ enum Timing
 }
 
 /// <summary>An entry point, and the baselines that it is measured against. With no geometry, the launch chooses.</summary>
-sealed record Row(string Name, Kind Kind, Action<dynamic> Launch, Baseline Plain, Baseline Tuned, Geometry? Geometry = null)
+sealed record Row(string Name, Kind Kind, Action<dynamic> Launch, Baseline? Plain, Baseline? Tuned, Geometry? Geometry = null)
 {
     public Timing Timing { get; init; }
 

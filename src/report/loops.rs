@@ -3,7 +3,7 @@
 use super::Obstacle;
 use super::source::{Source, enclosed};
 use crate::analysis::{LoopId, Loops};
-use crate::ir::{Block, Effects, FuncId, Loc, LoopKind, Module, Name, Op, Role};
+use crate::ir::{Block, Effects, FuncId, Loc, LoopKind, Module, Name, Op, Place, Role};
 use crate::types::Method;
 use rustc_hash::FxHashSet;
 
@@ -32,6 +32,14 @@ pub(super) enum Kind {
 /// In the order of the source.
 pub fn survey(module: &Module, kernel: FuncId) -> Vec<SourceLoop> {
     Survey { module, seen: FxHashSet::default() }.function(kernel, None, false)
+}
+
+/// A LINQ chain is as much the author's loop as a `foreach` is.
+fn is_query(module: &Module, loc: Loc) -> bool {
+    let is_step = |place: Place| {
+        module.types.is_substitute(place.method.owner) && module.types.method_name(place.method) == "MoveNext"
+    };
+    module.place(loc).is_some_and(is_step) && module.user_place(loc).is_some()
 }
 
 struct Survey<'a> {
@@ -64,7 +72,7 @@ impl Survey<'_> {
                 Vec::from_iter(counter.as_ref().and_then(|counter| func[counter.induction.param].name.clone()));
             let kind = match loops.kind(id) {
                 LoopKind::Unordered => Kind::Nested,
-                LoopKind::Written if module.place(loc) == module.user_place(loc) => {
+                LoopKind::Written if module.place(loc) == module.user_place(loc) || is_query(module, loc) => {
                     let trips =
                         Source::new(module, func).trips(loops, id).map_or("several".into(), |trips| enclosed(&trips));
                     Kind::Plain { trips, obstacle: Obstacle::in_form(loops, id) }

@@ -99,7 +99,7 @@ public partial class Kernels
                     Any = own.Next(3) switch { 0 => Numbers(Length()), 1 => new List<int>(Numbers(Length())), _ => new Queue<int>(Numbers(Length())) },
                     Text = new([.. Numbers(Length()).Select(number => (char)('e' + number))]),
                 };
-                return [sources, new long[3], k, m];
+                return [sources, new[] { new long[3] }, k, m];
             }
             Exception? want = Check.Thrown(() => Invoke(kernel, Arguments(new Data())));
             if (want is null) check.Same(kernel, Arguments);

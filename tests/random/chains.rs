@@ -81,11 +81,12 @@ pub fn generate(seed: u64) -> Kernel {
             g.consumer(&stored)
         );
     }
-    if g.rng.one_in(2) {
-        body = format!("Parallel.For(0, 1, _ => {{ {body} }});");
-    }
+    body = match g.rng.one_in(2) {
+        true => format!("Parallel.For(0, traces.Length, i => {{ long[] trace = traces[i]; {body} }});"),
+        false => format!("long[] trace = traces[0]; {body}"),
+    };
     let source = format!(
-        "    [EntryPoint]\n    public static void {name}(Sources d, long[] trace, int k, int m) {{\n        {body}\n    }}\n"
+        "    [EntryPoint]\n    public static void {name}(Sources d, long[][] traces, int k, int m) {{\n        {body}\n    }}\n"
     );
     let checks = format!("        CheckChain(check, \"{name}\", {seed});\n");
     Kernel { subject: Subject::Chains, seed, name, source, checks }

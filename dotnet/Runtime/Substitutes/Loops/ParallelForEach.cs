@@ -72,7 +72,7 @@ internal static class ParallelForEach
         loop.ThrowIfCancelled();
         // .NET runs the lambdas of a chain one at a time and in order, and numbers only the items that pass its filters.
         bool hasPositions = S.IsDense || S.IsIndexed && !usesIndex && !loop.UsesState;
-        if (hasPositions && ((S.Traits & Traits.List) != 0 || Lambdas.EffectsOf(source.Sequence) != Effects.Any))
+        if (hasPositions && ((S.Traits & Traits.List) != 0 || Purity.EffectsOf(source.Sequence) != Effects.Any))
         {
             using var cursor = source.InBulk();
             RunPositions(loop, cursor.Sequence, 0, init, body, finish);
