@@ -30,10 +30,10 @@ impl Builder<'_> {
         self.ins(Op::Aggregate, &[fields, narrower.as_slice()].concat(), ty)
     }
 
-    /// An array as one of its generic interfaces, whose argument tells the element's declared type. Even a null array
-    /// gets a box, so that the result is plainly that box or null.
+    /// An array as one of its generic interfaces, whose argument tells the element's declared type.
     pub fn box_array(&mut self, array: Value, interface: Ty) -> Option<Value> {
         let types = self.types();
+        types.as_array(self.ty(array))?;
         let element =
             *types.arguments(interface).first().filter(|_| types.category(interface) == Some(Category::Interface))?;
         let derived = types.as_array(self.ty(array)).and_then(|(own, _)| types.class_of(own));
@@ -41,10 +41,15 @@ impl Builder<'_> {
             [element].into_iter().chain(derived).map(|element| types.array(element, 1)).find(|&declared| {
                 types.repr(declared) == self.ty(array) && types.is_assignable(declared, interface) == Ok(true)
             })?;
-        let (is_set, object) = (self.is_set(array), types.object_pointer());
+        Some(self.box_unless_null(array, declared))
+    }
+
+    /// Even a null array gets a box, so that the result is plainly that box or null.
+    pub fn box_unless_null(&mut self, array: Value, declared: Ty) -> Value {
+        let (is_set, object) = (self.is_set(array), self.types().object_pointer());
         let boxed = self.boxed(array, declared).unwrap_or_else(|problem| self.unsupported(problem, object));
         let (boxed, null) = (self.convert(boxed, object), self.zero(object));
-        Some(self.select(is_set, boxed, null))
+        self.select(is_set, boxed, null)
     }
 
     fn narrower_type(&mut self, array: Value) -> Option<Value> {

@@ -33,7 +33,8 @@ impl Builder<'_> {
         }
         let mut fitted = Vec::new();
         for (&arg, declared) in args.iter().zip(parameters) {
-            let ty = types.repr(declared);
+            // A delegate that takes an array can have a method that takes one of its interfaces.
+            let (ty, arg) = (types.repr(declared), self.box_array(arg, declared).unwrap_or(arg));
             if ty != self.ty(arg) && !(types.is_scalar(ty) && types.is_scalar(self.ty(arg))) {
                 crate::refuse!(
                     UnsupportedOperation,
@@ -84,6 +85,12 @@ impl Builder<'_> {
             Ok(value) if [self.ty(value), ty].iter().all(|&ty| self.types().pointee(ty).is_some()) => {
                 self.convert(value, ty)
             }
+            // A delegate that returns an interface can have a method that returns an array.
+            Ok(value)
+                if let Some(array) = self.returned_array(value).filter(|_| ty == self.types().object_pointer()) =>
+            {
+                self.box_unless_null(value, array)
+            }
             Ok(value) => {
                 let (from, to) = (self.types().display(self.ty(value)), self.types().display(ty));
                 self.unsupported(
@@ -93,6 +100,13 @@ impl Builder<'_> {
             }
             Err(problem) => self.unsupported(problem, ty),
         }
+    }
+
+    /// The declared result of a call, if that is a `T[]`.
+    fn returned_array(&self, call: Value) -> Option<Ty> {
+        let Op::Call(callee) = self.func[call].op else { return None };
+        let declared = self.types().signature(self.module.method(callee)?).ok()?.result;
+        matches!(self.types().as_array(declared), Some((_, 1))).then_some(declared)
     }
 
     pub fn boxed(&mut self, value: Value, declared: Ty) -> Result<Value> {

@@ -68,11 +68,20 @@ pub fn fits_delegate(types: &Types, method: Method, delegate: &[Ty]) -> bool {
     let can_bind = bound == 0 || signature.has_this || types.class_of(types.repr(parameters[0])).is_some();
     let converts = |from: Ty, to: Ty| match (types.class_of(from), types.class_of(to)) {
         (Some(from), Some(to)) => types.is_assignable(from, to) == Ok(true),
+        (None, Some(to)) if to == types.object => matches!(types.as_array(from), Some((_, 1))),
         _ => from == to,
+    };
+    // The representation of an interface says nothing of which arrays it takes.
+    let takes = |passed: Ty, own: Ty| match (types.as_array(passed), &*types.arguments(own)) {
+        (Some((element, 1)), &[item]) if types.repr(own) == types.object_pointer() => {
+            converts(element, types.repr(item))
+        }
+        (Some(_), _) => passed == types.repr(own),
+        (None, _) => converts(passed, types.repr(own)),
     };
     can_bind
         && converts(types.repr(signature.result), delegate[0])
-        && delegate[1..].iter().zip(&parameters[bound..]).all(|(&passed, &own)| converts(passed, types.repr(own)))
+        && delegate[1..].iter().zip(&parameters[bound..]).all(|(&passed, &own)| takes(passed, own))
 }
 
 /// An ordinary function that does what a method of `Enum` or `ValueType` does on a box of this class.

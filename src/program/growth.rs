@@ -210,8 +210,11 @@ impl<'a> Growth<'a> {
         }
         let func = module.function(id);
         self.state.named_fields.extend(&func.named_fields);
-        // The ids in a dispatcher are only compared with.
-        if !self.dispatchers.contains_key(&id) {
+        // The ids in a dispatcher are only compared with, but for that of an array which it boxes.
+        if self.dispatchers.contains_key(&id) {
+            let stores = func.insts().filter(|&inst| matches!(func[inst].op, Op::Store(_)));
+            stores.for_each(|store| self.add_constant(&func[func[store].args[1]].op));
+        } else {
             func.operands().for_each(|value| self.add_constant(&func[value].op));
         }
         for inst in func.insts() {

@@ -107,7 +107,7 @@ internal static partial class Operators
             (sum, counted) = (next, counted + 1);
         }
         count = counted;
-        if (source.IsSpan && S.KnownCount(source.Sequence) >= fewestInVectors ? wraps != I.Zero : overflows < I.Zero) throw new OverflowException();
-        return sum;
+        bool onlyTotalCounts = source.IsSpan && S.KnownCount(source.Sequence) >= fewestInVectors;
+        return checksLater && (onlyTotalCounts ? wraps != I.Zero : overflows < I.Zero) ? throw new OverflowException() : sum;
     }
 }
