@@ -236,8 +236,34 @@ public class Kernels
         if (Index < cells.Length && Index * 1103515245 < 1000) cells[Index] = 1;
     }
 
+    [IntrinsicFunction("atomicAdd")] static void AddTo(ref int target, int value) => throw new NotImplementedException();
+
+    [EntryPoint]
+    static void ByOwnAtomic(int count, int[] total)
+    {
+        for (int turn = 0; turn < 2; turn++)
+            if (Index < count) AddTo(ref total[0], 1);
+    }
+
+    [EntryPoint]
+    static void OnlyThrows(int[] cells)
+    {
+        if (Index < cells.Length && cells[Index] != 0) throw new InvalidDataException();
+    }
+
+    [EntryPoint]
+    static void ByGroup(int[] cells, int? rows)
+    {
+        thread_block block = cooperative_groups.this_thread_block();
+        var (row, column) = Math.DivRem(block.group_index().x * block.group_dim().x + block.thread_index().x, 1000);
+        if (row < (rows ?? 0)) cells[1000 * row + column]++;
+    }
+
     static void Grids()
     {
+        AllAre(1, 600_000, cells => check.Wrapped.ByGroup(cells, 600));
+        AllAre(140_000, 1, total => check.Wrapped.ByOwnAtomic(70_000, total));
+        Throws<InvalidDataException>(() => check.Wrapped.OnlyThrows(After(70_000, cells => cells[^1] = 1)));
         int[][] rows = [.. Enumerable.Range(0, 20).Select(_ => new int[33])];
         check.Equal(After(2, size => check.Wrapped.Image(rows, size)), new[] { 3, 2 });
         AllAre(1, 600_000, cells => check.Wrapped.ThroughLambda(cells, (Action<int[], int>)((all, i) => all[i]++)));

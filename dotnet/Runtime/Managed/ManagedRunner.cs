@@ -66,7 +66,7 @@ internal sealed class ManagedRunner(Stopwatch duration)
     {
         if (isInKernel.Value)
         {
-            RunKernel(call);
+            call();
             return;
         }
         var (earlier, done) = JoinQueue();
@@ -111,24 +111,16 @@ internal sealed class ManagedRunner(Stopwatch duration)
         duration.Restart();
         try
         {
-            RunKernel(call);
+            call();
+        }
+        catch (Exception error)
+        {
+            ExceptionDispatchInfo.Throw(ManagedFault.Locate(error, default, default));
         }
         finally
         {
             duration.Stop();
             isInKernel.Value = false;
-        }
-    }
-
-    static void RunKernel(Action call)
-    {
-        try
-        {
-            call();
-        }
-        catch (Exception error) when (GpuThread.Current == null)
-        {
-            ExceptionDispatchInfo.Throw(ManagedFault.Locate(error, default, default));
         }
     }
 

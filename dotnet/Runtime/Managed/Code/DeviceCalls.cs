@@ -16,7 +16,12 @@ internal static class DeviceCalls
 
     public static bool IsLoop(MethodBase method) =>
         method.DeclaringType == typeof(Parallel) || method.DeclaringType == typeof(Parallel2D)
+        || method.DeclaringType is { Name: nameof(ParallelEnumerable), Namespace: "System.Linq" }
         || method.DeclaringType == typeof(HybRunner) && method.Name == nameof(HybRunner.For);
+
+    /// <summary>Such a call does not make a kernel two-dimensional, but reading <c>y</c> or <c>z</c> from its result does.</summary>
+    public static bool GivesThreeAxes(MethodBase method) => method is MethodInfo own && own.ReturnType == typeof(dim3)
+        && (own.DeclaringType == typeof(thread_block) || own.DeclaringType == typeof(grid_group));
 
     /// <summary>What a call does, besides what <paramref name="body"/> does. That is null if there is no more to read.</summary>
     public static CodeTraits TraitsOf(MethodBase method, out MethodBase? body)
@@ -36,6 +41,7 @@ internal static class DeviceCalls
             return CodeTraits.ReadsIndex | (axis > 0 ? CodeTraits.TwoDimensional : 0)
                 | (isOfGrid && axis == 0 ? CodeTraits.GridX : 0) | (isOfGrid && axis == 1 ? CodeTraits.GridY : 0);
         }
+        if (GivesThreeAxes(method)) return CodeTraits.ReadsIndex | CodeTraits.GridX;
         if (owner == typeof(Synchronization) || owner == typeof(ThreadCollectives)) return CodeTraits.ReadsIndex | CodeTraits.Syncs;
         if (owner == typeof(GpuThread) || owner == typeof(SharedArrays)) return CodeTraits.ReadsIndex;
         if (IsDeviceApi(owner)) body = method;

@@ -88,7 +88,9 @@ internal sealed class KernelScan
                     case Type boxed when instruction.Code == ILOpCode.Box: AddClass(boxed); break;
                 }
         }
-        return traits;
+        bool readsRows = fields.Any(field => field.DeclaringType == typeof(dim3) && field.Name != nameof(dim3.x))
+            && methods.Any(DeviceCalls.GivesThreeAxes);
+        return readsRows ? traits | CodeTraits.TwoDimensional | CodeTraits.GridY : traits;
     }
 
     void AddClass(Type type)

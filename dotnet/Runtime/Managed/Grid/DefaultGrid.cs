@@ -33,12 +33,12 @@ internal sealed class DefaultGrid(MethodInfo kernel)
             DryRun.Reach first = run.From(0);
             if (!run.HasBound && run.HasScaledBound) (run.TrustsScaled, first) = (true, run.From(0));
             DryRun.Reach last = run.From(int.MaxValue);
-            bool isTested = last.Writes.Count == 0, strides = loops || run.Strides;
+            bool isTested = last.Writes.Count == 0 && first.Writes.Count > 0, strides = loops || run.Strides;
             bool IsEnough(DryRun.Reach reach) => isTested ? reach.Writes.Count == 0 : reach.Accesses.IsSubsetOf(last.Accesses);
             int needed = recent[axis] = IsEnough(first) ? 1 : Search(blocks => IsEnough(run.From(blocks)), recent[axis]);
 
             // Threads that wait for each other cannot leave early, so their writes lie behind no test.
-            bool hasBound = !run.HasGivenUp && (isTested || run.HasBound || run.TrustsScaled);
+            bool hasBound = !run.HasGivenUp && (last.Writes.Count == 0 || run.HasBound || run.TrustsScaled);
             if (hasBound && !strides && (isTested || waits)) grid[axis] = needed;
             else if (hasBound || strides || grid[axis] == 1) grid[axis] = Math.Max(grid[axis], needed);
             else

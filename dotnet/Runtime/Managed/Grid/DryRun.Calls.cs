@@ -31,7 +31,11 @@ internal sealed partial class DryRun
             callee = own;
         }
 
-        if (callee.DeclaringType is { } owner && MethodCode.IsApplications(owner)) callee = DeviceCalls.Rebound(callee) ?? callee;
+        if (callee.DeclaringType is { } owner && MethodCode.IsApplications(owner) && DeviceCalls.Rebound(callee) is { } ours)
+        {
+            if (DeviceCalls.AsRegister(ours) == null) return Skip(callee, passed, site, state);
+            callee = ours;
+        }
         if (Evaluate(callee, passed, state) is not { } result) return Follow(callee, passed, site, depth, state);
         state.Push(result);
         return state;
@@ -61,7 +65,8 @@ internal sealed partial class DryRun
     static bool IsWorthFollowing(MethodBase callee, Fact[] passed, DryState state)
     {
         if (callee.DeclaringType is not { } owner) return false;
-        bool isReadable = MethodCode.IsApplications(owner) || owner.IsValueType && callee.IsConstructor;
+        bool isReadable = MethodCode.IsApplications(owner) || callee.Name == nameof(Math.DivRem)
+            || owner.IsValueType && (callee.IsConstructor || MethodCode.IsRuntimes(owner) && owner.IsPublic);
         if (!isReadable || MethodCode.Of(callee).Instructions is not [_, ..] code) return false;
         return code.Length <= SmallMethod || passed.Any(value => value is Fact.Function || value.DependsOnGrid || state.Load(value).DependsOnGrid)
             || callee is MethodInfo method && ManagedKernel.Of(method).DirectTraits.HasFlag(CodeTraits.ReadsIndex);
@@ -76,7 +81,7 @@ internal sealed partial class DryRun
         bool isLibrarys = callee.DeclaringType is { } type && !MethodCode.IsApplications(type);
         bool onlyReads = isLibrarys && callee.Name is "get_Item" or "Get";
         bool isPure = traits.HasFlag(CodeTraits.ReadsIndex) || isLibrarys && (callee.IsConstructor
-            || hasResult && callee.IsStatic && callee.GetParameters().All(parameter => parameter.ParameterType.IsValueType));
+            || hasResult && callee.IsStatic && callee.GetParameters().All(parameter => parameter.ParameterType is { IsValueType: true, IsByRefLike: false }));
         if (passed is not [Fact.Scratch, ..] && !isPure)
         {
             if (onlyReads) reach.Accesses.Add(site);
@@ -100,6 +105,9 @@ internal sealed partial class DryRun
         {
             ("Min", Interval a, [_, Interval b]) => a.Min(b),
             ("Max", Interval a, [_, Interval b]) => a.Max(b),
+            // A nullable number that has a value is known as that number.
+            ("get_Value" or "GetValueOrDefault", Interval { IsExact: true }, _) => self,
+            ("get_HasValue", Interval { IsExact: true }, _) => Interval.Exactly(1),
             ("op_Implicit" or "AsSpan", Fact.Instance { Value: Array }, [_]) => self,
             ("get_Length", Fact.Instance { Value: Array array }, _) => Interval.Exactly(array.Length),
             ("GetLength", Fact.Instance { Value: Array array }, [_, Interval { IsExact: true, Low: >= 0 } rank]) when rank.Low < array.Rank =>
