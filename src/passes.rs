@@ -47,6 +47,7 @@ pub const PASSES: &[Pass] = &[
     Pass { name: "overwrites", run: kernels::find_overwritten_arrays },
     Pass { name: "copies", run: kernels::make_fast_copies },
     Pass { name: "programs", run: programs::make_programs },
+    Pass { name: "queries", run: sequential::spread_queries },
     Pass { name: "program-locks", run: loops::drop_locks_in_programs },
     Pass { name: "expose-loops", run: sequential::expose_loops },
     Pass { name: "normalize-programs", run: programs::normalize },

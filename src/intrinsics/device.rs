@@ -23,6 +23,7 @@ pub fn expand(call: &mut Call, class: &str) -> Expansion {
             "'{}' is for the host", call.display();
             "of a runner's members, a kernel can use only Run and For"
         ),
+        (".Substitutes.Queries.Spread", ..) => return super::spread::expand(call),
         (".Parallel2D", "For", &[top, bottom, left, right, body]) => parallel_for(b, &[top, bottom, left, right], body),
         (".SharedMemoryAllocator`1", "allocate" | "Allocate", &[_, count]) => {
             let (element, _) = types.as_array(result).expect("it returns an array");

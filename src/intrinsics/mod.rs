@@ -15,10 +15,12 @@ mod memory;
 mod native;
 mod numeric;
 mod objects;
+mod plinq;
 mod random;
 mod refusals;
 mod sequences;
 mod slices;
+mod spread;
 mod strings;
 mod substitutes;
 mod support;
@@ -39,7 +41,10 @@ pub use locks::lock;
 pub use memory::{copy as copy_elements, fill as fill_elements, fill_bytes, move_bytes};
 pub use native::is_ignored;
 pub use objects::{call_override, default_comparer, is_enum_operation};
+pub use plinq::{check_plinq, plain_twin};
 pub use sequences::IfUnknown;
+pub use sequences::instantiate;
+use std::cell::Cell;
 use std::rc::Rc;
 pub use strings::{can_make_string, is_brief_text_code, make_strings, new_string, why_no_string};
 use substitutes::Substitutes;
@@ -54,6 +59,8 @@ pub struct Intrinsics<'a> {
     is_mapped: Memo<Def, bool>,
     natives: Memo<Method, Result<Option<Rc<Native>>>>,
     substitutes: Substitutes,
+    /// See [`Intrinsics::keeping_queries`].
+    keeps_queries: Cell<bool>,
     sequences: sequences::Sequences,
 }
 
@@ -102,13 +109,32 @@ impl<'b> Call<'_, 'b> {
 impl<'a> Intrinsics<'a> {
     pub fn new(types: &Types, support: &'a Support, users: &'a Builtins) -> Intrinsics<'a> {
         let standard = Builtins::standard(types.flavor);
-        let (is_mapped, natives, substitutes, sequences) = Default::default();
-        Intrinsics { support, standard, users, is_mapped, natives, substitutes, sequences }
+        let (is_mapped, natives, substitutes, keeps_queries, sequences) = Default::default();
+        Intrinsics { support, standard, users, is_mapped, natives, substitutes, keeps_queries, sequences }
     }
 
     /// The method of our runtime that is called in place of this one of .NET's. A `.builtins` mapping wins over it.
     pub fn substitute(&self, types: &Types, method: Method) -> Option<Method> {
-        self.substitutes.find(types, method).filter(|_| self.mapped_name(types, method).is_none())
+        let twin = || plain_twin(types, method).map(|twin| self.substitutes.find(types, twin).unwrap_or(twin));
+        let found = self.substitutes.find(types, method).or_else(twin);
+        found.filter(|_| self.mapped_name(types, method).is_none() && !self.keeps(types, method))
+    }
+
+    /// While `lift` runs, the operators of LINQ and PLINQ stay plain calls, which get their meaning when they are inlined.
+    pub fn keeping_queries<T>(&self, lift: impl FnOnce() -> T) -> T {
+        let kept = self.keeps_queries.replace(true);
+        let result = lift();
+        self.keeps_queries.set(kept);
+        result
+    }
+
+    /// The source of a cast may be an array that cannot become an object.
+    fn keeps(&self, types: &Types, method: Method) -> bool {
+        self.keeps_queries.get()
+            && ["System.Linq.Enumerable", "System.Linq.ParallelEnumerable"]
+                .iter()
+                .any(|name| types.is(method.owner, name))
+            && !matches!(&*types.method_name(method), "Cast" | "OfType")
     }
 
     /// Builds the call's meaning, if the method is one of ours, and gives its result.
@@ -121,7 +147,9 @@ impl<'a> Intrinsics<'a> {
         if let Some(value) = accessors::expand(call)? {
             return Ok(Some(value));
         }
-        if !info.is_library {
+        if self.keeps(types, method) {
+            return Ok(None);
+        } else if !info.is_library {
             upstream::check_attributes(call)?;
             return self.expand_native(call);
         }

@@ -211,7 +211,7 @@ impl Intrinsics<'_> {
     }
 }
 
-fn field_named(b: &mut Builder, object: Value, name: &str) -> Result<Value> {
+pub(super) fn field_named(b: &mut Builder, object: Value, name: &str) -> Result<Value> {
     let owner = b.pointee(object);
     let index = b.types().layout(owner)?.fields.iter().position(|field| *field.name == *name);
     let index =
@@ -287,7 +287,7 @@ fn choose(types: &Types, method: Method, overloads: &[Method], sources: &[Option
 }
 
 /// The instance of a generic method under which each pair's first type is its second.
-fn instantiate(types: &Types, method: Method, pairs: &[(Ty, Ty)]) -> Option<Method> {
+pub fn instantiate(types: &Types, method: Method, pairs: &[(Ty, Ty)]) -> Option<Method> {
     let mut arguments = vec![None; types.signature(method).ok()?.generic_count as usize];
     pairs.iter().all(|&(open, closed)| unify(types, open, closed, &mut arguments)).then_some(())?;
     Some(Method { arguments: types.list(&arguments.into_iter().collect::<Option<Vec<_>>>()?), ..method })

@@ -1,6 +1,6 @@
 //! The native functions whose meaning passes rely on. A call is classified once, when it is made, and no pass reads a name.
 
-use super::{Effects, Op};
+use super::{Effects, Op, QueryMark};
 use crate::types::Ty;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -43,6 +43,7 @@ pub enum Builtin {
     /// Merges those of all threads, at a kernel's end.
     MergeBlocks,
     Question(Question),
+    Query(QueryMark),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

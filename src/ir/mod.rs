@@ -20,6 +20,7 @@ mod nest;
 mod op;
 mod print;
 mod provenance;
+mod query;
 mod text;
 mod verify;
 
@@ -36,6 +37,7 @@ pub use op::{
     Access, Binary, Cause, Compare, Effects, Fault, NO_ROOM, Native, NativeForm, Op, Order, Register, SCRATCH_REGION,
 };
 pub use provenance::Provenance;
+pub use query::{Demand, QUERIES, QueryMark, is_in_query, is_query_code};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use std::ops::{Index, IndexMut};
@@ -108,7 +110,7 @@ pub enum LoopKind {
     Written,
     /// Made by the compiler, to fill or copy.
     Generated,
-    /// A parallel loop inside another, whose iterations may run in any order.
+    /// A parallel loop inside another, or a query's reduction. Its iterations may run in any order.
     Unordered,
     /// The iterations that fall to one thread. None depends on another.
     Share,

@@ -3,7 +3,7 @@
 use super::Lifter;
 use super::coerce::{coerce, is_misfit};
 use crate::diag::{Problem, Result};
-use crate::intrinsics::new_string;
+use crate::intrinsics::{check_plinq, new_string, plain_twin};
 use crate::ir::{Op, Value};
 use crate::metadata::{Il, Instruction};
 use crate::types::{Callee, Category, Method, Ty, Types};
@@ -44,7 +44,12 @@ impl Lifter<'_, '_> {
             | Il::VirtualMethodAddress(token) => token,
             _ => unreachable!("not a call"),
         };
-        let mut method = match self.types.resolve_callee(assembly, token, self.generics)? {
+        let callee = self.types.resolve_callee(assembly, token, self.generics)?;
+        let handled_plinq = if let Callee::Method(method) = callee { check_plinq(self.b, method).err() } else { None };
+        let mut method = match callee {
+            Callee::Method(method) if self.types.is_parallel_query(method.owner) => {
+                plain_twin(self.types, method).unwrap_or(method)
+            }
             Callee::Method(method) => method,
             Callee::Array(declared, name, count) => return self.array_method(instruction, declared, &name, count),
         };
@@ -66,6 +71,9 @@ impl Lifter<'_, '_> {
             _ => {}
         }
         let mut args = self.pop_arguments(&signature.parameters)?;
+        if let Some(problem) = handled_plinq {
+            self.b.unsupported(problem, Ty::VOID);
+        }
         let (result, outcome) = match instruction.il {
             Il::NewObject(_) => (method.owner, self.construct(method, args)),
             _ if !signature.has_this => (signature.result, self.call_directly(method, args)),

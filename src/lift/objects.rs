@@ -76,6 +76,9 @@ impl Lifter<'_, '_> {
         if self.b.func.bits(value) == Some(0) {
             return Ok(self.b.zero(ty));
         }
+        if types.is_parallel_query(to) {
+            refuse!(UnsupportedOperation, "a sequence on the device does not know whether it is a ParallelQuery"; "call AsParallel");
+        }
         if must_fit && types.as_array(from).is_some() && types.as_array(to).is_some() {
             return cast_array(self.b, value, to);
         }

@@ -64,7 +64,7 @@ pub use reductions::find_reductions;
 pub use search::Search;
 pub use share::share_inner_loops;
 pub use split::split_at_conflict;
-pub use spread::{move_set_up_to_parent, spread_loop};
+pub use spread::{move_set_up_to_parent, spread_loop, spread_unordered_loop};
 pub use tallies::{update_by, with_atomic_additions};
 pub use teams::{LoopsInTeam, can_check_again};
 pub use uniform::divide_safely;

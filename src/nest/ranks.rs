@@ -30,7 +30,12 @@ const LOOKOUT: &str = "hyb::is_outranked";
 pub fn with_ranks(module: &Module, draft: &Draft) -> Option<Draft> {
     // A ranked failure only ends its iteration, and would keep a lock for good.
     let locks = draft.body.has(|op| module.effects(op).any(Effects::LOCKS));
-    if !module.options.checked || locks || !has_cycle(&draft.body) || !needs_ranks(module, &draft.body) {
+    if !module.options.checked
+        || locks
+        || draft.body.has(is_ranked)
+        || !has_cycle(&draft.body)
+        || !needs_ranks(module, &draft.body)
+    {
         return None;
     }
     let mut draft = draft.clone();

@@ -68,6 +68,19 @@ pub fn spread_loop(b: &mut Builder, draft: &Draft, original: &Draft, report: &mu
     Ok(spread)
 }
 
+/// The same for a loop whose iterations are known to be independent. `None` unless it counts, and carries nothing else.
+pub fn spread_unordered_loop(b: &mut Builder, draft: &Draft) -> Option<Draft> {
+    let mut source = draft.clone();
+    move_set_up_to_parent(b, &mut source)?;
+    let loops = Loops::new(&source.body);
+    let id = loops.children(None).next()?;
+    Facts::before_loop(b.module, &source, &Affine::in_function(&loops)).check_form(id).ok()?;
+    let mut spread = source.clone();
+    replace_loop(b, &source, &loops, id, &mut spread);
+    spread.drop_unused_captures(b.module);
+    Some(spread)
+}
+
 /// Has the parent make the loads and checks that come before the loop's first test, such as those of `row.Length`. The loads
 /// stay in the body too, unused, for the dependence test.
 pub fn move_set_up_to_parent(b: &mut Builder, draft: &mut Draft) -> Option<()> {

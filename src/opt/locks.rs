@@ -9,7 +9,7 @@ pub fn drop_locks_of_locals(module: &Module, func: &mut Function) -> bool {
     let is_on_local =
         |&inst: &Value| func[inst].op.lock().is_some() && matches!(func[func.base(func[inst].args[0])].op, Op::Slot(_));
     let mut locks: Vec<_> = func.insts().filter(is_on_local).collect();
-    if locks.is_empty() {
+    if locks.is_empty() || func.has_queries() {
         return false;
     }
     let users = Users::new(module, func);

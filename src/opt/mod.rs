@@ -51,6 +51,7 @@ use crate::ir::{FuncId, Function, GlobalId, Module, verify};
 use crate::types::FieldRef;
 pub use batches::{BATCH_STEPS, batch_exits};
 pub use best_values::carry_best_values;
+pub use captures::forward_stable_fields;
 pub use checks::{merge_entry_values, remove_needless_checks, thin_out_checks};
 pub use copy::{Copier, unify_returns};
 pub use counters::prove_counters;

@@ -150,6 +150,9 @@ fn should_inline(b: &Builder, id: FuncId, callee: &Function, args: &[Value]) -> 
     {
         return true;
     }
+    if crate::ir::is_query_code(types, method) {
+        return true;
+    }
     if super::atomics::awaits_operator(b, callee, args) {
         return false;
     }

@@ -29,7 +29,7 @@ pub fn settle_kernels(state: &mut State) {
             module.edit(entry.kernel, |func| opt::answer_questions(module, func, in_kernel));
         }
         let is_one_thread = execution == Execution::Once || entry.call == Some(CallKind::Run);
-        if is_one_thread && module.effects_of(entry.kernel).any(Effects::LOCKS) {
+        if is_one_thread && !func.has_queries() && module.effects_of(entry.kernel).any(Effects::LOCKS) {
             opt::drop_sequential_locks(module, entry.kernel);
         }
     }

@@ -1,10 +1,19 @@
 //! Applies [`crate::sequential`] to the programs. A CPU runs a plain loop as fast as .NET does, so there they stay.
 
 use super::State;
-use crate::ir::{FuncId, Target};
+use crate::ir::{FuncId, Function, Target};
 use crate::plan::Kernel;
 use crate::report::{self, Report};
 use crate::{check, sequential};
+
+/// Only a program can give a query to the whole GPU. Its general kernel runs the query as one thread would.
+pub fn spread_queries(state: &mut State) {
+    let module = state.module;
+    for (_, program) in state.programs.iter_mut().filter(|(_, it)| module.function(it.id()).has_queries()) {
+        module.edit(program.id(), |func| sequential::spread_queries(module, func, &mut program.report));
+    }
+    state.edit_all(Function::has_queries, sequential::keep_queries_in_order);
+}
 
 pub fn expose_loops(state: &mut State) {
     let module = state.module;

@@ -3,10 +3,10 @@
 use super::Static;
 use crate::analysis::{Addresses, Users, call_groups, find_overrun};
 use crate::diag::Diagnostics;
-use crate::ir::{FuncId, Function, Module, Op};
+use crate::ir::{FuncId, Function, Module, Op, Usage, Value};
 use crate::problem;
 use crate::program::{Argument, EntryPoint, Source};
-use crate::types::{Field, Ty, TyKind};
+use crate::types::{Field, Ty, TyKind, Types};
 use indexmap::{IndexMap, IndexSet};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use std::cell::LazyCell;
@@ -72,10 +72,39 @@ fn own_uses<'a>(module: &'a Module<'a>, func: &'a Function) -> impl Iterator<Ite
         Op::FieldAddress(field) if module.types.layout_or_opaque(field.owner).base.is_some() => {
             let usage = users.trace(inst).usage;
             let assigns = usage.writes || usage.captures || usage.returns;
-            Some(FieldUse { field, assigns, writes: usage.may_write_deep() || usage.returns })
+            let may_write = |user: Option<(Value, usize)>| match user {
+                Some((load, _))
+                    if matches!(func[load].op, Op::Load(_)) && is_array_of_objects(module, func[load].ty) =>
+                {
+                    let usage = host_usage(module, func[load].ty, users.trace(load).usage);
+                    usage.may_write() || usage.returns
+                }
+                _ => true,
+            };
+            let writes = (usage.may_write_deep() || usage.returns) && users.of(inst).any(may_write);
+            Some(FieldUse { field, assigns, writes })
         }
         _ => None,
     })
+}
+
+/// What the runtime must know of a value's usage. An object's own fields tell it what is written behind the object, so
+/// copying references out of an array, as a query does, is no reason to copy that array back.
+pub(super) fn host_usage(module: &Module, ty: Ty, usage: Usage) -> Usage {
+    Usage { captures_deep: usage.captures_deep && !is_array_of_objects(module, ty), ..usage }
+}
+
+/// Whether it is an array whose elements hold no other pointers than references to objects.
+fn is_array_of_objects(module: &Module, ty: Ty) -> bool {
+    fn has_only_objects(types: &Types, ty: Ty) -> bool {
+        let is_struct = matches!(types.kind(ty), TyKind::Named(..));
+        !types.holds_pointers(ty)
+            || types.class_of(ty).is_some()
+            || is_struct
+                && types.layout(ty).is_ok_and(|it| it.fields.iter().all(|field| has_only_objects(types, field.ty)))
+    }
+    let element = module.types.as_array(ty).filter(|_| module.options.host.inspects_arguments);
+    element.is_some_and(|(element, _)| has_only_objects(module.types, element))
 }
 
 /// The C# types of a kernel's parameters and statics.

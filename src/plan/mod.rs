@@ -132,10 +132,12 @@ impl Kernel {
     ) -> Kernel {
         access::warn_of_wrong_directions(module, &entry, diagnostics);
         let declared = access::declared_types(module, &statics, &entry);
+        let (func, summary) = (module.function(entry.kernel), module.summary(entry.kernel));
+        let usages = func.params().iter().zip(&summary.as_ref().expect("a kernel has a summary").params);
         Kernel {
             parameter_uses: access::parameter_uses(module, addresses, &declared, &entry, diagnostics),
             statics,
-            usages: module.summary(entry.kernel).expect("a kernel has a summary").params.clone(),
+            usages: usages.map(|(&param, &usage)| access::host_usage(module, func[param].ty, usage)).collect(),
             fields: uses.of(entry.kernel).to_vec(),
             geometry: geometry::choose(module, uses, &entry),
             // Last, since it may take parameters away.

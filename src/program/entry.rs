@@ -6,7 +6,6 @@ use crate::diag::{Diagnostics, Problem, Result};
 use crate::intrinsics::is_ignored;
 use crate::ir::{Block, Builder, ExitKind, FuncId, Function, Module, Role};
 use crate::metadata::{Attribute, Token};
-use crate::opt::World;
 use crate::types::{Def, Field, Method, Ty, TyKind, TyList, Types};
 use crate::{problem, refuse};
 use std::rc::Rc;
@@ -147,8 +146,7 @@ fn instances(program: &Program, open: Method) -> Result<Vec<Method>> {
 fn describe(program: &Program, method: Method, mut report: impl FnMut(Problem)) -> Option<EntryPoint> {
     let (module, types) = (program.module, program.module.types);
     let result = types.signature(method).map_err(&mut report).ok()?.result;
-    let body = program.body(module.declare(method)).expect("nothing else is being compiled");
-    let mut kernel = Function::clone(&body);
+    let mut kernel = program.code_at_top(method);
     kernel.role = Role::Kernel;
     let mut arguments = Argument::of_method(types, method).map_err(&mut report).ok()?;
     if result != Ty::VOID && !module.options.host.inspects_arguments {

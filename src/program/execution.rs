@@ -148,12 +148,13 @@ fn source_methods(module: &Module, id: FuncId) -> IndexSet<Def> {
 fn is_parallel_loop(types: &Types, def: Def) -> bool {
     let Ok(owner) = types.declaring_type(def) else { return false };
     types.is(owner, "System.Threading.Tasks.Parallel")
+        || types.is(owner, "System.Linq.ParallelEnumerable")
         || types.assembly(def).method(def.row()).name == "For"
             && ["Parallel2D", "HybRunner"].iter().any(|class| types.is(owner, &format!("{RUNTIME}.{class}")))
 }
 
 /// None for a method of the library, or for one whose C# body is not what the device runs.
-fn callees_in_source(types: &Types, def: Def) -> Vec<Def> {
+pub(super) fn callees_in_source(types: &Types, def: Def) -> Vec<Def> {
     let is_users = types.declaring_type(def).is_ok_and(|owner| !types.is_library(owner));
     if !is_users || is_ignored(types, def) || types.flavored_attribute(def, "IntrinsicFunction").is_some() {
         return Vec::new();

@@ -21,6 +21,7 @@ mod launch_needs;
 mod library_classes;
 mod messages;
 mod problems;
+mod queries;
 mod reach;
 mod static_constructors;
 mod statics;

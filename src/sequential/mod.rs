@@ -19,6 +19,7 @@ mod fields;
 mod helpers;
 mod long_loops;
 mod outline;
+mod queries;
 mod scatter;
 mod sizes;
 mod strips;
@@ -32,6 +33,7 @@ use crate::opt;
 use crate::report::{Obstacle, Remark, Report, Run};
 pub use helpers::expose_loops;
 use outline::Outlined;
+pub use queries::{keep_queries_in_order, spread_queries};
 use sizes::MIN_LAUNCHED_WORK;
 pub use trial::is_split_over_teams;
 

@@ -10,6 +10,15 @@ use crate::types::Ty;
 
 /// It does not count if every thread would still repeat a long loop beside those that are shared.
 pub fn gains_from_schedules(module: &Module, draft: &Draft) -> bool {
+    is_taken(module, draft, Teamwork { reorders_floats: false, is_split: false })
+}
+
+/// Whether many teams would share a reduction, once the launch has made its checks.
+pub fn fills_gpu(module: &Module, draft: &Draft) -> bool {
+    is_taken(module, draft, Teamwork { reorders_floats: false, is_split: true })
+}
+
+fn is_taken(module: &Module, draft: &Draft, how: Teamwork) -> bool {
     let (mut kernel, mut draft) = as_kernel(module, draft);
     let loops = Loops::new(&draft.body);
     let Some(outermost) = loops.children(None).next() else { return false };
@@ -32,7 +41,6 @@ pub fn gains_from_schedules(module: &Module, draft: &Draft) -> bool {
             || !inner.is_empty() && inner.iter().all(|&at| report.run(at).is_some());
     }
     nest::keep_cells_in_locals(b, &mut draft, &mut guard, true);
-    let how = Teamwork { reorders_floats: false, is_split: false };
     schedule::form_teams(b, &mut draft, how, &mut guard, &mut report).is_some()
 }
 

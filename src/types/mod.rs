@@ -466,6 +466,12 @@ impl<'a> Types<'a> {
             || self.as_array(ty).is_some()
     }
 
+    /// On the device, any sequence can stand for one of these.
+    pub fn is_parallel_query(&self, ty: Ty) -> bool {
+        let names = ["System.Linq.ParallelQuery", "System.Linq.ParallelQuery`1", "System.Linq.OrderedParallelQuery`1"];
+        names.iter().any(|name| self.is(ty, name))
+    }
+
     /// The integer type of an enum; any other type as it is.
     pub fn underlying(&self, ty: Ty) -> Ty {
         match self.category(ty) {
@@ -522,6 +528,7 @@ impl<'a> Types<'a> {
                     (Category::Interface, ..) | (_, "System.ValueType" | "System.Enum" | "System.Array", _) => {
                         self.object_pointer()
                     }
+                    _ if self.is_parallel_query(ty) => self.object_pointer(),
                     (Category::Class, ..) => self.pointer(self.image(ty)),
                     (Category::Struct, ..) => ty,
                 }

@@ -64,6 +64,11 @@ impl Types<'_> {
         self.named(self.find_type(self.core, namespace, name)?, arguments)
     }
 
+    /// A type of the namespace and the assembly `System.Linq`.
+    pub fn linq(&self, name: &str, arguments: &[Ty]) -> Result<Ty> {
+        self.named(self.find_type(self.loader.find("System.Linq")?, "System.Linq", name)?, arguments)
+    }
+
     pub fn named(&self, def: Def, arguments: &[Ty]) -> Result<Ty> {
         if def.assembly == self.core && arguments.is_empty() {
             let info = self.info(def);

@@ -5,7 +5,8 @@ use super::call;
 use super::fixed::holds_pointers;
 use crate::analysis::Users;
 use crate::ir::{
-    Binary, Block, Builder, Compare, ExitKind, Function, Graph, Loc, Loop, Module, NO_ROOM, Op, PlanOp, Value,
+    Binary, Block, Builder, Compare, ExitKind, Function, Graph, Loc, Loop, Module, NO_ROOM, Op, Place, PlanOp, Value,
+    is_query_code,
 };
 use crate::types::Ty;
 use indexmap::IndexSet;
@@ -62,7 +63,8 @@ fn bytes_of(b: &Builder, slot: Value) -> u64 {
 /// Gives the values that stand for whole pieces of memory. A step gets those as they are, and not what they come from.
 pub fn lower(module: &Module, func: &mut Function) -> FxHashSet<Value> {
     let needs_zeros = may_read_zeros(module, func);
-    let mut lowering = Lowering { views: views(module, func), roots: FxHashSet::default(), failure: None, sites: 0 };
+    let mut lowering =
+        Lowering { views: views(module, func), roots: FxHashSet::default(), failures: FxHashMap::default(), sites: 0 };
     Builder::rewrite(module, func, |b, inst| (b.func[inst].op == Op::Allocate).then(|| lowering.allocation(b, inst)));
     let slots = slots(func);
     if !slots.is_empty() {
@@ -113,8 +115,8 @@ fn views(module: &Module, func: &Function) -> FxHashMap<Value, Vec<Value>> {
 struct Lowering {
     views: FxHashMap<Value, Vec<Value>>,
     roots: FxHashSet<Value>,
-    /// Where the plan goes if there is no room for memory that the author did not ask for.
-    failure: Option<Block>,
+    /// Where the plan goes if there is no room for memory that the author did not ask for: the frame, or a query's.
+    failures: FxHashMap<Option<Place>, Block>,
     sites: i32,
 }
 
@@ -154,7 +156,9 @@ impl Lowering {
         let site = b.int(self.sites);
         self.sites += 1;
         let memory = call(b, PlanOp::Scratch, &[site, bytes, is_zeroed], b.types().pointer(Ty::VOID));
-        let shared = self.failure.filter(|_| b.loc == Loc::NONE);
+        let is_unasked = b.module.place(b.loc).is_none_or(|place| is_query_code(b.types(), place.method));
+        let statement = b.module.user_place(b.loc);
+        let shared = self.failures.get(&statement).copied().filter(|_| is_unasked);
         let (failure, rest) = (shared.unwrap_or_else(|| b.func.add_block()), b.func.add_block());
         let has_room = b.is_set(memory);
         b.exit(ExitKind::Branch, Some(has_room), &[rest, failure]);
@@ -162,10 +166,12 @@ impl Lowering {
             let (always, start) = (b.bool(true), b.module.start_of(b.func.method));
             let advice = "raise HybRunner.ArenaBytes if it is set, or use less memory.";
             b.block = failure;
-            let raised = if b.loc == Loc::NONE {
-                self.failure = Some(failure);
-                let b = &mut Builder::new(b.module, b.func, failure, start);
-                b.fault_if(always, NO_ROOM, &format!("There is no room for the kernel's variables; {advice}"), &[])
+            let raised = if is_unasked {
+                self.failures.insert(statement, failure);
+                let (loc, what) =
+                    if b.loc == Loc::NONE { (start, "kernel's variables") } else { (b.loc, "query's arrays") };
+                let b = &mut Builder::new(b.module, b.func, failure, loc);
+                b.fault_if(always, NO_ROOM, &format!("There is no room for the {what}; {advice}"), &[])
             } else {
                 b.fault_if(always, NO_ROOM, &format!("There is no room for {{}} more bytes; {advice}"), &[reported])
             };

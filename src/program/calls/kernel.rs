@@ -14,7 +14,10 @@ use indexmap::IndexMap;
 /// `start` is the first index of a `For`, if that is always the same.
 pub fn describe(program: &Program, kind: CallKind, method: Method, start: Option<i32>) -> Result<EntryPoint> {
     let (module, types) = (program.module, program.module.types);
-    let mut code = Function::clone(&program.body(module.declare(method)).expect("nothing else is being compiled"));
+    let mut code = match kind {
+        CallKind::Run => program.code_at_top(method),
+        _ => Function::clone(&program.body(module.declare(method)).expect("nothing else is being compiled")),
+    };
     let forwarded = (kind != CallKind::For).then(|| inline_last_callee(program, &mut code)).flatten();
     let forwarded = forwarded.filter(|_| calls_one_method(program, method));
     let mut parameters = types.parameters(method)?;

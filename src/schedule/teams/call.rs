@@ -38,7 +38,8 @@ pub fn share_loop(
     let id = find(&loops, numbered.header);
     let reduction = Reduction::new(module, &loops, id, &numbered)?;
     let is_reduction = !numbered.carried.is_empty();
-    let merge = Merge::find(&reduction, team.reorders_floats).filter(|_| is_reduction);
+    let reorders_floats = team.reorders_floats || loops.kind(id) == LoopKind::Unordered;
+    let merge = Merge::find(&reduction, reorders_floats).filter(|_| is_reduction);
     if team.split.is_some() && merge.is_none() {
         return None;
     }

@@ -31,18 +31,47 @@ internal sealed unsafe partial class Marshaller
     void Walk(Bulk bulk, bool isPrepared = false)
     {
         parent = bulk.Holder;
-        if (!isPrepared) Crew.Run(bulk.Count, bulk.Weight, bulk, static (bulk, i) => bulk.Prepare(i));
-        foreach (Link link in bulk.Shape.Links)
+        Link[] links = bulk.Shape.Links;
+        Site SiteOf(Link link) => nodes.Groups.SiteOf(link, link.AccessWithin(bulk.Access), nodes[parent].Origin);
+        // The first items find the families.
+        if (!isPrepared) bulk.Prepare(0);
+        foreach (Link link in links) WriteLink(bulk[0], link, link.AccessWithin(bulk.Access), SiteOf(link));
+
+        bool[][] isLeft = Array.ConvertAll(links, _ => new bool[bulk.Count]);
+        Crew.Run(bulk.Count - 1, bulk.Weight, bulk, (bulk, i) =>
         {
-            Access access = link.AccessWithin(bulk.Access);
-            Site site = nodes.Groups.SiteOf(link, access, nodes[parent].Origin);
-            // The first items find the families.
-            for (int i = 0; i < (link.CanBeGrouped ? 1 : bulk.Count); i++) WriteLink(bulk[i], link, access, site);
-            if (link.CanBeGrouped && bulk.Count > 1) FollowOnThreads(bulk, link, access, site);
-        }
+            if (!isPrepared) bulk.Prepare(i + 1);
+            for (int link = 0; link < links.Length; link++) isLeft[link][i + 1] = !TryPointAtKnown(bulk, i + 1, links[link]);
+        });
+        foreach (var (link, left) in links.Zip(isLeft))
+            if (!link.CanBeGrouped)
+                for (int i = 1; i < bulk.Count; i++) WriteLink(bulk[i], link, link.AccessWithin(bulk.Access), SiteOf(link));
+            else if (left.AsSpan().Contains(true))
+                FollowOnThreads(bulk, link, link.AccessWithin(bulk.Access), SiteOf(link), left);
     }
 
-    void FollowOnThreads(Bulk bulk, Link link, Access access, Site site)
+    /// <summary>
+    /// Many items often share a few objects, such as the names of some categories. They then need no further pass.
+    /// </summary>
+    [MethodImpl(Call.Hot)]
+    bool TryPointAtKnown(Bulk bulk, int index, Link link)
+    {
+        if (link.Member.Layout.Kind != TypeKind.Object) return false;
+        var (map, access) = (nodes.UseMap(), link.AccessWithin(bulk.Access) & Access.Returns);
+        Items items = bulk[index];
+        byte* to = items.Image + link.Member.Offset;
+        for (nint i = 0; i < items.Count; i++, to += items.Stride)
+        {
+            object? value = Bytes.AsReference(ref items.At(i, link.Member.Managed));
+            IntPtr address = value == null ? 0 : AddressOfKnownObject(value, map.Peek(value), access);
+            if (address == 0 && value != null) return false;
+            *(IntPtr*)to = address;
+        }
+        return true;
+    }
+
+    /// <summary><paramref name="isLeft"/> says which of the bulk's items have references with no address yet.</summary>
+    void FollowOnThreads(Bulk bulk, Link link, Access access, Site site, bool[] isLeft)
     {
         int shares = (bulk.Count - 2) / ItemsInShare + 1, firstGroup = nodes.Groups.Count;
         int End(int share) => Math.Min(1 + (share + 1) * ItemsInShare, bulk.Count);
@@ -50,11 +79,10 @@ internal sealed unsafe partial class Marshaller
             GroupNew(bulk, 1 + share * ItemsInShare, End(share), member, site));
         PlaceGroups(firstGroup);
 
-        var isLeft = new bool[bulk.Count];
         Crew.Run(shares, bulk.Weight, link.Member, (member, share) =>
         {
             for (int i = 1 + share * ItemsInShare; i < End(share); i++)
-                isLeft[i] = !TryPointAt(bulk[i], member, access);
+                isLeft[i] = isLeft[i] && !TryPointAt(bulk[i], member, access);
         });
         for (int i = 1; i < bulk.Count; i++)
             if (isLeft[i]) FollowRest(bulk[i], link, access, site);

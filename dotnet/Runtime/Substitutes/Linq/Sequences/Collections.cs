@@ -9,6 +9,10 @@ internal readonly struct Segment<T>(T[] array, int start, int length) : ISequenc
 
     public static Traits Traits => Traits.Span;
 
+    public T[] Array => array;
+
+    public int Start => start;
+
     public int Length => length;
 
     public void Open(Reading reading) { }
