@@ -42,7 +42,7 @@ fn all_support_code_for_the_device_compiles() -> Result<()> {
             names.extend(header.captures_iter(&fs::read_to_string(file)?).map(|found| format!("{} ", &found[1])));
         }
         let kernels = folder.join("hybridizer.kernels.cu");
-        write(&kernels, &Support::for_nvrtc().assemble(&[&names.replace("double4", "")], &[]).before_kernels)?;
+        write(&kernels, &Support::for_nvrtc().assemble(&[&names], &[]).before_kernels)?;
         write(kernels.with_extension("json"), "{}")?;
         build_portable(&kernels, "75", &[]).map(drop)
     })

@@ -61,7 +61,8 @@ sealed unsafe class Compiler
             ((delegate* unmanaged<IntPtr, IntPtr, int>)Export("nvrtcAddNameExpression"))(program, expression);
 
         int status;
-        IntPtr[] flags = Texts([.. ownFlags, .. moreFlags, .. source.Flags, .. installation.Includes.ConvertAll(folder => "-I" + folder)]);
+        string[] words = [.. ownFlags, .. moreFlags, .. source.Flags, .. source.Folders.ConvertAll(Include), .. installation.Includes.ConvertAll(Include)];
+        IntPtr[] flags = Array.ConvertAll(words, Marshal.StringToCoTaskMemAnsi);
         fixed (IntPtr* first = flags)
             status = ((delegate* unmanaged<IntPtr, int, IntPtr*, int>)Export("nvrtcCompileProgram"))(program, flags.Length, first);
 
@@ -75,6 +76,9 @@ sealed unsafe class Compiler
         string log = Encoding.UTF8.GetString(Read(program, "ProgramLog")).TrimEnd('\0', '\n');
         return new Compilation(status == 0, log, Read(program, "CUBIN"), Read(program, "PTX"), symbols.ToString());
     }
+
+    /// <summary>On Windows, NVRTC's paths are in the ANSI code page. A relative one leaves out a user's name that is not.</summary>
+    static string Include(string folder) => "-I" + (OperatingSystem.IsWindows() ? Path.GetRelativePath(".", folder) : folder);
 
     byte[] Read(IntPtr program, string what)
     {

@@ -2,6 +2,9 @@
 // so this is a program of its own, under the MIT licence.
 using Hybridizer.Nvrtc;
 
+// A build log is read as UTF-8.
+if (OperatingSystem.IsWindows() && Console.IsErrorRedirected)
+    Console.SetError(new StreamWriter(Console.OpenStandardError()) { AutoFlush = true });
 try
 {
     Build.Run(Arguments.Parse(args));
@@ -9,11 +12,15 @@ try
 }
 catch (Failure failure)
 {
-    Console.OpenStandardOutput().Write(System.Text.Encoding.UTF8.GetBytes(failure.Message + "\n"));
-    return (int)failure.Outcome;
+    return Tell(failure.Outcome, failure.Message);
 }
 catch (Exception error) when (error is IOException or UnauthorizedAccessException)
 {
-    Console.WriteLine(error.Message);
-    return (int)Outcome.Failed;
+    return Tell(Outcome.Failed, error.Message);
+}
+
+static int Tell(Outcome outcome, string text)
+{
+    Console.OpenStandardOutput().Write(System.Text.Encoding.UTF8.GetBytes(text + "\n"));
+    return (int)outcome;
 }

@@ -9,24 +9,21 @@ sealed class Source
     public readonly string File, Text;
     public readonly string[] Lines;
     public readonly List<string> Headers = [];
-    /// <summary>NVRTC's flags, with the include path.</summary>
-    public readonly List<string> Flags = [];
+    /// <summary>The include path, and NVRTC's other flags.</summary>
+    public readonly List<string> Folders, Flags = [];
     /// <summary>Each is <c>function</c> or <c>constant</c>, and a C++ expression.</summary>
     public readonly List<string[]> Symbols = [];
-
-    readonly List<string> folders;
 
     public Source(string file, string[] flags)
     {
         (File, Text) = (file, System.IO.File.ReadAllText(file));
         Lines = Text.Split('\n');
-        folders = [Path.GetDirectoryName(file)!, Environment.CurrentDirectory];
+        Folders = [Path.GetDirectoryName(file)!, Environment.CurrentDirectory];
         for (int i = 0; i < flags.Length; i++)
-            if (flags[i] is "-I" or "--include-path" && i + 1 < flags.Length) folders.Add(flags[++i]);
-            else if (After(flags[i], "-I") is { } folder) folders.Add(folder);
-            else if (After(flags[i], "--include-path=") is { } named) folders.Add(named);
+            if (flags[i] is "-I" or "--include-path" && i + 1 < flags.Length) Folders.Add(flags[++i]);
+            else if (After(flags[i], "-I") is { } folder) Folders.Add(folder);
+            else if (After(flags[i], "--include-path=") is { } named) Folders.Add(named);
             else Flags.Add(flags[i]);
-        foreach (string folder in folders) Flags.Add("-I" + folder);
 
         FindHeaders(file, Lines);
         for (int i = Lines.Length - 2; i >= 0 && After(Lines[i].TrimEnd(), SymbolMark) is { } symbol; i--)
@@ -41,7 +38,7 @@ sealed class Source
             if (After(After(line.TrimStart(), "#")?.TrimStart(), "include")?.Split('"', '<', '>') is not [_, var name, _, ..])
                 continue;
             string? header = Find(name, Path.GetDirectoryName(file)!);
-            for (int i = 0; header == null && i < folders.Count; i++) header = Find(name, folders[i]);
+            for (int i = 0; header == null && i < Folders.Count; i++) header = Find(name, Folders[i]);
             if (header == null || Headers.Contains(header)) continue;
             Headers.Add(header);
             FindHeaders(header, System.IO.File.ReadAllLines(header));
