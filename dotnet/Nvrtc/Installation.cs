@@ -37,11 +37,11 @@ sealed record Installation(Version Version, string Library, string Builtins, Lis
     static List<string> Homes()
     {
         var homes = new List<string>();
-        foreach (string name in new[] { "CUDA_PATH", "CUDA_HOME" })
-            if (Setting(name) is { } home) homes.Add(home);
+        if (Setting("CUDA_PATH") is { } first) homes.Add(first);
         foreach (string folder in (Setting("PATH") ?? "").Replace("\"", "").Split(Path.PathSeparator))
             if (File.Exists(Path.Combine(folder, OperatingSystem.IsWindows() ? "nvcc.exe" : "nvcc")))
                 homes.Add(Path.Combine(folder, ".."));
+        if (Setting("CUDA_HOME") is { } home) homes.Add(home);
         if (!OperatingSystem.IsWindows()) homes.AddRange(["/usr/local/cuda", "/opt/cuda"]);
         return homes;
     }

@@ -96,8 +96,15 @@ internal static class SatelliteSearch
 
     static string[] Candidates(HybridizerFlavor flavor) =>
         [.. Folders.SelectMany(folder => Directory.GetFiles(folder, $"*_{flavor}.*"))
-            .Where(path => Path.GetExtension(path) is ".dll" or ".so")
+            .Where(path => Path.GetExtension(path) is ".dll" or ".so" && (flavor != HybridizerFlavor.OMP || IsForThisSystem(path)))
             .Concat(BundledAssemblies.Select(assembly => Bundled(FileName(assembly, flavor))).OfType<string>()).DistinctBy(Path.GetFileName)];
+
+    /// <summary>An application that was built on the other system runs here, but its CPU satellite does not.</summary>
+    static bool IsForThisSystem(string library)
+    {
+        using FileStream file = File.OpenRead(library);
+        return file.ReadByte() != (OperatingSystem.IsWindows() ? 0x7F : 'M');
+    }
 
     /// <summary>A satellite with any other name.</summary>
     public static string? Other(HybridizerFlavor flavor) => Candidates(flavor) switch
