@@ -28,6 +28,7 @@ fn builder(folder: &Path) -> Command {
     command
 }
 
+/// Its nvcc is found whatever the variables say.
 fn has_own_toolkit() -> bool {
     ["/usr/local/cuda", "/opt/cuda"].iter().any(|folder| Path::new(folder).exists())
 }
@@ -70,6 +71,8 @@ fn each_gpu_gets_the_code_that_suits_it_or_a_reason() -> Result<()> {
         build_on("120").succeed()?;
         let gpus = ["61", "70", "75", "86", "90", "100", "121", "130"].map(|gpu| (gpu, "13000"));
         try_on("Built on 120", &[&gpus[..], &[("86", "12040")]].concat())?;
+        // The record remembers the machine's GPU.
+        fs::remove_file(folder.join("hybridizer.kernels.cu.record"))?;
         build_on("86").arg("--quick").succeed()?;
         try_on("Built quickly on 86", &[("80", "13000"), gpus[3], gpus[4]])?;
         build_on("120").args(["--architectures", "8.9;sm_90a"]).succeed()?;
@@ -81,6 +84,18 @@ fn each_gpu_gets_the_code_that_suits_it_or_a_reason() -> Result<()> {
             ensure!(!output.status.success() && output.stderr.contains(message), "{output}");
             ensure!(!folder.join("Case_CUDA.dll").exists(), "a failed build has left the earlier satellite");
         }
+        Ok(())
+    })
+}
+
+#[test]
+fn run_builds_for_the_gpu_at_hand() -> Result<()> {
+    in_scratch(|folder| {
+        fs::copy(repository().join("tests/portable/Program.cs"), folder.join("app.cs"))?;
+        let mut run = hybridizer();
+        run.current_dir(folder).args(["run", "app.cs"]).env("LD_LIBRARY_PATH", &*MOCK).env("MOCK_CAPABILITY", "89");
+        let output = run.succeed()?;
+        ensure!(output.stdout == "launched\n" && output.stderr.ends_with("loaded a cubin for sm_89\n"), "{output}");
         Ok(())
     })
 }
@@ -118,24 +133,29 @@ fn errors_are_at_the_authors_line_and_nvcc_steps_in_for_host_code() -> Result<()
     in_scratch(|folder| {
         program(folder, "HEADER")?;
         let mut text = String::new();
-        let headers = [
+        let bad_code = [
             "namespace mine {}",
             r#"namespace mine { template <class T> __device__ T value(T i) { return i.missing; } }"#,
             r#"#define value(i) value(i); asm volatile("nonsense;")
                namespace mine { __device__ int (value)(int i) { return i; } }"#,
-            "#include <vector>\nnamespace mine { __device__ int value(int i) { return i; } }",
         ];
-        for header in &headers[..if has_own_toolkit() { 0 } else { headers.len() }] {
+        for header in bad_code {
             write(folder.join("mine.h"), header)?;
             let output = builder(folder).args(["--architectures", "75"]).finish()?;
             ensure!(output.status.code() == Some(1), "{output}");
             text += &normalise(&output.stderr, folder);
         }
-        if !has_own_toolkit() {
-            insta::assert_snapshot!("errors", text);
-        }
+        insta::assert_snapshot!("errors", text);
 
-        write(folder.join("mine.h"), headers[3])?;
+        write(
+            folder.join("mine.h"),
+            "#include <vector>\nnamespace mine { __device__ int value(int i) { return i; } }",
+        )?;
+        if !has_own_toolkit() {
+            let output = builder(folder).finish()?;
+            let message = r#"mine.h(1): error : NVRTC: cannot open source file "vector". If this header needs"#;
+            ensure!(!output.status.success() && output.stderr.contains(message), "{output}");
+        }
         let mut with_nvcc = builder(folder);
         let output = with_nvcc.env("PATH", path_with(folder)).args(["--architectures", "75"]).succeed()?;
         ensure!(output.stderr.contains("nvcc builds the CUDA flavor"), "{output}");
@@ -144,6 +164,18 @@ fn errors_are_at_the_authors_line_and_nvcc_steps_in_for_host_code() -> Result<()
         program(folder, "IMPORT")?;
         ensure!(portable_source(&folder.join("any")).is_none(), "a program that imports its satellite needs exports");
         Ok(())
+    })
+}
+
+#[test]
+fn only_nvrtc_gets_narrow_addresses_and_only_in_loops_of_unknown_length() -> Result<()> {
+    in_scratch(|folder| {
+        let library = Compilation::new(folder, "Case").library().files([repository().join("tests/portable/Shared.cs")]);
+        let source = library.compile()?.transcode(Flavor::Cuda, &["--portable", "--unchecked", "--no-specialize"])?;
+        let kernels = portable_source(&source).context("there is no device code")?;
+        let uses = |file: &Path| fs::read_to_string(file).map(|text| text.matches("hyb::shared_at(").count());
+        ensure!((uses(&source)?, uses(&kernels)?) == (0, 1));
+        build_portable(&kernels, "75", &[]).map(drop)
     })
 }
 
@@ -185,6 +217,7 @@ fn serve_index(log: PathBuf) -> Result<String> {
 #[test]
 fn a_download_follows_the_settings_and_is_checked() -> Result<()> {
     if has_own_toolkit() {
+        eprintln!("SKIPPED: this machine's nvcc would stand in for NVRTC.");
         return Ok(());
     }
     in_scratch(|folder| {

@@ -94,3 +94,11 @@ template <class T> static inline __device__ T* shared(int offset) {
     return (T*)(block_memory + offset);
 }
 }
+
+//: hyb::shared_at [device pure]
+namespace hyb {
+// start + index in shared memory, whose addresses have only 32 bits.
+template <class T> static __forceinline__ __device__ T* shared_at(T* start, unsigned index) {
+    return (T*)__cvta_shared_to_generic((unsigned)__cvta_generic_to_shared(start) + index * (unsigned)sizeof(T));
+}
+}

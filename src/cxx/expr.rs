@@ -8,6 +8,7 @@ use crate::ir::MathFn;
 use crate::ir::{Access, Binary, Builtin, Effects, Function, Native, NativeForm, Op, Value, eval};
 use crate::program::FloatMode;
 use crate::types::{Field, Flavor, Storage, Ty, Types};
+use rustc_hash::FxHashSet;
 
 pub struct Translator<'a> {
     pub unit: &'a Unit<'a>,
@@ -16,6 +17,8 @@ pub struct Translator<'a> {
     /// The number of edges into each block.
     pub arrivals: Vec<usize>,
     pub float_mode: FloatMode,
+    /// The addresses in shared memory that are computed in 32 bits.
+    pub narrowed: FxHashSet<Value>,
 }
 
 /// An integer expression and its type in C++. The value that it stands for is that, cast to the value's own type.
@@ -478,6 +481,9 @@ impl<'a> Translator<'a> {
         } else {
             self.settle((position, own), self.ty(index))
         };
+        if self.narrowed.contains(&address) {
+            return Expr::call("hyb::shared_at", vec![self.value(base), position]).deref();
+        }
         array.unwrap_or_else(|| self.value(base)).index(position)
     }
 

@@ -1,13 +1,12 @@
 //! One function: from its blocks to statements, and those to text.
 
-use super::Unit;
 use super::expr::Translator;
 use super::namer::escape;
 use super::scopes::{self, Need};
 use super::structure::{Arm, Node, structure};
 use super::tree::{Expr, Line, Stmt, Var};
 use super::variables::{Variable, Variables};
-use super::{data, tidy};
+use super::{Dialect, Unit, data, shared_addresses, tidy};
 use crate::analysis::Users;
 use crate::ir::{Access, Block, Edge, Effects, ExitKind, Function, Graph, Loc, Module, NativeForm, Op, Value};
 use crate::program::FloatMode;
@@ -24,11 +23,12 @@ pub struct Body {
     pub may_use_macros: bool,
 }
 
-pub fn translate(unit: &Unit, func: &Function, float_mode: FloatMode) -> Body {
+pub fn translate(unit: &Unit, func: &Function, float_mode: FloatMode, dialect: Dialect) -> Body {
     let graph = Graph::new(func);
     let (variables, arrivals) =
         (Variables::new(unit.module, func, &graph), func.block_ids().map(|block| graph.preds(block).len()).collect());
-    let mut translator = Translator { unit, func, variables, arrivals, float_mode };
+    let narrowed = if dialect == Dialect::Nvrtc { shared_addresses::to_narrow(func) } else { Default::default() };
+    let mut translator = Translator { unit, func, variables, arrivals, float_mode, narrowed };
     let nodes = func.block_ids().map(|block| translator.node(block)).collect();
     let (mut lines, has_backward_goto) = structure(func, nodes);
     let variables = translator.variables;

@@ -7,6 +7,7 @@ mod function;
 mod namer;
 mod print;
 mod scopes;
+mod shared_addresses;
 mod structs;
 mod structure;
 mod tidy;
@@ -39,6 +40,13 @@ pub enum HostInput {
     Block,
     /// The kernel's, by position.
     Argument(usize),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Dialect {
+    Plain,
+    /// Differs only in some addresses in shared memory.
+    Nvrtc,
 }
 
 /// The declarations of one output file.
@@ -258,7 +266,7 @@ impl<'a> Unit<'a> {
     }
 
     /// Types, ids, data and functions, in an order that C++ accepts.
-    pub fn print(&self) -> String {
+    pub fn print(&self, dialect: Dialect) -> String {
         let ids = self
             .ids
             .values()
@@ -290,7 +298,7 @@ impl<'a> Unit<'a> {
         let kernels = self.lowered.kernels.iter().chain(&self.lowered.variants);
         let kernels: FxHashMap<_, _> = kernels.map(|kernel| (kernel.entry.kernel, kernel)).collect();
         for &id in &self.lowered.functions {
-            let (head, definition) = self.print_function(id, kernels.get(&id).copied());
+            let (head, definition) = self.print_function(id, kernels.get(&id).copied(), dialect);
             parts[prototypes].extend(called_early.contains(&id).then(|| wrap(&(head + ";\n"))));
             parts.push(definition);
         }
@@ -303,10 +311,10 @@ impl<'a> Unit<'a> {
     }
 
     /// The head, and the whole definition.
-    fn print_function(&self, id: FuncId, kernel: Option<&Kernel>) -> (String, String) {
+    fn print_function(&self, id: FuncId, kernel: Option<&Kernel>, dialect: Dialect) -> (String, String) {
         let (func, types) = (self.module.function(id), self.module.types);
         let float_mode = self.lowered.float_modes[&id];
-        let body = function::translate(self, &func, float_mode);
+        let body = function::translate(self, &func, float_mode, dialect);
         let mut printer = Printer::new(self, &body);
         let kernel = kernel.filter(|_| func.role == Role::Kernel);
         let has_context = self.effects_of(id).any(Effects::CONTEXT);
@@ -369,7 +377,7 @@ impl<'a> Unit<'a> {
 
     /// A function that the host runs before a launch. It takes only the inputs that it reads.
     pub fn print_host_function(&self, func: &Function, name: &str) -> (String, Vec<HostInput>) {
-        let body = function::translate(self, func, FloatMode::default());
+        let body = function::translate(self, func, FloatMode::default(), Dialect::Plain);
         let mut printer = Printer::new(self, &body);
         let (mut inputs, mut params) = (Vec::new(), Vec::new());
         for (register, input) in [(Register::GridDim, HostInput::Grid), (Register::BlockDim, HostInput::Block)] {
@@ -392,7 +400,7 @@ impl<'a> Unit<'a> {
     /// A launch plan, whose calls and loads have become native calls.
     pub fn print_plan(&self, func: &Function, name: &str) -> String {
         // The host has only the plain operators.
-        let body = function::translate(self, func, FloatMode { fuses: true, ..FloatMode::default() });
+        let body = function::translate(self, func, FloatMode { fuses: true, ..FloatMode::default() }, Dialect::Plain);
         let mut printer = Printer::new(self, &body);
         let params = body.params.iter().map(|&param| printer.declare(param));
         let params: Vec<_> = ["hyb::plan& ctx".into()].into_iter().chain(params).collect();

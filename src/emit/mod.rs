@@ -4,7 +4,7 @@ mod files;
 mod headers;
 
 use crate::abi::Exports;
-use crate::cxx::{Unit, escape, wrap};
+use crate::cxx::{Dialect, Unit, escape, wrap};
 use crate::intrinsics::Support;
 use crate::ir::Target;
 use crate::program::FloatMode;
@@ -69,7 +69,8 @@ pub fn render(
     let [wrappers, collectives, collective_kernels, functions, upstream_exports] =
         ["wrappers", "collectives", "collective_kernels", "functions", "upstream"]
             .map(|name| wrap(&tera.render(name, &context).expect("the template fits its context")));
-    let (code, wrappers) = (unit.print() + collective_kernels.trim_end(), wrappers + &collectives);
+    let print = |dialect| unit.print(dialect) + collective_kernels.trim_end();
+    let (code, wrappers) = (print(Dialect::Plain), wrappers + &collectives);
 
     let pieces = exports.manifest.iter().flat_map(|line| {
         line.chars()
@@ -107,6 +108,8 @@ pub fn render(
     let portable = is_portable.then(|| {
         let functions = exports.functions.iter().map(|function| format!("function app::{}", function.name));
         let constants = exports.constants.iter().map(|constant| format!("constant &app::{constant}"));
+        let code = if code.contains("hyb::shared<") { print(Dialect::Nvrtc) } else { code };
+        context.insert("code", &code);
         context.insert("symbols", &functions.chain(constants).collect::<Vec<_>>());
         context.insert("support", Support::for_nvrtc().assemble(&[&code], &[]).before_kernels.trim_end());
         context.insert("is_portable", &true);

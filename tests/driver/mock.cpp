@@ -187,6 +187,7 @@ int cuInit(unsigned) { return 0; }
 int cuDriverGetVersion(int* version) { return *version = setting("MOCK_DRIVER", 13000), 0; }
 int cuGetErrorString(int, const char** text) { return *text = "the driver's words", 0; }
 int cuDeviceGetCount(int* devices) { return *devices = 1, 0; }
+int cuDeviceGet(int* device, int ordinal) { return *device = ordinal, 0; }
 int cuDeviceTotalMem_v2(size_t* bytes, int) { return *bytes = 4L << 30, 0; }
 int cuDeviceGetAttribute(int* value, int name, int) {
     const int capability = setting("MOCK_CAPABILITY", 90);
