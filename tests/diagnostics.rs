@@ -70,6 +70,11 @@ fn races_and_busy_locks() -> Result<()> {
 }
 
 #[test]
+fn a_random_that_iterations_share() -> Result<()> {
+    check("shared_random", 0)
+}
+
+#[test]
 fn rows_that_one_thread_fills() -> Result<()> {
     check("serial_loops", 0)
 }

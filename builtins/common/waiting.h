@@ -1,4 +1,4 @@
-For a thread that waits while another makes the value of a `Lazy<T>`.
+For a thread that waits for another, in a `Lazy<T>` or a `SpinWait`.
 
 //: hyb::thread_identity [device context]
 //: needs: hyb::context

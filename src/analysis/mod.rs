@@ -28,7 +28,7 @@ pub use additions::{Addition, additions_to};
 pub use addresses::Addresses;
 pub use affine::{Affine, Atom, Poly};
 pub use arguments::follows_from_arguments;
-pub use bulk::bulky_functions;
+pub use bulk::{bulky_functions, is_sprawling};
 pub use calls::{call_groups, reachable, recursive_functions, refresh_summaries};
 pub use conditions::{Condition, Term};
 pub use dependence::{Dependence, Relation};

@@ -10,6 +10,7 @@ mod polling;
 mod races;
 mod sequential_loops;
 mod serial_loops;
+mod shared_random;
 mod shared_results;
 
 pub use barriers::warn_of_divergence;
@@ -21,4 +22,5 @@ pub use polling::warn_of_polling;
 pub use races::warn_of_races;
 pub use sequential_loops::{warn_of_sequential_loops, warn_of_unshared_step};
 pub use serial_loops::warn_of_serial_rows;
+pub use shared_random::warn_of_shared_random;
 pub use shared_results::warn_of_shared_results;

@@ -67,7 +67,7 @@ fn racing_stores(module: &Module, body: &Function, dims: usize) -> Vec<Value> {
 }
 
 /// Whether a value follows from the captures and the statics, and from the references that lie there.
-fn is_shared(body: &Function, captures: &[Value], value: Value, depth: u32) -> bool {
+pub fn is_shared(body: &Function, captures: &[Value], value: Value, depth: u32) -> bool {
     is_computable(body, value, |value| match body[value].op {
         Op::Load(Access::Plain) if depth < 4 && body[value].ty.primitive().is_none() => {
             is_shared(body, captures, body[value].args[0], depth + 1)

@@ -5,7 +5,7 @@
 
 use crate::analysis::{LoopId, Loops, dependents};
 use crate::diag::Diagnostics;
-use crate::intrinsics::is_brief_text_code;
+use crate::intrinsics::is_brief_code;
 use crate::ir::{FuncId, Function, Loc, LoopKind, Module, Nest, Op, Place, Value};
 use crate::problem;
 use crate::report::{Effect, Obstacle, Report, Run};
@@ -47,9 +47,9 @@ impl Walk<'_> {
         has_loops && !is_brief && self.seen.insert(id) && self.inside(&Loops::new(&self.module.function(id)), None)
     }
 
-    fn is_about_text(&self, loc: Loc) -> bool {
+    fn is_in_brief_code(&self, loc: Loc) -> bool {
         let mut places = [loc].into_iter().chain(self.calls.iter().copied()).flat_map(|loc| self.module.places(loc));
-        places.any(|place| is_brief_text_code(self.module.types, place.method))
+        places.any(|place| is_brief_code(self.module.types, place.method))
     }
 
     fn inside(&mut self, loops: &Loops, parent: Option<LoopId>) -> bool {
@@ -82,7 +82,7 @@ impl Walk<'_> {
         if loops.kind(id) == LoopKind::Rolled
             || is_of_tasks
             || self.module.places(loc).any(gathers_exceptions)
-            || self.is_about_text(loc)
+            || self.is_in_brief_code(loc)
         {
             return false;
         } else if insts.iter().any(|&inst| matches!(func[inst].op, Op::Parallel(_))) {

@@ -47,11 +47,12 @@ pub fn translate(unit: &Unit, func: &Function, float_mode: FloatMode, dialect: D
         None => Need::Nothing,
     };
     scopes::declare(&mut lines, need, has_backward_goto);
+    let is_sprawling = crate::analysis::is_sprawling(unit.module.types, func);
     let hint = |block: Block| match func[block].loop_kind {
         crate::ir::LoopKind::Vector => Some("HYB_INDEPENDENT"),
         crate::ir::LoopKind::Unrolled => Some("HYB_UNROLL"),
         crate::ir::LoopKind::Rolled => Some("HYB_ROLLED"),
-        _ => None,
+        _ => is_sprawling.then_some("HYB_ROLLED"),
     };
     let loop_hints = func.block_ids().map(hint).collect();
     let may_use_macros = func.has(|op| op.own_effects().any(Effects::FOREIGN));

@@ -65,6 +65,7 @@ codes! {
     LimitedThreads = 962,
     LostFields = 971,
     UncheckedHandler = 972,
+    SharedRandom = 974,
 }
 
 impl Code {

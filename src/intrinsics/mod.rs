@@ -46,7 +46,7 @@ pub use sequences::IfUnknown;
 pub use sequences::instantiate;
 use std::cell::Cell;
 use std::rc::Rc;
-pub use strings::{can_make_string, is_brief_text_code, make_strings, new_string, why_no_string};
+pub use strings::{can_make_string, is_brief_code, make_strings, new_string, why_no_string};
 use substitutes::Substitutes;
 pub use support::{Support, identifiers};
 pub use unmatched::report_unmatched;

@@ -39,6 +39,8 @@ const RULES: &[(&str, Option<&str>)] = &[
     ("System.Threading.Tasks.ParallelOptions::get_TaskScheduler", Some("the launch decides where iterations run")),
     ("System.Threading.Tasks.ParallelOptions::", None),
     ("System.Threading.Tasks.ParallelLoopResult::", None),
+    ("System.Threading.ThreadLocal", Some("use the Parallel.For that has a thread-local value, or Random.Shared")),
+    ("System.Collections.Concurrent.ConcurrentBag", Some("use ConcurrentQueue, or an element for each iteration")),
     ("System.Threading.", Some("use Parallel.For or the thread indices for parallel work")),
     ("System.Diagnostics.", Some(ON_THE_HOST)),
     ("System.Environment::get_Is64BitProcess", None),

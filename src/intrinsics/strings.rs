@@ -36,9 +36,16 @@ fn only_cases(types: &Types, method: Method) -> bool {
         || matches!(&*name, "ToUpperInvariant" | "ToLowerInvariant" | "ToUpperOrdinal")
 }
 
-/// Whether a method formats, parses, hashes or builds text, whose loops are seldom long.
-pub fn is_brief_text_code(types: &Types, method: Method) -> bool {
-    const CLASSES: [&str; 5] = ["Number", "Marvin", "Text.StringBuilder", "Text.ValueStringBuilder", "Globalization."];
+/// Whether a method formats, parses, hashes or builds text, or sizes a hash table. Such loops are seldom long.
+pub fn is_brief_code(types: &Types, method: Method) -> bool {
+    const CLASSES: [&str; 6] = [
+        "Collections.HashHelpers",
+        "Number",
+        "Marvin",
+        "Text.StringBuilder",
+        "Text.ValueStringBuilder",
+        "Globalization.",
+    ];
     let name = types.full_name(method.owner);
     let class = name.strip_prefix("System.").filter(|_| types.is_library(method.owner));
     class.is_some_and(|class| CLASSES.iter().any(|known| class.starts_with(known)))

@@ -22,6 +22,8 @@ pub fn is_misfit(b: &Builder, value: Value, declared: Ty) -> bool {
     types.class_of(types.repr(declared)).is_some() && types.class_of(ty).is_none() && types.pointee(ty).is_none()
 }
 
+const CONCURRENT_DICTIONARY: &str = "System.Collections.Concurrent.ConcurrentDictionary`2";
+
 pub fn coerce(b: &mut Builder, value: Value, declared: Ty) -> Value {
     let types = b.types();
     let (from, to) = (b.ty(value), types.repr(declared));
@@ -39,6 +41,11 @@ pub fn coerce(b: &mut Builder, value: Value, declared: Ty) -> Value {
         }
         (Some((element, rank)), Some((to_element, to_rank))) if rank == to_rank && types.size(element) == types.size(to_element) => {
             b.convert_array(value, to)
+        }
+        // Its first lock is the array of all locks, for which any new object will do.
+        (Some(_), None) if to == types.object_pointer() && types.is(b.func.method.owner, CONCURRENT_DICTIONARY) => {
+            let gate = b.new_object(types.object);
+            b.convert(gate, to)
         }
         _ => b.box_array(value, declared).unwrap_or_else(|| {
             let (from_name, to_name) = (types.display(from), types.display(declared));

@@ -112,7 +112,9 @@ fn can_count_threads(module: &Module, func: &Function) -> bool {
 
 pub fn warn_of_races(state: &mut State) {
     for kernel in state.out.kernels.iter().filter(|kernel| kernel.geometry != Geometry::Threads) {
-        check::warn_of_races(state.module, &state.module.function(kernel.id()), state.diagnostics);
+        let func = state.module.function(kernel.id());
+        check::warn_of_races(state.module, &func, state.diagnostics);
+        check::warn_of_shared_random(state.module, &func, state.diagnostics);
     }
 }
 

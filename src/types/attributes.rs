@@ -63,12 +63,14 @@ impl Types<'_> {
             || self.is_bulk_of_formatting(method)
     }
 
-    /// These are given a builder on the stack, which would draw thousands of instructions into each caller.
+    /// These are given a builder that the caller made, which would draw thousands of instructions into each caller.
     fn is_bulk_of_formatting(&self, method: Method) -> bool {
         let is_builder = ["System.Collections.Generic.ValueListBuilder`1", "System.Text.ValueStringBuilder"];
         let has_word = |words: &[&str]| words.iter().any(|word| self.method_name(method).contains(word));
         is_builder.iter().any(|name| self.is(method.owner, name)) && has_word(&["Grow", "Resize", "MultiChar", "Slow"])
             || self.is(method.owner, "System.Number") && has_word(&["NumberToString"])
+            || self.is(method.owner, "System.Text.StringBuilder")
+                && has_word(&["Expan", "MakeRoom", "Insert", "Remove", "Replace", "set_Length"])
     }
 
     /// The headers that a definition's attributes ask for on this flavor.

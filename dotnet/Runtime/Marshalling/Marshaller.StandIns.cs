@@ -31,6 +31,8 @@ internal sealed unsafe partial class Marshaller
     /// <summary>Kernels compare such boxes by the arrays in them, so each reference can have its own.</summary>
     IntPtr SendBoxedArray(Array array, Type declared, Access access)
     {
+        // A ConcurrentDictionary's first lock is the array of all its locks. Any object will do for that.
+        if (declared == typeof(object) && array is object[] { Length: > 0 } locks && locks[0] == locks) return SendObject(new object(), access);
         ArrayBox box = kernel.BoxFor(array.GetType(), declared) ?? throw CannotSend(
             $"a {array.GetType()} crosses only where its own type or one of its generic interfaces is declared");
         Place place = Pack.Allocate(box.Entry.Size, box.Entry.Align);

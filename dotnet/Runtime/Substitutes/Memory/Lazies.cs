@@ -26,7 +26,7 @@ internal static class Lazies
         for (long seen; (seen = Volatile.Read(ref state)) != 0;)
         {
             if (seen == own) throw new InvalidOperationException("The factory of a Lazy has asked for its own Value.");
-            if (seen % 2 != 0) Wait(waits++);
+            if (seen % 2 != 0) Waiting.ForOtherThread(waits++);
             else if (Interlocked.CompareExchange(ref state, own, seen) == seen) Create(lazy, seen);
         }
         return Inside<T>.Value(lazy);
@@ -48,9 +48,6 @@ internal static class Lazies
 
     [IntrinsicFunction("hyb::thread_identity")]
     static long ThreadIdentity() => Environment.CurrentManagedThreadId;
-
-    [IntrinsicFunction("hyb::wait_for_other_thread")]
-    static void Wait(int earlierWaits) => Thread.Yield();
 
     static class Inside<T>
     {

@@ -43,6 +43,11 @@ internal static class Cultures
     public static NumberFormatInfo get_NumberFormat(CultureInfo culture) => KernelCulture.Of(culture).Numbers;
 
     public static CompareInfo get_CompareInfo(CultureInfo culture) => KernelCulture.Of(culture).Comparer;
+
+    public static object? GetFormat(CultureInfo culture, Type? formatType) =>
+        formatType == typeof(NumberFormatInfo) ? culture.NumberFormat
+        : formatType == typeof(DateTimeFormatInfo) ? throw new NotSupportedException("A kernel has no formats for dates.")
+        : null;
 }
 
 /// <summary>With these, .NET's own code formats and parses numbers.</summary>
