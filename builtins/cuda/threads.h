@@ -24,6 +24,15 @@ static inline __device__ unsigned sm_id() {
 }
 }
 
+//: hyb::sm_count [device lane]
+namespace hyb {
+static inline __device__ unsigned sm_count() {
+    unsigned count;
+    asm("mov.u32 %0, %%nsmid;" : "=r"(count));
+    return count;
+}
+}
+
 //: hyb::global_timer [device]
 namespace hyb {
 static inline __device__ long long global_timer() {
@@ -34,13 +43,13 @@ static inline __device__ long long global_timer() {
 }
 
 //: hyb::home_slot [device]
-//: needs: hyb::lane_id hyb::sm_id
+//: needs: hyb::lane_id hyb::sm_id hyb::sm_count
 namespace hyb {
 // Differs between threads that are running at once, and repeats among those that follow one another.
 static inline __device__ unsigned home_slot() {
-    unsigned warp, sms;
-    asm volatile("mov.u32 %0, %%warpid; mov.u32 %1, %%nsmid;" : "=r"(warp), "=r"(sms));
-    return (warp * sms + sm_id()) * 32 + lane_id();
+    unsigned warp;
+    asm volatile("mov.u32 %0, %%warpid;" : "=r"(warp));
+    return (warp * sm_count() + sm_id()) * 32 + lane_id();
 }
 }
 

@@ -33,6 +33,11 @@ namespace hyb {
 static inline unsigned sm_id() { return omp_get_thread_num(); }
 }
 
+//: hyb::sm_count [device lane]
+namespace hyb {
+static inline unsigned sm_count() { return omp_get_num_threads(); }
+}
+
 //: hyb::global_timer clock clock64 __nanosleep [device]
 #include <chrono>
 #include <thread>

@@ -8,6 +8,8 @@ use std::fmt::{Display, Formatter, Result};
 pub enum Spread {
     #[default]
     OneEach,
+    /// With idle lanes between them, if there are few.
+    Sparse,
     /// Over the grid that the author chose.
     Grid,
     Packs {
@@ -42,6 +44,7 @@ impl Spread {
             _ if target == Target::Cpu => format!("on the CPU's threads, which share {count} iterations"),
             Spread::OneEach if count == "1" => "on 1 thread".into(),
             Spread::OneEach => format!("on {count} threads"),
+            Spread::Sparse => format!("on {count} threads, in as many warps as the GPU has room for"),
             Spread::Packs { size } => format!("on {count} / {size} threads, each with {size} iterations"),
             Spread::Strips => format!("on up to {count} threads, each with a few rows of one column"),
             Spread::Stencil { points } => {

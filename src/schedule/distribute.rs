@@ -2,6 +2,7 @@
 
 use super::Pack;
 use super::space::{Space, split};
+use super::sparse::follows_indices;
 use super::stencil::as_stencil;
 use crate::analysis::is_known_at_launch;
 use crate::ir::{Block, Builder, Function, Module, Op, Role, Target, has_cycle};
@@ -55,6 +56,10 @@ pub fn distribute(module: &Module, func: &mut Function, team: Team, report: &mut
             (Team::Launch(None), Target::Gpu) if nest.dims.len() > 1 => {
                 report.spreads(loc, Spread::Strips);
                 space.in_strips(b, None)
+            }
+            (Team::Launch(None), Target::Gpu) if follows_indices(&body) => {
+                report.spreads(loc, Spread::Sparse);
+                space.sparsely(b)
             }
             _ => space.one_by_one(b, team),
         });

@@ -7,6 +7,7 @@ mod distribute;
 mod few;
 mod patches;
 mod space;
+mod sparse;
 mod stencil;
 mod strips;
 mod teams;
