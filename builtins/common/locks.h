@@ -5,9 +5,9 @@ at most one of those: where it can enter a lock while it holds another, the comp
 //: needs: hyb::context hyb::workspace_header hyb::peek hyb::store_volatile hyb::end_thread
 //: needs: atomicAdd atomicCAS __threadfence __nanosleep
 namespace hyb {
-static inline __device__ auto* lock_of(context& ctx, const void* object) {
+static inline __device__ auto* lock_of(context& ctx, const void* gate) {
     constexpr unsigned count = sizeof ctx.workspace->locks / sizeof ctx.workspace->locks[0];
-    return &ctx.workspace->locks[((unsigned)((size_t)object / 8) * 2654435761u >> 16) % count];
+    return &ctx.workspace->locks[((unsigned)((size_t)gate / 8) * 2654435761u >> 16) % count];
 }
 
 static inline __device__ bool is_only_thread() {
@@ -19,9 +19,9 @@ static inline __device__ bool is_only_thread() {
 }
 
 // A thread that faults may never leave its lock, so those that wait for it end too.
-static inline __device__ void enter_lock(context& ctx, const void* object) {
+static inline __device__ void enter_lock(context& ctx, const void* gate) {
     if (ctx.lock_depth++ || is_only_thread()) return;
-    auto* lock = lock_of(ctx, object);
+    auto* lock = lock_of(ctx, gate);
 #ifdef __CUDA_ARCH__
     // Threads queue, and those far from the front sleep, or 200,000 of them would keep the holder from the memory.
     const unsigned ticket = atomicAdd(&lock->tickets, 1u);
@@ -39,9 +39,9 @@ static inline __device__ void enter_lock(context& ctx, const void* object) {
 #endif
 }
 
-static inline __device__ void exit_lock(context& ctx, const void* object) {
+static inline __device__ void exit_lock(context& ctx, const void* gate) {
     if (--ctx.lock_depth || is_only_thread()) return;
-    auto* lock = lock_of(ctx, object);
+    auto* lock = lock_of(ctx, gate);
 #ifdef __CUDA_ARCH__
     __threadfence();
     atomicAdd(&lock->served, 1u);

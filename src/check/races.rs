@@ -2,7 +2,7 @@
 
 use crate::analysis::{CriticalSections, Loops, Numbers, dependents, is_computable};
 use crate::diag::Diagnostics;
-use crate::ir::{Access, Builtin, Compare, Function, Module, Op, Value};
+use crate::ir::{Access, Binary, Builtin, Compare, Function, Module, Op, Value};
 use crate::problem;
 use crate::types::authors_name;
 
@@ -11,12 +11,20 @@ pub fn warn_of_races(module: &Module, kernel: &Function, diagnostics: &mut Diagn
         let body = module.function(nest.body);
         for store in racing_stores(module, &body, nest.dims.len()) {
             let name = name_of(module, &body, body[store].args[0]);
+            let total = name.as_deref().unwrap_or("total");
+            let form = match body[body[store].args[1]].op {
+                Op::Binary(Binary::Add | Binary::Sub) => format!(
+                    "keep a subtotal for each thread: Parallel.For(from, to, () => 0.0, (i, _, subtotal) => subtotal + ..., subtotal => {{ lock (gate) {total} += subtotal; }})"
+                ),
+                _ => format!(
+                    "keep a value for each thread, as here for a maximum: Parallel.For(from, to, () => double.MinValue, (i, _, own) => Math.Max(own, ...), own => {{ lock (gate) {total} = Math.Max({total}, own); }})"
+                ),
+            };
             let problem = problem!(
                 RacingUpdate,
                 "the iterations of a parallel loop update {} with no lock, so most updates are lost, as they can be in .NET",
                 name.as_ref().map_or("one variable".into(), |name| format!("'{name}'"));
-                "keep a subtotal for each thread: Parallel.For(from, to, () => 0.0, (i, _, subtotal) => subtotal + ..., subtotal => {{ lock (gate) {} += subtotal; }})",
-                name.as_deref().unwrap_or("total")
+                "{form}"
             );
             diagnostics.push(module.locate(problem, &[body[store].loc]));
         }

@@ -66,6 +66,7 @@ pub enum Question {
     StaysOnOneThread,
     CanCountThreads,
     SpreadsOneTask,
+    OnlyAddsToBins,
     UsesLoopState,
     HasEffects,
     IsHeavy,

@@ -18,7 +18,7 @@ pub fn with_atomic_additions(module: &Module, draft: &Draft) -> Option<Draft> {
             element.index.atoms().all(is_fixed) && element.index.atoms().any(|atom| atom == Atom::Iteration(outermost))
         });
         if access.mode == Mode::Write && matches!(access.memory, Memory::Array(_) | Memory::Field(_)) && !is_own {
-            tallies.extend(Tally::at(module, &affine, access.inst));
+            tallies.extend(Tally::at(module, &affine, access.inst).filter(|tally| tally.is_exact));
         }
     }
     let mut changed = draft.clone();
@@ -27,11 +27,13 @@ pub fn with_atomic_additions(module: &Module, draft: &Draft) -> Option<Draft> {
     (!tallies.is_empty()).then_some(changed)
 }
 
-/// `element += amount` or `element -= amount`, of integers that have atomics.
+/// `element += amount` or `element -= amount`, of numbers that have atomics.
 #[derive(Clone, Copy)]
 pub struct Tally {
     pub old: Value,
     pub store: Value,
+    /// Whether the order of the additions does not show.
+    pub is_exact: bool,
     op: Binary,
     amount: Value,
 }
@@ -39,11 +41,11 @@ pub struct Tally {
 impl Tally {
     pub fn at(module: &Module, affine: &Affine, store: Value) -> Option<Tally> {
         let (func, (old, sum, amount)) = (affine.loops.func, update_by(module, affine, store)?);
-        let is_whole = func[sum].ty.is_integer() && func[sum].ty.bits() >= 32;
+        let is_exact = func[sum].ty.is_integer();
+        (func[sum].ty.primitive().is_some() && func[sum].ty.bits() >= 32).then_some(())?;
         match func[sum].op {
-            Op::Binary(op @ Binary::Add) if is_whole => Some(Tally { old, store, op, amount }),
-            Op::Binary(op @ Binary::Sub) if is_whole && func[sum].args[0] == old => {
-                Some(Tally { old, store, op, amount })
+            Op::Binary(op @ (Binary::Add | Binary::Sub)) if op == Binary::Add || func[sum].args[0] == old => {
+                Some(Tally { old, store, is_exact, op, amount })
             }
             _ => None,
         }

@@ -40,7 +40,7 @@ fn in_kernel(question: Question) -> Option<bool> {
     match question {
         Question::StaysOnOneThread => Some(false),
         Question::UsesLoopState | Question::HasEffects | Question::IsHeavy => Some(true),
-        Question::CanCountThreads | Question::SpreadsOneTask => None,
+        Question::CanCountThreads | Question::SpreadsOneTask | Question::OnlyAddsToBins => None,
     }
 }
 

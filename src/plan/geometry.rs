@@ -15,6 +15,8 @@ pub fn choose(module: &Module, uses: &FieldUses, entry: &EntryPoint) -> Geometry
     match entry.execution() {
         Execution::AsLaunched => Geometry::Any,
         Execution::PerThread | Execution::ByArguments => Geometry::Threads,
+        // Only a plan can make reductions of what is updated under a lock.
+        Execution::Once if module.effects_of(entry.kernel).any(Effects::LOCKS) => Geometry::Fork,
         Execution::Once if is_repeatable() => Geometry::Loop,
         Execution::Once => Geometry::Fork,
     }

@@ -111,9 +111,10 @@ impl<'a> Guarded<'a> {
         {
             match variable_of(write) {
                 Some(variable) => written.push(variable),
-                None => {
-                    tallies.push((Tally::at(module, affine, write.inst).filter(|tally| is_inside(tally.old))?, write))
-                }
+                None => tallies.push((
+                    Tally::at(module, affine, write.inst).filter(|tally| tally.is_exact && is_inside(tally.old))?,
+                    write,
+                )),
             }
         }
         let variables =

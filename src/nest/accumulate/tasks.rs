@@ -4,7 +4,7 @@
 //! allocated between the question and the loop. That includes the variable which holds the thread-local value.
 //!
 //! Legality: `localInit` changes nothing else, so it would give every task the same. The body only reads its own memory, or
-//! accumulates into it, or adds integers to bins there.
+//! accumulates into it, or adds to bins there.
 
 use super::variables::{direct_accesses, root_of};
 use super::{accumulate, replacing};
@@ -16,15 +16,27 @@ use crate::opt;
 use crate::report::{Remark, Report};
 use indexmap::IndexSet;
 
-/// Answers each [`Question::SpreadsOneTask`].
+enum Outcome {
+    Spread(Box<Function>),
+    /// The runtime's C# has a form for these.
+    FloatBins,
+}
+
+/// Answers each [`Question::SpreadsOneTask`], and the [`Question::OnlyAddsToBins`] that follows it.
 pub fn spread_tasks(module: &Module, func: &mut Function, report: &mut Report) {
     loop {
         let Some(question) = func.insts().find(|&inst| is_question(func, inst)) else { return };
-        let spread = spread(module, func, question);
-        let answer = spread.is_some();
-        report.remarks(func[question].loc, if answer { Remark::Reduction } else { Remark::InTasks });
-        spread.into_iter().for_each(|spread| *func = spread);
-        Builder::rewrite(module, func, |b, inst| (inst == question).then(|| b.bool(answer)));
+        let (loc, outcome) = (func[question].loc, spread(module, func, question));
+        let mut true_ones = Vec::new();
+        match outcome {
+            Some(Outcome::Spread(spread)) => (*func, true_ones) = (*spread, vec![question]),
+            Some(Outcome::FloatBins) => true_ones.extend(question_of_bins(func, question)),
+            None => {}
+        }
+        report.remarks(loc, if true_ones.is_empty() { Remark::InTasks } else { Remark::Reduction });
+        Builder::rewrite(module, func, |b, inst| {
+            (inst == question || true_ones.contains(&inst)).then(|| b.bool(true_ones.contains(&inst)))
+        });
         opt::optimize_locally(module, func);
     }
 }
@@ -33,12 +45,21 @@ fn is_question(func: &Function, inst: Value) -> bool {
     func[inst].op.question() == Some(Question::SpreadsOneTask)
 }
 
+/// The one that is asked at once if `question` is false.
+fn question_of_bins(func: &Function, question: Value) -> Option<Value> {
+    let loops = Loops::new(func);
+    let follows = |block| loops.branches_to(block).next() == Some((question, false));
+    func.insts().find(|&inst| {
+        func[inst].op.question() == Some(Question::OnlyAddsToBins) && loops.block_of(inst).is_some_and(follows)
+    })
+}
+
 /// Each round takes the variables out of the memory that the body is given, which shows what those lead to.
-fn spread(module: &Module, func: &Function, question: Value) -> Option<Function> {
+fn spread(module: &Module, func: &Function, question: Value) -> Option<Outcome> {
     let (mut func, mut taken) = (func.clone(), IndexSet::new());
     loop {
         let (nest, made) = find_task(module, &func, question)?;
-        let mut is_last = false;
+        let mut is_exact = None;
         func = replacing(module, &func, nest, |b, mut draft| {
             let memory = OwnMemory::of(b, &draft, &made)?;
             memory.roots.iter().all(|root| !taken.contains(root)).then_some(())?;
@@ -46,14 +67,14 @@ fn spread(module: &Module, func: &Function, question: Value) -> Option<Function>
                 taken.extend(memory.variable_roots);
                 return accumulate(b, draft, &memory.variables);
             }
-            is_last = true;
+            is_exact = Some(memory.tallies.iter().all(|tally| tally.is_exact));
             make_atomic(module, &mut draft.body, &memory.tallies, AtomicOp::AddToOwn);
             draft.dims[0].level = Level::Free;
             draft.finish(b);
             Some(())
         })?;
-        if is_last {
-            return Some(func);
+        if let Some(is_exact) = is_exact {
+            return Some(if is_exact { Outcome::Spread(func.into()) } else { Outcome::FloatBins });
         }
     }
 }

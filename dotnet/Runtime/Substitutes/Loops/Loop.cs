@@ -99,6 +99,7 @@ internal readonly struct Loop
                 Tasks.RunAsOne(from, to, work.Init!, work.Body, work.Finally!);
                 return;
             }
+            if (!usesState && Bins.TryRun(from, to, work)) return;
         }
         Tasks.RunSeveral(from, to, isLimited ? limit : int.MaxValue, work, usesState, signals);
     }

@@ -14,6 +14,9 @@ internal static class LoopIntrinsics
     /// <summary>Whether the compiler has made a reduction of the <see cref="ForOneTask"/> that comes next if this is true.</summary>
     public static bool SpreadsOneTask => throw OnlyInKernels();
 
+    /// <summary>After a false <see cref="SpreadsOneTask"/>: whether all that stood in its way was floats added to bins.</summary>
+    public static bool OnlyAddsToBins => throw OnlyInKernels();
+
     public static void For<TIndex>(TIndex from, TIndex to, Action<TIndex> body) => throw OnlyInKernels();
 
     /// <summary>A loop whose iterations all update one thread-local value.</summary>

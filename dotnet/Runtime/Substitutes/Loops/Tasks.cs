@@ -9,7 +9,7 @@ namespace Hybridizer.Runtime.CUDAImports.Substitutes;
 /// </summary>
 internal static class Tasks
 {
-    const int OnCpu = 256, OnGpu = 1 << 15;
+    public const int OnCpu = 256, OnGpu = 1 << 15;
     /// <summary>Where one thread takes long to finish a task.</summary>
     const int OnGpuIfHeavy = 1 << 11;
     /// <summary>For the arrays in all the thread-local values together, as far as the fewest tasks allow.</summary>
@@ -71,16 +71,20 @@ internal static class Tasks
         }
         bool isMeasured = RuntimeHelpers.IsReferenceOrContainsReferences<TLocal>();
         TLocal first = isMeasured ? work.Init!() : default!;
-        if (isMeasured) tasks = (int)Math.Min(tasks, Math.Max(MaxLocalBytes / (LoopIntrinsics.BytesOfArrays(first) + 1), Fewest));
+        if (isMeasured) tasks = WithRoomFor(first, tasks);
         var locals = new TLocal[tasks];
         if (isMeasured) locals[0] = first;
         Start(from, to, tasks, work.Init, work.Body, work.FirstIndex, usesState, signals, true, isMeasured, locals);
         foreach (TLocal local in locals) work.Finally!(local);
     }
 
-    static void Start<TIndex, TLocal>(TIndex from, TIndex to, int tasks, Func<TLocal>? init, Func<TIndex, ParallelLoopState, TLocal, TLocal> body,
-        long firstIndex, bool usesState, LoopSignals? signals, bool keepsLocals, bool hasFirstLocal, TLocal[]? locals)
-        where TIndex : IBinaryInteger<TIndex>
+    /// <summary>How many of these tasks can each have a thread-local value like this one.</summary>
+    public static int WithRoomFor<TLocal>(TLocal local, int tasks) =>
+        (int)Math.Min(tasks, Math.Max(MaxLocalBytes / (LoopIntrinsics.BytesOfArrays(local) + 1), Fewest));
+
+    public static void Start<TIndex, TLocal>(TIndex from, TIndex to, int tasks, Func<TLocal>? init,
+        Func<TIndex, ParallelLoopState, TLocal, TLocal> body, long firstIndex, bool usesState, LoopSignals? signals, bool keepsLocals,
+        bool hasFirstLocal, TLocal[]? locals) where TIndex : IBinaryInteger<TIndex>
     {
         // The first `longer` tasks have one iteration more.
         TIndex shortest = TIndex.CreateTruncating(Count(from, to) / (uint)tasks);
