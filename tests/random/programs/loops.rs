@@ -151,6 +151,9 @@ impl Generator {
     }
 
     fn reduction_of(&mut self, array: &str) {
+        if self.is_threaded {
+            return self.threaded_reduction(array);
+        }
         let (total, other) = (self.name("total"), self.array());
         let shape =
             Shape { form: self.rng.pick(&[Form::Plain, Form::Plain, Form::Plain, Form::PlainRows]), ..self.shape() };
@@ -168,6 +171,37 @@ impl Generator {
             self.line(format!("$ {total} = 1;"));
             self.over(shape, array, |g| g.line(step));
         }
+        self.line(format!("trace[2] = Mix(trace[2], {total});"));
+        self.scalars.push(total);
+    }
+
+    /// Its terms are small whole numbers, so every order gives the same result.
+    fn threaded_reduction(&mut self, array: &str) {
+        self.loops_left = self.loops_left.saturating_sub(1);
+        let (total, other) = (self.name("total"), self.array());
+        let term = format!("({array}[i] < {other}[i] ? keys[i] & 7 : -1)");
+        let (start, step, merge) = match self.rng.below(6) {
+            0 => ("0", format!("own = Math.Max(own, {term});"), format!("{total} = Math.Max({total}, own);")),
+            1 => ("(A: 0, B: 0f)", format!("own = (own.A ^ i, own.B + {term});"), format!("{total} += ($)own.B;")),
+            2 => ("new long[8]", format!("own[keys[i] & 7] += {term};"), format!("{total} += ($)own[1];")),
+            3 => ("new double[8]", format!("own[keys[i] & 7] -= {term};"), format!("{total} += ($)own[0];")),
+            _ => ("0", format!("if (keys[i] % 3 != 0) own += {term};"), format!("{total} += own;")),
+        };
+        let store = if self.rng.one_in(4) { format!("{other}[i] += 1; ") } else { String::new() };
+        let (body, merge) = (format!("{store}{step}"), format!("lock (trace) {merge}"));
+        let threaded = |head: &str, index: &str, body: &str| {
+            format!(
+                "Parallel.{head}, () => {start}, ({index}, _, own) => {{ {body} return own; }}, own => {{ {merge} }});"
+            )
+        };
+        self.line(format!("$ {total} = 1;"));
+        let text = match self.rng.below(5) {
+            0 => threaded("For(0, h", "y", &format!("for (int x = 0; x < w; x++) {{ int i = y * w + x; {body} }}")),
+            1 => threaded("ForEach(System.Linq.Enumerable.Range(0, m)", "i", &body),
+            2 => format!("Parallel.For(0, n, i => {{ {store}$ term = {term}; lock (trace) {total} += term; }});"),
+            _ => threaded("For(0, n", "i", &body),
+        };
+        self.line(text);
         self.line(format!("trace[2] = Mix(trace[2], {total});"));
         self.scalars.push(total);
     }

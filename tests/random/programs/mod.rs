@@ -18,6 +18,8 @@ struct Generator {
     names: usize,
     /// How many more loops the kernel may have.
     loops_left: usize,
+    /// Whether its reductions are parallel loops.
+    is_threaded: bool,
     text: String,
     indent: usize,
 }
@@ -27,7 +29,9 @@ pub fn generate(seed: u64) -> Kernel {
     let number = rng.pick(&["int", "int", "long", "float", "float", "double"]);
     let (loops_left, name) = (2 + rng.below(5), format!("Program{seed}_"));
     let (arrays, scalars) = (["a", "b", "c", "d"].map(String::from).to_vec(), vec!["alpha".to_owned()]);
-    let mut g = Generator { rng, number, arrays, scalars, names: 0, loops_left, text: String::new(), indent: 1 };
+    let is_threaded = seed % 16 > 10;
+    let mut g =
+        Generator { rng, number, arrays, scalars, names: 0, loops_left, is_threaded, text: String::new(), indent: 1 };
     g.entry_point(&name);
     let checks = format!("        CheckProgram(check, \"{name}\", {seed}, x => ({number})x);\n");
     Kernel { subject: Subject::Programs, seed, name, source: g.text, checks }
@@ -122,6 +126,7 @@ impl Generator {
             }
             4 | 5 => self.sequential_code(),
             6 | 7 => self.reduction(),
+            10 | 11 if self.is_threaded => self.reduction(),
             8 => self.library_call(),
             9 => self.dependent_loop(),
             _ => self.pipeline(),
