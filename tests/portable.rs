@@ -238,7 +238,7 @@ fn a_download_follows_the_settings_and_is_checked() -> Result<()> {
             output.stderr.contains("the SHA-256 of nvidia-cuda-nvrtc is") && !output.stderr.contains("secret"),
             "{output}"
         );
-        ensure!(!output.status.success() && !cache.join("tools/nvrtc-13.0.88").exists(), "{output}");
+        ensure!(!output.status.success() && entries(&cache.join("tools/nvrtc-13.0.88"))?.is_empty(), "{output}");
         let requests = fs::read_to_string(&log)?;
         ensure!(
             requests.starts_with("GET /simple/nvidia-cuda-nvrtc/ ") && requests.contains("Basic bWU6c2VjcmV0"),

@@ -3,10 +3,15 @@ using System.Security.Cryptography;
 
 namespace Hybridizer.Nvrtc;
 
-/// <summary>Puts a pinned NVRTC into the cache, whole or not at all.</summary>
+/// <summary>Puts a pinned NVRTC into the cache.</summary>
 sealed class Download(Release release)
 {
     public readonly string Folder = Path.Combine(Cache, "tools", $"nvrtc-{release.Version}");
+
+    /// <summary>A marker says so. To rename a finished folder would fail on Windows while a virus scanner reads it.</summary>
+    public bool IsComplete => File.Exists(Marker);
+
+    string Marker => Path.Combine(Folder, ".complete");
 
     /// <summary>The same folder as the compiler's.</summary>
     static string Cache => Path.GetFullPath(Installation.Setting("HYBRIDIZER_CACHE") ?? Path.Combine(
@@ -24,7 +29,7 @@ sealed class Download(Release release)
         {
             Directory.CreateDirectory(Path.GetDirectoryName(Folder)!);
             using FileStream turn = WaitForTurn();
-            if (!Directory.Exists(Folder)) Install(index);
+            if (!IsComplete) Install(index);
         }
         catch (Exception error) when (error is IOException or HttpRequestException or OperationCanceledException
             or UnauthorizedAccessException or InvalidDataException)
@@ -56,14 +61,13 @@ sealed class Download(Release release)
 
     void Install(PackageIndex index)
     {
-        string staging = Folder + ".partial";
-        if (Directory.Exists(staging)) Directory.Delete(staging, recursive: true);
-        Directory.CreateDirectory(staging);
+        if (Directory.Exists(Folder)) Directory.Delete(Folder, recursive: true);
+        Directory.CreateDirectory(Folder);
         Console.Error.WriteLine($"hybridizer: fetching NVIDIA's NVRTC {release.Version} from {index} into {Folder}. This happens once.");
         foreach (Wheel wheel in release.Wheels)
         {
             var (suffix, expected) = wheel.ForThisPlatform!.Value;
-            using var file = File.Create(Path.Combine(staging, "wheel"), 1 << 16, FileOptions.DeleteOnClose);
+            using var file = File.Create(Path.Combine(Folder, "wheel"), 1 << 16, FileOptions.DeleteOnClose);
             index.Fetch(wheel, suffix, file);
             file.Position = 0;
             string actual = Convert.ToHexString(SHA256.HashData(file)).ToLowerInvariant();
@@ -72,11 +76,11 @@ sealed class Download(Release release)
             foreach (ZipArchiveEntry entry in archive.Entries)
                 if (PlaceOf(entry, wheel) is { } place)
                 {
-                    Directory.CreateDirectory(Path.GetDirectoryName(Path.Combine(staging, place))!);
-                    entry.ExtractToFile(Path.Combine(staging, place), overwrite: true);
+                    Directory.CreateDirectory(Path.GetDirectoryName(Path.Combine(Folder, place))!);
+                    entry.ExtractToFile(Path.Combine(Folder, place), overwrite: true);
                 }
         }
-        Directory.Move(staging, Folder);
+        File.WriteAllText(Marker, "");
     }
 
     /// <summary>Null for what is not needed.</summary>

@@ -21,9 +21,8 @@ sealed record Installation(Version Version, string Library, string Builtins, Lis
             if (In(home) is { } found && found.IsSuitable(needsCuda12)) return found;
 
         var download = new Download(needsCuda12 ? Release.Cuda12 : Release.Cuda13);
-        if (In(download.Folder) is { } cached) return cached;
-        if (!mayDownload) throw new Failure(Outcome.NeedsDownload, "NVRTC has to be downloaded");
-        download.Run();
+        if (!download.IsComplete && !mayDownload) throw new Failure(Outcome.NeedsDownload, "NVRTC has to be downloaded");
+        if (!download.IsComplete) download.Run();
         return In(download.Folder) ?? throw new Failure(Outcome.Unavailable, $"'{download.Folder}' is damaged; delete it");
     }
 

@@ -8,6 +8,9 @@ sealed class Messages
 {
     sealed record Message(string? File, string Line, bool IsError, string Text);
 
+    /// <summary>The runtime sizes the stack of a recursive kernel, and an old architecture is there because it is needed.</summary>
+    static readonly string[] needless = ["Ptx assembly aborted", "Stack size for", "Architectures prior to"];
+
     readonly Source source;
     readonly string log;
     readonly List<Message> messages = [];
@@ -26,8 +29,7 @@ sealed class Messages
                 && messages is [.., var last] && !IsAuthors(last.File))
                 messages[^1] = last with { File = user.Groups[2].Value, Line = user.Groups[1].Value };
         }
-        // The runtime sizes the stack of a recursive kernel.
-        messages.RemoveAll(message => message.Text.StartsWith("Ptx assembly aborted") || message.Text.StartsWith("Stack size for"));
+        messages.RemoveAll(message => needless.Any(message.Text.StartsWith));
     }
 
     /// <summary>Of a compilation that has failed.</summary>

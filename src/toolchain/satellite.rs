@@ -129,7 +129,7 @@ fn build_portable(tools: &Tools, args: &SatelliteArgs, source: &Path) -> Result<
     };
     let outcome = nvrtc::build(tools, &request);
     // A failure leaves no satellite of an earlier build. Where nvcc may step in, its own may still be current.
-    if !matches!(outcome, Ok(Outcome::Built(_) | Outcome::BadHeader(_) | Outcome::Unavailable(_))) {
+    if matches!(outcome, Ok(Outcome::BadCode(_)) | Err(_)) {
         let _ = fs::remove_file(output);
     }
     outcome

@@ -1,4 +1,5 @@
 using System.Reflection;
+using System.Runtime.CompilerServices;
 
 namespace Hybridizer.Runtime.CUDAImports.Host;
 
@@ -90,7 +91,8 @@ internal static class SatelliteSearch
     /// <summary>What a single-file application has inside it cannot be listed, so these are the assemblies that it names.</summary>
     static IEnumerable<string> BundledAssemblies => PortableFile.IsSingleFile
         ? AppDomain.CurrentDomain.GetAssemblies().Select(assembly => assembly.GetName())
-            .Concat(Assembly.GetEntryAssembly()!.GetReferencedAssemblies()).Select(name => name.Name!)
+            // NativeAOT also gives one file, but cannot list references.
+            .Concat(RuntimeFeature.IsDynamicCodeCompiled ? Assembly.GetEntryAssembly()!.GetReferencedAssemblies() : []).Select(name => name.Name!)
             .Where(name => !name.StartsWith("System.", StringComparison.Ordinal))
         : [];
 
