@@ -86,11 +86,7 @@ fn can_spread(module: &Module, loops: &Loops, guarded: &[Value], demand: Demand)
     marked.enumerate().all(|(position, (inst, mark, id))| match (mark, id) {
         (QueryMark::Succeeds(_) | QueryMark::Alone, _) | (_, None) => true,
         (_, Some(id)) if position == 0 && sizes::is_short(loops, id) => false,
-        (QueryMark::Reduction, Some(_)) => {
-            let mut func = loops.func.clone();
-            let mut outline = || outline(module, &mut func, inst);
-            position > 0 || outline().is_some_and(|outlined| trial::fills_gpu(module, &outlined.draft))
-        }
+        (QueryMark::Reduction, Some(_)) => position > 0 || is_shared_by_teams(module, loops.func, inst),
         (_, Some(id)) => is_independent(module, loops, id, demand),
     })
 }
@@ -137,9 +133,10 @@ fn take_mark(module: &Module, func: &mut Function, mark: Value) -> Option<Block>
     header
 }
 
-fn outline(module: &Module, func: &mut Function, mark: Value) -> Option<Outlined> {
-    let header = take_mark(module, func, mark)?;
-    Outlined::new(module, func, header)
+fn is_shared_by_teams(module: &Module, program: &Function, mark: Value) -> bool {
+    let mut func = program.clone();
+    let outlined = take_mark(module, &mut func, mark).and_then(|header| Outlined::new(module, &mut func, header));
+    outlined.is_some_and(|outlined| trial::fills_gpu(module, &outlined.draft))
 }
 
 /// `None` leaves the loop to the rules for plain loops.

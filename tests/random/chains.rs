@@ -1,6 +1,7 @@
 //! Random LINQ chains: a source, some operators, and something that consumes them.
 //!
 //! `trace[0]` gets the result. In some kernels the lambdas record their calls in the rest, in order, and in some they throw.
+//! Others are queries for the whole GPU, some with PLINQ: at the top, and mostly of operators that have a parallel form.
 //! `chains.cs` has the sources and the arguments. Only an explicit `throw` may fail, since one build has no checks.
 
 use super::types::Rng;
@@ -61,14 +62,19 @@ struct Generator {
     rng: Rng,
     records_calls: bool,
     may_throw: bool,
+    is_query: bool,
+    has_plinq: bool,
     /// How many lambdas and variables have been made up.
     names: usize,
 }
 
 pub fn generate(seed: u64) -> Kernel {
     let mut rng = Rng(seed.rotate_left(23));
-    let (records_calls, may_throw, name) = (rng.one_in(2), rng.one_in(5), format!("Chain{seed}_"));
-    let mut g = Generator { rng, records_calls, may_throw, names: 0 };
+    let (is_query, name) = (rng.one_in(6), format!("Chain{seed}_"));
+    let has_plinq = is_query && rng.one_in(3);
+    let (records_calls, may_throw) =
+        (!has_plinq && rng.one_in(if is_query { 8 } else { 2 }), !has_plinq && rng.one_in(5));
+    let mut g = Generator { rng, records_calls, may_throw, is_query, has_plinq, names: 0 };
     let links = g.rng.below(4);
     let chain = g.chain(links);
     let mut body = g.consumer(&chain);
@@ -81,7 +87,7 @@ pub fn generate(seed: u64) -> Kernel {
             g.consumer(&stored)
         );
     }
-    body = match g.rng.one_in(2) {
+    body = match !is_query && g.rng.below(3) > 0 {
         true => format!("Parallel.For(0, traces.Length, i => {{ long[] trace = traces[i]; {body} }});"),
         false => format!("long[] trace = traces[0]; {body}"),
     };
@@ -141,26 +147,38 @@ impl Generator {
     }
 
     fn source(&mut self) -> Chain {
-        let (text, item) = self.rng.pick(&[
+        let sources = [
             ("d.A", Int),
             ("d.A", Int),
             ("d.B", Int),
             ("d.List", Int),
             ("d.List", Int),
-            ("d.Queue", Int),
-            ("d.Any", Int),
             ("d.Floats", Float),
             ("d.Things", Thing),
+            ("Enumerable.Range(k, m)", Int),
+            ("Enumerable.Repeat(m, k)", Int),
+            ("d.Queue", Int),
+            ("d.Any", Int),
             ("d.Things.OfType<HeavyThing>().Cast<Thing>()", Thing),
             ("d.Grid.Cast<int>()", Int),
             ("d.Text.Select(c => c - 'e')", Int),
             ("d.Rows.SelectMany(row => row)", Int),
-            ("Enumerable.Range(k, m)", Int),
-            ("Enumerable.Repeat(m, k)", Int),
             ("Countdown(m)", Int),
             ("Around(k)", Int),
-        ]);
-        Chain { text: text.into(), item }
+        ];
+        let (text, item) = self.rng.pick(if self.is_query { &sources[..10] } else { &sources });
+        let source = Chain { text: text.into(), item };
+        if self.has_plinq { self.through_plinq(source) } else { source }
+    }
+
+    /// Only by operators whose results .NET fixes.
+    fn through_plinq(&mut self, Chain { text, item }: Chain) -> Chain {
+        let mut chain = Chain { text: format!("{text}.AsParallel().AsOrdered()"), item };
+        for _ in 0..self.rng.below(3) {
+            let kind = self.rng.below(12);
+            chain = self.link_of_kind(chain, kind);
+        }
+        Chain { text: format!("{}.AsSequential()", chain.text), ..chain }
     }
 
     fn chain(&mut self, links: usize) -> Chain {
@@ -178,11 +196,19 @@ impl Generator {
         }
     }
 
-    fn link(&mut self, Chain { text, item }: Chain) -> Chain {
+    fn link(&mut self, chain: Chain) -> Chain {
+        let kind = match self.is_query && !self.rng.one_in(6) {
+            true => self.rng.pick(&[0, 0, 5, 5, 9, 9, 15, 19, 20, 20, 23, 24, 25, 25]),
+            false => self.rng.below(30),
+        };
+        self.link_of_kind(chain, kind)
+    }
+
+    fn link_of_kind(&mut self, Chain { text, item }: Chain, kind: usize) -> Chain {
         let (to, key) =
             (self.rng.pick(&[Int, Int, Int, Int, Long, Float, Double, Maybe, Pair, Thing]), self.rng.pick(&KEYS));
         let (with_index, can_compare) = (self.maybe_index(item), item != Thing);
-        let (call, item) = match self.rng.below(30) {
+        let (call, item) = match kind {
             0..=4 => (format!("Select({})", self.map(&with_index, to)), to),
             5..=8 => (format!("Where({})", self.test(&with_index)), item),
             9..=11 => (format!("{}({})", self.rng.pick(&["Skip", "Take"]), self.count()), item),
@@ -290,7 +316,8 @@ impl Generator {
             ]);
             return format!(
                 "foreach (var {each} in {text}) {{ trace[0] = Mix(trace[0], {number}); {} }}",
-                last.replace('#', &number)
+                // PLINQ reads its source while the loop runs.
+                if self.has_plinq { String::new() } else { last.replace('#', &number) }
             );
         }
         let (call, ty) = self.terminal(item, &format!("{each} => {number}"));

@@ -32,13 +32,13 @@ pub fn share_loop(
     let find = |loops: &Loops, header| loops.ids().find(|&id| loops[id].header == header).expect("the loop is there");
     let source = draft.body.clone();
     let loops = Loops::new(&source);
+    let reorders_floats = team.reorders_floats || source[header].loop_kind == LoopKind::Unordered;
     let numbered = opt::number_iterations(module, &mut draft.body, &loops, find(&loops, header))?;
     let source = draft.clone();
     let loops = Loops::new(&source.body);
     let id = find(&loops, numbered.header);
     let reduction = Reduction::new(module, &loops, id, &numbered)?;
     let is_reduction = !numbered.carried.is_empty();
-    let reorders_floats = team.reorders_floats || loops.kind(id) == LoopKind::Unordered;
     let merge = Merge::find(&reduction, reorders_floats).filter(|_| is_reduction);
     if team.split.is_some() && merge.is_none() {
         return None;

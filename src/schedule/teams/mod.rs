@@ -13,7 +13,9 @@ mod reduction;
 mod sizes;
 
 use crate::analysis::{Affine, LoopId, Loops, is_known_at_launch};
-use crate::ir::{Binary, Block, Builder, Compare, Dim, Effects, ExitKind, Function, Level, Module, Op, Value};
+use crate::ir::{
+    Binary, Block, Builder, Compare, Dim, Effects, ExitKind, Function, Level, LoopKind, Module, Op, Value,
+};
 use crate::nest::{Draft, Guard, LoopsInTeam, Requirement, size_of};
 use crate::opt::{self, outline::split_block};
 use crate::report::{Remark, Report, Spread};
@@ -129,6 +131,7 @@ fn adds_floats(loops: &Loops, shared: &[LoopId]) -> bool {
         let (data, header) = (&loops.func[inst], &loops.func[loops[id].header]);
         data.op == Op::Binary(Binary::Add)
             && data.ty.is_float()
+            && loops.kind(id) != LoopKind::Unordered
             && data.args.iter().any(|arg| header.params.contains(arg))
     };
     shared.iter().any(|&id| loops.insts(id).into_iter().any(|inst| is_sum(inst, id)))
