@@ -76,7 +76,7 @@ impl Partials {
             }
             pack_all(b, &parts)
         });
-        let step = |(fold, range): (&Box<dyn Fold>, Range<usize>)| {
+        let step = |(fold, range): (&dyn Fold, Range<usize>)| {
             let step = piece(b, "accumulate", |b| {
                 let own = b.func.add_param(Block::ENTRY, b.types().pointer(state), Some("partial".into()));
                 let term: Vec<_> =
@@ -90,7 +90,7 @@ impl Partials {
             });
             (range, step)
         };
-        let folds = folds.iter().zip(ranges).map(step).collect();
+        let folds = folds.iter().map(Box::as_ref).zip(ranges).map(step).collect();
         let length = b.int(2 + MAX_PARTIALS as i32);
         let states = b.new_array(b.types().array(state, 1), &[length]).ok()?;
         b.named("partials", states);
