@@ -15,6 +15,8 @@ use rustc_hash::FxHashSet;
 const MIN_TRIPS: i128 = 256;
 /// A loop with fewer instructions, and no array, most often works out a size or a power.
 const MIN_WORK: usize = 12;
+/// Their loops go through the exceptions of a parallel loop.
+const GATHERERS: [&str; 2] = ["System.AggregateException", "Hybridizer.Runtime.CUDAImports.Substitutes.Failures"];
 const TASKS: &str = "Hybridizer.Runtime.CUDAImports.Substitutes.Tasks";
 
 /// `program` has had its loops spread, and `report` says why the others were not.
@@ -76,7 +78,8 @@ impl Walk<'_> {
         let (func, loc, insts) = (loops.func, loops.loc(id), loops.insts(id));
         let most_trips = loops.limits(id).filter_map(|counter| counter.trips(func)).min();
         let is_long = most_trips.is_none_or(|trips| trips >= MIN_TRIPS);
-        let gathers_exceptions = |place: Place| self.module.types.is(place.method.owner, "System.AggregateException");
+        let gathers_exceptions =
+            |place: Place| GATHERERS.iter().any(|class| self.module.types.is(place.method.owner, class));
         // The author has asked for one thread, or the runtime's C# goes through a few tasks.
         let is_of_tasks = self.module.place(loc).is_some_and(|place| self.module.types.is(place.method.owner, TASKS));
         if loops.kind(id) == LoopKind::Rolled

@@ -34,6 +34,8 @@ pub fn expand(call: &mut Call, class: &str) -> Expansion {
         (".Substitutes.LoopIntrinsics", name, args) => match (name, args) {
             ("For", &[from, to, body]) => parallel_for(b, &[from, to], body),
             ("ForOneTask", &[from, to, body]) => nest(b, &[from, to], body, Level::OneTask),
+            ("get_IsUnderHandler", _) => b.bool(b.handlers.is_some()),
+            ("ShowHost", &[thrown, inner]) => b.set_in_exception(thrown, "stands_for", inner),
             ("get_IsForGpu", _) => b.bool(b.module.options.target == Target::Gpu),
             ("get_StaysOnOneThread", _) => ask(b, Question::StaysOnOneThread, &[]),
             ("get_CanCountThreads", _) => ask(b, Question::CanCountThreads, &[]),

@@ -14,6 +14,8 @@ internal static class Bins
     [MethodImpl(MethodImplOptions.AggressiveInlining)]
     public static bool TryRun<TIndex, TLocal>(TIndex from, TIndex to, Work<TIndex, TLocal> work) where TIndex : IBinaryInteger<TIndex>
     {
+        // After an exception, the finaliser must still get what has been added.
+        if (LoopIntrinsics.IsUnderHandler) return false;
         if (typeof(TLocal) != typeof(float[]) && typeof(TLocal) != typeof(double[]) || !LoopIntrinsics.OnlyAddsToBins) return false;
         if (typeof(TLocal) == typeof(float[])) Run(from, to, Unsafe.As<Work<TIndex, TLocal>, Work<TIndex, float[]>>(ref work));
         else Run(from, to, Unsafe.As<Work<TIndex, TLocal>, Work<TIndex, double[]>>(ref work));

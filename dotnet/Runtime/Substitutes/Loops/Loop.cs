@@ -70,7 +70,14 @@ internal readonly struct Loop
         {
             hasMore = canEndEarly && Tasks.Count(from, to) > SliceLength;
             TIndex end = hasMore ? from + TIndex.CreateTruncating(SliceLength) : to;
-            RunSlice(from, end, work);
+            if (LoopIntrinsics.IsUnderHandler && token.CanBeCanceled)
+                try { RunSlice(from, end, work); }
+                catch (AggregateException all)
+                {
+                    Failures.ThrowIfOnlyCancelled(all, token);
+                    throw;
+                }
+            else RunSlice(from, end, work);
             ThrowIfCancelled();
             from = end;
         } while (hasMore && !HasEnded);
@@ -82,7 +89,10 @@ internal readonly struct Loop
         bool hasLocal = typeof(TLocal) != typeof(NoLocal);
         if (limit == 1 || (hasLocal || usesState || limit > 0) && LoopIntrinsics.StaysOnOneThread)
         {
-            Tasks.RunInOrder(from, to, work, usesState, signals);
+            if (LoopIntrinsics.IsUnderHandler)
+                try { Tasks.RunInOrder(from, to, work, usesState, signals); }
+                catch (Exception error) { throw Failures.Of([error]); }
+            else Tasks.RunInOrder(from, to, work, usesState, signals);
             return;
         }
         // A limit that nothing could observe would only leave the GPU idle.

@@ -17,6 +17,12 @@ internal static class LoopIntrinsics
     /// <summary>After a false <see cref="SpreadsOneTask"/>: whether all that stood in its way was floats added to bins.</summary>
     public static bool OnlyAddsToBins => throw OnlyInKernels();
 
+    /// <summary>Whether a handler in the kernel may catch what this code throws.</summary>
+    public static bool IsUnderHandler => throw OnlyInKernels();
+
+    /// <summary>Has the host get <paramref name="inner"/> if nothing catches <paramref name="thrown"/>.</summary>
+    public static void ShowHost(Exception thrown, Exception inner) => throw OnlyInKernels();
+
     public static void For<TIndex>(TIndex from, TIndex to, Action<TIndex> body) => throw OnlyInKernels();
 
     /// <summary>A loop whose iterations all update one thread-local value.</summary>

@@ -95,7 +95,7 @@ internal static class ParallelForEach
             do
             {
                 int room = (int)Math.Clamp(3 * first, FirstBatch, LargestBatch);
-                var batch = list is null ? Batch<T>.Read(ref rest, room) : Batch<T>.Of(list);
+                var batch = list is null ? Read(ref rest, room) : Batch<T>.Of(list);
                 RunPositions(loop, batch, first, init, body, finish);
                 hasMore = list is null && batch.Length == room;
                 first += room;
@@ -105,6 +105,14 @@ internal static class ParallelForEach
         {
             if (list is null) rest.Dispose();
         }
+    }
+
+    [MethodImpl(MethodImplOptions.AggressiveInlining)]
+    static Batch<T> Read<S, T>(ref Cursor<S, T> rest, int room) where S : struct, ISequence<S, T>
+    {
+        if (!LoopIntrinsics.IsUnderHandler) return Batch<T>.Read(ref rest, room);
+        try { return Batch<T>.Read(ref rest, room); }
+        catch (Exception error) { throw Failures.Of([error]); }
     }
 
     static void RunPositions<S, T, TLocal>(in Loop loop, S items, long first, Func<TLocal>? init,

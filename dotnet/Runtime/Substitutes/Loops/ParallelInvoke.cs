@@ -21,9 +21,11 @@ internal static class ParallelInvoke
         CheckFour(actions, 0);
         CheckFour(actions, 4);
         if (actions.Length > 8) for (int at = 8; at < actions.Length; at++) Check(actions, at);
-        RunFour(loop, actions, 0);
-        RunFour(loop, actions, 4);
-        if (actions.Length > 8) for (int at = 8; at < actions.Length; at++) RunOne(loop, actions, at);
+        Exception?[]? errors = null;
+        RunFour(loop, actions, 0, ref errors);
+        RunFour(loop, actions, 4, ref errors);
+        if (actions.Length > 8) for (int at = 8; at < actions.Length; at++) RunOne(loop, actions, at, ref errors);
+        if (LoopIntrinsics.IsUnderHandler && errors is not null) throw Failures.OfThoseSet(errors);
     }
 
     [MethodImpl(MethodImplOptions.AggressiveInlining)]
@@ -42,19 +44,22 @@ internal static class ParallelInvoke
     }
 
     [MethodImpl(MethodImplOptions.AggressiveInlining)]
-    static void RunFour(in Loop loop, Action[] actions, int first)
+    static void RunFour(in Loop loop, Action[] actions, int first, ref Exception?[]? errors)
     {
-        RunOne(loop, actions, first);
-        RunOne(loop, actions, first + 1);
-        RunOne(loop, actions, first + 2);
-        RunOne(loop, actions, first + 3);
+        RunOne(loop, actions, first, ref errors);
+        RunOne(loop, actions, first + 1, ref errors);
+        RunOne(loop, actions, first + 2, ref errors);
+        RunOne(loop, actions, first + 3, ref errors);
     }
 
     [MethodImpl(MethodImplOptions.AggressiveInlining)]
-    static void RunOne(in Loop loop, Action[] actions, int at)
+    static void RunOne(in Loop loop, Action[] actions, int at, ref Exception?[]? errors)
     {
         if (at >= actions.Length) return;
-        actions[at]();
+        if (LoopIntrinsics.IsUnderHandler)
+            try { actions[at](); }
+            catch (Exception error) { (errors ??= new Exception?[actions.Length])[at] = error; }
+        else actions[at]();
         loop.ThrowIfCancelled();
     }
 }

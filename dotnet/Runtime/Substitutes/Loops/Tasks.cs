@@ -27,12 +27,18 @@ internal static class Tasks
     {
         bool hasLocal = typeof(TLocal) != typeof(NoLocal);
         TLocal local = hasLocal ? work.Init!() : default!;
-        for (TIndex i = from; i < to; i++)
+        try
         {
-            local = work.Body(i, LoopState.For(signals, usesState, work.FirstIndex + long.CreateTruncating(i)), local);
-            if (usesState && signals!.HasEnded) break;
+            for (TIndex i = from; i < to; i++)
+            {
+                local = work.Body(i, LoopState.For(signals, usesState, work.FirstIndex + long.CreateTruncating(i)), local);
+                if (usesState && signals!.HasEnded) break;
+            }
         }
-        if (hasLocal) work.Finally!(local);
+        finally
+        {
+            if (hasLocal) work.Finally!(local);
+        }
     }
 
     /// <summary>A task for each iteration, where there is no thread-local value.</summary>
@@ -48,9 +54,9 @@ internal static class Tasks
     public static void RunAsOne<TIndex, TLocal>(TIndex from, TIndex to, Func<TLocal> init,
         Func<TIndex, ParallelLoopState, TLocal, TLocal> body, Action<TLocal> finish)
     {
-        TLocal local = init();
-        LoopIntrinsics.ForOneTask(from, to, i => local = body(i, null!, local));
-        finish(local);
+        TLocal local = Failures.Init(init);
+        try { LoopIntrinsics.ForOneTask(from, to, i => local = body(i, null!, local)); }
+        finally { Failures.Finish(finish, local); }
     }
 
     /// <summary>
@@ -70,12 +76,19 @@ internal static class Tasks
             return;
         }
         bool isMeasured = RuntimeHelpers.IsReferenceOrContainsReferences<TLocal>();
-        TLocal first = isMeasured ? work.Init!() : default!;
+        TLocal first = isMeasured ? Failures.Init(work.Init!) : default!;
         if (isMeasured) tasks = WithRoomFor(first, tasks);
         var locals = new TLocal[tasks];
         if (isMeasured) locals[0] = first;
-        Start(from, to, tasks, work.Init, work.Body, work.FirstIndex, usesState, signals, true, isMeasured, locals);
-        foreach (TLocal local in locals) work.Finally!(local);
+        // After an exception, some tasks may never start.
+        bool[]? hasLocal = LoopIntrinsics.IsUnderHandler ? new bool[tasks] : null;
+        if (hasLocal is not null) hasLocal[0] = isMeasured;
+        try { Start(from, to, tasks, work.Init, work.Body, work.FirstIndex, usesState, signals, true, isMeasured, locals, hasLocal); }
+        finally
+        {
+            for (int task = 0; task < locals.Length; task++)
+                if (hasLocal is null || hasLocal[task]) Failures.Finish(work.Finally!, locals[task]);
+        }
     }
 
     /// <summary>How many of these tasks can each have a thread-local value like this one.</summary>
@@ -84,7 +97,7 @@ internal static class Tasks
 
     public static void Start<TIndex, TLocal>(TIndex from, TIndex to, int tasks, Func<TLocal>? init,
         Func<TIndex, ParallelLoopState, TLocal, TLocal> body, long firstIndex, bool usesState, LoopSignals? signals, bool keepsLocals,
-        bool hasFirstLocal, TLocal[]? locals) where TIndex : IBinaryInteger<TIndex>
+        bool hasFirstLocal, TLocal[]? locals, bool[]? hasLocal = null) where TIndex : IBinaryInteger<TIndex>
     {
         // The first `longer` tasks have one iteration more.
         TIndex shortest = TIndex.CreateTruncating(Count(from, to) / (uint)tasks);
@@ -97,15 +110,22 @@ internal static class Tasks
             TIndex number = TIndex.CreateTruncating(task), stride = takesTurns ? TIndex.CreateTruncating(tasks) : TIndex.One;
             TIndex start = from + (takesTurns ? number : number * shortest + TIndex.CreateTruncating(Math.Min(task, longer)));
             TIndex steps = task < longer ? shortest + TIndex.One : shortest;
-            for (TIndex step = TIndex.Zero; step != steps; step++)
+            try
             {
-                TIndex i = start + step * stride;
-                long index = firstIndex + long.CreateTruncating(i);
-                // A finaliser never gets the value of a task that has done nothing.
-                if (usesState && step != TIndex.Zero && signals!.CanSkip(index)) break;
-                local = body(i, LoopState.For(signals, usesState, index), local);
+                for (TIndex step = TIndex.Zero; step != steps; step++)
+                {
+                    TIndex i = start + step * stride;
+                    long index = firstIndex + long.CreateTruncating(i);
+                    // A finaliser never gets the value of a task that has done nothing.
+                    if (usesState && step != TIndex.Zero && signals!.CanSkip(index)) break;
+                    local = body(i, LoopState.For(signals, usesState, index), local);
+                }
             }
-            if (keepsLocals) locals![task] = local;
+            finally
+            {
+                if (keepsLocals) locals![task] = local;
+                if (hasLocal is not null) hasLocal[task] = true;
+            }
         });
     }
 }
