@@ -131,6 +131,7 @@ pub struct Module<'a> {
     declared_under: Memo<(Method, Rc<Handlers>), FuncId>,
     clauses: Interner<Searched>,
     searches: Memo<Vec<Searched>, FuncId>,
+    filters: Memo<Searched, (FuncId, Vec<Ty>)>,
     warnings: RefCell<Vec<(Loc, Problem)>>,
     globals: RefCell<Vec<Rc<Global>>>,
     literals: Memo<Global, GlobalId>,
@@ -142,7 +143,7 @@ pub struct Module<'a> {
 impl<'a> Module<'a> {
     pub fn new(types: &'a Types<'a>, options: Options) -> Module<'a> {
         let (provenance, functions, declared, globals, literals, faults, places, statements) = Default::default();
-        let (declared_under, clauses, searches, warnings) = Default::default();
+        let (declared_under, clauses, searches, filters, warnings) = Default::default();
         Module {
             types,
             options,
@@ -152,6 +153,7 @@ impl<'a> Module<'a> {
             declared_under,
             clauses,
             searches,
+            filters,
             warnings,
             globals,
             literals,
@@ -194,6 +196,15 @@ impl<'a> Module<'a> {
     /// The function that runs the filters among these clauses.
     pub fn search_among(&self, clauses: &[Searched], build: impl FnOnce() -> FuncId) -> FuncId {
         self.searches.get(clauses.to_vec(), build)
+    }
+
+    /// The function that is only this clause's filter, and the types of its parameters.
+    pub fn filter_of(&self, clause: Searched, lift: impl FnOnce() -> Function) -> (FuncId, Vec<Ty>) {
+        self.filters.get(clause, || {
+            let func = lift();
+            let parameters = func.params().iter().map(|&param| func[param].ty).collect();
+            (self.add(func), parameters)
+        })
     }
 
     /// Keeps a warning about a statement, for if a kernel turns out to have some of that.

@@ -1,7 +1,7 @@
 //! Brings into a program's own function the loops that its sequential code runs, in a form that can be counted.
 
 use crate::analysis::recursive_functions;
-use crate::intrinsics::{copy_elements, fill_elements};
+use crate::intrinsics::{copy_elements, fill_elements, is_brief_code};
 use crate::ir::{Builder, Builtin, Effects, FuncId, Function, Module, Op, Role, Value};
 use crate::types::Ty;
 use crate::{nest, opt};
@@ -29,7 +29,9 @@ fn inline_helpers(module: &Module, program: &mut Function) {
     let is_wanted = |id: FuncId| {
         let (callee, summary) = (module.function(id), module.summary(id).expect("a callee has a summary"));
         let is_heavy = summary.loops || summary.effects.any(Effects::ALLOCATES) || callee.has(moves_bytes);
-        is_heavy && matches!(callee.role, Role::Method | Role::Dispatcher) && !recursive.contains(&id)
+        // Formatting one number has hundreds of short loops, and each would become a launch.
+        let is_brief = is_brief_code(module.types, callee.method);
+        is_heavy && !is_brief && matches!(callee.role, Role::Method | Role::Dispatcher) && !recursive.contains(&id)
     };
     let limits = opt::InliningLimits { depth: MAX_DEPTH, size: MAX_PROGRAM_SIZE, measure: Function::size };
     opt::inline_chosen(module, program, &limits, is_wanted);

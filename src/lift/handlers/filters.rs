@@ -188,13 +188,14 @@ fn build_search(module: &Module, intrinsics: &Intrinsics, method: Method, among:
         let (accepts, onward) = match searched {
             Searched::Class(class) => (b.ins(Op::IsInstance(class), &[exception], Ty::BOOL), verdict),
             Searched::Filter(method, index) => {
-                let filter = lift_filter(module, intrinsics, method, index);
+                let (filter, parameters) =
+                    module.filter_of(searched, || lift_filter(module, intrinsics, method, index));
                 let mut args = vec![exception];
-                for (position, &param) in filter.params()[1..].iter().enumerate() {
+                for (position, &ty) in parameters[1..].iter().enumerate() {
                     let address = load(b, VARIABLES + position);
-                    args.push(b.convert(address, filter[param].ty));
+                    args.push(b.convert(address, ty));
                 }
-                (b.ins(Op::Call(module.add(filter)), &args, Ty::BOOL), b.binary_with(Binary::Add, verdict, 1))
+                (b.ins(Op::Call(filter), &args, Ty::BOOL), b.binary_with(Binary::Add, verdict, 1))
             }
         };
         b.exit(ExitKind::Branch, Some(accepts), &[end, declined]);
