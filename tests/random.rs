@@ -3,9 +3,9 @@
 //!
 //! | Variable | Meaning |
 //! | --- | --- |
-//! | `HYBRIDIZER_RANDOM_SUBJECT` | `language`, `nests`, `schedules`, `atomics`, `programs` or `chains` (default all) |
+//! | `HYBRIDIZER_RANDOM_SUBJECT` | `language`, `nests`, `schedules`, `atomics`, `programs`, `chains` or `handlers` (default all) |
 //! | `HYBRIDIZER_RANDOM_SEED` | the first kernel's seed (default 1); each next kernel has the next seed |
-//! | `HYBRIDIZER_RANDOM_COUNT` | how many kernels of each subject (default 50, or 10 of `programs`) |
+//! | `HYBRIDIZER_RANDOM_COUNT` | how many kernels of each subject (default 50, 10 of `programs`, 2 of `handlers`) |
 //! | `HYBRIDIZER_RANDOM_SIZE` | how large those of `language` are, from 1 to 3 (default 3) |
 //! | `HYBRIDIZER_RANDOM_BATCH` | how many kernels a program holds (default 50) |
 //! | `HYBRIDIZER_RANDOM_BUILD` | `Debug` or `Release` (default both) |

@@ -3,6 +3,7 @@
 mod atomics;
 mod chains;
 mod expression;
+mod handlers;
 mod kernel;
 mod nest;
 mod programs;
@@ -25,11 +26,20 @@ pub enum Subject {
     Programs,
     /// LINQ, with the order of its lambdas' calls and its exceptions.
     Chains,
+    /// `try`, with filters and `finally`, across calls.
+    Handlers,
 }
 
 impl Subject {
-    pub const ALL: [Subject; 6] =
-        [Subject::Language, Subject::Nests, Subject::Schedules, Subject::Atomics, Subject::Programs, Subject::Chains];
+    pub const ALL: [Subject; 7] = [
+        Subject::Language,
+        Subject::Nests,
+        Subject::Schedules,
+        Subject::Atomics,
+        Subject::Programs,
+        Subject::Chains,
+        Subject::Handlers,
+    ];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -39,12 +49,17 @@ impl Subject {
             Subject::Atomics => "atomics",
             Subject::Programs => "programs",
             Subject::Chains => "chains",
+            Subject::Handlers => "handlers",
         }
     }
 
-    /// A program is many kernels.
+    /// A program is many kernels, and handlers are slow to compile.
     pub fn default_count(self) -> u64 {
-        if self == Subject::Programs { 10 } else { 50 }
+        match self {
+            Subject::Programs => 10,
+            Subject::Handlers => 2,
+            _ => 50,
+        }
     }
 
     /// `size`, from 1 to 3, matters only for `Language`.
@@ -56,6 +71,7 @@ impl Subject {
             Subject::Atomics => atomics::generate(seed),
             Subject::Programs => programs::generate(seed),
             Subject::Chains => chains::generate(seed),
+            Subject::Handlers => handlers::generate(seed),
         }
     }
 }
