@@ -40,7 +40,8 @@ fn the_baselines_compile() -> Result<()> {
 #[test]
 fn the_host_benchmarks_transcode() -> Result<()> {
     in_scratch(|folder| {
-        let mut sources = entries(&repository().join("bench/Host"))?;
+        let host = repository().join("bench/Host");
+        let mut sources = [entries(&host)?, entries(&host.join("Ports"))?].concat();
         sources.retain(|file| has_extension(file, &["cs"]));
         let program = Compilation::new(folder, "Host").files(sources).implicit_usings()?.compile()?;
         assert!(fs::read_to_string(program.transcode(Flavor::Cuda, &[])?)?.contains("hybridizer_run_TopK_int"));

@@ -2,9 +2,9 @@ using Bench;
 using Hybridizer.Runtime.CUDAImports;
 
 string[] chosen = [.. args.Except(["--check"])];
-if (chosen.Except(["calls", "keep", "graphs", "results", "collectives"]).Any())
+if (chosen.Except(["calls", "keep", "graphs", "results", "collectives", "ports"]).Any())
 {
-    Console.Error.WriteLine("usage: ./dev bench --host [calls] [keep] [graphs] [results] [collectives]");
+    Console.Error.WriteLine("usage: ./dev bench --host [calls] [keep] [graphs] [results] [collectives] [ports]");
     return 2;
 }
 if (!cuda.IsCudaAvailable())
@@ -23,5 +23,6 @@ if (chosen is [] || chosen.Contains("keep")) KeepRows.Measure(stream);
 if (chosen is [] || chosen.Contains("graphs")) Graphs.Measure(HybRunner.Cuda());
 if (chosen is [] || chosen.Contains("results")) ResultRows.Measure(HybRunner.Cuda());
 if (chosen is [] || chosen.Contains("collectives")) CollectiveRows.Measure(stream);
+if (chosen is [] || chosen.Contains("ports")) PortRows.Measure(HybRunner.Cuda());
 Console.WriteLine(Table.Failures == 0 ? "\nEvery result is correct." : $"\n{Table.Failures} results are WRONG.");
 return Table.Failures == 0 ? 0 : 1;
