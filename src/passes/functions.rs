@@ -83,20 +83,27 @@ pub fn speed_up_long_iterations(state: &mut State) {
         }
         None => !copied.contains(&kernel.id()),
     };
-    let (mut roots, mut depths) = (Vec::new(), LoopDepths::default());
-    for kernel in out.kernels.iter_mut().chain(&mut out.variants).filter(is_usual) {
-        let is_open = kernel.geometry == Geometry::Loop && kernel.entry.launch_bounds.0 == 0;
-        if is_open && depths.of(module, kernel.id()) > 1 {
-            // Gathered additions are best with few blocks.
-            if !module.function(kernel.id()).has(Op::is_atomic_addition) {
-                kernel.entry.launch_bounds = (BLOCK_THREADS, 0);
-            }
-            roots.push(kernel.id());
+    let mut depths = LoopDepths::default();
+    let mut kernels: Vec<_> = out.kernels.iter_mut().chain(&mut out.variants).filter(is_usual).collect();
+    kernels.retain(|kernel| {
+        kernel.geometry == Geometry::Loop && kernel.entry.launch_bounds.0 == 0 && depths.of(module, kernel.id()) > 1
+    });
+    let (roots, mut has_wide_loads): (Vec<_>, _) =
+        (kernels.iter().map(|kernel| kernel.id()).collect(), FxHashSet::default());
+    for id in reachable(module, &roots) {
+        let has_loops = has_cycle(&module.function(id));
+        let widened = if has_loops { module.edit(id, |func| opt::widen_loads(module, func)) } else { Vec::new() };
+        if !widened.is_empty() || module.callees(id).iter().any(|callee| has_wide_loads.contains(callee)) {
+            has_wide_loads.insert(id);
         }
+        widened
+            .into_iter()
+            .for_each(|loc| state.function_reports.entry(id).or_default().remarks(loc, Remark::WideLoads));
     }
-    for id in reachable(module, &roots).into_iter().filter(|&id| has_cycle(&module.function(id))) {
-        let widened = module.edit(id, |func| opt::widen_loads(module, func));
-        remark(state, id, widened.into_iter().map(|loc| (loc, Remark::WideLoads)));
+    // Gathered additions are best with few blocks.
+    for kernel in kernels.into_iter().filter(|kernel| !module.function(kernel.id()).has(Op::is_atomic_addition)) {
+        // Unless it is told that few blocks will do, ptxas saves registers by keeping only four loads in flight.
+        kernel.entry.launch_bounds = (BLOCK_THREADS, if has_wide_loads.contains(&kernel.id()) { 4 } else { 0 });
     }
 }
 
