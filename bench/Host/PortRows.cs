@@ -40,7 +40,7 @@ static class PortRows
     static void Heat(HybRunner gpu)
     {
         const int Steps = 200;
-        Plate here = new(2048, 2048), there = new(2048, 2048);
+        Ports.Plate here = new(2048, 2048), there = new(2048, 2048);
         double OnGpu()
         {
             using (gpu.Keep(there)) return Enumerable.Range(0, Steps).Sum(_ => gpu.Run(there.Step));
