@@ -76,7 +76,6 @@ internal static partial class Operators
         T[] items = ToArray(source);
         var list = new List<T>();
         Unchecked.Adopt(list, items);
-        Spread.VersionOf(list) = Math.Min(items.Length, 1);
         return list;
     }
 
