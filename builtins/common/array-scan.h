@@ -45,8 +45,8 @@ template <class T> struct tile_totals {
 }
 
 //: hyb::scan_grid [device sync]
-//: needs: HYB_ROLLED hyb::follow_step hyb::running_total hyb::tile_totals hyb::scan_lanes hyb::reduce_lanes hyb::shuffle
-//: needs: __syncthreads __syncwarp
+//: needs: HYB_ROLLED hyb::follow_step hyb::running_total hyb::tile_totals hyb::scan_lanes hyb::reduce_lanes
+//: needs: hyb::shuffle __syncthreads __syncwarp
 namespace hyb {
 // Adds to `before` the values of all the grid's earlier threads. `room` is shared memory for a value for each warp
 // and each level.
@@ -82,7 +82,8 @@ static __forceinline__ __device__ void scan_grid(running_total<T>& before, T own
     }
     __syncthreads();
     if (threadIdx.x == 0 && elder_siblings(0) == 31)
-        for (int level = 1; elder_siblings(level) == 31; level++) posted.post(level + 1, total = op(of_levels[level], total));
+        for (int level = 1; elder_siblings(level) == 31; level++)
+            posted.post(level + 1, total = op(of_levels[level], total));
     HYB_ROLLED
     for (int level = blockIdx.x < 1 << 15 ? 2 : posted.levels - 1; level >= 0; level--)
         if (elder_siblings(level)) before.add(of_levels[level], op);
@@ -98,7 +99,8 @@ namespace hyb {
 // in a run, the threads use different banks.
 template <class T, int Threads, int Packs> struct staged_tile {
     using pack = item_pack<T>;
-    static constexpr unsigned per_thread = Packs * pack::length, per_warp = 32 * per_thread, length = Threads * per_thread;
+    static constexpr unsigned per_thread = Packs * pack::length, per_warp = 32 * per_thread;
+    static constexpr unsigned length = Threads * per_thread;
     unsigned first, present;  // of this warp's items
 
     __device__ explicit staged_tile(unsigned count) : first(blockIdx.x * length + threadIdx.x / 32 * per_warp) {

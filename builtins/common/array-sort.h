@@ -33,7 +33,8 @@ template <class Key, bool Descending> struct radix_digits {
 //: needs: HYB_UNROLL hyb::shared hyb::collective_step hyb::collective_count hyb::follow_step hyb::visit_items
 //: needs: hyb::radix_digits atomicAdd __syncthreads
 namespace hyb {
-template <class Key, int Threads, int Packs> static __forceinline__ __device__ void count_digits(const collective_step& step) {
+template <class Key, int Threads, int Packs>
+static __forceinline__ __device__ void count_digits(const collective_step& step) {
     using bits = collective_bits<Key>;
     unsigned* bins = shared<unsigned>(0);
     for (unsigned i = threadIdx.x; i < 256 * sizeof(Key); i += Threads) bins[i] = 0;
@@ -55,13 +56,14 @@ template <class Key, int Threads, int Packs> static __forceinline__ __device__ v
 //: hyb::lanes_with_digit [device sync]
 //: needs: HYB_UNROLL __match_any_sync
 namespace hyb {
-// The votes are inverted by a multiplication, since the units for logic are the busiest. That takes a -1 which is no constant.
+// A multiplication inverts the votes, since the units for logic are the busiest. It needs a -1 that is no constant.
 static __forceinline__ __device__ unsigned lanes_with_digit(unsigned digit, [[maybe_unused]] int minus_one) {
 #ifdef __CUDA_ARCH__
     // The match instruction takes a turn for each different value, so a vote on each bit is faster.
     auto agreeing = [=](unsigned bit) {
         unsigned lanes;
-        asm volatile("{ .reg .pred p; setp.ne.u32 p, %1, 0; vote.sync.ballot.b32 %0, p, -1; @!p mad.lo.s32 %0, %0, %2, %2; }"
+        asm volatile("{ .reg .pred p; setp.ne.u32 p, %1, 0; vote.sync.ballot.b32 %0, p, -1;"
+                     " @!p mad.lo.s32 %0, %0, %2, %2; }"
                      : "=r"(lanes) : "r"(digit & 1u << bit), "r"(minus_one));
         return lanes;
     };
@@ -137,7 +139,7 @@ template <int Threads, int Rows, class Digits> struct tile_sorter {
             }
         }
         __syncthreads();
-        // The compiler cannot see through this zero. Otherwise it keeps every digit from `count`, and runs out of registers.
+        // A zero that the compiler cannot see, or it keeps every digit from `count` and runs out of registers.
         const int zero = start >> 31;
         const Digits again = {digits.pass + zero};
         const unsigned lane = threadIdx.x % 32, up_to_lane = ~0u >> (31 - lane);
@@ -177,7 +179,8 @@ static __forceinline__ __device__ void move_values(void* to, const void* from, u
         HYB_UNROLL
         for (unsigned j = 0, i = first; j < batch; j++, i += Threads)
             if (i < count * parts)
-                if (const unsigned at = target(i / parts); at < limit) ((unit*)to)[(size_t)at * parts + i % parts] = held[j];
+                if (const unsigned at = target(i / parts); at < limit)
+                    ((unit*)to)[(size_t)at * parts + i % parts] = held[j];
     }
 }
 }
@@ -216,16 +219,16 @@ struct digit_counts {
 //: needs: HYB_UNROLL hyb::shared hyb::collective_step hyb::collective_count hyb::follow_step hyb::raw_bytes
 //: needs: hyb::radix_digits hyb::tile_sorter hyb::move_values hyb::digit_counts __syncthreads
 namespace hyb {
-// Values that are one word follow their keys through shared memory. Others are fetched by their place in the tile.
+// Values that one instruction can move follow their keys through shared memory. Others are fetched by their origin.
 template <class Key, int ValueBytes, bool Descending, int Threads, int Rows>
 static __forceinline__ __device__ void sort_pass(const collective_step& step) {
     using bits = collective_bits<Key>;
     constexpr unsigned tile = Threads * Rows;
-    constexpr bool stages = ValueBytes == 1 || ValueBytes == 2 || ValueBytes == 4 || ValueBytes == 8;
+    constexpr bool stages = ValueBytes > 0 && ValueBytes <= 16 && (ValueBytes & (ValueBytes - 1)) == 0;
     constexpr bool fetches = ValueBytes > 0 && !stages;
     const radix_digits<Key, Descending> digits = {step.pass};
     tile_sorter<Threads, Rows, radix_digits<Key, Descending>> sorter = {digits, Rows};
-    unsigned* shifts = shared<unsigned>(sorter.shared_bytes);  // from each digit's place in the tile to that in the result
+    unsigned* shifts = shared<unsigned>(sorter.shared_bytes);  // for each digit, from the tile to the result
     bits* sorted = (bits*)(shifts + 256);
     unsigned short* origins = (unsigned short*)(sorted + tile);
 
@@ -241,7 +244,8 @@ static __forceinline__ __device__ void sort_pass(const collective_step& step) {
             for (unsigned row = 0; row < Rows; row++) rows[row] = from[32 * row];
         } else {
             HYB_UNROLL
-            for (unsigned row = 0; row < Rows; row++) rows[row] = sorter.position(row) < present ? from[32 * row] : filler;
+            for (unsigned row = 0; row < Rows; row++)
+                rows[row] = sorter.position(row) < present ? from[32 * row] : filler;
         }
     };
     bits keys[Rows];
@@ -344,7 +348,8 @@ static __forceinline__ __device__ void sort_in_block(const collective_step& step
     }
     if constexpr (ValueBytes > 0) {
         auto same = [](unsigned i) { return i; };
-        move_values<ValueBytes, Threads>(step.state, step.from_values, limit, limit, [&](unsigned i) { return origins[i]; }, same);
+        auto origin = [&](unsigned i) { return origins[i]; };
+        move_values<ValueBytes, Threads>(step.state, step.from_values, limit, limit, origin, same);
         __syncthreads();
         move_values<ValueBytes, Threads>(step.to_values, step.state, limit, limit, same, same);
     }

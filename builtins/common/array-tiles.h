@@ -75,7 +75,10 @@ template <class T> struct running_total {
     T value;
     bool is_there;
 
-    template <class Op> __device__ void add(T item, Op op) { value = is_there ? op(value, item) : item, is_there = true; }
+    template <class Op> __device__ void add(T item, Op op) {
+        value = is_there ? op(value, item) : item;
+        is_there = true;
+    }
 };
 }
 
@@ -98,6 +101,7 @@ template <class T> struct pack_range {
 //: needs: HYB_UNROLL hyb::item_pack hyb::pack_range
 namespace hyb {
 // Has the grid call visit(pack) on all the items, in no order. The first block gets those at the ends, one by one.
+// The threads that get any are the first of their block.
 template <int Threads, int Packs, class T, class Visit>
 static __forceinline__ __device__ void visit_items(const T* items, unsigned count, Visit visit) {
     using pack = item_pack<T>;
@@ -134,13 +138,15 @@ static __forceinline__ __device__ void copy_units(void* to, const void* from, un
         for (unsigned i = start + threadIdx.x % 32; i < end; i += 32) {
             const unsigned target = (unsigned)__cvta_generic_to_shared((Unit*)to + i);
             const size_t source = __cvta_generic_to_global((const Unit*)from + i);
-            if constexpr (sizeof(Unit) == 16) asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(target), "l"(source));
-            else asm volatile("cp.async.ca.shared.global [%0], [%1], %2;" ::"r"(target), "l"(source), "n"(sizeof(Unit)));
+            if constexpr (sizeof(Unit) == 16)
+                asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(target), "l"(source));
+            else
+                asm volatile("cp.async.ca.shared.global [%0], [%1], %2;" ::"r"(target), "l"(source), "n"(sizeof(Unit)));
         }
         return;
     }
 #endif
-    constexpr unsigned batch = sizeof(Unit) == 16 ? 4 : 8;
+    constexpr unsigned batch = sizeof(Unit) == 16 ? 4 : IntoShared && sizeof(Unit) < 4 ? 20 : 8;
     HYB_ROLLED
     for (unsigned first = start + threadIdx.x % 32; first < end; first += 32 * batch) {
         Unit held[batch];
@@ -157,7 +163,8 @@ template <class Unit, bool IntoShared = false>
 static __forceinline__ __device__ void copy_by_warp(void* to, const void* from, unsigned bytes) {
     const unsigned wide = ((size_t)to | (size_t)from) % 16 ? 0 : bytes / 16;
     copy_units<raw_bytes<16>, IntoShared>(to, from, 0, wide);
-    if constexpr (sizeof(Unit) < 16) copy_units<Unit, IntoShared>(to, from, wide * 16 / sizeof(Unit), bytes / sizeof(Unit));
+    if constexpr (sizeof(Unit) < 16)
+        copy_units<Unit, IntoShared>(to, from, wide * 16 / sizeof(Unit), bytes / sizeof(Unit));
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
     if constexpr (IntoShared) asm volatile("cp.async.wait_all;" ::: "memory");
 #endif
@@ -177,7 +184,7 @@ static inline __device__ void clear_state(const collective_step& step) {
 
 //: hyb::reduce_tiles [device sync]
 //: needs: hyb::collective_step hyb::collective_count hyb::follow_step hyb::running_total hyb::pack_range
-//: needs: hyb::visit_items hyb::block_reduce
+//: needs: hyb::visit_items hyb::reduce_lanes hyb::warp_totals __popc __ballot_sync __syncthreads_count
 namespace hyb {
 // With no state, one block reduces all the items. Otherwise pass 0 leaves each block's total there, and pass 1 reduces
 // those of the blocks that had any items.
@@ -187,17 +194,21 @@ static __forceinline__ __device__ void reduce_tiles(const collective_step& step,
     const T* items = (const T*)step.from;
     unsigned count = collective_count(step.count_at, step.count);
     if (step.pass == 1) {
-        const unsigned whole = pack_range<T>(items, count).whole, tiles = whole ? (whole - 1) / (Threads * Packs) + 1 : count != 0;
+        const unsigned whole = pack_range<T>(items, count).whole;
+        const unsigned tiles = whole ? (whole - 1) / (Threads * Packs) + 1 : count != 0;
         items = (const T*)step.state, count = tiles < MostBlocks ? tiles : MostBlocks;
     }
     running_total<T> total = {};
     visit_items<Threads, Packs>(items, count, [&](auto some) { total.add(some.total(op), op); });
-    total = block_reduce(total, [&](running_total<T> a, running_total<T> b) {
-        if (b.is_there) a.add(b.value, op);
-        return a;
-    });
+
+    const int lanes = __popc(__ballot_sync(~0u, total.is_there));
+    const T of_warp = reduce_lanes(total.value, op, lanes);
+    if (threadIdx.x % 32 == 0) warp_totals<T>()[threadIdx.x / 32] = of_warp;
+    const int warps = __syncthreads_count(threadIdx.x % 32 == 0 && lanes > 0);
+    if (threadIdx.x >= 32) return;
+    const T of_block = reduce_lanes(warp_totals<T>()[threadIdx.x % (Threads / 32)], op, warps);
     if (threadIdx.x != 0) return;
-    if (step.state && step.pass == 0) ((T*)step.state)[blockIdx.x] = total.value;
-    else *(T*)step.to = total.is_there ? op(identity, total.value) : identity;
+    if (step.state && step.pass == 0) ((T*)step.state)[blockIdx.x] = of_block;
+    else *(T*)step.to = warps ? op(identity, of_block) : identity;
 }
 }

@@ -19,7 +19,8 @@ struct top_threshold {
 //: needs: HYB_UNROLL __threadfence __syncthreads_or
 namespace hyb {
 // Counts the next digit of the keys that match so far. The last block to end then chooses the k-th key's digit.
-template <class Key, int Threads, int Packs> static __forceinline__ __device__ void narrow_top(const collective_step& step) {
+template <class Key, int Threads, int Packs>
+static __forceinline__ __device__ void narrow_top(const collective_step& step) {
     using bits = collective_bits<Key>;
     constexpr unsigned own = top_threshold::bins / Threads, digit_mask = top_threshold::bins - 1;
     top_threshold* found = (top_threshold*)step.state;
@@ -91,7 +92,8 @@ static __forceinline__ __device__ void gather_top(const collective_step& step) {
         for (unsigned i = 0; i < keys.length; i++) own += tally_of(keys.get(i));
     }
     running_total<tally> before = {0, true};
-    scan_grid<Threads>(before, own, [](tally a, tally b) { return a + b; }, found + 1, tile.template room_after<tally>());
+    auto add = [](tally a, tally b) { return a + b; };
+    scan_grid<Threads>(before, own, add, found + 1, tile.template room_after<tally>());
     if (own >> 32 == 0 && (own == 0 || (unsigned)before.value >= ties_wanted)) return;
 
     const unsigned first = blockIdx.x * tile.length + threadIdx.x * tile.per_thread;

@@ -12,12 +12,15 @@ struct collective_run {
     launch* l;
     const collective_arguments& a;
     const int count = a.count, k = a.k < a.count ? a.k : a.count;
-    const span none = {}, items = {a.items}, values = {a.values}, results = {a.results}, result_values = {a.result_values};
+    const span none = {}, items = {a.items}, values = {a.values};
+    const span results = {a.results}, result_values = {a.result_values};
     long long used = 0;
     bool has_queued = false;
     cudaError_t status = cudaSuccess;
 
-    static int tiles(int length, int tile, int most = 0x7FFFFFFF) { return (int)limited((length - 1LL) / tile + 1, 1, most); }
+    static int tiles(int length, int tile, int most = 0x7FFFFFFF) {
+        return (int)limited((length - 1LL) / tile + 1, 1, most);
+    }
 
     span take(long long bytes) {
         const span taken = {(void*)((size_t)l->workspace + used), (bytes + 255) / 256 * 256};
@@ -33,8 +36,8 @@ struct collective_run {
         if (status || (status = query_limits((const void*)Kernel, &limits)) || l->flags & query_flag) return;
         if (shared_bytes + limits.kernel.sharedSizeBytes > 48 << 10)
             cudaFuncSetAttribute(Kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, limits.shared_bytes);
-        const collective_step step = {arrays[0].start, arrays[1].start, arrays[2].start, arrays[3].start, arrays[4].start,
-                                      a.count_at, arrays[4].bytes, length, limit, pass};
+        const collective_step step = {arrays[0].start, arrays[1].start, arrays[2].start, arrays[3].start,
+                                      arrays[4].start, a.count_at, arrays[4].bytes, length, limit, pass};
         cudaLaunchAttribute early = {cudaLaunchAttributeProgrammaticStreamSerialization};
         early.val.programmaticStreamSerializationAllowed = 1;
         int driver = 0;

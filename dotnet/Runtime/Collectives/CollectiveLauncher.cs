@@ -28,11 +28,16 @@ internal sealed unsafe class CollectiveLauncher
     public CollectiveLauncher(IntPtr export) =>
         this.export = (delegate* unmanaged<Launch*, CollectiveCall.Arguments*, int>)export;
 
-    CollectiveLauncher(Satellite satellite, FormEntry[] forms) =>
-        (this.satellite, this.forms, loaded) = (satellite, forms, new DeviceFunction[forms.Length, Driver.DeviceCount][]);
+    CollectiveLauncher(Satellite satellite, FormEntry[] forms)
+    {
+        (this.satellite, this.forms) = (satellite, forms);
+        loaded = new DeviceFunction[forms.Length, Driver.DeviceCount][];
+    }
 
     public static CollectiveLauncher Of(Satellite satellite, CollectiveEntry entry) =>
-        Launcher.Serves(satellite) && entry.Forms.Length > 0 ? new(satellite, entry.Forms) : new(satellite.Export(entry.Symbol));
+        Launcher.Serves(satellite) && entry.Forms.Length > 0
+            ? new(satellite, entry.Forms)
+            : new(satellite.Export(entry.Symbol));
 
     /// <summary>A query only sets the workspace's size.</summary>
     [MethodImpl(Call.Hot)]
@@ -72,7 +77,8 @@ internal sealed unsafe class CollectiveLauncher
         {
             CollectiveStepEntry step = form.Steps[i];
             int[] at = step.Arrays;
-            (own.From, own.FromValues, own.To, own.ToValues) = (arrays[at[0]], arrays[at[1]], arrays[at[2]], arrays[at[3]]);
+            (own.From, own.FromValues) = (arrays[at[0]], arrays[at[1]]);
+            (own.To, own.ToValues) = (arrays[at[2]], arrays[at[3]]);
             (own.State, own.StateBytes) = (arrays[at[4]], at[4] < FirstBuffer ? 0 : arrays[at[4] + 1] - arrays[at[4]]);
             (own.Count, own.Limit, own.Pass) = (step.Blocks.Length(count, k), step.IsLimitedToK ? k : count, step.Pass);
             var kernel = new KernelLaunch

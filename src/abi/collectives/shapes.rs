@@ -1,7 +1,7 @@
-//! The block of each collective's kernel, by the bytes of its items. The numbers were measured on Hopper.
+//! The block of each collective's kernel, by the bytes of its items. The numbers were chosen on an H200.
 //!
 //! One set serves every GPU: a block has at most Turing's 64 KB of shared memory, and those that are to share a
-//! multiprocessor have at most Ampere's 1,536 threads. The shared bytes follow the layouts in `builtins/common/array-*.h`.
+//! multiprocessor have at most Ampere's 1,536 threads. The shared bytes follow the kernels' layouts.
 
 #[derive(Clone, Copy)]
 pub struct Shape {
@@ -36,8 +36,10 @@ fn of_packs(bytes: u32, threads: u32, each: u32, resident_blocks: u32) -> Shape 
 /// For a `hyb::staged_tile`, and a `hyb::scan_grid` of totals that have `total_bytes`.
 fn staged(bytes: u32, total_bytes: u32) -> Shape {
     let (threads, each, resident_blocks) = match bytes {
-        1 | 2 => (256, 5, 3),
-        4 | 8 | 16 => (128, 11, 6),
+        1 => (256, 3, 3),
+        2 => (256, 5, 3),
+        4 | 16 => (128, 11, 6),
+        8 => (128, 15, 6),
         _ => (128, (176 / bytes).min(15) | 1, if bytes < 32 { 6 } else { 3 }),
     };
     let shape = of_packs(bytes, threads, each, resident_blocks);
@@ -68,9 +70,10 @@ pub fn sort_pass(bytes: u32, value_bytes: u32) -> Shape {
     let widest = bytes.max(value_bytes);
     let (threads, each, resident_blocks, key_bytes) = match value_bytes {
         0 => (384, if widest == 8 { 12 } else { 20 }, 3, widest),
-        // These follow their keys through shared memory, and the others are fetched by their place in the tile.
         1 | 2 | 4 | 8 => (384, if widest == 8 { 16 } else { 20 }, 2, widest),
-        _ => (256, 12, 4, bytes + 2),
+        16 => (384, 8, 2, widest),
+        // These do not follow their keys through shared memory, but are fetched by their place in the tile.
+        _ => (384, if bytes == 8 { 12 } else { 16 }, 2, bytes + 2),
     };
     of_keys(threads, each, resident_blocks, 1024, key_bytes)
 }
@@ -89,4 +92,21 @@ pub fn narrow_top(bytes: u32) -> Shape {
 
 pub fn gather_top(bytes: u32) -> Shape {
     staged(bytes, 8)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_block_fits_every_gpu() {
+        let mut shapes: Vec<_> = (1..=64).flat_map(|bytes| [reduce(bytes), scan(bytes)]).collect();
+        for bytes in [1, 2, 4, 8] {
+            shapes.extend([count_digits, sort_in_block, narrow_top, gather_top].map(|shape| shape(bytes)));
+            shapes.extend((0..=64).map(|value_bytes| sort_pass(bytes, value_bytes)));
+        }
+        for shape in shapes {
+            assert!(shape.shared_bytes <= 63 << 10 && shape.threads * shape.resident_blocks <= 1536);
+        }
+    }
 }
