@@ -57,3 +57,13 @@ static inline __device__ int group_ballot(unsigned mask, int predicate) {
     return (int)ranks;
 }
 }
+
+//: hyb::first_lane_where [device sync]
+//: needs: __ballot_sync __ffs
+namespace hyb {
+// For a whole warp. 32 if there is none.
+static inline __device__ unsigned first_lane_where(bool holds) {
+    const unsigned lanes = __ballot_sync(~0u, holds);
+    return lanes ? __ffs(lanes) - 1 : 32;
+}
+}

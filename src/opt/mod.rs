@@ -59,6 +59,7 @@ pub use escape::drop_first_clears;
 use exceptions::Stage;
 
 pub use exceptions::is_open_exception;
+pub use groups::copy_iteration;
 pub use handlers::{bypass_known_tests, drop_stop_test};
 pub use helpers::{InliningLimits, inline_chosen};
 pub use indices::widen_indices;

@@ -10,6 +10,8 @@ pub enum Spread {
     OneEach,
     /// With idle lanes between them, if there are few.
     Sparse,
+    /// A warp for each point skips the inner iterations that write nothing.
+    LookingAhead,
     /// Over the grid that the author chose.
     Grid,
     Packs {
@@ -44,6 +46,7 @@ impl Spread {
             _ if target == Target::Cpu => format!("on the CPU's threads, which share {count} iterations"),
             Spread::OneEach if count == "1" => "on 1 thread".into(),
             Spread::OneEach => format!("on {count} threads"),
+            Spread::LookingAhead => format!("on {count} warps, which skip the inner iterations that write nothing"),
             Spread::Sparse => format!("on {count} threads, in as many warps as the GPU has room for"),
             Spread::Packs { size } => format!("on {count} / {size} threads, each with {size} iterations"),
             Spread::Strips => format!("on up to {count} threads, each with a few rows of one column"),

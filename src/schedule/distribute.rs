@@ -1,6 +1,7 @@
 //! Gives each thread its part of a parallel loop, as plain loops.
 
 use super::Pack;
+use super::lookahead::looking_ahead;
 use super::space::{Space, split};
 use super::sparse::follows_indices;
 use super::stencil::as_stencil;
@@ -56,6 +57,13 @@ pub fn distribute(module: &Module, func: &mut Function, team: Team, report: &mut
             (Team::Launch(None), Target::Gpu) if nest.dims.len() > 1 => {
                 report.spreads(loc, Spread::Strips);
                 space.in_strips(b, None)
+            }
+            (Team::Launch(None), Target::Gpu)
+                if follows_indices(&body)
+                    && let Some(in_warp) = looking_ahead(module, &body) =>
+            {
+                report.spreads(loc, Spread::LookingAhead);
+                space.in_warps(b, &in_warp)
             }
             (Team::Launch(None), Target::Gpu) if follows_indices(&body) => {
                 report.spreads(loc, Spread::Sparse);

@@ -5,6 +5,7 @@ mod atomics;
 mod block_shapes;
 mod distribute;
 mod few;
+mod lookahead;
 mod patches;
 mod space;
 mod sparse;
