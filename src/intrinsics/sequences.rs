@@ -9,7 +9,6 @@ use crate::ir::{Builder, Op, Value};
 use crate::metadata::Token;
 use crate::problem;
 use crate::types::{Def, Field, Memo, Method, RUNTIME, Ty, TyKind, Types};
-use rustc_hash::FxHashSet;
 use std::cell::OnceCell;
 use std::rc::Rc;
 
@@ -20,7 +19,7 @@ const MAX_TYPE_NAMES: u32 = 90;
 pub struct Sequences {
     operators: Memo<Method, Option<Rc<Operator>>>,
     /// The classes from which the program derives one with a `GetEnumerator` of its own.
-    redefined: OnceCell<FxHashSet<Def>>,
+    redefined: OnceCell<Vec<Ty>>,
 }
 
 /// A method of .NET whose substitutes take sequences.
@@ -104,8 +103,7 @@ impl Intrinsics<'_> {
         let (types, class) = (b.types(), class_of(b, arg, item)?);
         let from = |&ancestor: &Ty| {
             let instance = |overload| instantiate(types, overload, &[(types.parameters(overload).ok()?[0], ancestor)]);
-            let is_plain = types.def(ancestor).is_none_or(|def| !self.redefined(types).contains(&def));
-            sources(types, "From").into_iter().find_map(instance).filter(|_| is_plain)
+            sources(types, "From").into_iter().find_map(instance).filter(|_| !self.is_redefined(types, ancestor))
         };
         let lineage = types.lineage(class).ok()?;
         let has_item = |&from: &Method| {
@@ -146,7 +144,7 @@ impl Intrinsics<'_> {
                     types.def(class).filter(|&def| types.assembly(def).is_framework && types.is_reference(class))?;
                 let own = types.methods_named(class, "GetEnumerator").pop()?;
                 let is_virtual = types.assembly(def).method(own.def.row()).is_virtual();
-                (!is_virtual && !self.redefined(types).contains(&def)).then_some(own)?
+                (!is_virtual && !self.is_redefined(types, class)).then_some(own)?
             }
         };
         let enumerator = types.signature(own).ok()?.result;
@@ -159,8 +157,8 @@ impl Intrinsics<'_> {
         )
     }
 
-    fn redefined(&self, types: &Types) -> &FxHashSet<Def> {
-        self.sequences.redefined.get_or_init(|| {
+    fn is_redefined(&self, types: &Types, class: Ty) -> bool {
+        let redefined = self.sequences.redefined.get_or_init(|| {
             let inputs = types.loader.inputs().iter().map(|&id| (id, types.loader.get(id)));
             let classes = inputs.filter(|(_, assembly)| assembly.name() != RUNTIME).flat_map(|(id, assembly)| {
                 let enumerates = |&row: &u32| {
@@ -170,8 +168,9 @@ impl Intrinsics<'_> {
                 rows.map(|row| Def::new(id, Token::TYPE_DEF, row)).collect::<Vec<_>>()
             });
             let lineages = classes.filter_map(|def| types.lineage(types.named(def, &[]).ok()?).ok());
-            lineages.flat_map(|lineage| lineage.to_vec()).filter_map(|class| types.def(class)).collect()
-        })
+            lineages.flat_map(|lineage| lineage.to_vec()).collect()
+        });
+        redefined.iter().any(|&other| other == class || types.is_open(other) && types.def(other) == types.def(class))
     }
 
     /// The members of `Substitutes.Linq.Unchecked` and `Purity`.
@@ -184,9 +183,9 @@ impl Intrinsics<'_> {
             return Ok(None);
         }
         Ok(Some(match (call.name, call.args) {
-            ("get_AreListsAlike", []) => {
-                let list = types.def(types.system("Collections.Generic.List`1", &[])?);
-                b.bool(list.is_some_and(|list| !self.redefined(types).contains(&list)))
+            ("AreListsAlike", []) => {
+                let list = types.system("Collections.Generic.List`1", &types.items(call.method.arguments))?;
+                b.bool(!self.is_redefined(types, list))
             }
             ("At", &[array, index]) => {
                 let data = b.extract(array, 0);

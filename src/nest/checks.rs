@@ -6,6 +6,7 @@
 //! that would throw, which can run as the author wrote it. A *bet* bounds the other indices by intervals. It can fail where
 //! nothing is wrong, so another fast form must stand behind it.
 
+use super::clamps::assume_whole_windows;
 use super::conditions::{move_all_to_launch, move_to_parent, require};
 use super::faults::never_fails;
 use super::intervals::Intervals;
@@ -36,6 +37,7 @@ pub fn check_at_launch(
     may_bet: bool,
     report: &mut Report,
 ) -> Moved {
+    let has_windows = may_bet && assume_whole_windows(b, draft, launch);
     let total = checks_in(&draft.body).count();
     // Every thread repeats a test in the kernel, which pays only where it lets a schedule apply.
     let tests_in_kernel = b.module.options.checked && draft.may_gain_dimensions(b.module);
@@ -93,8 +95,8 @@ pub fn check_at_launch(
         remove(&mut draft.body, &in_kernel);
     }
     let count = total - checks_in(&draft.body).count();
-    moved.any = count > 0;
-    if moved.any {
+    (moved.any, moved.bets_at_launch) = (count > 0 || has_windows, moved.bets_at_launch || has_windows);
+    if count > 0 {
         report.remarks(b.loc, Remark::ChecksAtLaunch { moved: count, total });
     }
     moved

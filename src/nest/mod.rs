@@ -12,6 +12,7 @@ mod cells;
 mod channels;
 mod checks;
 mod chunks;
+mod clamps;
 mod closures;
 mod conditions;
 mod counting;

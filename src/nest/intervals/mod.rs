@@ -79,6 +79,13 @@ impl<'a, 'b> Intervals<'a, 'b> {
         holds.filter(|&holds| self.b.func.bits(holds) != Some(0))
     }
 
+    /// A condition under which a test is true wherever it is made.
+    pub fn holds(&mut self, test: Value) -> Option<Value> {
+        self.steps = 0;
+        let holds = self.in_block(self.affine.loops.block_of(test)?, |this| this.always(test, true));
+        holds.filter(|&holds| self.b.func.bits(holds) != Some(0))
+    }
+
     fn in_block<T>(&mut self, block: Block, query: impl FnOnce(&mut Self) -> T) -> T {
         let outer = (std::mem::replace(&mut self.block, block), std::mem::take(&mut self.facts));
         let loops = self.affine.loops;

@@ -30,6 +30,8 @@ struct Key {
     place: usize,
     op: Compare,
     is_new_first: bool,
+    /// Whether it is `CompareTo`'s "less", to which a NaN is less than any number.
+    orders_nan: bool,
 }
 
 pub struct Merge<'a> {
@@ -102,14 +104,18 @@ impl<'a> Merge<'a> {
             let contest = self.contests.entry(test).or_insert(Contest { key: None, wins_if });
             return (contest.wins_if == wins_if).then_some(test);
         }
-        let (&Op::Compare(op), &[first, second]) = (&func[test].op, &func[test].args[..]) else { return None };
+        let (op, [first, second], orders_nan) = match (&func[test].op, &func[test].args[..]) {
+            (&Op::Compare(op), &[first, second]) => (op, [first, second], false),
+            _ => (Compare::Lt, less_with_nan(func, test)?, true),
+        };
         let key = numbered.carried.iter().position(|carried| [first, second].contains(carried))?;
         let is_new_first = numbered.carried[key] == second;
         let new_key = if is_new_first { first } else { second };
         // A NaN that could win would then lose to anything, which is no order.
-        let is_order = !matches!(op, Compare::Eq | Compare::Ne) && (wins_if || !func[first].ty.is_float());
+        let is_order =
+            !matches!(op, Compare::Eq | Compare::Ne) && (wins_if || orders_nan || !func[first].ty.is_float());
         let key_moves_too = replacement(numbered.carried[key], numbered.next[key]) == Some((test, wins_if, new_key));
-        self.contests.insert(test, Contest { key: Some(Key { place: key, op, is_new_first }), wins_if });
+        self.contests.insert(test, Contest { key: Some(Key { place: key, op, is_new_first, orders_nan }), wins_if });
         (is_order && key_moves_too).then_some(test)
     }
 
@@ -192,7 +198,20 @@ impl<'a> Merge<'a> {
 
 impl Key {
     fn wins(&self, b: &mut Builder, wins_if: bool, new: Value, best: Value) -> Value {
-        let outcome = if self.is_new_first { b.compare(self.op, new, best) } else { b.compare(self.op, best, new) };
+        let [first, second] = if self.is_new_first { [new, best] } else { [best, new] };
+        let mut outcome = b.compare(if self.orders_nan { Compare::Ge } else { self.op }, first, second);
+        if self.orders_nan {
+            let (is_not_above, is_number) = (b.not(outcome), b.compare(Compare::Eq, second, second));
+            outcome = b.binary(Binary::And, is_not_above, is_number);
+        }
         if wins_if { outcome } else { b.not(outcome) }
     }
+}
+
+/// The operands of `!(a >= b) & b == b`, by which `MinBy` and `MaxBy` compare floats.
+fn less_with_nan(func: &Function, test: Value) -> Option<[Value; 2]> {
+    let operands = |value: Value, op: Op| Some(&func[value].args[..]).filter(|_| func[value].op == op);
+    let parts = operands(test, Op::Binary(Binary::And))?;
+    let &[a, b] = operands(operands(parts[0], Op::Not)?[0], Op::Compare(Compare::Ge))? else { return None };
+    (operands(parts[1], Op::Compare(Compare::Eq))? == [b, b]).then_some([a, b])
 }

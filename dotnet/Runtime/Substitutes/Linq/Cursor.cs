@@ -30,5 +30,11 @@ internal struct Cursor<S, T>(S sequence) : IDisposable where S : struct, ISequen
         return true;
     }
 
+    /// <summary>
+    /// Takes the first item before a loop over the rest, if that costs nothing. Otherwise the loop must tell which is first: a second
+    /// call of an iterator's <c>MoveNext</c> would enter its loops in the middle.
+    /// </summary>
+    public bool TryPeel() => S.IsDense && MoveNext();
+
     public void Dispose() => Sequence.Dispose();
 }

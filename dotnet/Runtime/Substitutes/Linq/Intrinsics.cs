@@ -28,7 +28,7 @@ internal static class Purity
 internal static class Unchecked
 {
     /// <summary>Whether no class of the program derives from <see cref="List{T}"/> and has an enumerator of its own.</summary>
-    public static bool AreListsAlike => false;
+    public static bool AreListsAlike<T>() => false;
 
     /// <summary>An element at an index that is known to be in range.</summary>
     public static T At<T>(T[] array, int index) => array[index];

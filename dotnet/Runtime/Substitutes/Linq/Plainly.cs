@@ -29,7 +29,8 @@ internal static class Plainly
     public static bool TryGetAt<S, T>(S sequence, int index, out T item) where S : struct, ISequence<S, T>
     {
         using Cursor<S, T> cursor = new Items<S, T>(sequence).InBulk();
-        if (cursor.TrySkip(index))
+        if (cursor.TrySkip(index)) index = 0;
+        if (S.IsDense)
         {
             bool found = cursor.MoveNext();
             item = cursor.Current;

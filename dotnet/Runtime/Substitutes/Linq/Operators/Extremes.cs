@@ -73,14 +73,19 @@ internal static partial class Operators
     static bool TryGetBestBy<S, T, K>(Items<S, T> source, Func<T, K> keyOf, IComparer<K>? comparer, int sign, out T best) where S : struct, ISequence<S, T>
     {
         using Cursor<S, T> cursor = source.GetEnumerator();
-        if (!cursor.MoveNext()) return Plainly.None(out best);
-        K bestKey = keyOf(best = cursor.Current);
-        while (cursor.MoveNext())
+        bool found = cursor.TryPeel();
+        best = cursor.Current;
+        if (S.IsDense && !found) return false;
+        K bestKey = S.IsDense ? keyOf(best) : default!;
+        for (; cursor.MoveNext(); found = true)
         {
             K key = keyOf(cursor.Current);
-            if (key is not null && (bestKey is null || (sign < 0 ? Comparisons.Precedes(key, bestKey, comparer) : Comparisons.Follows(key, bestKey, comparer))))
+            if (!S.IsDense && !found || key is not null && (bestKey is null || Beats(key, bestKey, comparer, sign)))
                 (best, bestKey) = (cursor.Current, key);
         }
-        return true;
+        return S.IsDense || found;
     }
+
+    static bool Beats<K>(K key, K other, IComparer<K>? comparer, int sign) =>
+        sign < 0 ? Comparisons.Precedes(key, other, comparer) : Comparisons.Follows(key, other, comparer);
 }

@@ -52,11 +52,16 @@ internal static partial class Operators
         bool areLists = (SA.TraitsOf(first.Sequence) & SB.TraitsOf(second.Sequence) & Traits.List) != 0;
         if (areLists && Count(first) != Count(second)) return false;
         using Cursor<SA, T> a = first.AsSpan();
-        bool hasItem = a.MoveNext();
+        // In .NET the second sequence does nothing before the first has been asked for an item.
+        bool hasAsked = (SB.Traits & Traits.OpensQuietly) == 0, hasItem = hasAsked && a.MoveNext();
         using Cursor<SB, T> b = second.AsSpan();
-        for (; hasItem; hasItem = a.MoveNext())
-            if (!b.MoveNext() || !Comparisons.AreEqual(a.Current, b.Current, comparer)) return false;
-        return !b.MoveNext();
+        for (; ; hasAsked = false)
+        {
+            if (!hasAsked) hasItem = a.MoveNext();
+            if (b.MoveNext() != hasItem) return false;
+            if (!hasItem) return true;
+            if (!Comparisons.AreEqual(a.Current, b.Current, comparer)) return false;
+        }
     }
 
     public static T First<S, T>(Items<S, T> source) where S : struct, ISequence<S, T> =>

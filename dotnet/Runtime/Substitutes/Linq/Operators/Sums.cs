@@ -36,9 +36,10 @@ internal static partial class Operators
     public static T Aggregate<S, T>(Items<S, T> source, Func<T, T, T> func) where S : struct, ISequence<S, T>
     {
         using Cursor<S, T> cursor = source.AsSpan();
-        T result = cursor.MoveNext() ? cursor.Current : throw NoElements();
-        while (cursor.MoveNext()) result = func(result, cursor.Current);
-        return result;
+        (bool found, T result) = (cursor.TryPeel(), cursor.Current);
+        if (S.IsDense && !found) throw NoElements();
+        for (; cursor.MoveNext(); found = true) result = S.IsDense || found ? func(result, cursor.Current) : cursor.Current;
+        return S.IsDense || found ? result : throw NoElements();
     }
 
     public static A Aggregate<S, T, A>(Items<S, T> source, A result, Func<A, T, A> func) where S : struct, ISequence<S, T>

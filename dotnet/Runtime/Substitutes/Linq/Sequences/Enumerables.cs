@@ -40,7 +40,7 @@ internal struct Unknown<T>(IEnumerable<T> source) : ISequence<Unknown<T>, T>
     public void Open(Reading reading)
     {
         if (Source is T[] items) (way, array) = (Way.Array, items);
-        else if (Unchecked.AreListsAlike && Source is List<T> known) (way, list) = (Way.List, Sources.From(known).Open(reading));
+        else if (Unchecked.AreListsAlike<T>() && Source is List<T> known) (way, list) = (Way.List, Sources.From(known).Open(reading));
         else if (reading == Reading.ByIndex && Source is IList<T>) way = Way.Indexer;
         else (way, enumerator) = (Way.Enumerator, Source is Chain<T> chain ? chain.Enumerate(reading) : Source.GetEnumerator());
     }

@@ -56,12 +56,14 @@ internal struct Ordered<S, T, K>(S source, K keys) : ISequence<Ordered<S, T, K>,
 
     bool TryGetExtreme(int sign, out T best)
     {
-        using Cursor<S, T> cursor = new Items<S, T>(Source).GetEnumerator();
-        if (!cursor.MoveNext()) return Plainly.None(out best);
-        Keys.Hold(best = cursor.Current);
-        while (cursor.MoveNext())
-            if (Keys.Challenge(cursor.Current, sign) < 0 == sign < 0) best = cursor.Current;
-        return true;
+        bool found = Plainly.None(out best);
+        foreach (T item in new Items<S, T>(Source))
+        {
+            if (!found) Keys.Hold(best = item);
+            else if (Keys.Challenge(item, sign) < 0 == sign < 0) best = item;
+            found = true;
+        }
+        return found;
     }
 }
 
