@@ -38,6 +38,9 @@ public partial class Kernels
 
     static int Unless(int value, int bad) => value == bad ? throw new FormatException() : value;
 
+    static int KindOf(Exception error) =>
+        error switch { InvalidOperationException => 1, ArgumentOutOfRangeException => 2, ArgumentException => 3, OverflowException => 4, _ => 5 };
+
     [HybNoInline]
     static IEnumerable<T> Hidden<T>(IEnumerable<T> items) => items;
 

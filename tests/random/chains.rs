@@ -87,6 +87,9 @@ pub fn generate(seed: u64) -> Kernel {
             g.consumer(&stored)
         );
     }
+    if !is_query && g.rng.one_in(4) {
+        body = format!("try {{ {body} }} catch (Exception error) {{ trace[0] = Mix(trace[0], KindOf(error)); }}");
+    }
     body = match !is_query && g.rng.below(3) > 0 {
         true => format!("Parallel.For(0, traces.Length, i => {{ long[] trace = traces[i]; {body} }});"),
         false => format!("long[] trace = traces[0]; {body}"),
