@@ -2,7 +2,7 @@
 
 use super::{World, optimize};
 use crate::analysis::{Users, summarize, written_fields};
-use crate::ir::{Block, Builder, Function, Graph, Module, Nest, Op, Value};
+use crate::ir::{Block, Builder, Compare, Function, Graph, Module, Nest, Op, Value};
 use crate::types::{Field, Ty, authors_name};
 use rustc_hash::FxHashMap;
 
@@ -47,6 +47,7 @@ pub fn specialize(b: &mut Builder, world: &dyn World, inst: Value) -> Option<Val
                 addresses.into_iter().for_each(|address| body.replace(address, slot));
                 changed = true;
             }
+            changed |= b.is_never_null(capture) && fold_null_tests(&mut body, &original, param);
             operands.push(capture);
             body[Block::ENTRY].params.push(param);
         }
@@ -69,6 +70,23 @@ pub fn specialize(b: &mut Builder, world: &dyn World, inst: Value) -> Option<Val
         _ => Op::Lambda(id),
     };
     Some(b.ins(op, &operands, b.ty(inst)))
+}
+
+/// For a parameter that is never null. Otherwise an object would have to exist only to be tested.
+fn fold_null_tests(body: &mut Function, original: &Function, param: Value) -> bool {
+    let mut changed = false;
+    for test in original.insts() {
+        if let (&Op::Compare(op @ (Compare::Eq | Compare::Ne)), &[object, null]) =
+            (&original[test].op, &original[test].args[..])
+            && original.uncast(object) == param
+            && original.bits(null) == Some(0)
+        {
+            let outcome = body.constant(Op::Const((op == Compare::Ne).into()), Ty::BOOL);
+            body.replace(test, outcome);
+            changed = true;
+        }
+    }
+    changed
 }
 
 /// The fields of a closure made here that the body reads and that nothing writes while it runs, with their addresses.
