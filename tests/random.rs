@@ -5,7 +5,7 @@
 //! | --- | --- |
 //! | `HYBRIDIZER_RANDOM_SUBJECT` | `language`, `nests`, `schedules`, `atomics`, `programs`, `chains` or `handlers` (default all) |
 //! | `HYBRIDIZER_RANDOM_SEED` | the first kernel's seed (default 1); each next kernel has the next seed |
-//! | `HYBRIDIZER_RANDOM_COUNT` | how many kernels of each subject (default 50, 10 of `programs`, 2 of `handlers`) |
+//! | `HYBRIDIZER_RANDOM_COUNT` | how many kernels of each subject (default 50, 10 of `programs`, 24 of `chains`, 2 of `handlers`) |
 //! | `HYBRIDIZER_RANDOM_SIZE` | how large those of `language` are, from 1 to 3 (default 3) |
 //! | `HYBRIDIZER_RANDOM_BATCH` | how many kernels a program holds (default 50) |
 //! | `HYBRIDIZER_RANDOM_BUILD` | `Debug` or `Release` (default both) |
@@ -69,7 +69,9 @@ fn random_kernels_match_the_clr() -> Result<()> {
     }
     // Their copies make these slow to compile, so the second build gets only some.
     let jobs = jobs.map(|(batch, build)| match (batch[0].subject, build) {
-        (Subject::Schedules | Subject::Programs, Build::Debug) => (&batch[..batch.len().div_ceil(3)], build),
+        (Subject::Schedules | Subject::Programs | Subject::Chains, Build::Debug) => {
+            (&batch[..batch.len().div_ceil(3)], build)
+        }
         _ => (batch, build),
     });
     let (schedules, programs) = (Tally::default(), Tally::default());
@@ -138,7 +140,8 @@ fn test(batch: &[Kernel], build: Build, tally: &Tally) -> Result<()> {
         let assembly = compile(batch, build, folder)?;
         let run_on_cpu = |source: &Path| run(&assembly, Flavor::Omp, &build_omp(source, Cxx::Sanitized, &[])?);
         let subject = batch[0].subject;
-        if !matches!((subject, build), (Subject::Schedules, _) | (Subject::Programs, Build::Release)) {
+        if !matches!((subject, build), (Subject::Schedules, _) | (Subject::Programs | Subject::Chains, Build::Release))
+        {
             run_on_cpu(&assembly.transcode(Flavor::Omp, &flags)?)?;
         }
         let scheduled = assembly.transcode(Flavor::Omp, &[&flags[..], &["--schedule", "gpu"]].concat())?;

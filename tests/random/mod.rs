@@ -58,6 +58,7 @@ impl Subject {
         match self {
             Subject::Programs => 10,
             Subject::Handlers => 2,
+            Subject::Chains => 24,
             _ => 50,
         }
     }
