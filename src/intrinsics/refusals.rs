@@ -19,6 +19,7 @@ const RULES: &[(&str, Option<&str>)] = &[
     ("System.Net.", Some(ON_THE_HOST)),
     ("System.Console::", Some("only Console.Write and WriteLine work in a kernel")),
     ("System.Linq.Enumerable::", Some("write the query as a loop, or use our runtime, which has LINQ")),
+    ("System.Linq.ImmutableArrayExtensions::", None),
     ("System.Linq.Queryable::", Some("write the query with the operators of Enumerable")),
     ("System.Linq.", Some("write the query as a loop")),
     ("System.Text.RegularExpressions.", Some(ON_THE_HOST)),
