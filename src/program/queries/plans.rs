@@ -71,7 +71,7 @@ impl<'a> Planner<'a> {
     }
 
     /// All the items of a query, as an array.
-    pub fn to_array(&mut self, query: &QueryCall) -> Option<Typed> {
+    pub fn gather(&mut self, query: &QueryCall) -> Option<Typed> {
         let items = self.call(query)?;
         self.operator(Family::Linq, "ToArray", vec![items])
     }

@@ -67,7 +67,7 @@ impl Rewriter<'_> {
             let call = call_at(*func[*rest.last()?].args.first()?).filter(|call| call.is_deferred(module, func))?;
             let has_lambda = call.operands.iter().any(|&(operand, _)| func[operand].ty == Ty::DELEGATE);
             let may_be_eager = call.is_blocking() || call.family == Family::Plinq && has_lambda && is_whole.is_none();
-            if may_be_eager && self.plan(loops, consumer, |it| it.to_array(&call).map(|it| it.part)).is_some() {
+            if may_be_eager && self.plan(loops, consumer, |it| it.gather(&call).map(|it| it.part)).is_some() {
                 return Some(Split { first: call, rest });
             }
             (call.source_count() > 0 && !call.is_then_by()).then(|| rest.push(call.inst))?;
