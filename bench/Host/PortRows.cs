@@ -1,3 +1,4 @@
+using System.Runtime.InteropServices;
 using Bench.Ports;
 using Hybridizer.Runtime.CUDAImports;
 using static Bench.Table;
@@ -15,7 +16,12 @@ static class PortRows
         Heat(gpu);
         Classify(gpu);
         Query(gpu);
+        Heading("sum of 64 Mi kept floats, with the wait: microseconds", "CUB");
+        Sum(gpu);
     }
+
+    [DllImport("baselines")]
+    static extern cudaError_t baseline_sum(IntPtr items, int n, out float sum);
 
     static void Price(HybRunner gpu)
     {
@@ -75,6 +81,25 @@ static class PortRows
         sales = [];
         Compare("sales_query: an array of 3M structs", 10,
             () => Reports.BestSellers(values, 2023, 20), () => gpu.Run(() => Reports.BestSellers(values, 2023, 20)), Enumerable.SequenceEqual);
+    }
+
+    static void Sum(HybRunner gpu)
+    {
+        // So few are 1 that no order of adding rounds.
+        var random = new Random(1);
+        float[] items = [.. Enumerable.Range(0, 64 << 20).Select(_ => random.Next(8) == 0 ? 1f : 0)];
+        using var resident = new FloatResidentArray(items);
+        resident.RefreshDevice();
+        IntPtr onDevice = resident.DevicePointer;
+        float want = 0, got = 0;
+        void Cub() => cuda.ERROR_CHECK(baseline_sum(onDevice, items.Length, out want));
+        void AgainstCub(string name, Action ours) =>
+            Row(name, 1.15, 101, () => 1000 * Milliseconds(Cub), () => 1000 * Milliseconds(ours), () => got == want && want > 0);
+        using (gpu.Keep(items))
+        {
+            AgainstCub("thread-local Parallel.For", () => got = gpu.Run(() => Sums.ThreadLocal(items)));
+            AgainstCub("PLINQ", () => got = gpu.Run(() => Sums.Plinq(items)));
+        }
     }
 
     static void Compare<T>(string name, double target, Func<T> onDotnet, Func<T> onGpu, Func<T, T, bool> areAlike)

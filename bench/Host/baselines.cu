@@ -98,6 +98,19 @@ extern "C" cudaError_t baseline_blend(const float* a, const float* b, float* res
     return cudaDeviceSynchronize();
 }
 
+// The sum is on the host when it returns.
+extern "C" cudaError_t baseline_sum(const float* items, int n, float* sum) {
+    static float *device, *host;
+    size_t bytes = 1 << 20;
+    if (!device) CHECK(cudaMalloc(&device, 256 + bytes));
+    if (!host) CHECK(cudaMallocHost(&host, sizeof(float)));
+    CHECK(cub::DeviceReduce::Sum((char*)device + 256, bytes, items, device, n));
+    CHECK(cudaMemcpyAsync(host, device, sizeof(float), cudaMemcpyDeviceToHost));
+    CHECK(cudaStreamSynchronize(0));
+    *sum = *host;
+    return cudaSuccess;
+}
+
 // `other` is for the results or the values. `spare` has room for both arrays, and `scratch` for all that CUB asks for.
 extern "C" cudaError_t baseline_collective(const char* which, void* items, void* other, int n, int k, char* spare,
                                            void* scratch, size_t bytes, cudaStream_t stream) {
