@@ -47,7 +47,7 @@ pub fn translate(unit: &Unit, func: &Function, float_mode: FloatMode, dialect: D
         None => Need::Nothing,
     };
     scopes::declare(&mut lines, need, has_backward_goto);
-    let is_sprawling = crate::analysis::is_sprawling(unit.module.types, func);
+    let is_sprawling = super::bulk::is_sprawling(unit.module.types, func);
     let hint = |block: Block| match func[block].loop_kind {
         crate::ir::LoopKind::Vector => Some("HYB_INDEPENDENT"),
         crate::ir::LoopKind::Unrolled => Some("HYB_UNROLL"),

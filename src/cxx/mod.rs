@@ -1,5 +1,6 @@
 //! From the lowered program to C++ that reads as if a person wrote it. Every flavor gets the same tree and printer.
 
+mod bulk;
 mod data;
 mod describe;
 mod expr;
@@ -94,7 +95,7 @@ impl<'a> Unit<'a> {
             globals,
             ids,
             functions,
-            bulky_functions: crate::analysis::bulky_functions(module, &lowered.functions),
+            bulky_functions: bulk::bulky_functions(module, &lowered.functions),
             includes,
         };
         let host_ids = world
