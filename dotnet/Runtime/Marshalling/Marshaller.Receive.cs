@@ -37,6 +37,7 @@ internal sealed unsafe partial class Marshaller
             while (!TryFinishNewObjects());
         DownloadLargeArrays();
         ReadImages(stores: true);
+        ReadResultOnHost();
     }
 
     [MethodImpl(Call.Hot)]

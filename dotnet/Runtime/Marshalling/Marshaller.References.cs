@@ -6,6 +6,8 @@ namespace Hybridizer.Runtime.CUDAImports.Host;
 // Arguments by reference. One that points into something else that the call sends has to alias it in the kernel too.
 internal sealed unsafe partial class Marshaller
 {
+    const int MaxResultOnHostBytes = 64;
+
     struct Reference
     {
         public int Argument;
@@ -15,6 +17,7 @@ internal sealed unsafe partial class Marshaller
 
     /// <summary>Those that have an image.</summary>
     readonly List<Reference> references = [];
+    (IntPtr Value, IntPtr Image, int Bytes)? resultOnHost;
 
     void SendReferences(byte** values, byte* block)
     {
@@ -39,6 +42,7 @@ internal sealed unsafe partial class Marshaller
         Argument argument = kernel.Arguments[index];
         Layout layout = argument.Layout;
         (parent, field) = (~index, "");
+        if (SendResultOnHost(argument, value, to)) return;
         if (layout.IsPlain && SendReferenceToResident(argument, value, to)) return;
 
         bool isInPlace = gpu == null && layout.IsPlain && (long)value % layout.Align == 0;
@@ -62,6 +66,27 @@ internal sealed unsafe partial class Marshaller
             hasReferenceResults |= layout.HoldsReferences;
         }
         references.Add(new Reference { Argument = index, Value = value, Place = place });
+    }
+
+    /// <summary>
+    /// Has the kernel store a small return value straight to page-locked memory, which saves a copy each way.
+    /// </summary>
+    bool SendResultOnHost(Argument argument, byte* value, byte* to)
+    {
+        bool isSmall = argument.Layout is { IsPlain: true, HoldsAddresses: false, Size: <= MaxResultOnHostBytes };
+        if (argument.Entry.Source != ArgumentSource.Result || !isSmall || gpu == null || capture != null) return false;
+        byte* image = Pack.RentMirrored(MaxResultOnHostBytes).Host;
+        Bytes.Copy(ref *image, ref *value, argument.Layout.Size);
+        *(byte**)to = image;
+        (resultOnHost, HasResults) = (((IntPtr)value, (IntPtr)image, argument.Layout.Size), true);
+        return true;
+    }
+
+    void ReadResultOnHost()
+    {
+        if (resultOnHost is not var (value, image, bytes)) return;
+        Bytes.Copy(ref *(byte*)value, ref *(byte*)image, bytes);
+        Profile.Downloaded(bytes);
     }
 
     /// <summary>

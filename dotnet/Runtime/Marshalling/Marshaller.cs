@@ -52,6 +52,7 @@ internal sealed unsafe partial class Marshaller
         comparedBytes = 0;
         ForgetResidents();
         references.Clear();
+        resultOnHost = null;
         Tokens.Clear();
         ForgetResults();
         Pack.Reset();
