@@ -146,6 +146,7 @@ internal sealed unsafe partial class Marshaller
             // An object's image lacks the fields that the kernel does not name.
             if (offset < 0 || spans && nodes[i].Kind == NodeKind.Object) continue;
             RefersToField |= nodes[i].Kind == NodeKind.Object && argument.Entry.Writes;
+            StopStreaming(i);
             if (!spans && nodes[i].Place.Image != null) return nodes[i].Place.At(offset);
             // With no image to write back from, or more than the one value in use, the whole array travels.
             nodes[i].Part = null;

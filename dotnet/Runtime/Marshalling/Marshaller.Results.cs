@@ -73,7 +73,7 @@ internal sealed unsafe partial class Marshaller
     void ForgetResults()
     {
         newObjects?.Release();
-        (newObjects, handles) = (null, null);
+        (newObjects, handles, columns) = (null, null, null);
         while (keptMemory != null)
         {
             KeptMemory* kept = keptMemory;

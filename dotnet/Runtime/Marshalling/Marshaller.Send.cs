@@ -126,7 +126,7 @@ internal sealed unsafe partial class Marshaller
 
         if (index < 0)
         {
-            index = AddArray(array, element);
+            index = AddArray(array, element, access);
             nodes[index].Reference = (IntPtr)to;
         }
         else if (nodes[index].Element!.Size != element.Size)
@@ -145,7 +145,7 @@ internal sealed unsafe partial class Marshaller
     bool IsArray(int node) => node >= 0 && nodes[node].Class == null;
 
     [MethodImpl(Call.Hot)]
-    int AddArray(Array array, Layout element)
+    int AddArray(Array array, Layout element, Access access)
     {
         long bytes = array.LongLength * element.Size;
         if (capture != null && element.IsPlain && bytes > 0) throw CannotCapture();
@@ -170,7 +170,8 @@ internal sealed unsafe partial class Marshaller
             node.IsCompared = IsWorthComparing(bytes);
             return index;
         }
-        node.Place = Pack.Allocate(bytes, element.Align);
+        node.IsStreamed = !element.IsPlain && CanStream(array, element, access);
+        node.Place = node.IsStreamed ? Pack.AllocateChunk(bytes) : Pack.Allocate(bytes, element.Align);
         if (!element.IsPlain)
         {
             if (!IsWalkedInBulk(index, array)) NativeMemory.Clear(node.Place.Image, (nuint)bytes);
@@ -231,6 +232,7 @@ internal sealed unsafe partial class Marshaller
         ref Node node = ref nodes[index];
         if ((access & ~node.Access) == 0) return;
         node.Access |= access;
+        if (MayChange(node)) StopStreaming(index);
         if (!unwritten.TryPeek(out int next) || next != index) unwritten.Push(index);
     }
 

@@ -11,6 +11,13 @@ internal sealed unsafe partial class Marshaller
     /// <summary>What the fields hold that no kernel reads. A kernel can still copy them, with their structs.</summary>
     List<object>? handles;
 
+    /// <summary>
+    /// Such fields in arrays that the call does not change. A handle for one is its number here, from 1, above its
+    /// element's index, so that nothing has to be kept for each.
+    /// </summary>
+    List<(Array Array, int Stride, int Offset)>? columns;
+    const int ColumnShift = 40;
+
     void WriteOpaque(Layout layout, object value, byte* to)
     {
         Unsafe.InitBlockUnaligned(to, 0, (uint)layout.Size);
@@ -18,11 +25,36 @@ internal sealed unsafe partial class Marshaller
         handles.Add(value);
     }
 
+    /// <summary>Gives the number that stands for the field in the array's first element.</summary>
+    long AddColumn(in Node node, Member member)
+    {
+        (columns ??= []).Add(((Array)node.Value, node.Element!.ManagedSize, member.Managed));
+        return (long)columns.Count << ColumnShift;
+    }
+
+    /// <summary>Takes zeroed images, and the number for the first.</summary>
+    [MethodImpl(Call.Hot)]
+    static void WriteHandles(Items items, Member member, long number)
+    {
+        byte* to = items.Image + member.Offset;
+        for (nint i = 0; i < items.Count; i++, to += items.Stride)
+            if (Bytes.AsReference(ref items.At(i, member.Managed)) != null) *(long*)to = HandleMark | (number + i) << 1;
+    }
+
+    object? HeldBy(long handle)
+    {
+        long number = (handle & ~HandleMark) >> 1, index = number & (1L << ColumnShift) - 1;
+        if (number == index) return handles![(int)index];
+        var (array, stride, offset) = columns![(int)(number >> ColumnShift) - 1];
+        if (index >= array.LongLength) throw CannotReceive("it holds a reference that was not sent");
+        return Bytes.AsReference(ref Unsafe.Add(ref Bytes.OfArray(array), (nint)(index * stride + offset)));
+    }
+
     object? ReadOpaque(Layout layout, byte* from)
     {
         if (!new ReadOnlySpan<byte>(from, layout.Size).ContainsAnyExcept((byte)0)) return null;
-        if (handles != null && layout.Size >= sizeof(long) && (*(long*)from & HandleMark) == HandleMark)
-            return handles[(int)(*(long*)from >> 1)];
+        if ((handles != null || columns != null) && layout.Size >= sizeof(long) && (*(long*)from & HandleMark) == HandleMark)
+            return HeldBy(*(long*)from);
         return layout.Stored is { } stored
             ? ReadReference(stored, stored.Type, from)
             : throw CannotReceive($"it holds a {layout.Type}, which cannot come back from a kernel");

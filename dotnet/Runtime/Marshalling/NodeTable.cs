@@ -41,6 +41,8 @@ internal struct Node
     /// <summary>For a large array: whether only its changes are stored, and then where its copy from before lies.</summary>
     public bool IsCompared;
     public IntPtr Original;
+    /// <summary>For an array with an image: whether it is streamed if it can be. It then has a chunk to itself.</summary>
+    public bool IsStreamed;
     public ClassLayout? Class;
     public Layout? Element;
     /// <summary>On the CPU flavor, the resident array whose host copy this is.</summary>

@@ -35,7 +35,9 @@ internal sealed unsafe class Pack
         public byte* Host;
         /// <summary>Whether the mirror is pageable, and crosses through the <see cref="Stager"/>.</summary>
         public bool IsStaged;
-        public long Bytes, Used, BackFrom, BackTo;
+        /// <summary>The room that values may share.</summary>
+        public long Bytes;
+        public long Used, BackFrom, BackTo;
         public nint ToOriginal;
     }
 
@@ -89,7 +91,8 @@ internal sealed unsafe class Pack
         long offset = count == 0 ? 0 : Bytes.Align(chunks[count - 1].Used, AlignmentFor(bytes, align));
         if (count == 0 || offset + bytes > chunks[count - 1].Bytes)
         {
-            AddChunk(Math.Max(bytes, count switch { 0 => 64 << 10, 1 => 1 << 20, < 16 => 8 << 20, _ => 32 << 20 }));
+            long room = Math.Max(bytes, count switch { 0 => 64 << 10, 1 => 1 << 20, < 16 => 8 << 20, _ => 32 << 20 });
+            AddChunk(room, isStaged: pageLockedBytes + room > MaxPageLockedBytes && Gpu != null && !IsCaptured);
             offset = 0;
         }
         ref Chunk chunk = ref chunks[count - 1];
@@ -98,10 +101,22 @@ internal sealed unsafe class Pack
         return new Place(chunk.Address + (nint)offset, chunk.Host + offset, count - 1);
     }
 
-    void AddChunk(long bytes)
+    /// <summary>A staged chunk for one value, which may leave most of its image unused.</summary>
+    public Place AllocateChunk(long bytes)
+    {
+        AddChunk(bytes, isStaged: true);
+        ref Chunk chunk = ref chunks[count - 1];
+        (chunk.Bytes, chunk.Used) = (0, bytes);
+        PackedBytes += bytes;
+        return new Place(chunk.Address, chunk.Host, count - 1);
+    }
+
+    /// <summary>Says how much of such an image is written, and to be uploaded.</summary>
+    public void UseImage(Place place, long bytes) => chunks[place.Chunk].Used = bytes;
+
+    void AddChunk(long bytes, bool isStaged)
     {
         if (count == chunks.Length) Array.Resize(ref chunks, 2 * count);
-        bool isStaged = pageLockedBytes + bytes > MaxPageLockedBytes && Gpu != null && !IsCaptured;
         Block block = isStaged ? RentBuffer(bytes) : RentMirrored(bytes);
         byte* host = isStaged ? Keep(HostPool.Shared.Rent(bytes)).Host : block.Host;
         if (!isStaged) pageLockedBytes += bytes;

@@ -31,6 +31,9 @@ internal sealed unsafe class Stager(Gpu gpu)
     /// <summary>What one copy on the bus moves: a part of a transfer, or several that follow each other.</summary>
     record struct Piece(IntPtr Device, long Bytes, int First, int Last);
 
+    /// <summary>Writes the unit at an offset into a buffer, on any thread. Gives false if it cannot.</summary>
+    public delegate bool Writer(long offset, byte* buffer);
+
     readonly List<Lane> lanes = [];
     readonly CountdownEvent working = new(0);
 
@@ -44,6 +47,10 @@ internal sealed unsafe class Stager(Gpu gpu)
     int claimed;
     bool uploading;
     volatile cudaError_t failure;
+    /// <summary>What stands for the transfers, if the data is made on the way.</summary>
+    (Writer Write, int UnitBytes, IntPtr Start)? source;
+    /// <summary>The pieces from this one on are not needed, or could not be made.</summary>
+    int end;
 
     public void Upload(IntPtr to, ref byte from, long count) => Copy(to, ref from, count, upload: true);
 
@@ -52,6 +59,35 @@ internal sealed unsafe class Stager(Gpu gpu)
     public void Upload(List<Transfer> ranges) => Copy(ranges, upload: true);
 
     public void Download(List<Transfer> ranges) => Copy(ranges, upload: false);
+
+    /// <summary>
+    /// Uploads what is made on the way, in units of which the last may be short. If one cannot be made it stops early.
+    /// Gives how many bytes from the start have arrived.
+    /// </summary>
+    public long Upload(IntPtr to, long count, int unitBytes, Writer write)
+    {
+        int laneCount = LanesFor(count);
+        long pieceBytes = Math.Max(PieceBytesFor(count, laneCount) / unitBytes, 1) * unitBytes;
+        using var mode = IgnoreCaptures();
+        lock (lanes)
+        {
+            pieces.Clear();
+            pageLocked.Clear();
+            AddPieces(to, count, pieceBytes, 0);
+            (source, uploading) = ((write, unitBytes, to), true);
+            try
+            {
+                CopyPieces(laneCount);
+            }
+            finally
+            {
+                source = null;
+            }
+            long arrived = Math.Min(end * pieceBytes, count);
+            Profile.Uploaded(arrived);
+            return arrived;
+        }
+    }
 
     public void Clear(IntPtr address, long count)
     {
@@ -92,21 +128,31 @@ internal sealed unsafe class Stager(Gpu gpu)
         using var mode = IgnoreCaptures();
         lock (lanes)
         {
-            int count = (int)Math.Clamp(total / BytesPerLane, 1, MaxLanes);
-            AddLanes(1);
-            (transfers, bytes, uploading, claimed, failure) = (ranges, total, upload, 0, 0);
-            CutIntoPieces(Math.Clamp(Bytes.Align(total / (4 * count), 4096), MinPieceBytes, MaxPieceBytes));
-            count = Math.Clamp(pieces.Count, 1, count);
-            // From here on nothing throws, so a download that fails for want of lanes has stored nothing.
-            AddLanes(count);
-            working.Reset(count - 1);
-            for (int i = 1; i < count; i++) lanes[i].Start.Release();
-            foreach (int index in pageLocked) CopyDirectly(ranges[index]);
-            Work(lanes[0]);
-            working.Wait();
-            transfers = single;
-            failure.Check(upload ? "copy to the GPU" : "copy from the GPU");
+            int count = LanesFor(total);
+            (transfers, bytes, uploading) = (ranges, total, upload);
+            CutIntoPieces(PieceBytesFor(total, count));
+            CopyPieces(count);
         }
+    }
+
+    static int LanesFor(long total) => (int)Math.Clamp(total / BytesPerLane, 1, MaxLanes);
+
+    static long PieceBytesFor(long total, int laneCount) =>
+        Math.Clamp(Bytes.Align(total / (4 * laneCount), 4096), MinPieceBytes, MaxPieceBytes);
+
+    void CopyPieces(int laneCount)
+    {
+        (claimed, end, failure) = (0, pieces.Count, 0);
+        laneCount = Math.Clamp(pieces.Count, 1, laneCount);
+        // From here on nothing throws, so a download that fails for want of lanes has stored nothing.
+        AddLanes(laneCount);
+        working.Reset(laneCount - 1);
+        for (int i = 1; i < laneCount; i++) lanes[i].Start.Release();
+        foreach (int index in pageLocked) CopyDirectly(transfers[index]);
+        Work(lanes[0]);
+        working.Wait();
+        transfers = single;
+        failure.Check(uploading ? "copy to the GPU" : "copy from the GPU");
     }
 
     [MethodImpl(Call.Hot)]
@@ -122,10 +168,14 @@ internal sealed unsafe class Stager(Gpu gpu)
             else if (range.FollowsLast && pieces is [.., var last] && last.Last == i - 1
                 && range.Device + range.Bytes - last.Device is var joined && joined <= pieceBytes)
                 pieces[^1] = last with { Bytes = joined, Last = i };
-            else
-                for (long at = 0; at < range.Bytes; at += pieceBytes)
-                    pieces.Add(new Piece(range.Device + (nint)at, Math.Min(pieceBytes, range.Bytes - at), i, i));
+            else AddPieces(range.Device, range.Bytes, pieceBytes, i);
         }
+    }
+
+    void AddPieces(IntPtr device, long count, long pieceBytes, int transfer)
+    {
+        for (long at = 0; at < count; at += pieceBytes)
+            pieces.Add(new Piece(device + (nint)at, Math.Min(pieceBytes, count - at), transfer, transfer));
     }
 
     void CopyDirectly(in Transfer range)
@@ -141,7 +191,7 @@ internal sealed unsafe class Stager(Gpu gpu)
         for (int turn = 0; ; turn ^= 1)
         {
             int next = Interlocked.Increment(ref claimed) - 1;
-            bool more = next < pieces.Count && failure == 0;
+            bool more = next < Volatile.Read(ref end) && failure == 0;
             if (more)
             {
                 Piece piece = pieces[next];
@@ -149,7 +199,12 @@ internal sealed unsafe class Stager(Gpu gpu)
                 if (uploading)
                 {
                     Note(cuEventSynchronize(lane.Events[turn]));
-                    Move(piece, buffer);
+                    if (source == null) Move(piece, buffer);
+                    else if (!TryMake(piece, buffer))
+                    {
+                        lock (pieces) end = Math.Min(end, next);
+                        break;
+                    }
                     Note(cuMemcpyHtoDAsync_v2(piece.Device, buffer, piece.Bytes, lane.Stream));
                 }
                 else Note(cuMemcpyDtoHAsync_v2(buffer, piece.Device, piece.Bytes, lane.Stream));
@@ -164,6 +219,22 @@ internal sealed unsafe class Stager(Gpu gpu)
             previous = next;
         }
         Note(cuStreamSynchronize(lane.Stream));
+    }
+
+    bool TryMake(Piece piece, byte* buffer)
+    {
+        var (write, unitBytes, start) = source!.Value;
+        try
+        {
+            for (long at = 0; at < piece.Bytes; at += unitBytes)
+                if (!write(piece.Device - start + at, buffer + at)) return false;
+            return true;
+        }
+        catch (OutOfMemoryException)
+        {
+            // On a lane's thread it would end the process. The caller meets it again on its slower way.
+            return false;
+        }
     }
 
     /// <summary>Copies between a lane's buffer and the host's memory.</summary>

@@ -53,6 +53,14 @@ internal readonly unsafe ref struct Items
         Image += first * Stride;
     }
 
+    Items(Items others, byte* image)
+    {
+        this = others;
+        Image = image;
+    }
+
+    public Items WithImage(byte* image) => new(this, image);
+
     public Items Slice(int first, int count) => new(this, first, count);
 
     [MethodImpl(Call.Inline)]

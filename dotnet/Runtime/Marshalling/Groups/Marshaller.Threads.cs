@@ -19,7 +19,10 @@ internal sealed unsafe partial class Marshaller
     {
         var (array, element) = ((Array)node.Value, node.Element!);
         var elements = new Bulk(parent, node);
-        Walk(elements, isPrepared: element.Kind == TypeKind.Object);
+        bool isPrepared = element.Kind == TypeKind.Object;
+        WalkFirst(elements, isPrepared);
+        if (node.IsStreamed && TryStream(elements, node)) return;
+        WalkRest(elements, isPrepared);
         if (MayHaveUnevenRows || !HasRowsWithLengths(array, element)) return;
         int length = *(int*)(node.Place.Image + 8);
         Crew.Run(elements.Count, elements.Weight, elements, (rows, i) =>
@@ -28,64 +31,85 @@ internal sealed unsafe partial class Marshaller
         });
     }
 
-    void Walk(Bulk bulk, bool isPrepared = false)
+    void Walk(Bulk bulk)
     {
         parent = bulk.Holder;
-        Link[] links = bulk.Shape.Links;
-        Site SiteOf(Link link) => nodes.Groups.SiteOf(link, link.AccessWithin(bulk.Access), nodes[parent].Origin);
-        // The first items find the families.
-        if (!isPrepared) bulk.Prepare(0);
-        foreach (Link link in links) WriteLink(bulk[0], link, link.AccessWithin(bulk.Access), SiteOf(link));
+        WalkFirst(bulk, isPrepared: false);
+        WalkRest(bulk, isPrepared: false);
+    }
 
+    Site SiteOf(Bulk bulk, Link link) =>
+        nodes.Groups.SiteOf(link, link.AccessWithin(bulk.Access), nodes[parent].Origin);
+
+    /// <summary>The first items find the families.</summary>
+    void WalkFirst(Bulk bulk, bool isPrepared)
+    {
+        if (!isPrepared) bulk.Prepare(0);
+        foreach (Link link in bulk.Shape.Links) WriteLink(bulk[0], link, link.AccessWithin(bulk.Access), SiteOf(bulk, link));
+    }
+
+    void WalkRest(Bulk bulk, bool isPrepared)
+    {
+        Link[] links = bulk.Shape.Links;
         bool[][] isLeft = Array.ConvertAll(links, _ => new bool[bulk.Count]);
         Crew.Run(bulk.Count - 1, bulk.Weight, bulk, (bulk, i) =>
         {
             if (!isPrepared) bulk.Prepare(i + 1);
-            for (int link = 0; link < links.Length; link++) isLeft[link][i + 1] = !TryPointAtKnown(bulk, i + 1, links[link]);
+            for (int link = 0; link < links.Length; link++)
+                isLeft[link][i + 1] = !TryPointAtKnown(bulk[i + 1], links[link], bulk.Access);
         });
         foreach (var (link, left) in links.Zip(isLeft))
             if (!link.CanBeGrouped)
-                for (int i = 1; i < bulk.Count; i++) WriteLink(bulk[i], link, link.AccessWithin(bulk.Access), SiteOf(link));
-            else if (left.AsSpan().Contains(true))
-                FollowOnThreads(bulk, link, link.AccessWithin(bulk.Access), SiteOf(link), left);
+                for (int i = 1; i < bulk.Count; i++) WriteLink(bulk[i], link, link.AccessWithin(bulk.Access), SiteOf(bulk, link));
+            else if (left.AsSpan().Contains(true)) FollowOnThreads(bulk, link, left);
     }
 
     /// <summary>
     /// Many items often share a few objects, such as the names of some categories. They then need no further pass.
     /// </summary>
     [MethodImpl(Call.Hot)]
-    bool TryPointAtKnown(Bulk bulk, int index, Link link)
+    bool TryPointAtKnown(Items items, Link link, Access holder)
     {
         if (link.Member.Layout.Kind != TypeKind.Object) return false;
-        var (map, access) = (nodes.UseMap(), link.AccessWithin(bulk.Access) & Access.Returns);
-        Items items = bulk[index];
+        var (map, access) = (nodes.UseMap(), link.AccessWithin(holder) & Access.Returns);
+        var recent = new RecentObjects();
+        nint managed = link.Member.Managed;
         byte* to = items.Image + link.Member.Offset;
         for (nint i = 0; i < items.Count; i++, to += items.Stride)
         {
-            object? value = Bytes.AsReference(ref items.At(i, link.Member.Managed));
-            IntPtr address = value == null ? 0 : AddressOfKnownObject(value, map.Peek(value), access);
-            if (address == 0 && value != null) return false;
-            *(IntPtr*)to = address;
+            ref byte reference = ref items.At(i, managed);
+            object? value = Bytes.AsReference(ref reference);
+            ref var known = ref recent[RecentObjects.IndexOf(Unsafe.As<byte, nint>(ref reference))];
+            if (known.Value != value)
+            {
+                IntPtr address = value == null ? 0 : AddressOfKnownObject(value, map.Peek(value), access);
+                if (address == 0 && value != null) return false;
+                known = (value, address);
+            }
+            *(IntPtr*)to = known.Address;
         }
         return true;
     }
 
     /// <summary><paramref name="isLeft"/> says which of the bulk's items have references with no address yet.</summary>
-    void FollowOnThreads(Bulk bulk, Link link, Access access, Site site, bool[] isLeft)
+    void FollowOnThreads(Bulk bulk, Link link, bool[] isLeft)
     {
-        int shares = (bulk.Count - 2) / ItemsInShare + 1, firstGroup = nodes.Groups.Count;
-        int End(int share) => Math.Min(1 + (share + 1) * ItemsInShare, bulk.Count);
-        Crew.Run(shares, bulk.Weight, link.Member, (member, share) =>
-            GroupNew(bulk, 1 + share * ItemsInShare, End(share), member, site));
-        PlaceGroups(firstGroup);
-
-        Crew.Run(shares, bulk.Weight, link.Member, (member, share) =>
-        {
-            for (int i = 1 + share * ItemsInShare; i < End(share); i++)
-                isLeft[i] = isLeft[i] && !TryPointAt(bulk[i], member, access);
-        });
+        Access access = link.AccessWithin(bulk.Access);
+        GroupNewOnThreads(bulk, 1, link);
+        Crew.Run(bulk.Count, bulk.Weight, link.Member, (member, i) =>
+            isLeft[i] = isLeft[i] && !TryPointAt(bulk[i], member, access));
         for (int i = 1; i < bulk.Count; i++)
-            if (isLeft[i]) FollowRest(bulk[i], link, access, site);
+            if (isLeft[i]) FollowRest(bulk[i], link, access, SiteOf(bulk, link));
+    }
+
+    /// <summary>Gives places to what a link leads to, in the bulk's items from <paramref name="first"/> on.</summary>
+    void GroupNewOnThreads(Bulk bulk, int first, Link link)
+    {
+        var (site, firstGroup) = (SiteOf(bulk, link), nodes.Groups.Count);
+        int Start(int share) => Math.Min(first + share * ItemsInShare, bulk.Count);
+        Crew.Run((bulk.Count - first - 1) / ItemsInShare + 1, bulk.Weight, link.Member, (member, share) =>
+            GroupNew(bulk, Start(share), Start(share + 1), member, site));
+        PlaceGroups(firstGroup);
     }
 
     [MethodImpl(Call.Hot)]
