@@ -21,7 +21,7 @@ struct Xor : IOperator<int> { public int Apply(int a, int b) => a ^ b; }";
         let code = fs::read_to_string(compile(folder, PROGRAM)?.transcode(Flavor::Cuda, &["--checked"])?)?;
         assert!(code.contains("scan_tiles") && !code.contains("reduce_tiles") && !code.contains("sort_pass"));
         assert_eq!(code.matches("static __global__").count(), 2);
-        assert_eq!(code.matches("HYB_EXPORT int").count(), 1);
+        assert_eq!(code.matches("HYB_EXPORT int hybridizer_run_").count(), 1);
         Ok(())
     })
 }

@@ -74,7 +74,7 @@ fn rows_of(module: &Module, loops: &Loops, id: LoopId) -> Vec<Row> {
         matches!(func[inst].op, Op::Load(Access::Plain | Access::Unaligned)) && loops.always_runs(inst, id)
     };
     for load in loops.insts(id).into_iter().filter(is_load) {
-        let address = element_behind(func, func[load].args[0]);
+        let address = element_behind(loops, id, func[load].args[0]);
         let (Op::Index, &[base, index]) = (&func[address].op, &func[address].args[..]) else { continue };
         let is_narrow = func[index].ty.bits() == 32
             || func[index].op == Op::Convert && matches!(func[func[index].args[0]].ty, Ty::I32 | Ty::U32);
@@ -104,11 +104,15 @@ fn rows_of(module: &Module, loops: &Loops, id: LoopId) -> Vec<Row> {
     rows
 }
 
-fn element_behind(func: &Function, mut address: Value) -> Value {
-    while matches!(func[address].op, Op::FieldAddress(_) | Op::Convert) {
-        address = func[address].args[0];
+/// The element that moves with the loop, of which an address is a field or a neighbour, as a vector's lane is.
+fn element_behind(loops: &Loops, id: LoopId, mut address: Value) -> Value {
+    loop {
+        address = match (&loops.func[address].op, &loops.func[address].args[..]) {
+            (Op::FieldAddress(_) | Op::Convert, &[base]) => base,
+            (Op::Index, &[base, offset]) if loops.func.bits(offset).is_some() && !loops.is_invariant(base, id) => base,
+            _ => return address,
+        }
     }
-    address
 }
 
 /// The iterations in a group. `None` if groups would gain nothing, as when all threads read the same rows.

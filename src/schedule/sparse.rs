@@ -14,10 +14,13 @@ const THREADS_PER_MULTIPROCESSOR: u64 = 512;
 /// For the launch, which does not know the GPU here.
 const MAX_MULTIPROCESSORS: u64 = 256;
 
-/// Whether a loop loads from an address that follows from what it has loaded in a place that moves.
+/// Whether one of the deepest loops, where the time goes, loads from an address that follows from what it has loaded
+/// in a place that moves.
 pub fn follows_indices(body: &Function) -> bool {
     let loops = Loops::new(body);
-    loops.children(None).any(|id| {
+    let depth = |id| std::iter::successors(Some(id), |&id| loops.parent(id)).count();
+    let deepest = loops.ids().map(depth).max();
+    loops.ids().filter(|&id| Some(depth(id)) == deepest).any(|id| {
         let is_moving =
             |&inst: &Value| matches!(body[inst].op, Op::Load(_)) && !loops.is_invariant(body[inst].args[0], id);
         let loads: Vec<_> = loops.insts(id).into_iter().filter(is_moving).collect();
