@@ -18,10 +18,13 @@ const MIN_WORK: usize = 12;
 /// Their loops go through the exceptions of a parallel loop.
 const GATHERERS: [&str; 2] = ["System.AggregateException", "Hybridizer.Runtime.CUDAImports.Substitutes.Failures"];
 const TASKS: &str = "Hybridizer.Runtime.CUDAImports.Substitutes.Tasks";
+/// The method there whose loop calls `localFinally` for each task.
+const FINISHER: &str = "RunSeveral";
 
 /// `program` has had its loops spread, and `report` says why the others were not.
 pub fn warn_of_sequential_loops(module: &Module, program: FuncId, report: &Report, diagnostics: &mut Diagnostics) {
-    Walk { module, report, diagnostics, calls: Vec::new(), seen: FxHashSet::default() }.function(program);
+    Walk { module, report, diagnostics, calls: Vec::new(), seen: FxHashSet::default(), is_in_finaliser: false }
+        .function(program);
 }
 
 /// For a step that was left to the schedules as a nest of one point, if none has taken it. `report` is that of its best copy.
@@ -38,6 +41,7 @@ struct Walk<'a> {
     /// Those that lead to the function in hand, innermost first.
     calls: Vec<Loc>,
     seen: FxHashSet<FuncId>,
+    is_in_finaliser: bool,
 }
 
 impl Walk<'_> {
@@ -80,11 +84,20 @@ impl Walk<'_> {
         let is_long = most_trips.is_none_or(|trips| trips >= MIN_TRIPS);
         let gathers_exceptions =
             |place: Place| GATHERERS.iter().any(|class| self.module.types.is(place.method.owner, class));
+        // The author's `localInit` and `localFinally` are called from there too.
+        let is_in_library = |place: &Place| self.module.types.is_library(place.method.owner);
         // The author has asked for one thread, or the runtime's C# goes through a few tasks.
         let is_of_tasks = self.module.place(loc).is_some_and(|place| self.module.types.is(place.method.owner, TASKS));
-        if loops.kind(id) == LoopKind::Rolled
+        if is_of_tasks
+            && self.module.place(loc).is_some_and(|it| &*self.module.types.method_name(it.method) == FINISHER)
+        {
+            self.is_in_finaliser = true;
+            let has_warned = self.inside(loops, Some(id));
+            self.is_in_finaliser = false;
+            return has_warned;
+        } else if loops.kind(id) == LoopKind::Rolled
             || is_of_tasks
-            || self.module.places(loc).any(gathers_exceptions)
+            || self.module.places(loc).take_while(is_in_library).any(gathers_exceptions)
             || self.is_in_brief_code(loc)
         {
             return false;
@@ -110,6 +123,11 @@ impl Walk<'_> {
     fn warn(&mut self, loc: Loc) {
         let (module, slower) = (self.module, "which can be a thousand times slower");
         let problem = match self.report.obstacle(loc) {
+            _ if self.is_in_finaliser => problem!(
+                SequentialLoop,
+                "one GPU thread runs this loop for each of up to 2,048 thread-local values, {slower}";
+                "keep those in numbers and in arrays that are not jagged, and only add to them; localFinally then runs once"
+            ),
             _ if module.place(loc) != module.user_place(loc) => problem!(
                 SequentialLoop,
                 "one GPU thread runs all of the loop in this call, {slower}";

@@ -40,7 +40,6 @@ pub fn expand(call: &mut Call, class: &str) -> Expansion {
             ("get_StaysOnOneThread", _) => ask(b, Question::StaysOnOneThread, &[]),
             ("get_CanCountThreads", _) => ask(b, Question::CanCountThreads, &[]),
             ("get_SpreadsOneTask", _) => ask(b, Question::SpreadsOneTask, &[]),
-            ("get_OnlyAddsToBins", _) => ask(b, Question::OnlyAddsToBins, &[]),
             ("UsesLoopState", _) => ask(b, Question::UsesLoopState, args),
             ("HasEffects", _) => ask(b, Question::HasEffects, args),
             ("IsHeavy", _) => ask(b, Question::IsHeavy, args),

@@ -66,7 +66,6 @@ pub enum Question {
     StaysOnOneThread,
     CanCountThreads,
     SpreadsOneTask,
-    OnlyAddsToBins,
     UsesLoopState,
     HasEffects,
     IsHeavy,

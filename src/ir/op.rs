@@ -375,6 +375,11 @@ impl Op {
         if let Some(Builtin::Lock(op)) = self.builtin() { Some(op) } else { None }
     }
 
+    /// Whether it reads or extends the list of exceptions of a parallel loop under a handler.
+    pub fn is_on_failures(&self) -> bool {
+        matches!(self.builtin(), Some(Builtin::HasFailures | Builtin::NoteFailure))
+    }
+
     pub fn question(&self) -> Option<Question> {
         if let Some(Builtin::Question(question)) = self.builtin() { Some(question) } else { None }
     }

@@ -73,7 +73,7 @@ pub fn specialize(b: &mut Builder, world: &dyn World, inst: Value) -> Option<Val
 }
 
 /// For a parameter that is never null. Otherwise an object would have to exist only to be tested.
-fn fold_null_tests(body: &mut Function, original: &Function, param: Value) -> bool {
+pub fn fold_null_tests(body: &mut Function, original: &Function, param: Value) -> bool {
     let mut changed = false;
     for test in original.insts() {
         if let (&Op::Compare(op @ (Compare::Eq | Compare::Ne)), &[object, null]) =

@@ -49,6 +49,18 @@ pub fn drop_stop_test(module: &Module, func: &mut Function) -> bool {
 /// The returns of an inlined callee meet in a block that asks whether it has thrown, which each of them knows. They go
 /// past that block, with its parameters in slots until those are promoted again.
 pub fn bypass_known_tests(module: &Module, func: &mut Function) -> bool {
+    bypass(module, func, outcome)
+}
+
+/// The same for the flags of a `finally` under a handler, which say whether a lock was taken and where to go on. Each path
+/// then plainly leaves the locks that it enters.
+pub fn bypass_known_flags(module: &Module, func: &mut Function) {
+    while bypass(module, func, flag) {
+        super::clean_up(module, func);
+    }
+}
+
+fn bypass(module: &Module, func: &mut Function, outcome: fn(&Function, &[u32], &Edge) -> Option<u64>) -> bool {
     let (graph, uses) = (Graph::new(func), func.use_counts());
     let is_bypassed = |&block: &Block| {
         let mut edges = graph.preds(block).iter().flat_map(|&pred| &func[pred].exit.edges);
@@ -108,6 +120,12 @@ fn outcome(func: &Function, uses: &[u32], edge: &Edge) -> Option<u64> {
     let operands: Option<Vec<_>> = func[test].args.iter().map(known).collect();
     let is_branch = matches!(func[test].op, Op::Compare(_)) && block.exit.edges.len() == 2;
     is_branch.then(|| eval::evaluate(&func[test].op, func[test].ty, &operands?))?
+}
+
+/// The constant that an edge passes, if its target only branches on that.
+fn flag(func: &Function, _: &[u32], edge: &Edge) -> Option<u64> {
+    let block = Some(&func[edge.to]).filter(|block| block.insts.is_empty() && block.exit.edges.len() > 1)?;
+    func.bits(edge.args[block.params.iter().position(|&param| Some(param) == block.exit.value)?])
 }
 
 fn load_at_each_use(module: &Module, func: &mut Function, slots: &[(Block, Value, Value)]) {

@@ -33,6 +33,24 @@ pub fn add_preheaders(func: &mut Function) {
     }
 }
 
+/// Where two paths meet at a loop's header, what they bring passes through the loop as if it were carried. The code then
+/// takes it from the preheader, which must exist.
+pub fn take_unchanged_from_preheaders(func: &mut Function) {
+    let source = func.clone();
+    let loops = Loops::new(&source);
+    for (id, preheader) in loops.ids().filter_map(|id| Some((id, loops.preheader(id)?))) {
+        let (header, starts) = (loops[id].header, &source[preheader].exit.edges[0].args);
+        for (at, (&param, &start)) in source[header].params.iter().zip(starts).enumerate() {
+            let edges = loops[id].blocks.iter().flat_map(|&block| &source[block].exit.edges);
+            if edges.filter(|edge| edge.to == header).all(|edge| edge.args[at] == param) {
+                func.suggest_name(start, source[param].name.clone());
+                func.replace(param, start);
+            }
+        }
+    }
+    func.apply_replacements();
+}
+
 /// Moves a bound such as `start[row + 1]` or `width / scale`, with its checks, from a loop's header to its preheader.
 /// The header runs at least once, so that is safe. `choose` gives `None` to leave a loop alone, and otherwise whether
 /// loads may move, which is right only if the loop does not change them. Gives the loads that moved.

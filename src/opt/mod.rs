@@ -51,7 +51,7 @@ use crate::ir::{FuncId, Function, GlobalId, Module, verify};
 use crate::types::FieldRef;
 pub use batches::{BATCH_STEPS, batch_exits};
 pub use best_values::carry_best_values;
-pub use captures::forward_stable_fields;
+pub use captures::{fold_null_tests, forward_stable_fields};
 pub use checks::{merge_entry_values, remove_needless_checks, thin_out_checks};
 pub use copy::{Copier, unify_returns};
 pub use counters::prove_counters;
@@ -60,14 +60,16 @@ use exceptions::Stage;
 
 pub use exceptions::is_open_exception;
 pub use groups::copy_iteration;
-pub use handlers::{bypass_known_tests, drop_stop_test};
+pub use handlers::{bypass_known_flags, bypass_known_tests, drop_stop_test};
 pub use helpers::{InliningLimits, inline_chosen};
 pub use indices::widen_indices;
 pub use inline::inline;
 pub use jam::Jam;
 pub use locks::{drop_locks, drop_sequential_locks};
 pub use loop_tests::{add_counter, set_loop_test, simplify_loop_tests};
-pub use loops::{Numbered, add_preheaders, hoist_from_headers, number_iterations, skip_idle_loops};
+pub use loops::{
+    Numbered, add_preheaders, hoist_from_headers, number_iterations, skip_idle_loops, take_unchanged_from_preheaders,
+};
 pub use narrow::narrow_math;
 pub use parallel::run_in_order;
 pub use partial_sums::split_sums;

@@ -2,7 +2,7 @@
 
 use super::State;
 use crate::analysis::reachable;
-use crate::ir::{Builtin, Effects, FuncId, Function, Module, Op, Question, Target, Value};
+use crate::ir::{AtomicOp, Builder, Builtin, Effects, FuncId, Function, Module, Question, Target, Value};
 use crate::plan::{Geometry, Kernel};
 use crate::program::{Execution, calls::CallKind};
 use crate::{check, nest, opt, problem};
@@ -40,7 +40,7 @@ fn in_kernel(question: Question) -> Option<bool> {
     match question {
         Question::StaysOnOneThread => Some(false),
         Question::UsesLoopState | Question::HasEffects | Question::IsHeavy => Some(true),
-        Question::CanCountThreads | Question::SpreadsOneTask | Question::OnlyAddsToBins => None,
+        Question::CanCountThreads | Question::SpreadsOneTask => None,
     }
 }
 
@@ -123,8 +123,25 @@ pub fn warn_of_busy_locks(state: &mut State) {
     let (module, out) = (state.module, &state.out);
     let is_run = |kernel: &&Kernel| !out.plans.contains_key(&kernel.id()) && module.options.target == Target::Gpu;
     for func in out.kernels.iter().filter(is_run).map(|kernel| module.function(kernel.id())) {
-        if func.has(|op| matches!(op, Op::Parallel(_)) && module.effects(op).any(Effects::LOCKS)) {
-            check::warn_of_busy_locks(module, &func, state.diagnostics);
+        for (inst, _) in func.nests().filter(|(_, nest)| !nest.is_fallback && can_wait(module, nest.body)) {
+            let mut draft = nest::Draft::of(module, &func, inst);
+            keep_usual_paths(module, &mut draft);
+            check::warn_of_busy_locks(module, &draft.body, draft.dims.len(), state.diagnostics);
         }
     }
+}
+
+/// Leaves out the ways in which an iteration under a handler can end before it has come to its lock.
+fn keep_usual_paths(module: &Module, draft: &mut nest::Draft) {
+    opt::bypass_known_flags(module, &mut draft.body);
+    nest::assume_nothing_throws(module, draft);
+    Builder::rewrite(module, &mut draft.body, |b, inst| {
+        (b.func[inst].op.builtin() == Some(Builtin::HasFailures)).then(|| b.bool(false))
+    });
+    opt::simplify(module, &mut draft.body);
+}
+
+fn can_wait(module: &Module, body: FuncId) -> bool {
+    module.effects_of(body).any(Effects::LOCKS)
+        || module.function(body).has(|op| op.builtin() == Some(Builtin::Atomic(AtomicOp::Other)))
 }

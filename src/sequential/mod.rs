@@ -40,6 +40,7 @@ pub use trial::is_split_over_teams;
 /// [`expose_loops`] goes first.
 pub fn parallelize(module: &Module, program: &mut Function, report: &mut Report) {
     opt::add_preheaders(program);
+    opt::take_unchanged_from_preheaders(program);
     let mut draft = Program { module, func: program.clone(), report: report.clone() };
     if !Loops::new(program).graph.is_irreducible() {
         draft.improve_inside(None);

@@ -36,6 +36,7 @@ pub fn dissolve_locks(module: &Module, func: &mut Function, statics: &[Value], r
 /// `program` is the parent as it was.
 fn dissolve(b: &mut Builder, original: Draft, program: &Function, statics: &[Value]) -> Option<()> {
     let (module, mut draft) = (b.module, original.clone());
+    opt::bypass_known_flags(module, &mut draft.body);
     let mut sections = CriticalSections::find(module, &draft.body)?.inside;
     // The test that the object is not null stands just before a section.
     let entries: Vec<_> =
@@ -52,7 +53,7 @@ fn dissolve(b: &mut Builder, original: Draft, program: &Function, statics: &[Val
     let source = draft.clone();
     let (body, loops) = (&source.body, Loops::new(&source.body));
     let affine = Affine::in_function(&loops);
-    let all = accesses(module, &affine, body.insts());
+    let all = accesses(module, &affine, body.insts().filter(|&inst| !body[inst].op.is_on_failures()));
     let guarded = Guarded::find(module, &source, &affine, &all, |inst| sections.contains(&inst))?;
     let mut holds =
         Aliases { module, program, statics, draft: &source, affine: &affine }.rule_out(b, &guarded, &all)?;

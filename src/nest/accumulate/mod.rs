@@ -6,6 +6,7 @@
 //! | File | Job |
 //! | --- | --- |
 //! | `tasks` | finds the variables of a thread-local value, and its bins |
+//! | `bins` | gives many tasks a copy each of the bins that hold floats |
 //! | `locks` | finds those that the loop updates under a lock |
 //! | `variables` | brings them into SSA form |
 //! | `chains`, `contests` | recognise sums and the like, and extremes that bring other values along |
@@ -13,6 +14,7 @@
 //!
 //! Legality: nothing but a variable's own next value depends on it. Float sums are regrouped, as .NET leaves their order open.
 
+mod bins;
 mod chains;
 mod contests;
 mod locks;

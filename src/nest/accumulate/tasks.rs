@@ -7,7 +7,7 @@
 //! accumulates into it, or adds to bins there.
 
 use super::variables::{direct_accesses, root_of};
-use super::{accumulate, replacing};
+use super::{accumulate, bins, replacing};
 use crate::analysis::{Affine, Loops, Users, dependents};
 use crate::ir::{AtomicOp, Builder, Builtin, Effects, Function, Level, Module, Op, Question, Value};
 use crate::nest::Draft;
@@ -16,27 +16,14 @@ use crate::opt;
 use crate::report::{Remark, Report};
 use indexmap::IndexSet;
 
-enum Outcome {
-    Spread(Box<Function>),
-    /// The runtime's C# has a form for these.
-    FloatBins,
-}
-
-/// Answers each [`Question::SpreadsOneTask`], and the [`Question::OnlyAddsToBins`] that follows it.
+/// Answers each [`Question::SpreadsOneTask`].
 pub fn spread_tasks(module: &Module, func: &mut Function, report: &mut Report) {
     loop {
         let Some(question) = func.insts().find(|&inst| is_question(func, inst)) else { return };
-        let (loc, outcome) = (func[question].loc, spread(module, func, question));
-        let mut true_ones = Vec::new();
-        match outcome {
-            Some(Outcome::Spread(spread)) => (*func, true_ones) = (*spread, vec![question]),
-            Some(Outcome::FloatBins) => true_ones.extend(question_of_bins(func, question)),
-            None => {}
-        }
-        report.remarks(loc, if true_ones.is_empty() { Remark::InTasks } else { Remark::Reduction });
-        Builder::rewrite(module, func, |b, inst| {
-            (inst == question || true_ones.contains(&inst)).then(|| b.bool(true_ones.contains(&inst)))
-        });
+        let (loc, changed) = (func[question].loc, spread(module, func, question));
+        let is_spread = changed.map(|changed| *func = changed).is_some();
+        report.remarks(loc, if is_spread { Remark::Reduction } else { Remark::InTasks });
+        Builder::rewrite(module, func, |b, inst| (inst == question).then(|| b.bool(is_spread)));
         opt::optimize_locally(module, func);
     }
 }
@@ -45,38 +32,45 @@ fn is_question(func: &Function, inst: Value) -> bool {
     func[inst].op.question() == Some(Question::SpreadsOneTask)
 }
 
-/// The one that is asked at once if `question` is false.
-fn question_of_bins(func: &Function, question: Value) -> Option<Value> {
-    let loops = Loops::new(func);
-    let follows = |block| loops.branches_to(block).next() == Some((question, false));
-    func.insts().find(|&inst| {
-        func[inst].op.question() == Some(Question::OnlyAddsToBins) && loops.block_of(inst).is_some_and(follows)
-    })
-}
-
 /// Each round takes the variables out of the memory that the body is given, which shows what those lead to.
-fn spread(module: &Module, func: &Function, question: Value) -> Option<Outcome> {
+fn spread(module: &Module, func: &Function, question: Value) -> Option<Function> {
     let (mut func, mut taken) = (func.clone(), IndexSet::new());
     loop {
         let (nest, made) = find_task(module, &func, question)?;
-        let mut is_exact = None;
+        let mut is_done = false;
         func = replacing(module, &func, nest, |b, mut draft| {
+            fold_null_tests(b, &mut draft, &made);
             let memory = OwnMemory::of(b, &draft, &made)?;
             memory.roots.iter().all(|root| !taken.contains(root)).then_some(())?;
             if !memory.variables.is_empty() {
                 taken.extend(memory.variable_roots);
                 return accumulate(b, draft, &memory.variables);
             }
-            is_exact = Some(memory.tallies.iter().all(|tally| tally.is_exact));
+            is_done = true;
             make_atomic(module, &mut draft.body, &memory.tallies, AtomicOp::AddToOwn);
             draft.dims[0].level = Level::Free;
-            draft.finish(b);
+            match &memory.copied[..] {
+                [] => _ = draft.finish(b),
+                copied => bins::run_with_copies(b, &draft, copied),
+            }
             Some(())
         })?;
-        if let Some(is_exact) = is_exact {
-            return Some(if is_exact { Outcome::Spread(func.into()) } else { Outcome::FloatBins });
+        if is_done {
+            return Some(func);
         }
     }
+}
+
+/// A test for null would keep an object in memory, and so hide the arrays that it holds.
+fn fold_null_tests(parent: &Builder, draft: &mut Draft, made: &[Value]) {
+    let source = draft.body.clone();
+    for (capture, &param) in draft.captures.iter().zip(&source.params()[draft.dims.len()..]) {
+        if made.contains(&parent.func.uncast(*capture)) {
+            opt::fold_null_tests(&mut draft.body, &source, param);
+        }
+    }
+    draft.body.apply_replacements();
+    opt::simplify(parent.module, &mut draft.body);
 }
 
 /// The loop behind a question, and the allocations between the two. `None` if anything else there has an effect.
@@ -122,6 +116,8 @@ struct OwnMemory {
     variable_roots: Vec<Value>,
     variables: Vec<Value>,
     tallies: Vec<Tally>,
+    /// The positions of the captures that are [`bins`].
+    copied: Vec<usize>,
 }
 
 impl OwnMemory {
@@ -129,9 +125,11 @@ impl OwnMemory {
         let (module, types, body) = (parent.module, parent.types(), &draft.body);
         let (users, loops, is_own) = (Users::new(module, body), Loops::new(body), dependents(parent.func, made));
         let (affine, mut memory) = (Affine::in_function(&loops), OwnMemory::default());
-        for (&capture, &param) in draft.captures.iter().zip(draft.captured()).filter(|(it, _)| is_own[it.index()]) {
+        for (position, &capture) in draft.captures.iter().enumerate().filter(|(_, it)| is_own[it.index()]) {
+            let param = draft.captured()[position];
             let usage = users.trace(param).usage;
-            if !usage.may_read() && !usage.may_write() || only_accumulates(body, &users, param) {
+            let lists_failures = users.of(param).all(|user| user.is_some_and(|(it, _)| body[it].op.is_on_failures()));
+            if !usage.may_read() && !usage.may_write() || lists_failures || only_accumulates(body, &users, param) {
                 continue;
             }
             let root =
@@ -157,10 +155,15 @@ impl OwnMemory {
                 _ if !usage.may_write() => {}
                 accesses => {
                     let accesses = accesses?;
-                    let tallies: Vec<_> =
-                        accesses.iter().filter_map(|&inst| Tally::at(module, &affine, inst)).collect();
-                    (accesses.len() == 2 * tallies.len()).then_some(())?;
-                    memory.tallies.extend(tallies);
+                    let tallies = accesses.iter().filter_map(|&inst| Tally::at(module, &affine, inst));
+                    let tallies: Vec<_> = tallies.filter(|tally| tally.is_exact).collect();
+                    if accesses.len() == 2 * tallies.len() {
+                        memory.tallies.extend(tallies);
+                    } else {
+                        let is_whole = start == root && types.as_array(parent.ty(capture)).is_some();
+                        (is_whole && bins::only_adds(module, &affine, &users, element, &accesses)).then_some(())?;
+                        memory.copied.push(position);
+                    }
                 }
             }
         }

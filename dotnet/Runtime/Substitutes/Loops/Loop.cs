@@ -95,8 +95,8 @@ internal readonly struct Loop
             else Tasks.RunInOrder(from, to, work, usesState, signals);
             return;
         }
-        // A limit that nothing could observe would only leave the GPU idle.
-        bool isLimited = limit > 0 && LoopIntrinsics.CanCountThreads;
+        // A limit that nothing could observe would only leave the GPU idle. With `&&`, two paths would each ask the next question.
+        bool isLimited = limit > 0 & LoopIntrinsics.CanCountThreads;
         if (!isLimited)
         {
             if (!hasLocal)
@@ -109,7 +109,6 @@ internal readonly struct Loop
                 Tasks.RunAsOne(from, to, work.Init!, work.Body, work.Finally!);
                 return;
             }
-            if (!usesState && Bins.TryRun(from, to, work)) return;
         }
         Tasks.RunSeveral(from, to, isLimited ? limit : int.MaxValue, work, usesState, signals);
     }

@@ -14,9 +14,6 @@ internal static class LoopIntrinsics
     /// <summary>Whether the compiler has made a reduction of the <see cref="ForOneTask"/> that comes next if this is true.</summary>
     public static bool SpreadsOneTask => throw OnlyInKernels();
 
-    /// <summary>After a false <see cref="SpreadsOneTask"/>: whether all that stood in its way was floats added to bins.</summary>
-    public static bool OnlyAddsToBins => throw OnlyInKernels();
-
     /// <summary>Whether a handler in the kernel may catch what this code throws.</summary>
     public static bool IsUnderHandler => throw OnlyInKernels();
 

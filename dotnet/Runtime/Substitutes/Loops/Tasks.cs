@@ -9,7 +9,7 @@ namespace Hybridizer.Runtime.CUDAImports.Substitutes;
 /// </summary>
 internal static class Tasks
 {
-    public const int OnCpu = 256, OnGpu = 1 << 15;
+    const int OnCpu = 256, OnGpu = 1 << 15;
     /// <summary>Where one thread takes long to finish a task.</summary>
     const int OnGpuIfHeavy = 1 << 11;
     /// <summary>For the arrays in all the thread-local values together, as far as the fewest tasks allow.</summary>
@@ -92,10 +92,10 @@ internal static class Tasks
     }
 
     /// <summary>How many of these tasks can each have a thread-local value like this one.</summary>
-    public static int WithRoomFor<TLocal>(TLocal local, int tasks) =>
+    static int WithRoomFor<TLocal>(TLocal local, int tasks) =>
         (int)Math.Min(tasks, Math.Max(MaxLocalBytes / (LoopIntrinsics.BytesOfArrays(local) + 1), Fewest));
 
-    public static void Start<TIndex, TLocal>(TIndex from, TIndex to, int tasks, Func<TLocal>? init,
+    static void Start<TIndex, TLocal>(TIndex from, TIndex to, int tasks, Func<TLocal>? init,
         Func<TIndex, ParallelLoopState, TLocal, TLocal> body, long firstIndex, bool usesState, LoopSignals? signals, bool keepsLocals,
         bool hasFirstLocal, TLocal[]? locals, bool[]? hasLocal = null) where TIndex : IBinaryInteger<TIndex>
     {
