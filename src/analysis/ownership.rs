@@ -1,14 +1,39 @@
 //! Whether the iterations of a loop change only what they have made themselves.
 //!
 //! A pointer is *foreign* if it may lead to memory that is older than the iteration. Once one is stored in the
-//! iteration's own memory, all that are loaded from there count as foreign too.
+//! iteration's own memory, all of its [`Kinds`] that are loaded from there count as foreign too.
 
 use super::{LoopId, Loops};
 use crate::ir::{Block, Builtin, Effects, FuncId, Function, Module, Op, Value, reverse_postorder};
+use crate::types::{Storage, Ty, Types};
 use rustc_hash::FxHashSet;
 
 /// A function, and which of its arguments are foreign.
 type Context = (FuncId, Vec<bool>);
+
+/// A set of kinds of pointers. Those to numbers have the bit of the number's size.
+type Kinds = u32;
+const TO_OBJECTS: Kinds = 1 << 29;
+const TO_POINTERS: Kinds = 1 << 30;
+const TO_STRUCTS: Kinds = 1 << 31;
+
+fn kinds_in(types: &Types, ty: Ty) -> Kinds {
+    match types.pointee(ty) {
+        Some(_) if types.class_of(ty).is_some() => TO_OBJECTS,
+        // A pointer to bytes may stand for any other.
+        Some(to) if to.primitive().is_some() && types.size(to) == 1 => Kinds::MAX,
+        Some(to) if to.primitive().is_some() => types.size(to),
+        Some(to) if types.pointee(to).is_some() => TO_POINTERS,
+        Some(_) => TO_STRUCTS,
+        None if !types.holds_pointers(ty) => 0,
+        None => match types.layout(ty) {
+            Ok(layout) if matches!(layout.storage, Storage::Fields | Storage::Padded) && !layout.fields.is_empty() => {
+                layout.fields.iter().fold(0, |all, field| all | kinds_in(types, field.ty))
+            }
+            _ => Kinds::MAX,
+        },
+    }
+}
 
 /// `own_slots` start afresh in each iteration. The loop's instructions that are `trusted` may write anything.
 pub fn is_pure_loop(
@@ -22,8 +47,7 @@ pub fn is_pure_loop(
     let is_older =
         |value: Value| !func[value].op.is_constant() && !loops.is_inside(value, id) && !own_slots.contains(&value);
     let older: Vec<_> = (0..func.values.len() as u32).map(Value).map(is_older).collect();
-    let mut search =
-        Search { module, holds_foreign: false, gives_foreign: Default::default(), seen: Default::default() };
+    let mut search = Search { module, holds_foreign: 0, gives_foreign: Default::default(), seen: Default::default() };
     loop {
         let known = (search.holds_foreign, search.gives_foreign.len());
         search.seen.clear();
@@ -38,7 +62,7 @@ pub fn is_pure_loop(
 /// It starts from the hope that all is the iteration's own, and is repeated until it learns nothing new.
 struct Search<'a> {
     module: &'a Module<'a>,
-    holds_foreign: bool,
+    holds_foreign: Kinds,
     gives_foreign: FxHashSet<Context>,
     seen: FxHashSet<Context>,
 }
@@ -79,19 +103,33 @@ impl Search<'_> {
         let holds_pointers = |&value: &Value| self.module.types.holds_pointers(func[value].ty);
         let allowed = Effects::MEMORY | Effects::FAULTS | Effects::ALLOCATES | Effects::CONTEXT;
         (effects.without(allowed) == Effects::NONE && !matches!(data.op, Op::Lambda(_))).then_some(())?;
+        let types = self.module.types;
         let targets = match (&data.op, data.op.builtin()) {
             (&Op::Call(callee), _) => return self.call((callee, args)),
             (Op::Convert, _) if !holds_pointers(&data.args[0]) => return Some(true),
             _ if !effects.any(Effects::WRITES) => {
-                return Some(args.contains(&true) || effects.any(Effects::READS) && self.holds_foreign);
+                let may_load_one = effects.any(Effects::READS) && self.holds_foreign & kinds_in(types, data.ty) != 0;
+                return Some(args.contains(&true) || may_load_one);
             }
+            // Each thread has a stream of its own, so no order of the draws could show.
+            (Op::Native(native), _) if &*native.name == "hyb::random_bits" => return Some(false),
             (Op::Store(_), _) | (_, Some(Builtin::MoveBytes)) => &args[..1],
             _ if !data.args.iter().any(holds_pointers) => &[true],
             _ => &args[..],
         };
-        match targets.contains(&true) {
-            true => is_trusted.then_some(())?,
-            false => self.holds_foreign |= args.contains(&true),
+        if targets.contains(&true) {
+            is_trusted.then_some(())?;
+        } else if args.contains(&true) {
+            let copied = || types.pointee(func[func.uncast(data.args[1])].ty);
+            self.holds_foreign |= match (&data.op, data.op.builtin()) {
+                (Op::Store(_), _) => kinds_in(types, func[data.args[1]].ty),
+                (_, Some(Builtin::MoveBytes))
+                    if copied().is_some_and(|ty| ty.primitive().is_some() && types.size(ty) > 1) =>
+                {
+                    0
+                }
+                _ => Kinds::MAX,
+            };
         }
         Some(true)
     }

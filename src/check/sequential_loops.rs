@@ -3,16 +3,16 @@
 //! Sizes are not known here, so the shape must say that a loop is long: it walks through an array, or it counts to a bound
 //! that is not small and does some work. A time loop is never the one to blame.
 
-use crate::analysis::{LoopId, Loops, dependents};
+use crate::analysis::{Counter, LoopId, Loops, dependents};
 use crate::diag::Diagnostics;
 use crate::intrinsics::is_brief_code;
-use crate::ir::{FuncId, Function, Loc, LoopKind, Module, Nest, Op, Place, Value};
+use crate::ir::{Compare, FuncId, Function, Loc, LoopKind, Module, Nest, Op, Place, Value};
 use crate::problem;
 use crate::report::{Effect, Obstacle, Report, Run};
 use rustc_hash::FxHashSet;
 
-/// A loop of a constant length below this loses too little.
-const MIN_TRIPS: i128 = 256;
+/// A loop of a known length below this loses too little.
+const MIN_TRIPS: i128 = 512;
 /// A loop with fewer instructions, and no array, most often works out a size or a power.
 const MIN_WORK: usize = 12;
 /// Their loops go through the exceptions of a parallel loop.
@@ -80,7 +80,7 @@ impl Walk<'_> {
 
     fn one(&mut self, loops: &Loops, id: LoopId) -> bool {
         let (func, loc, insts) = (loops.func, loops.loc(id), loops.insts(id));
-        let most_trips = loops.limits(id).filter_map(|counter| counter.trips(func)).min();
+        let most_trips = loops.limits(id).filter_map(|counter| most_trips(func, &counter)).min();
         let is_long = most_trips.is_none_or(|trips| trips >= MIN_TRIPS);
         let gathers_exceptions =
             |place: Place| GATHERERS.iter().any(|class| self.module.types.is(place.method.owner, class));
@@ -159,6 +159,15 @@ impl Walk<'_> {
         );
         self.diagnostics.push(self.module.locate(problem, &[loc]));
     }
+}
+
+/// Also of a loop that counts from 0 to a bound such as `Math.Min(count, 100)`.
+fn most_trips(func: &Function, counter: &Counter) -> Option<i128> {
+    counter.trips(func).or_else(|| {
+        let starts_at_zero = func.bits(counter.induction.start?) == Some(0) && counter.offset.values().next().is_none();
+        (starts_at_zero && counter.op == Compare::Lt && counter.step(func) == Some(1))
+            .then(|| func.range(counter.bound).1)
+    })
 }
 
 fn advice(obstacle: &Obstacle) -> &'static str {

@@ -72,6 +72,8 @@ pub fn spread_loop(b: &mut Builder, draft: &Draft, original: &Draft, report: &mu
 pub fn spread_unordered_loop(b: &mut Builder, draft: &Draft) -> Option<Draft> {
     let mut source = draft.clone();
     move_set_up_to_parent(b, &mut source)?;
+    let header = Some(Loops::new(&source.body)).and_then(|loops| Some(loops[loops.children(None).next()?].header))?;
+    opt::absorb_dead_ends(b.module, &mut source.body, header);
     let loops = Loops::new(&source.body);
     let id = loops.children(None).next()?;
     Facts::before_loop(b.module, &source, &Affine::in_function(&loops)).check_form(id).ok()?;

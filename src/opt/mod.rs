@@ -8,6 +8,7 @@ mod captures;
 mod checks;
 mod copy;
 mod counters;
+mod dead_ends;
 mod enumerators;
 mod escape;
 mod exceptions;
@@ -58,6 +59,7 @@ pub use counters::prove_counters;
 pub use escape::drop_first_clears;
 use exceptions::Stage;
 
+pub use dead_ends::{absorb_dead_ends, dead_ends};
 pub use exceptions::is_open_exception;
 pub use groups::copy_iteration;
 pub use handlers::{bypass_known_flags, bypass_known_tests, drop_stop_test};

@@ -149,6 +149,13 @@ fn describe(program: &Program, method: Method, mut report: impl FnMut(Problem)) 
     let mut kernel = program.code_at_top(method);
     kernel.role = Role::Kernel;
     let mut arguments = Argument::of_method(types, method).map_err(&mut report).ok()?;
+    if types.is_parallel_query(result) {
+        report(problem!(
+            BadEntryPoint,
+            "the entry point '{}' returns a PLINQ query, which the host cannot run", types.display_method(method);
+            "end the query with ToArray or ToList"
+        ));
+    }
     if result != Ty::VOID && !module.options.host.inspects_arguments {
         report((module.options.host.blame)(problem!(
             BadEntryPoint,

@@ -100,7 +100,7 @@ fn is_independent(module: &Module, loops: &Loops, id: LoopId, demand: Demand) ->
     let refused = Effects::LOOPS_IN_PARALLEL | Effects::SYNCS | Effects::FAULTS.when(demand == Demand::Harmless);
     // A captured variable that a lambda assigns may have become a value that the loop carries.
     func[loops[id].header].params.len() == 1
-        && loops.has_one_exit(id)
+        && (loops.has_one_exit(id) || opt::dead_ends(loops, id).is_some())
         && !(has(refused) || calls(refused))
         && (demand == Demand::Nothing || is_pure_loop(module, loops, id, &own_slots(module, loops, id), &is_trusted))
 }
@@ -148,6 +148,7 @@ fn spread(
     throws_in_order: bool,
 ) -> Option<Function> {
     let mut func = program.clone();
+    opt::absorb_dead_ends(module, &mut func, header);
     let outlined = Outlined::new(module, &mut func, header)?;
     let b = &mut Builder::new(module, &mut func, outlined.before, outlined.loc);
     if mark == QueryMark::Reduction {

@@ -38,8 +38,8 @@ impl Program<'_> {
         self.inline_helpers(&mut func);
         rewrite::rebuild_queries(self, &overloads, &mut func).then_some(())?;
         opt::optimize(module, self, &mut func);
-        // A large group is a source too. The large groups of a query over that are left to a thread each.
-        for is_rebuilt in [true, false] {
+        // A large group is a source too, and so is a large group of that. Deeper ones are left to a thread each.
+        for is_rebuilt in [true, true, false] {
             if Builder::rewrite(module, &mut func, call_marked_delegate) {
                 if is_rebuilt {
                     self.inline_helpers(&mut func);

@@ -3,7 +3,7 @@
 
 use super::calls::QueryCall;
 use crate::analysis::{LoopId, Loops};
-use crate::ir::{Function, Module, Op, Value, is_in_query};
+use crate::ir::{Function, Module, Op, QueryMark, Value, is_in_query};
 use rustc_hash::FxHashSet;
 
 /// A loop with no more turns cannot keep a GPU busy by itself.
@@ -11,9 +11,18 @@ const MAX_FEW_TURNS: i128 = 32;
 
 /// Whether a query at an instruction is likely to run once for each of many items.
 pub fn is_for_each_item(module: &Module, loops: &Loops, inst: Value, sources: &[Value], is_blocking: bool) -> bool {
-    loops.around(inst).filter(|&id| may_be_over_data(module, loops, id)).any(|id| {
+    let takes_items = |id| {
         sources.iter().any(|&source| is_item(module, loops, id, source)) || !is_blocking && has_subscript(loops, id)
-    })
+    };
+    loops.around(inst).any(|id| is_marked(loops, id) || may_be_over_data(module, loops, id) && takes_items(id))
+}
+
+/// Whether it is another query's loop over its items, into which a lambda has been inlined.
+fn is_marked(loops: &Loops, id: LoopId) -> bool {
+    let is_mark = |&inst: &Value| {
+        matches!(loops.func[inst].op.query_mark(), Some(QueryMark::Loop | QueryMark::TunedLoop | QueryMark::Reduction))
+    };
+    loops.insts(id).into_iter().filter(is_mark).any(|mark| loops.around(mark).next() == Some(id))
 }
 
 /// The calls that are given an item of the loop around them.

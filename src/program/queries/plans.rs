@@ -5,6 +5,9 @@ use super::overloads::Overloads;
 use crate::ir::{Demand, Function, Module, Value};
 use crate::types::{Method, Ty};
 
+/// A range of this length stands for one with no end, of which only the start is read.
+const MIN_ENDLESS_COUNT: i128 = 1 << 30;
+
 /// An expression over the function's values.
 pub enum Part {
     Value(Value),
@@ -19,6 +22,7 @@ pub struct Typed {
     pub ty: Ty,
     /// Whether taking its first items runs the author's code for later ones too, which .NET would not.
     looks_ahead: bool,
+    is_endless: bool,
 }
 
 /// What planning has learnt of a query.
@@ -66,8 +70,26 @@ impl<'a> Planner<'a> {
         // A selector of groups runs for all of them at once.
         let is_on_groups = operands.first().is_some_and(|source| self.is_grouped(source.ty));
         let filters = matches!(name, "Where" | "Distinct" | "DistinctBy") || name == "Select" && is_on_groups;
+        let is_endless = match name {
+            "Range" | "Repeat" => self.func.range(call.operands[1].0).0 >= MIN_ENDLESS_COUNT,
+            "Take" => false,
+            _ => operands.iter().take(call.source_count()).all(|source| source.is_endless),
+        };
+        let stores = |source: &Typed| source.is_endless && self.stores_source(call, source.looks_ahead);
+        (!operands.iter().any(stores)).then_some(())?;
         let result = self.operator(call.family, name, operands)?;
-        Some(Typed { looks_ahead: filters || looks_ahead && !call.is_blocking() && name != "Reverse", ..result })
+        let looks_ahead = filters || looks_ahead && !call.is_blocking() && name != "Reverse";
+        Some(Typed { looks_ahead, is_endless, ..result })
+    }
+
+    /// Whether its parallel form stores all of a source that .NET reads only as far as it must.
+    fn stores_source(&self, call: &QueryCall, has_gaps: bool) -> bool {
+        match &*call.name {
+            "Distinct" | "DistinctBy" => true,
+            "Skip" | "Zip" => has_gaps,
+            "Select" | "Where" => has_gaps && self.module.types.is(call.operands[1].1, "System.Func`3"),
+            _ => false,
+        }
     }
 
     /// All the items of a query, as an array.
@@ -164,6 +186,6 @@ impl<'a> Planner<'a> {
 
 impl Typed {
     fn new(part: Part, ty: Ty) -> Typed {
-        Typed { part, ty, looks_ahead: false }
+        Typed { part, ty, looks_ahead: false, is_endless: false }
     }
 }

@@ -21,9 +21,9 @@ internal static partial class Operators
 
     public static long Sum<S>(Query<S, long> source) where S : IStage<long> => AddChecked<S, long, Int128>(source).Sum;
 
-    public static float Sum<S>(Query<S, float> source) where S : IStage<float> => (float)AddInOrder(source).Sum;
+    public static float Sum<S>(Query<S, float> source) where S : IStage<float> => (float)AddInOrder(source, 0).Sum;
 
-    public static double Sum<S>(Query<S, double> source) where S : IStage<double> => AddInOrder(source).Sum;
+    public static double Sum<S>(Query<S, double> source) where S : IStage<double> => AddInOrder(source, 0).Sum;
 
     public static decimal Sum<S>(Query<S, decimal> source) where S : IStage<decimal> => AddDecimals(source).Sum;
 
@@ -31,9 +31,9 @@ internal static partial class Operators
 
     public static double Average<S>(Query<S, long> source) where S : IStage<long> => Mean(AddChecked<S, long, Int128>(source));
 
-    public static float Average<S>(Query<S, float> source) where S : IStage<float> => (float)Mean(AddInOrder(source));
+    public static float Average<S>(Query<S, float> source) where S : IStage<float> => (float)MeanInOrder(source);
 
-    public static double Average<S>(Query<S, double> source) where S : IStage<double> => Mean(AddInOrder(source));
+    public static double Average<S>(Query<S, double> source) where S : IStage<double> => MeanInOrder(source);
 
     public static decimal Average<S>(Query<S, decimal> source) where S : IStage<decimal> => Mean(AddDecimals(source));
 
@@ -62,6 +62,12 @@ internal static partial class Operators
 
     public static T Max<S, T>(Query<S, T> source, IComparer<T>? comparer) where S : IStage<T> =>
         MaxBy(source, null, comparer);
+
+    public static IGrouping<K, E>? MinBy<K, E, R>(Query<Groups<K, E>, IGrouping<K, E>> source,
+        Func<IGrouping<K, E>, R> keySelector, IComparer<R>? comparer) => Choose(source.Stage, keySelector, comparer, isMax: false);
+
+    public static IGrouping<K, E>? MaxBy<K, E, R>(Query<Groups<K, E>, IGrouping<K, E>> source,
+        Func<IGrouping<K, E>, R> keySelector, IComparer<R>? comparer) => Choose(source.Stage, keySelector, comparer, isMax: true);
 
     public static T MinBy<S, T, K>(Query<S, T> source, Func<T, K>? keySelector, IComparer<K>? comparer)
         where S : IStage<T> => Choose(source, new KeyChooser<T, K>(keySelector, comparer, isMax: false));
@@ -95,11 +101,14 @@ internal static partial class Operators
         return new(T.CreateTruncating(total.Sum), total.Count);
     }
 
+    /// <summary>Unless it has a span, .NET starts from the first item, which keeps a negative zero.</summary>
+    static double MeanInOrder<S, T>(Query<S, T> source) where S : IStage<T> where T : INumber<T> =>
+        Mean(AddInOrder(source, source.Stage is Stored<T> { IsSpan: true } ? 0.0 : -0.0));
+
     /// <summary>The whole GPU computes the terms. The loop that adds them is a plain one, which keeps its order.</summary>
-    static Total<double> AddInOrder<S, T>(Query<S, T> source) where S : IStage<T> where T : INumber<T>
+    static Total<double> AddInOrder<S, T>(Query<S, T> source, double sum) where S : IStage<T> where T : INumber<T>
     {
         var terms = Store(source);
-        double sum = 0;
         for (int i = 0, count = terms.Length; i < count; i++) sum += double.CreateTruncating(terms.At(i));
         return new(sum, terms.Length);
     }
@@ -124,6 +133,13 @@ internal static partial class Operators
         var found = Reducer.Reduce<S, T, NumberChooser<T>, Extreme<T>>(source.Stage, new(worst, isMax));
         int count = NotEmpty(found.Count);
         return (isMax ? found.NaNs == count : found.NaNs > 0) ? T.CreateTruncating(double.NaN) : found.Value;
+    }
+
+    static IGrouping<K, E>? Choose<K, E, R>(Groups<K, E> groups, Func<IGrouping<K, E>, R> keySelector, IComparer<R>? comparer, bool isMax)
+    {
+        R[] keys = groups.Map(keySelector);
+        var positions = new Query<Numbers, int>(new(0, keys.Length));
+        return keys.Length == 0 ? null : groups.At(Choose(positions, new KeyChooser<int, R>(group => keys[group], comparer, isMax)));
     }
 
     static T Choose<S, T, K>(Query<S, T> source, KeyChooser<T, K> chooser) where S : IStage<T>

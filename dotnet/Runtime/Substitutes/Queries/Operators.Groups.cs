@@ -2,8 +2,8 @@ using Hybridizer.Runtime.CUDAImports.Substitutes.Linq;
 
 namespace Hybridizer.Runtime.CUDAImports.Substitutes.Queries;
 
-/// <summary>Groups in the order of their first elements. The elements lie in one array, a group after another.</summary>
-internal readonly struct Groups<K, E>(K[] keys, E[] elements, int[] starts) : IStage<IGrouping<K, E>>
+/// <summary>Groups whose elements lie in one array, each from its start to its end.</summary>
+internal readonly struct Groups<K, E>(K[] keys, E[] elements, int[] starts, int[] ends) : IStage<IGrouping<K, E>>
 {
     /// <summary>Below this, one thread gets through a group sooner than its own launches would.</summary>
     const int MinLargeGroup = 1 << 14;
@@ -20,7 +20,23 @@ internal readonly struct Groups<K, E>(K[] keys, E[] elements, int[] starts) : IS
 
     public IGrouping<K, E> At(int position) => new Grouping<K, E>(keys[position], new(elements, starts[position], Size(position)));
 
-    public int Size(int position) => starts[position + 1] - starts[position];
+    public int Size(int position) => ends[position] - starts[position];
+
+    /// <summary>The groups at these positions, in their order.</summary>
+    public Groups<K, E> Only<P>(P positions) where P : IStage<int>
+    {
+        int count = positions.Length;
+        var (newKeys, newStarts, newEnds) = (Spread.Buffer<K>(count), Spread.Buffer<int>(count), Spread.Buffer<int>(count));
+        for (int i = 0; i < count; i++)
+        {
+            Spread.Loop();
+            int group = positions.At(i);
+            (newKeys[i], newStarts[i], newEnds[i]) = (keys[group], starts[group], ends[group]);
+        }
+        return new(newKeys, elements, newStarts, newEnds);
+    }
+
+    public R[] Map<R>(Func<IGrouping<K, E>, R> selector) => Map<OfGroup<K, E, R>, R>(new(selector));
 
     /// <summary>Gives a thread to each small group, and then the whole GPU to each large one.</summary>
     public R[] Map<F, R>(F function) where F : IGroupFunction<K, E, R>
@@ -35,7 +51,8 @@ internal readonly struct Groups<K, E>(K[] keys, E[] elements, int[] starts) : IS
             else results[group] = function.Call(At(group));
         }
         if (elements.Length <= limit) return results;
-        for (int i = 0, count = found[0]; i < count; i++)
+        // The minimum tells the compiler that the loop is too short to warn of.
+        for (int i = 0, count = Math.Min(found[0], MaxLargeGroups); i < count; i++)
         {
             int group = large[i];
             results[group] = function.CallAtTop(At(group));
@@ -77,6 +94,18 @@ internal readonly struct GroupSizes<K, E>(Groups<K, E> groups) : IStage<KeyValue
     }
 
     public KeyValuePair<K, int> At(int position) => new(groups.At(position).Key, groups.Size(position));
+}
+
+/// <summary>The positions whose flags are set.</summary>
+internal readonly struct Flagged(bool[] flags) : IStage<int>
+{
+    public static bool IsDense => false;
+    public static bool IsStored => true;
+    public int Length => flags.Length;
+
+    public bool TryGet(int position, out int item) => flags[item = position];
+
+    public int At(int position) => position;
 }
 
 /// <summary>The items that are the first with their key.</summary>
@@ -158,15 +187,16 @@ internal static partial class Operators
             members[i] = (long)isFirst.Before(firsts[i]) << 32 | (uint)i;
         }
         members = MergeSort.Sort(members, new ComparerOrDefault<long>(null));
-        var (groupKeys, grouped, starts) = (Spread.Buffer<K>(count), Spread.Buffer<E>(length), Spread.Buffer<int>(count + 1));
+        var (groupKeys, grouped, starts) = (Spread.Buffer<K>(count), Spread.Buffer<E>(length), Spread.Buffer<int>(count));
+        int[] ends = Spread.Buffer<int>(count);
         for (int i = 0; i < length; i++)
         {
             Spread.Loop();
             var (group, position) = ((int)(members[i] >> 32), (int)members[i]);
             grouped[i] = elements.At(position);
             if (i == 0 || members[i - 1] >> 32 != group) (groupKeys[group], starts[group]) = (keys[position], i);
-            if (i == length - 1) starts[count] = length;
+            if (i == length - 1 || members[i + 1] >> 32 != group) ends[group] = i + 1;
         }
-        return new(groupKeys, grouped, starts);
+        return new(groupKeys, grouped, starts, ends);
     }
 }

@@ -18,13 +18,17 @@ internal static partial class Operators
     public static Query<Copies<T>, T> Repeat<T>(T element, int count) => new(new(element, count));
 
     public static Query<Stored<R>, R> Select<K, E, R>(Query<Groups<K, E>, IGrouping<K, E>> source,
-        Func<IGrouping<K, E>, R> selector) => new(new(source.Stage.Map<OfGroup<K, E, R>, R>(new(selector))));
+        Func<IGrouping<K, E>, R> selector) => new(new(source.Stage.Map(selector)));
 
     public static Query<Mapped<S, T, R>, R> Select<S, T, R>(Query<S, T> source, Func<T, R> selector)
         where S : IStage<T> => new(new(source.Stage, selector));
 
     public static Query<MappedWithIndex<S, T, R>, R> Select<S, T, R>(Query<S, T> source, Func<T, int, R> selector)
         where S : IStage<T> => new(new(new(source), selector));
+
+    public static Query<Groups<K, E>, IGrouping<K, E>> Where<K, E>(Query<Groups<K, E>, IGrouping<K, E>> source,
+        Func<IGrouping<K, E>, bool> predicate) =>
+        new(source.Stage.Only(new Stored<int>(ToArray(new Query<Flagged, int>(new(source.Stage.Map(predicate)))))));
 
     public static Query<Tested<S, T>, T> Where<S, T>(Query<S, T> source, Func<T, bool> predicate)
         where S : IStage<T> => new(new(source.Stage, predicate, true));
@@ -37,6 +41,9 @@ internal static partial class Operators
 
     public static Query<Paired<S, T, Z, U, R>, R> Zip<S, T, Z, U, R>(Query<S, T> first, Query<Z, U> second,
         Func<T, U, R> selector) where S : IStage<T> where Z : IStage<U> => new(new(new(first), new(second), selector));
+
+    public static Query<Groups<K, E>, IGrouping<K, E>> Take<K, E>(Query<Groups<K, E>, IGrouping<K, E>> source, int count) =>
+        new(source.Stage.Only(new Numbers(0, Math.Min(Math.Max(count, 0), source.Stage.Length))));
 
     public static Query<Sliced<S, T>, T> Take<S, T>(Query<S, T> source, int count) where S : IStage<T>
     {
@@ -52,10 +59,11 @@ internal static partial class Operators
         return new(new(items, skipped, 1, items.Length - skipped));
     }
 
-    public static Query<Sliced<S, T>, T> Reverse<S, T>(Query<S, T> source) where S : IStage<T>
+    public static Query<Sliced<Reread<S, T>, T>, T> Reverse<S, T>(Query<S, T> source) where S : IStage<T>
     {
-        var items = new Packed<S, T>(source);
-        return new(new(items, items.Length - 1, -1, items.Length));
+        // As in .NET, all items are computed, even if few are taken.
+        var items = Store(source);
+        return new(new(new(items, null!), items.Length - 1, -1, items.Length));
     }
 
     public static T[] ToArray<S, T>(Query<S, T> source) where S : IStage<T>

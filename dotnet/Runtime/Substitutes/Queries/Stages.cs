@@ -182,6 +182,8 @@ internal readonly struct Reread<S, T>(Query<S, T> query) : IStage<T> where S : I
     readonly S source = query.Stage;
     readonly T[] items = IsInPlace ? null! : Operators.ToArray(query);
 
+    public S Source => source;
+
     static bool IsInPlace => S.IsDense & S.IsStored;
     public static bool IsStored => true;
     public int Length => IsInPlace ? source.Length : items.Length;
