@@ -69,6 +69,8 @@ internal sealed unsafe class NewObjects
 
         Array array = maker.New(lengths);
         place = array;
+        // A plan's buffer of no bytes is in no region.
+        if (array.LongLength == 0) return array;
         Layout element = layout.Element;
         long bytes = array.LongLength * element.Size;
         if (!element.IsPlain) Fill(new Unfilled(array, (IntPtr)Read(address, bytes), null, element));
