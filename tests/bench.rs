@@ -43,6 +43,9 @@ fn the_host_benchmarks_transcode() -> Result<()> {
         let host = repository().join("bench/Host");
         let mut sources = [entries(&host)?, entries(&host.join("Ports"))?].concat();
         sources.retain(|file| has_extension(file, &["cs"]));
+        sources.extend(
+            ["option_pricer/Pricer.cs", "heat_solver/Plate.cs"].map(|file| repository().join("examples").join(file)),
+        );
         let program = Compilation::new(folder, "Host").files(sources).implicit_usings()?.compile()?;
         assert!(fs::read_to_string(program.transcode(Flavor::Cuda, &[])?)?.contains("hybridizer_run_TopK_int"));
         Ok(())

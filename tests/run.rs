@@ -45,8 +45,9 @@ fn the_demo_runs_and_says_where() -> Result<()> {
 fn the_examples_agree_with_dotnet() -> Result<()> {
     in_scratch(|scratch| {
         let user = User::new(scratch)?;
-        for example in entries(&repository().join("examples"))?.iter().filter(|path| has_extension(path, &["cs"])) {
-            let output = user.run(&[&example.to_string_lossy()]).succeed()?;
+        for example in entries(&repository().join("examples"))?.into_iter().filter(|path| !path.ends_with("hello")) {
+            let files = if example.is_dir() { entries(&example)? } else { vec![example] };
+            let output = user.run(&files.iter().filter_map(|file| file.to_str()).collect::<Vec<_>>()).succeed()?;
             assert!(output.stdout.ends_with("PASS\n"), "{output}");
         }
         assert!(fs::read(user.home.join("mandelbrot.bmp"))?.starts_with(b"BM"));

@@ -1,5 +1,6 @@
 using System.Runtime.InteropServices;
 using Bench.Ports;
+using Examples;
 using Hybridizer.Runtime.CUDAImports;
 using static Bench.Table;
 
@@ -46,7 +47,7 @@ static class PortRows
     static void Heat(HybRunner gpu)
     {
         const int Steps = 200;
-        Ports.Plate here = new(2048, 2048), there = new(2048, 2048);
+        Examples.Plate here = new(2048, 2048), there = new(2048, 2048);
         double OnGpu()
         {
             using (gpu.Keep(there)) return Enumerable.Range(0, Steps).Sum(_ => gpu.Run(there.Step));

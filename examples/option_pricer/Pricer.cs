@@ -1,5 +1,5 @@
 // Prices an option and two of its sensitivities, with a `Random` for each path and thread-local sums.
-namespace Bench.Ports;
+namespace Examples;
 
 public record Market(double Spot, double Rate, double Vol, double Years);
 public record Quote(double Price, double StdErr, double Delta, double Vega);

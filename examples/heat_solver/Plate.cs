@@ -1,5 +1,5 @@
 // A Jacobi step with `double[,]` fields that it swaps, and a residual that it merges under a lock.
-namespace Bench.Ports;
+namespace Examples;
 
 public class Plate
 {
