@@ -52,8 +52,18 @@ static __forceinline__ __device__ State reduce_in_parts(context& ctx, void* raw_
     State own = start(0u);
     const unsigned lanes = 256 * parts, lane = 256 * part + threadIdx.x;
     unsigned k = lane, left = part < parts && lane < count ? count - lane : 0;
-    for (; left; k += Each * lanes, left -= imin(left, Each * lanes)) {
-        decltype(load(0u, 0u)) loaded[Each];
+    decltype(load(0u, 0u)) loaded[Each];
+    // A test for each term would keep this loop from the memory's speed.
+    for (; left > (Each - 1) * lanes; k += Each * lanes, left -= imin(left, Each * lanes)) {
+        HYB_UNROLL
+        for (unsigned u = 0; u < Each; u++) loaded[u] = load(0u, k + u * lanes);
+#ifdef __CUDA_ARCH__
+        asm volatile("" ::: "memory");
+#endif
+        HYB_UNROLL
+        for (unsigned u = 0; u < Each; u++) own = step(0u, k + u * lanes, own, term(0u, k + u * lanes, loaded[u]));
+    }
+    if (left) {
         // Beyond the end it loads its first again, which costs less than a branch.
         HYB_UNROLL
         for (unsigned u = 0; u < Each; u++) loaded[u] = load(0u, u * lanes < left ? k + u * lanes : k);
