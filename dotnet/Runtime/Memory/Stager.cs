@@ -16,6 +16,9 @@ internal sealed unsafe class Stager(Gpu gpu)
     const int MinPieceBytes = Transfer.MaxComparedBytes, MaxPieceBytes = Transfer.MaxGroupBytes;
     const int BytesPerLane = 1 << 20;
     static readonly int MaxLanes = Math.Clamp(Environment.ProcessorCount * 3 / 4, 1, 12);
+    // Data that is made on the way waits for the cores, not the bus, and gains from buffers that stay in their caches.
+    const int MaxMadePieceBytes = 512 << 10;
+    static readonly int MaxMakingLanes = Math.Clamp(Environment.ProcessorCount - 1, 1, 15);
     // A smaller result is worth having in the cache.
     const long MinUncachedBytes = 16 << 20;
 
@@ -66,8 +69,8 @@ internal sealed unsafe class Stager(Gpu gpu)
     /// </summary>
     public long Upload(IntPtr to, long count, int unitBytes, Writer write)
     {
-        int laneCount = LanesFor(count);
-        long pieceBytes = Math.Max(PieceBytesFor(count, laneCount) / unitBytes, 1) * unitBytes;
+        int laneCount = (int)Math.Clamp(count / MaxMadePieceBytes, 1, MaxMakingLanes);
+        long pieceBytes = Math.Max(MaxMadePieceBytes / unitBytes, 1) * unitBytes;
         using var mode = IgnoreCaptures();
         lock (lanes)
         {
@@ -128,17 +131,12 @@ internal sealed unsafe class Stager(Gpu gpu)
         using var mode = IgnoreCaptures();
         lock (lanes)
         {
-            int count = LanesFor(total);
+            int count = (int)Math.Clamp(total / BytesPerLane, 1, MaxLanes);
             (transfers, bytes, uploading) = (ranges, total, upload);
-            CutIntoPieces(PieceBytesFor(total, count));
+            CutIntoPieces(Math.Clamp(Bytes.Align(total / (4 * count), 4096), MinPieceBytes, MaxPieceBytes));
             CopyPieces(count);
         }
     }
-
-    static int LanesFor(long total) => (int)Math.Clamp(total / BytesPerLane, 1, MaxLanes);
-
-    static long PieceBytesFor(long total, int laneCount) =>
-        Math.Clamp(Bytes.Align(total / (4 * laneCount), 4096), MinPieceBytes, MaxPieceBytes);
 
     void CopyPieces(int laneCount)
     {

@@ -1,6 +1,7 @@
 using System.Runtime.CompilerServices;
 using System.Runtime.InteropServices;
 using System.Runtime.Intrinsics;
+using System.Runtime.Intrinsics.X86;
 
 namespace Hybridizer.Runtime.CUDAImports.Host;
 
@@ -71,6 +72,15 @@ internal readonly unsafe ref struct Items
     public ref byte At(nint item, nint managed) =>
         ref Unsafe.Add(ref Bytes.OfObject(Unsafe.Add(ref holders, item * holderStep)),
             start + managed + item * managedStride);
+
+    /// <summary>Starts to fetch as many elements, some bytes further on. They need not exist.</summary>
+    [MethodImpl(Call.Inline)]
+    public void Prefetch(nint distance)
+    {
+        if (!Sse.IsSupported) return;
+        byte* line = (byte*)Unsafe.AsPointer(ref At(0, 0)) + distance;
+        for (byte* end = line + Count * managedStride; line < end; line += 64) Sse.Prefetch1(line);
+    }
 
     /// <summary>Copies one reference of each item.</summary>
     [MethodImpl(Call.Hot)]

@@ -1,3 +1,5 @@
+using System.Runtime.CompilerServices;
+
 namespace Hybridizer.Runtime.CUDAImports.Host;
 
 // A long array of structs that the kernel only reads needs no image. The stager's threads convert its elements straight
@@ -6,6 +8,8 @@ namespace Hybridizer.Runtime.CUDAImports.Host;
 internal sealed unsafe partial class Marshaller
 {
     const long MinStreamedBytes = 4 << 20;
+    /// <summary>So little stays in the first cache for all its fields, and is converted while the next is fetched.</summary>
+    const int SliceBytes = 2560;
 
     bool CanStream(Array array, Layout element, Access access) =>
         gpu != null && capture == null && Crew.IsLarge && (access & Access.CopyBack) != Access.CopyBack
@@ -48,15 +52,26 @@ internal sealed unsafe partial class Marshaller
         long[] firstHandles = Array.ConvertAll(links, link => link.CanBeGrouped ? 0 : AddColumn(node, link.Member));
         int itemsBytes = Items.MaxCount * node.Element!.Size;
         return from + gpu!.Stager.Upload(node.Place.Address + (nint)from, node.Bytes - from, itemsBytes, (offset, buffer) =>
+            TryConvert(bulk, (int)((from + offset) / itemsBytes), buffer, firstHandles));
+    }
+
+    [MethodImpl(Call.Hot)]
+    bool TryConvert(Bulk bulk, int index, byte* buffer, long[] firstHandles)
+    {
+        Items all = bulk[index].WithImage(buffer);
+        Link[] links = bulk.Shape.Links;
+        var recent = new RecentObjects();
+        for (int first = 0, step = Math.Max(SliceBytes / (int)all.Stride, 8); first < all.Count; first += step)
         {
-            long index = (from + offset) / itemsBytes;
-            Items items = bulk[(int)index].WithImage(buffer);
+            Items items = all.Slice(first, Math.Min(step, all.Count - first));
+            long position = (long)index * Items.MaxCount + first;
+            items.Prefetch(2 * SliceBytes);
             items.ClearImages();
             items.WriteValues(bulk.Shape);
             for (int i = 0; i < links.Length; i++)
-                if (!links[i].CanBeGrouped) WriteHandles(items, links[i].Member, firstHandles[i] + index * Items.MaxCount);
-                else if (!TryPointAtKnown(items, links[i], bulk.Access)) return false;
-            return true;
-        });
+                if (!links[i].CanBeGrouped) WriteHandles(items, links[i].Member, firstHandles[i] + position);
+                else if (!TryPointAtKnown(items, links[i], bulk.Access, ref recent)) return false;
+        }
+        return true;
     }
 }

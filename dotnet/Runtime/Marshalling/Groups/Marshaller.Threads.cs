@@ -55,8 +55,9 @@ internal sealed unsafe partial class Marshaller
         Crew.Run(bulk.Count - 1, bulk.Weight, bulk, (bulk, i) =>
         {
             if (!isPrepared) bulk.Prepare(i + 1);
+            var recent = new RecentObjects();
             for (int link = 0; link < links.Length; link++)
-                isLeft[link][i + 1] = !TryPointAtKnown(bulk[i + 1], links[link], bulk.Access);
+                isLeft[link][i + 1] = !TryPointAtKnown(bulk[i + 1], links[link], bulk.Access, ref recent);
         });
         foreach (var (link, left) in links.Zip(isLeft))
             if (!link.CanBeGrouped)
@@ -68,11 +69,10 @@ internal sealed unsafe partial class Marshaller
     /// Many items often share a few objects, such as the names of some categories. They then need no further pass.
     /// </summary>
     [MethodImpl(Call.Hot)]
-    bool TryPointAtKnown(Items items, Link link, Access holder)
+    bool TryPointAtKnown(Items items, Link link, Access holder, ref RecentObjects recent)
     {
         if (link.Member.Layout.Kind != TypeKind.Object) return false;
-        var (map, access) = (nodes.UseMap(), link.AccessWithin(holder) & Access.Returns);
-        var recent = new RecentObjects();
+        var (map, access) = (nodes.UseMap(), holder & Access.Returns);
         nint managed = link.Member.Managed;
         byte* to = items.Image + link.Member.Offset;
         for (nint i = 0; i < items.Count; i++, to += items.Stride)
