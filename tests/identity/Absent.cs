@@ -12,7 +12,6 @@ Expression<Func<int, int>> tree = n => n + 1;
 Show("An expression tree", () => kernels.Apply(tree.Compile(), x));
 Show("The application's method", () => kernels.Apply(new Func<int, int>(Own.Twice), x));
 Show("A method of .NET", () => kernels.Apply(new Func<int, int>(Math.Abs), x));
-Show("String keys", () => kernels.Find(new Dictionary<string, int> { ["one"] = 1 }, x));
 Show("A class of .NET", () => kernels.Count(x.ToList().AsReadOnly(), x));
 Show("The application's class", () => kernels.Measure(new Own(), x));
 Show("A new instantiation", () => kernels.Measure(new Sized<long>(), x));
@@ -43,7 +42,6 @@ public class Sized<T> : ISized { public int Size => 2; }
 public class Kernels
 {
     [EntryPoint] public static void Apply(Func<int, int> step, int[] x) => x[0] = step(x[0]);
-    [EntryPoint] public static void Find(Dictionary<string, int> numbers, int[] x) => x[0] = numbers["one"];
     [EntryPoint] public static void Count(IReadOnlyList<int> items, int[] x) => x[0] = items.Count;
     [EntryPoint] public static void Measure(ISized sized, int[] x) => x[0] = sized.Size;
 }

@@ -14,7 +14,7 @@ internal static class Absence
                 " Pass an object of a class that is written in the program";
         if (!IsDotnets(type.Assembly)) return NotCompiled(subject, type.Assembly, satellite);
         return type.IsAssignableTo(typeof(IEqualityComparer<string>))
-            ? "it hashes strings, which a kernel cannot do. Give each string a number on the host, and use that as the key"
+            ? "the satellite cannot hash strings in that way. Use an ordinal comparer and rebuild, or give each string a number on the host"
             : $"{subject} belongs to .NET, and no compiled assembly makes one with 'new'." +
                 " Copy a sequence to a List<T>, or pass an object of a class of your own";
     }
