@@ -78,7 +78,7 @@ fn test(fixture: &Fixture, build: Build, folder: &Path) -> Result<()> {
         } else if fixture.builds.last() == Some(&build) {
             // This is the slowest step, and the builds differ in IL more than in what they ask of CUDA.
             match kernels.filter(|_| !is_for_nvcc(fixture)) {
-                Some(kernels) => _ = build_portable(&kernels, "75", &includes)?,
+                Some(kernels) => check_portable(&kernels, &includes)?,
                 None => check_cuda(&source, &includes)?,
             }
         }

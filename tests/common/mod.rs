@@ -31,7 +31,7 @@ pub use driver::{MOCK, build_for_mock};
 pub use fixture::Fixture;
 pub use hybridizer::toolchain::has_gpu;
 pub use process::{Finish, Output};
-pub use satellite::{Cxx, Flavor, build_cuda, build_omp, build_portable, check_cuda, portable_source};
+pub use satellite::{Cxx, Flavor, build_cuda, build_omp, build_portable, check_cuda, check_portable, portable_source};
 
 /// A missing tool is installed, or fails the test.
 pub static TOOLS: LazyLock<Tools> = LazyLock::new(|| Tools::provide(&["dotnet", "dotnet8", "nvcc"]).unwrap());

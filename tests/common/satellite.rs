@@ -1,5 +1,6 @@
 //! Generated code through g++, nvcc and NVRTC, with warnings as errors.
 
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -71,8 +72,19 @@ pub fn portable_source(source: &Path) -> Option<PathBuf> {
 
 /// Builds the portable satellite beside the device code, with NVRTC.
 pub fn build_portable(kernels: &Path, architectures: &str, includes: &[&Path]) -> Result<PathBuf> {
+    run_nvrtc(kernels, architectures, includes, &[])
+}
+
+/// For code that will not run. Optimising a large program would take a minute, and find no more errors of ours.
+pub fn check_portable(kernels: &Path, includes: &[&Path]) -> Result<()> {
+    let is_large = fs::metadata(kernels)?.len() > 100_000;
+    run_nvrtc(kernels, "75", includes, if is_large { &["--Ofast-compile=max"] } else { &[] }).map(drop)
+}
+
+fn run_nvrtc(kernels: &Path, architectures: &str, includes: &[&Path], flags: &[&str]) -> Result<PathBuf> {
     let satellite = kernels.with_file_name("Case_CUDA.dll");
     let mut build = satellite_builder(kernels, &satellite, architectures);
+    build.args(flags);
     let output = build.args(includes.iter().flat_map(|include| ["-I".as_ref(), include.as_os_str()])).succeed()?;
     ensure!(!output.stderr.contains("warning") && !output.stderr.contains("nvcc builds"), "{output}");
     Ok(satellite)
